@@ -1,0 +1,1 @@
+"""Evolve feedback controllers."""

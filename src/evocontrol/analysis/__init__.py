@@ -1,0 +1,1 @@
+"""Judging a controller, and fitting a model to a log."""

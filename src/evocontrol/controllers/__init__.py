@@ -1,0 +1,1 @@
+"""The families of control laws, and the finished controller."""

@@ -1,0 +1,1 @@
+"""Closed-loop simulation, compiled to vector code."""

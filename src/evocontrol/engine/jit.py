@@ -1,0 +1,86 @@
+"""Turning emitted IR into a function of this process, with no C compiler."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from evocontrol.engine.ir import ALIGNMENT, Code
+
+_COMPILING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Target:
+    """A processor, as LLVM names it."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def register_bits(self) -> int:
+        features = self.features.split(",")
+        return 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+
+@cache
+def host() -> Target:
+    """This machine. Features named in EVOCONTROL_DISABLE (such as "avx512") are switched off."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    disabled = tuple(filter(None, os.environ.get("EVOCONTROL_DISABLE", "").split(",")))
+    features = llvm.get_host_cpu_features()
+    for name in features:
+        features[name] = features[name] and not name.startswith(disabled)
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
+
+
+def optimised(text: str, target: Target) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
+    """Parse a module and run the few passes that emitted code needs; full -O2 only adds compile time."""
+    machine = llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, jit=True
+    )
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_aggressive_dce_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module, machine
+
+
+class Compiled:
+    """A function whose parameters are all pointers. Calling it releases the GIL."""
+
+    def __init__(self, code: Code, pointers: int) -> None:
+        target = host()
+        # Without the second attribute LLVM splits 512-bit vectors in two on many Intel processors.
+        text = code.module("kernel", attributes='"prefer-vector-width"="512" "min-legal-vector-width"="512"')
+        with _COMPILING:
+            self._engine = llvm.create_mcjit_compiler(*optimised(text, target))
+            self._engine.finalize_object()
+            address = self._engine.get_function_address("kernel")
+        self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + pointers))(address)
+        self._scratch_bytes = code.scratch_bytes
+
+    def __call__(self, *addresses: int) -> None:
+        scratch = np.zeros(self._scratch_bytes + ALIGNMENT, np.uint8)
+        start = address_of(scratch)
+        self._function(start + -start % ALIGNMENT, *addresses)
+
+
+def address_of(array: np.ndarray) -> int:
+    """Where a contiguous array's data starts. The caller keeps the array alive."""
+    return int(array.__array_interface__["data"][0])

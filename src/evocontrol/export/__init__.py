@@ -1,0 +1,1 @@
+"""Controllers as C and as Python."""

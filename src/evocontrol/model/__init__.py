@@ -1,0 +1,1 @@
+"""What the user states: plants, hardware, distributions, metrics and problems."""

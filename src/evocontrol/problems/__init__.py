@@ -1,0 +1,1 @@
+"""The built-in problems, each written on the public API."""

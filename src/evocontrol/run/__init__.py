@@ -1,0 +1,1 @@
+"""The evolution loop, its result and its folder."""

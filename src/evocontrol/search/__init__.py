@@ -1,0 +1,1 @@
+"""Ask/tell algorithms over whole batches. They know nothing of plants."""

@@ -1,0 +1,106 @@
+"""What every search offers: settings that start a searcher, and the searcher's ask/tell loop."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evocontrol.errors import InputError
+from evocontrol.search.ranking import better, levels, order
+
+
+class Searcher(ABC):
+    """One search in progress. A batch of candidates is an N × n array of floats, one candidate a row.
+
+    A subclass supplies `_propose` and `_learn`, and keeps all that changes in the attributes named in
+    `_STATE`, each a number, a string or an array. That is what a checkpoint stores.
+    """
+
+    _STATE: tuple[str, ...] = ()
+
+    def __init__(self, seed: int | np.random.SeedSequence) -> None:
+        self.rng = np.random.default_rng(seed)
+        self.generation = 0
+        self.evaluations = 0
+        self.best = np.empty(0)
+        self.best_cost = np.empty(0)  # one number for each level
+        self._asked: np.ndarray | None = None
+
+    @abstractmethod
+    def _propose(self) -> np.ndarray:
+        """The next batch."""
+
+    @abstractmethod
+    def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
+        """Update from the batch's costs, of shape (N, levels)."""
+
+    def ask(self) -> np.ndarray:
+        """The candidates to score next. Asking again before `tell` gives the same ones."""
+        if self._asked is None:
+            self._asked = self._propose()
+        return self._asked
+
+    def tell(self, costs: ArrayLike) -> None:
+        """Give the costs of the last batch: shape (N,), or (N, levels) to break ties by later levels."""
+        if self._asked is None:
+            raise InputError("tell() came before ask(). Ask for candidates, then tell their costs.")
+        table = levels(costs, len(self._asked))
+        candidates, self._asked = self._asked, None
+        leader = order(table)[0]
+        if not self.evaluations or better(table[leader][None], self.best_cost[None])[0]:
+            self.best, self.best_cost = candidates[leader].copy(), table[leader].copy()
+        self.generation += 1
+        self.evaluations += len(candidates)
+        self._learn(candidates, table)
+
+    def favourites(self) -> np.ndarray | None:
+        """Candidates worth a closer look besides each batch's best, such as a distribution's mean."""
+        return None
+
+    @property
+    def finished(self) -> str | None:
+        """Why going on is pointless, once it is."""
+        return None
+
+    @property
+    def patience(self) -> int:
+        """How many generations without progress are normal for this search as it now stands."""
+        return 30
+
+    def statistics(self) -> dict[str, Any]:
+        """Plain facts about this generation, for the run's history."""
+        return {}
+
+    def state(self) -> dict[str, Any]:
+        """Everything needed to go on exactly, taken between `tell` and the next `ask`."""
+        names = ("generation", "evaluations", "best", "best_cost", *self._STATE)
+        return {"rng": self.rng.bit_generator.state, **{name: getattr(self, name) for name in names}}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on from `state`, on a searcher that was started with the same settings."""
+        for name in self.state().keys() - {"rng"}:
+            setattr(self, name, state[name])
+        self.rng.bit_generator.state = state["rng"]
+        self._asked = None
+
+
+class Search(ABC):
+    """An algorithm's settings: a frozen dataclass with at least `population`."""
+
+    @abstractmethod
+    def start(
+        self,
+        space: Any,
+        seed: int | np.random.SeedSequence = 0,
+        *,
+        start: np.ndarray | None = None,
+        noisy: bool = False,
+    ) -> Searcher:
+        """Begin a search of `space`: a sequence of genes, or the description of what NEAT or GP may grow.
+
+        `start` is a candidate to go on from. `noisy` says that a candidate's cost changes from batch to
+        batch, though all candidates of one batch meet the same conditions.
+        """

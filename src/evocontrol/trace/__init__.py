@@ -1,0 +1,1 @@
+"""Python functions turned into graphs, and graphs evaluated on plain numbers."""
