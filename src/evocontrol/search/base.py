@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from copy import copy
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from evocontrol.errors import InputError
-from evocontrol.search.ranking import better, levels, order
+from evocontrol.search.ranking import levels
+
+LARGEST_BATCH = 10**8  # candidates × genes
+
+
+def check_batch(candidates: int, genes: int) -> None:
+    """Refuse a population that would not fit in memory."""
+    if candidates * genes > LARGEST_BATCH:
+        raise InputError(
+            f"A search holds at most {LARGEST_BATCH:,} numbers, but {candidates:,} candidates of {genes:,} "
+            "genes are more. Use a smaller population."
+        )
 
 
 class Searcher(ABC):
     """One search in progress. A batch of candidates is an N × n array of floats, one candidate a row.
 
     A subclass supplies `_propose` and `_learn`, and keeps all that changes in the attributes named in
-    `_STATE`, each a number, a string or an array. That is what a checkpoint stores.
+    `_STATE`, each a number, a string or an array. That is what a checkpoint stores. A dotted name
+    reaches into a part, as in `gaussian.mean`.
     """
 
     _STATE: tuple[str, ...] = ()
@@ -28,6 +42,7 @@ class Searcher(ABC):
         self.best = np.empty(0)
         self.best_cost = np.empty(0)  # one number for each level
         self._asked: np.ndarray | None = None
+        self._order = np.empty(0, dtype=int)  # of the batch just told, from best to worst
 
     @abstractmethod
     def _propose(self) -> np.ndarray:
@@ -49,8 +64,9 @@ class Searcher(ABC):
             raise InputError("tell() came before ask(). Ask for candidates, then tell their costs.")
         table = levels(costs, len(self._asked))
         candidates, self._asked = self._asked, None
-        leader = order(table)[0]
-        if not self.evaluations or better(table[leader][None], self.best_cost[None])[0]:
+        self._order = np.lexsort(table.T[::-1])
+        leader = self._order[0]
+        if not self.evaluations or table[leader].tolist() < self.best_cost.tolist():
             self.best, self.best_cost = candidates[leader].copy(), table[leader].copy()
         self.generation += 1
         self.evaluations += len(candidates)
@@ -66,6 +82,11 @@ class Searcher(ABC):
         return None
 
     @property
+    def rounds(self) -> int:
+        """How many rounds of `ask` and `tell` make one generation. `generation` counts the rounds."""
+        return 1
+
+    @property
     def patience(self) -> int:
         """How many generations without progress are normal for this search as it now stands."""
         return 30
@@ -77,18 +98,25 @@ class Searcher(ABC):
     def state(self) -> dict[str, Any]:
         """Everything needed to go on exactly, taken between `tell` and the next `ask`."""
         names = ("generation", "evaluations", "best", "best_cost", *self._STATE)
-        return {"rng": self.rng.bit_generator.state, **{name: getattr(self, name) for name in names}}
+        values = {name: copy(reduce(getattr, name.split("."), self)) for name in names}
+        return {"rng": self.rng.bit_generator.state, **values}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from `state`, on a searcher that was started with the same settings."""
         for name in self.state().keys() - {"rng"}:
-            setattr(self, name, state[name])
+            *parts, last = name.split(".")
+            setattr(reduce(getattr, parts, self), last, copy(state[name]))
         self.rng.bit_generator.state = state["rng"]
         self._asked = None
 
 
 class Search(ABC):
     """An algorithm's settings: a frozen dataclass with at least `population`."""
+
+    def _settle(self, **checked: Any) -> None:
+        """Replace settings by their checked forms, from `__post_init__`."""
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
 
     @abstractmethod
     def start(

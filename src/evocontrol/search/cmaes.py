@@ -1,0 +1,179 @@
+"""CMA-ES: sample a normal distribution, move it towards the better candidates, restart when that stalls."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evocontrol.errors import InputError, positive, whole
+from evocontrol.search.base import Search, Searcher, check_batch
+from evocontrol.search.gaussian import Gaussian, rates_for
+from evocontrol.search.space import Space
+from evocontrol.search.stall import NoisyStall, Stall
+
+DIAGONAL_ABOVE = 200  # genes; beyond this, correlations take too long to learn and to factor
+MOST_CORRELATED = 5_000  # genes
+LARGEST_GROWN = 4_096  # the population at which doubling ends
+_LARGEST_GROWN_BATCH = 2**21  # genes × population, likewise
+_WARM_STEP = 0.2  # the share of sigma that is used around a given start
+_FLAT_WIDENING = 1.4
+# Standard deviations, as shares of a gene's range.
+_WIDEST_BOUNDED, _WIDEST_FREE, _NARROWEST = 0.4, 1e3, 1e-12
+
+
+@dataclass(frozen=True)
+class CMAES(Search):
+    """The covariance matrix adaptation evolution strategy, with active updates and restarts.
+
+    Args:
+        population: Candidates in a batch. If given, it never changes. By default it starts at 4 + 3 ln n for
+            n genes, and doubles at each restart.
+        sigma: The first standard deviation, as a share of each gene's range.
+        restarts: How often to start again after a stall, before the search is finished.
+        diagonal: Whether to learn only a scale for each gene, and no correlations. By default, above 200 genes.
+        least_population: Raises the default first population, which still grows.
+        tolerance: The relative gain in cost that counts as progress.
+    """
+
+    population: int | None = None
+    sigma: float = 0.25
+    restarts: int = 9
+    diagonal: bool | None = None
+    least_population: int = 0
+    tolerance: float = 1e-4
+
+    def __post_init__(self) -> None:
+        if self.diagonal not in (None, True, False):
+            raise InputError(f"diagonal must be True, False or None, but is {self.diagonal!r}.")
+        self._settle(
+            population=None if self.population is None else whole(self.population, "population", least=2),
+            sigma=positive(self.sigma, "sigma"),
+            restarts=whole(self.restarts, "restarts", least=0),
+            least_population=whole(self.least_population, "least_population", least=0),
+            tolerance=positive(self.tolerance, "tolerance", or_zero=True),
+        )
+
+    def start(
+        self,
+        space: Any,
+        seed: int | np.random.SeedSequence = 0,
+        *,
+        start: np.ndarray | None = None,
+        noisy: bool = False,
+    ) -> CMAESSearcher:
+        return CMAESSearcher(self, Space(space), seed, start, noisy)
+
+
+class CMAESSearcher(Searcher):
+    """A series of descents, each with twice the population of the last."""
+
+    def __init__(
+        self,
+        settings: CMAES,
+        space: Space,
+        seed: int | np.random.SeedSequence,
+        start: np.ndarray | None,
+        noisy: bool,
+    ) -> None:
+        super().__init__(seed)
+        n = space.size
+        self.settings, self.space, self.noisy = settings, space, noisy
+        self.diagonal = n > DIAGONAL_ABOVE if settings.diagonal is None else bool(settings.diagonal)
+        if not self.diagonal and n > MOST_CORRELATED:
+            raise InputError(
+                f"A full covariance matrix takes at most {MOST_CORRELATED:,} genes, but there are {n:,}. "
+                "Leave out diagonal=False."
+            )
+        self.population = settings.population or max(4 + int(3 * math.log(n)), settings.least_population)
+        check_batch(self.population, n)
+        self.stalls = 0
+        self._start = None if start is None else space.nearest(start)
+        self._home = space.encode(space.guess() if self._start is None else self._start)
+        self._normals = np.empty((0, n))
+        self._descend(self._home, settings.sigma * (1 if start is None else _WARM_STEP))
+        self._STATE = (
+            *("population", "stalls", "average"),
+            *(f"gaussian.{name}" for name in Gaussian.STATE),
+            *(f"stall.{name}" for name in self.stall.STATE),
+        )
+
+    def _descend(self, mean: np.ndarray, sigma: float) -> None:
+        widest = np.where(self.space.bounded, _WIDEST_BOUNDED, _WIDEST_FREE)
+        self.gaussian = Gaussian(mean, sigma, widest, self.diagonal)
+        self.stall = (NoisyStall if self.noisy else Stall)(self.settings.tolerance)
+        self.average = mean  # of the recent means
+
+    def _propose(self) -> np.ndarray:
+        self._normals = self.rng.standard_normal((self.population, self.space.size))
+        candidates = self.space.decode(self.gaussian.points(self._normals))
+        if self._start is not None and not self.generation:
+            self._normals[0], candidates[0] = 0, self._start
+        return candidates
+
+    def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
+        ranked, gaussian = costs[self._order], self.gaussian
+        differs = (ranked[1:] != ranked[:-1]).any(axis=1)
+        if differs.any():
+            gaussian.update(self._normals, self._weights(differs))
+        else:  # a plateau shows no direction, so look further afield
+            gaussian.widen(_FLAT_WIDENING)
+        if self.noisy:
+            memory = min(self._window, 1 + gaussian.updates / 4)
+            self.average = self.average + (gaussian.mean - self.average) / memory
+        stalled = self.stall.stalled(ranked, gaussian.mean, self._window)
+        if stalled or gaussian.spread < _NARROWEST:
+            self._restart()
+
+    def _weights(self, differs: np.ndarray) -> np.ndarray:
+        """The weights of the candidates as they were asked. Those that tie share theirs equally."""
+        by_rank = rates_for(self.space.size, self.population).weights
+        if not differs.all():
+            edges = np.flatnonzero(np.concatenate(([True], differs, [True])))
+            sizes = edges[1:] - edges[:-1]
+            by_rank = (np.add.reduceat(by_rank, edges[:-1], axis=1) / sizes).repeat(sizes, axis=1)
+        weights = np.empty_like(by_rank)
+        weights[:, self._order] = by_rank
+        return weights
+
+    def _restart(self) -> None:
+        self.stalls += 1
+        if self.finished:  # keep the last descent, for its mean and for a caller who goes on
+            self.gaussian.widen(max(1, _NARROWEST / self.gaussian.spread))
+            return
+        if self.settings.population is None:
+            largest = min(LARGEST_GROWN, _LARGEST_GROWN_BATCH // self.space.size)
+            self.population = max(self.population, min(2 * self.population, largest))
+        if self.stalls % 2 == 0:
+            self._descend(self.rng.random(self.space.size), self.settings.sigma)
+        elif self.noisy:  # the noise may be what stopped it, and more candidates see through more noise
+            self._descend(self.average, self.settings.sigma * _WARM_STEP)
+        else:
+            self._descend(self._home, self.settings.sigma)
+
+    @property
+    def _window(self) -> int:
+        """How many generations without progress end a descent."""
+        return 15 + math.ceil(30 * self.space.size / self.population)
+
+    def favourites(self) -> np.ndarray:
+        """The mean. Under noise it wanders about the optimum, so its recent average comes second."""
+        means = [self.gaussian.mean, self.average] if self.noisy else [self.gaussian.mean]
+        return self.space.decode(np.array(means))
+
+    @property
+    def finished(self) -> str | None:
+        if self.stalls <= self.settings.restarts:
+            return None
+        return "the search converged" + (" and used up its restarts" if self.settings.restarts else "")
+
+    @property
+    def patience(self) -> int:
+        """Long enough to notice a stall, restart, and descend again."""
+        return 4 * self._window
+
+    def statistics(self) -> dict[str, Any]:
+        restarts = min(self.stalls, self.settings.restarts)
+        return {"population": self.population, "sigma": self.gaussian.spread, "restarts": restarts}

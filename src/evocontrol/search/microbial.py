@@ -1,0 +1,116 @@
+"""The microbial genetic algorithm: tournaments between neighbours on a ring, whose loser takes on genes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evocontrol.errors import InputError, positive, whole
+from evocontrol.search.base import Search, Searcher, check_batch
+from evocontrol.search.ranking import better
+from evocontrol.search.space import Space
+
+
+@dataclass(frozen=True)
+class Microbial(Search):
+    """Harvey's microbial GA. One round of `ask` and `tell` is one tournament in each run.
+
+    Genes start uniform in their ranges (in the logarithm, on a log scale). Mutation multiplies them, so it
+    never changes a sign or a zero.
+
+    Args:
+        population: Members on the ring. That many tournaments are one generation.
+        deme: The second contestant is one of this many members after the first (at most, all the others).
+        recombination: The chance that the loser takes each gene, or group of genes, from the winner.
+        mutation: Each of the loser's genes is then multiplied by 1 + U(−mutation, mutation).
+        runs: Independent populations that share each batch.
+    """
+
+    population: int = 20
+    deme: int = 5
+    recombination: float = 0.5
+    mutation: float = 0.01
+    runs: int = 1
+
+    def __post_init__(self) -> None:
+        self._settle(
+            population=whole(self.population, "population", least=2),
+            deme=whole(self.deme, "deme"),
+            recombination=_share(self.recombination, "recombination"),
+            mutation=_share(self.mutation, "mutation"),
+            runs=whole(self.runs, "runs"),
+        )
+
+    def start(
+        self,
+        space: Any,
+        seed: int | np.random.SeedSequence = 0,
+        *,
+        start: np.ndarray | None = None,
+        noisy: bool = False,
+    ) -> MicrobialSearcher:
+        """`start` is one candidate, which joins every run, or all the populations: runs × population × n."""
+        return MicrobialSearcher(self, Space(space), seed, start)
+
+
+class MicrobialSearcher(Searcher):
+    """`populations` is runs × population × n. Rows 2r and 2r + 1 of a batch are the contestants of run r."""
+
+    _STATE = ("populations",)
+
+    def __init__(
+        self, settings: Microbial, space: Space, seed: int | np.random.SeedSequence, start: np.ndarray | None
+    ) -> None:
+        super().__init__(seed)
+        self.settings, self.space = settings, space
+        shape = (settings.runs, settings.population, space.size)
+        check_batch(settings.runs * settings.population, space.size)
+        self.populations = space.unscale(self.rng.random(shape))
+        given = None if start is None else space.check(start, "start", shape[2:], shape)
+        self._has_start = given is not None and given.ndim == 1
+        if self._has_start:
+            self.populations[:, 0] = given
+        elif given is not None:
+            self.populations = given
+        labels = [index if gene.group is None else (gene.group,) for index, gene in enumerate(space.genes)]
+        numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+        self._groups, self._group_count = np.array([numbers[label] for label in labels]), len(numbers)
+        self._runs = np.arange(settings.runs)
+        self._pairs = np.zeros((settings.runs, 2), dtype=int)
+
+    def _propose(self) -> np.ndarray:
+        runs, population, n = self.populations.shape
+        first = self.rng.integers(population, size=runs)
+        if self._has_start and not self.generation:
+            first[:] = 0
+        ahead = self.rng.integers(1, min(self.settings.deme, population - 1), size=runs, endpoint=True)
+        self._pairs[:, 0], self._pairs[:, 1] = first, (first + ahead) % population
+        return self.populations[self._runs[:, None], self._pairs].reshape(2 * runs, n)
+
+    def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
+        runs, mutation = self._runs, self.settings.mutation
+        second_wins = better(costs[1::2], costs[::2]).astype(int)
+        winners, losers = self._pairs[runs, second_wins], self._pairs[runs, 1 - second_wins]
+        taken = self.rng.random((len(runs), self._group_count)) < self.settings.recombination
+        genes = np.where(taken[:, self._groups], self.populations[runs, winners], self.populations[runs, losers])
+        self.populations[runs, losers] = genes * (1 + self.rng.uniform(-mutation, mutation, genes.shape))
+
+    def favourites(self) -> np.ndarray:
+        """Every member, run by run: a tournament leaves no score behind to choose by."""
+        return self.populations.reshape(-1, self.space.size).copy()
+
+    @property
+    def rounds(self) -> int:
+        return self.settings.population
+
+    def statistics(self) -> dict[str, Any]:
+        return {"tournaments": self.generation * self.settings.runs}
+
+
+def _share(value: Any, what: str) -> float:
+    number = positive(value, what, or_zero=True)
+    if number > 1:
+        raise InputError(f"{what} must be from 0 to 1, but is {value!r}. Write 1% as 0.01.")
+    return number
