@@ -33,7 +33,7 @@ class CMAES(Search):
             n genes, and doubles at each restart.
         sigma: The first standard deviation, as a share of each gene's range.
         restarts: How often to start again after a stall, before the search is finished.
-        diagonal: Whether to learn only a scale for each gene, and no correlations. By default, above 200 genes.
+        diagonal: Learn only a scale for each gene, and no correlations. By default, above 200 genes.
         least_population: Raises the default first population, which still grows.
         tolerance: The relative gain in cost that counts as progress.
     """

@@ -61,7 +61,7 @@ class Gaussian:
         self.mean, self.sigma, self.scales = mean, sigma, np.ones(n)
         self.root = np.eye(0 if diagonal else n)
         self.inverse_root = self.root.copy()
-        self.pending = np.zeros_like(self.root)  # the change in the correlations since they were last factored
+        self.pending = np.zeros_like(self.root)  # the change in the correlations since the last factoring
         self.elongation = 1.0  # the longest axis of the correlations over the shortest
         self.updates = 0
         # Fading sums of the mean's steps, and the variances that they would have under random selection.
@@ -130,7 +130,9 @@ class Gaussian:
 
         self.updates += 1
         if not self.diagonal:
-            self.pending += (normals.T * weights[1]) @ normals + (rates.rank_one[1] * paths[1])[:, None] * paths[1]
+            self.pending += (normals.T * weights[1]) @ normals + (rates.rank_one[1] * paths[1])[
+                :, None
+            ] * paths[1]
             self.pending.flat[:: n + 1] -= expected[1]
             if self.updates % rates.lag == 0:
                 self._factor()
