@@ -1,0 +1,220 @@
+"""Arrays of signals, and the dispatch of NumPy's functions on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from evocontrol.trace import linalg, scalars
+from evocontrol.trace.blame import Untraceable
+from evocontrol.trace.signal import Signal, is_scalar, where
+
+
+class SignalArray(np.ndarray):
+    """An array of signals and numbers. Unlike a plain array of objects, it compares without branching."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return run_ufunc(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return run_function(function, args, options)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, SignalArray) and key.shape == self.shape and is_scalar(value):
+            key, value = ..., np.where(key, value, self)
+        super().__setitem__(key, value)
+
+    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
+        if np.dtype(dtype).kind == "f":
+            return self.copy()
+        return np.asarray(self).astype(dtype, *args, **options)
+
+    def clip(self, *args: Any, **options: Any) -> Any:
+        return np.clip(self, *args, **options)
+
+    def round(self, *args: Any, **options: Any) -> Any:
+        return np.round(self, *args, **options)
+
+    def mean(self, *args: Any, **options: Any) -> Any:
+        return np.mean(self, *args, **options)
+
+
+def holds_signal(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(holds_signal, value))
+    if isinstance(value, np.ndarray):
+        return value.dtype == object and any(map(holds_signal, value.flat))
+    return isinstance(value, Signal) or (
+        hasattr(type(value), "__array__") and holds_signal(np.asarray(value))
+    )
+
+
+def fillable(value: Any) -> Any:
+    """An array of floats or objects as one that signals can be stored in. Anything else is left alone."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fO":
+        return np.asarray(value, dtype=object).view(SignalArray) if value.ndim else value[()]
+    return value
+
+
+def _converted(value: Any, dtype: type) -> Any:
+    """`value` with our arrays in it made NumPy's own, so that NumPy does not dispatch to us again."""
+    if isinstance(value, list | tuple):
+        return (
+            type(value)(_converted(item, dtype) for item in value) if type(value) in (list, tuple) else value
+        )
+    if isinstance(value, Signal) or (
+        hasattr(value, "__array_function__") and np.asarray(value).dtype == object
+    ):
+        return np.asarray(value, dtype=dtype)
+    return np.asarray(value) if hasattr(value, "__array_function__") else value
+
+
+def _run_on(dtype: type, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
+    return fillable(
+        function(*_converted(args, dtype), **{k: _converted(v, dtype) for k, v in options.items()})
+    )
+
+
+def _each(function: Callable[..., Any], *operands: Any) -> Any:
+    if all(map(is_scalar, operands)):
+        return function(*operands)
+    arrays = [np.asarray(operand, dtype=object) for operand in operands]
+    return fillable(np.frompyfunc(function, len(arrays), 1)(*arrays))
+
+
+def _scalar_form(ufunc: np.ufunc) -> Callable[..., Any]:
+    if ufunc not in scalars.ELEMENTWISE:
+        raise Untraceable(
+            f"{ufunc.__name__}() cannot be traced. Write it with NumPy's elementary functions, "
+            "or tabulate it and use np.interp."
+        )
+    traced = scalars.ELEMENTWISE[ufunc]
+
+    def function(*operands: Any) -> Any:
+        if any(isinstance(operand, Signal) for operand in operands):
+            return traced(*operands)
+        return traced(*operands) if ufunc in _BITWISE else float(ufunc(*map(float, operands)))
+
+    return function
+
+
+_BITWISE = (np.invert, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+
+
+def run_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    options.pop("dtype", None)
+    if options.get("where") is True:
+        del options["where"]
+    if not holds_signal(inputs):
+        result = _run_on(float, getattr(ufunc, method), inputs, options)
+    elif ufunc is np.matmul:
+        result = _run_on(object, ufunc, inputs, options)
+    elif method == "__call__" and not options:
+        result = _each(_scalar_form(ufunc), *inputs)
+    elif "where" in options:
+        raise Untraceable("The option where= cannot be traced. Use np.where(condition, a, b).")
+    else:
+        on_objects = np.frompyfunc(_scalar_form(ufunc), ufunc.nin, 1, identity=ufunc.identity)
+        result = _run_on(object, getattr(on_objects, method), inputs, options)
+    if out is None:
+        return result
+    if out[0].dtype != object and holds_signal(result):
+        raise Untraceable(
+            "An array of plain numbers cannot take signals in place. Write a = a + b for a += b."
+        )
+    out[0][...] = result
+    return out[0]
+
+
+def rounded(a: Any, decimals: int = 0) -> Any:
+    return np.rint(a * 10.0**decimals) / 10.0**decimals if decimals else np.rint(a)
+
+
+def _where(condition: Any, *sides: Any) -> Any:
+    if len(sides) != 2:
+        raise Untraceable("On signals, np.where needs all three arguments: np.where(condition, a, b).")
+    return _each(where, condition, *sides)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for limit, bound in [(np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)]:
+        if bound is not None:
+            a = run_ufunc(limit, "__call__", a, bound)
+    return a
+
+
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+    if len(xp) != len(fp) or not len(xp):
+        raise Untraceable(f"np.interp needs one value for each point, but has {len(fp)} for {len(xp)}.")
+    xp, fp = list(xp), list(fp)
+    if period is not None:
+        wrapped = np.asarray(xp, dtype=float) % period
+        order = np.argsort(wrapped)
+        xp = [wrapped[order[-1]] - period, *wrapped[order], wrapped[order[0]] + period]
+        x, fp = x % period, [fp[k] for k in (order[-1], *order, order[0])]
+    if not holds_signal(xp) and np.any(np.diff(xp) < 0):
+        raise Untraceable("The points given to np.interp must increase. Sort the table by its first column.")
+    return _each(lambda point: scalars.interpolate(point, xp, fp, left, right), x)
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = _where(condition, choice, default)
+    return default
+
+
+def _polyval(p: Any, x: Any) -> Any:
+    value = 0.0
+    for coefficient in p:
+        value = value * x + coefficient
+    return value
+
+
+def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    total = np.sum(a, axis=axis, keepdims=keepdims)
+    return total / (np.size(a) // np.size(total))
+
+
+def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda a, axis=None, **options: run_ufunc(ufunc, "reduce", a, axis=axis, **options)
+
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.where: _where,
+    np.clip: _clip,
+    np.interp: _interp,
+    np.select: _select,
+    np.polyval: _polyval,
+    np.mean: _mean,
+    np.sinc: lambda x: _each(scalars.sinc, x),
+    np.isclose: lambda a, b, rtol=1e-5, atol=1e-8: abs(a - b) <= atol + rtol * abs(b),
+    **dict.fromkeys([np.round, np.around], rounded),
+    **dict.fromkeys([np.min, np.amin], _reduction(np.minimum)),
+    **dict.fromkeys([np.max, np.amax], _reduction(np.maximum)),
+    np.any: lambda a, *args, **options: _reduction(np.logical_or)(a != 0, *args, **options),
+    np.all: lambda a, *args, **options: _reduction(np.logical_and)(a != 0, *args, **options),
+    np.linalg.solve: linalg.solve,
+    np.linalg.inv: linalg.inverse,
+    np.linalg.det: linalg.determinant,
+    np.linalg.norm: linalg.norm,
+}
+
+
+def _as_array(value: Any) -> Any:
+    return fillable(np.asarray(value, dtype=object))
+
+
+def run_function(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
+    """Call a NumPy function on arguments that may hold signals."""
+    if not holds_signal([*args, *options.values()]):
+        return _run_on(float, function, args, options)
+    if function in _FUNCTIONS:
+        if function is not np.select:
+            args = [a if a is None or is_scalar(a) else _as_array(a) for a in args]
+        return fillable(_FUNCTIONS[function](*args, **options))
+    if np.dtype(options.get("dtype") or object).kind == "f":
+        options = {**options, "dtype": object}
+    # What only moves, adds or multiplies elements works on NumPy's own arrays of objects.
+    return _run_on(object, function, args, options)

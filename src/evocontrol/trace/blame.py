@@ -1,0 +1,92 @@
+"""Errors in users' code, reduced to their file, their line and the cause."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from evocontrol.errors import InputError
+
+
+class Untraceable(InputError):
+    """The code does something that a graph cannot hold. The message gives the replacement."""
+
+
+class Located(InputError):
+    """An error whose message already holds the user's line."""
+
+
+@functools.cache
+def is_users(filename: str) -> bool:
+    """Whether a file is neither ours, nor Python's, nor an installed library's."""
+    if filename.startswith("<"):
+        return not filename.startswith("<frozen")
+    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")]
+    folders = [Path(__file__).parents[1], *installed, *site.getsitepackages(), site.getusersitepackages()]
+    path = Path(filename)
+    # Compiled extensions report sources that are not on this machine.
+    return path.suffix not in (".pyx", ".pxi") and not any(path.is_relative_to(folder) for folder in folders)
+
+
+def name_of(function: Any) -> str:
+    function = getattr(function, "func", function)
+    name = getattr(function, "__name__", type(function).__name__)
+    return "the lambda" if name == "<lambda>" else f"{name}()"
+
+
+def _place(filename: str, line: int, source: str | None = None) -> str:
+    source = (source or linecache.getline(filename, line)).strip()
+    return f"{filename}, line {line}" + (f":\n    {source[:200]}" if source else ":")
+
+
+def _first_place(frames: Iterable[tuple[FrameType, int]]) -> str:
+    places = (_place(f.f_code.co_filename, line) for f, line in frames if is_users(f.f_code.co_filename))
+    return next(places, "")
+
+
+def current_place() -> str:
+    """The user's line that is running now, or nothing."""
+    return _first_place(traceback.walk_stack(sys._getframe()))
+
+
+def definition_place(function: Any) -> str:
+    code = getattr(getattr(function, "func", function), "__code__", None)
+    return _place(code.co_filename, code.co_firstlineno) if code else ""
+
+
+def error_place(error: BaseException) -> str:
+    return _first_place(reversed(list(traceback.walk_tb(error.__traceback__))))
+
+
+def cause_of(error: BaseException) -> str:
+    # NumPy wraps a refusal to become a float in an error of its own.
+    if isinstance(error.__cause__, Untraceable):
+        error = error.__cause__
+    text = str(error).strip()
+    if isinstance(error, InputError):
+        return text
+    return f"{type(error).__name__}: {text[:500]}" if text else type(error).__name__
+
+
+def located(function: Any, place: str, cause: str) -> Located:
+    place = place or definition_place(function)
+    return Located(
+        f"In {name_of(function)}, {place}\n{cause}" if place else f"In {name_of(function)}: {cause}"
+    )
+
+
+def describe_error(error: BaseException) -> str:
+    """The user's file, line and source line, then the cause. Frames of libraries are skipped."""
+    if isinstance(error, Located):
+        return str(error)
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        return f"{_place(error.filename, error.lineno, error.text)}\n{type(error).__name__}: {error.msg}"
+    return f"{error_place(error)}\n{cause_of(error)}".lstrip()

@@ -1,0 +1,122 @@
+"""NumPy's element-wise functions on single signals, reduced to the table of operations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from evocontrol.trace.blame import Untraceable
+from evocontrol.trace.operations import OPERATIONS
+from evocontrol.trace.signal import LOGICAL, Signal, apply, power, where
+
+
+def _is_nan(x: Any) -> Any:
+    # CasADi would fold x != x to false.
+    return apply("not", apply("le", abs(x), math.inf))
+
+
+def _truncated(x: Any) -> Any:
+    return np.copysign(np.floor(abs(x)), x)
+
+
+def _nearest_even(x: Any) -> Any:
+    below = np.floor(x)
+    excess, odd = x - below, below != 2 * np.floor(0.5 * below)
+    return where((excess > 0.5) | ((excess == 0.5) & odd), below + 1, below)
+
+
+def _is_logical(x: Any) -> bool:
+    if not isinstance(x, Signal):
+        return x in (0, 1)
+    if x.operation == "where":
+        return all(map(_is_logical, x.operands[1:]))
+    return x.operation in LOGICAL or x.number in (0, 1)
+
+
+def _differ(a: Any, b: Any) -> Any:
+    return apply("ne", apply("not", a), apply("not", b))
+
+
+def _bitwise_xor(a: Any, b: Any) -> Any:
+    if not (_is_logical(a) or _is_logical(b)):
+        raise Untraceable("In Python ^ is 'exclusive or', which needs conditions. For a power, write **.")
+    return _differ(a, b)
+
+
+def _log_add_exp(a: Any, b: Any) -> Any:
+    return np.maximum(a, b) + np.log1p(np.exp(-abs(a - b)))
+
+
+ELEMENTWISE: dict[Any, Callable[..., Any]] = {
+    **{op.numpy: partial(apply, name) for name, op in OPERATIONS.items() if isinstance(op.numpy, np.ufunc)},
+    np.power: power,
+    np.float_power: power,
+    np.less: partial(apply, "lt"),
+    np.less_equal: partial(apply, "le"),
+    np.greater: lambda a, b: apply("lt", b, a),
+    np.greater_equal: lambda a, b: apply("le", b, a),
+    np.equal: partial(apply, "eq"),
+    np.not_equal: partial(apply, "ne"),
+    **dict.fromkeys([np.logical_and, np.bitwise_and], partial(apply, "and")),
+    **dict.fromkeys([np.logical_or, np.bitwise_or], partial(apply, "or")),
+    **dict.fromkeys([np.logical_not, np.invert], partial(apply, "not")),
+    np.logical_xor: _differ,
+    np.bitwise_xor: _bitwise_xor,
+    np.isnan: _is_nan,
+    np.isinf: lambda x: abs(x) == math.inf,
+    np.isfinite: lambda x: abs(x) < math.inf,
+    np.signbit: lambda x: np.copysign(1.0, x) < 0,
+    np.positive: lambda x: x,
+    np.conjugate: lambda x: x,
+    np.fabs: abs,
+    np.square: lambda x: x * x,
+    np.reciprocal: lambda x: 1.0 / x,
+    np.cbrt: lambda x: np.copysign(abs(x) ** (1 / 3), x),
+    np.hypot: lambda a, b: np.sqrt(a * a + b * b),
+    np.exp2: lambda x: np.exp(x * math.log(2)),
+    np.log2: lambda x: np.log(x) / math.log(2),
+    np.log10: lambda x: np.log(x) / math.log(10),
+    np.logaddexp: _log_add_exp,
+    **dict.fromkeys([np.deg2rad, np.radians], lambda x: x * (math.pi / 180)),
+    **dict.fromkeys([np.rad2deg, np.degrees], lambda x: x * (180 / math.pi)),
+    np.trunc: _truncated,
+    np.rint: _nearest_even,
+    np.floor_divide: lambda a, b: np.floor(a / b),
+    np.remainder: lambda a, b: a - b * np.floor(a / b),
+    np.fmod: lambda a, b: a - b * _truncated(a / b),
+    np.heaviside: lambda x, at_zero: where(x == 0, at_zero, 0.5 * np.sign(x) + 0.5),
+    np.fmin: lambda a, b: (
+        where((a <= b) | _is_nan(b), a, b) if isinstance(b, Signal) else where(a <= b, a, b)
+    ),
+    np.fmax: lambda a, b: (
+        where((a >= b) | _is_nan(b), a, b) if isinstance(b, Signal) else where(a >= b, a, b)
+    ),
+}
+
+
+def sinc(x: Any) -> Any:
+    return where(x == 0, 1.0, np.sin(math.pi * x) / (math.pi * x))
+
+
+def interpolate(x: Any, xp: list[Any], fp: list[Any], left: Any, right: Any) -> Any:
+    """np.interp at one point. The segment is chosen first, so a long table costs one multiplication."""
+    start, value, slope = xp[0], fp[0] if left is None else left, 0.0
+    for k, (knot, height) in enumerate(zip(xp, fp, strict=True)):
+        if k + 1 == len(xp):
+            rise = 0.0
+        elif not isinstance(width := xp[k + 1] - knot, Signal) and width == 0:
+            continue
+        else:
+            rise = (fp[k + 1] - height) / width
+        reached = x >= knot
+        start, value, slope = (
+            where(reached, knot, start),
+            where(reached, height, value),
+            where(reached, rise, slope),
+        )
+    result = value + slope * (np.minimum(np.maximum(x, xp[0]), xp[-1]) - start)
+    return result if right is None else where(x > xp[-1], right, result)

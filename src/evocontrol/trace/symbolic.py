@@ -1,0 +1,89 @@
+"""Graphs to CasADi and back. CasADi takes a quarter of a second to import, so import this module late."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import casadi
+
+from evocontrol.trace.graph import Graph
+from evocontrol.trace.operations import OPERATIONS
+from evocontrol.trace.signal import Signal, Tape, apply, power
+
+_RENAMED = {"abs": "FABS", "min": "FMIN", "max": "FMAX"}
+_CODES = {
+    name: getattr(casadi, f"OP_{_RENAMED.get(name, name.upper())}")
+    for name in OPERATIONS
+    if name not in ("inf", "where")
+}
+
+
+def _to_casadi(name: str, *operands: Any) -> Any:
+    if name == "inf":
+        return casadi.SX(math.inf)
+    if name == "where":
+        return casadi.if_else(*operands)
+    return (casadi.SX.unary if len(operands) == 1 else casadi.SX.binary)(_CODES[name], *operands)
+
+
+def expressions(graph: Graph) -> tuple[list[Any], Any]:
+    """A column of SX symbols for each argument, and the column of outputs."""
+    symbols = [casadi.SX.sym(f"a{number}", size) for number, size in enumerate(graph.arguments)]
+    outputs = graph.walk([symbol.nonzeros() for symbol in symbols], casadi.SX, _to_casadi)
+    return symbols, casadi.SX(casadi.vcat(outputs))
+
+
+def _one_side(condition: Signal, value: Signal) -> Signal:
+    sides: list[Any] = [value, 0.0]
+    while condition.operation == "not":
+        condition, sides = condition.operands[0], sides[::-1]
+    return apply("where", condition, *sides)
+
+
+def _add(a: Signal, b: Signal) -> Signal:
+    # CasADi writes a choice as the sum of its two sides, each zero where it is not taken.
+    if a.operation == b.operation == "where" and a.operands[0] is b.operands[0]:
+        for then, otherwise in [(a, b), (b, a)]:
+            if then.operands[2].number == 0 == otherwise.operands[1].number:
+                return apply("where", a.operands[0], then.operands[1], otherwise.operands[2])
+    return a + b
+
+
+_FROM_CASADI: dict[int, Callable[..., Any]] = {
+    **{code: partial(apply, name) for name, code in _CODES.items()},
+    casadi.OP_ADD: _add,
+    casadi.OP_IF_ELSE_ZERO: _one_side,
+    casadi.OP_SQ: lambda x: x * x,
+    casadi.OP_TWICE: lambda x: x + x,
+    casadi.OP_INV: lambda x: 1.0 / x,
+    casadi.OP_CONSTPOW: lambda x, n: power(x, n.number if n.operation == "constant" else n),
+}
+
+
+def to_graph(symbols: Sequence[Any], outputs: Any) -> Graph:
+    """The graph of a column of SX expressions."""
+    function = casadi.Function("traced", symbols, [casadi.densify(outputs)], {"cse": True})
+    tape = Tape([symbol.numel() for symbol in symbols])
+    work: dict[int, Signal] = {}
+    results: dict[int, Signal] = {}
+    for k in range(function.n_instructions()):
+        code, sources = function.instruction_id(k), function.instruction_input(k)
+        target = function.instruction_output(k)
+        if code == casadi.OP_OUTPUT:
+            results[target[1]] = work[sources[0]]
+        elif code == casadi.OP_INPUT:
+            work[target[0]] = tape.arguments[sources[0]][sources[1]]
+        elif code == casadi.OP_CONST:
+            work[target[0]] = _constant(tape, function.instruction_constant(k))
+        else:
+            work[target[0]] = tape.signal(_FROM_CASADI[code](*[work[source] for source in sources]))
+    return tape.graph([results[position] for position in range(len(results))])
+
+
+def _constant(tape: Tape, number: float) -> Signal:
+    if not math.isinf(number):
+        return tape.signal(number)
+    return tape.record("inf", ()) if number > 0 else -tape.record("inf", ())
