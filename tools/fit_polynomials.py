@@ -97,6 +97,29 @@ def written(coefficients: Sequence[Any], kind: str, indent: str) -> str:
     return textwrap.fill(", ".join(numbers) + ",", 110, initial_indent=indent, subsequent_indent=indent)
 
 
+def horner_in_float(z: np.ndarray, coefficients: Sequence[Any]) -> np.ndarray:
+    total = np.zeros_like(z)
+    for c in reversed(coefficients):
+        total = (total.astype(float) * z + np.float32(float(c))).astype(np.float32)
+    return total
+
+
+def print_tanh() -> None:
+    def ratio(z: Any) -> Any:
+        return mp.tanh(mp.sqrt(z)) / mp.sqrt(z)
+
+    # The interval is just long enough for the fit to reach 1.
+    p, q, error = remez(ratio, lambda z: 1 / ratio(z), 0, 8.3**2, 4, 5)
+    # A leading 1 turns a multiply-add into an addition, which many processors run on other units.
+    p, q = ([c / q[-1] for c in coefficients] for coefficients in (p, q))
+    print(f"# tanh r = r P(r²) / Q(r²) in float, error {float(error):.1e}")
+    for name, coefficients in (("TANH_NUMERATOR", p), ("TANH_DENOMINATOR", q)):
+        print(f"{name} = (\n{written(coefficients, 'float', ' ' * 4)}\n)")
+    r = np.arange(*np.array([7, 9], np.float32).view(np.int32), dtype=np.int32).view(np.float32)
+    reached = r * horner_in_float(r * r, p) / horner_in_float(r * r, q) >= 1
+    print(f"# The first float at which that reaches 1.\nTANH_SATURATES = {r[reached][0]!s}")
+
+
 def main() -> None:
     print(
         '"""Minimax coefficients, lowest power first. Written by tools/fit_polynomials.py."""\n\n# fmt: off'
@@ -107,17 +130,7 @@ def main() -> None:
             p, _, error = remez(*problem, terms)
             print(f'    "{kind}": (  # error {float(error):.1e}\n{written(p, kind, " " * 8)}\n    ),')
         print("}")
-    p, q, error = remez(
-        lambda z: mp.tanh(mp.sqrt(z)) / mp.sqrt(z),
-        lambda z: mp.sqrt(z) / mp.tanh(mp.sqrt(z)),
-        0,
-        8.5**2,
-        5,
-        5,
-    )
-    print(f"# tanh r = r P(r²) / Q(r²) in float, error {float(error):.1e}")
-    for name, coefficients in (("TANH_NUMERATOR", [1, *p[1:]]), ("TANH_DENOMINATOR", q)):
-        print(f"{name} = (\n{written(coefficients, 'float', ' ' * 4)}\n)")
+    print_tanh()
 
 
 if __name__ == "__main__":

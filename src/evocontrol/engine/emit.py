@@ -98,6 +98,7 @@ class _Step(NamedTuple):
     only_summed: bool  # nothing but additions and subtractions reads it, directly or negated
     decides_jump: bool
     shares_denominator: bool
+    on_size: bool  # the first operand is an absolute value
 
 
 @lru_cache(maxsize=64)
@@ -106,6 +107,7 @@ def _plan(graph: Graph) -> list[_Step]:
     needed = graph.needed()
     live = [entry for entry in enumerate(graph.operations, graph.first_operation) if entry[0] in needed]
     denominators = Counter(operands[1] for _, (name, operands) in live if name == "div")
+    sizes = {number for number, (name, _) in live if name == "abs"}
     read_plainly, before_jump = set(graph.outputs), set[int]()
     steps = []
     for number, (name, operands) in reversed(live):
@@ -117,7 +119,8 @@ def _plan(graph: Graph) -> list[_Step]:
         if name in _JUMPS or (decides_jump and name in _LIGHT):
             before_jump.update(operands)
         shares = name == "div" and denominators[operands[1]] > 1
-        steps.append(_Step(number, name, operands, only_summed, decides_jump, shares))
+        on_size = not sizes.isdisjoint(operands[:1])
+        steps.append(_Step(number, name, operands, only_summed, decides_jump, shares, on_size))
     return steps[::-1]
 
 
@@ -142,6 +145,8 @@ def _perform(code: Code, step: _Step, terms: list[Value | _Product]) -> Value | 
     values = [term for term in terms if isinstance(term, Value)]
     if len(values) < len(terms):
         return -terms[0] if step.name == "neg" else _fused_sum(step, *terms)
+    if step.name == "pow" and step.on_size:
+        return exponential.power(values[0], real(values[1]), signed=False)
     if step.name not in ("mul", "div"):
         return apply(code, step.name, *values)
     a, b = map(real, values)

@@ -89,8 +89,7 @@ def log(x: Value) -> Value:
 
 def log1p(x: Value) -> Value:
     total = x + 1
-    lost = x - (total - 1)
-    # Rounding 1 + x matters only while the logarithm is small, where 1 + f is the total itself.
+    lost = x - (total - 1)  # in rounding the total, whose logarithm has the slope 1 / total
     return copysign(_log(total, lost / total), x)
 
 
@@ -110,14 +109,16 @@ def _long_log(x: Value) -> tuple[Value, Value]:
     return total, tail - (total - head)
 
 
-def _positive_power(size: Value, y: Value) -> Value:
+def _long_power(size: Value, y: Value) -> Value:
     code = y.code
     high, low = _long_log(size)
     high = _with_log_limits(size, high)
     product = y * high
     error = code.fma(y, low, code.fma(y, high, -product))
     r, scale = _reduced(product, halvings=1)
-    return _twice_exp(r + code.select(abs(product) < 1000, error, 0)) * scale
+    # Far out of range the product's error is large or NaN, and must not spoil the 0 or inf.
+    result = _twice_exp(r + code.select(abs(product) < 1000, error, 0)) * scale
+    return code.select(size.equals(1) | y.equals(0), 1, result)
 
 
 def _whole_power(x: Value, n: int) -> Value:
@@ -127,15 +128,17 @@ def _whole_power(x: Value, n: int) -> Value:
     return root * root * x if n % 2 else root * root
 
 
-def power(x: Value, y: Value) -> Value:
-    code, size = x.code, abs(x)
+def power(x: Value, y: Value, signed: bool = True) -> Value:
+    """x to the power y. It is quicker without `signed`, which promises that x has no minus sign."""
     if y.number is not None and y.number.is_integer() and abs(y.number) <= _MOST_MULTIPLIED:
-        return _whole_power(x if y.number >= 0 else 1 / x, abs(int(y.number)))
+        product = _whole_power(x, abs(int(y.number)))
+        return product if y.number >= 0 else 1 / product
     if y.number == 0.5:
         return sqrt(x)
-    result = _positive_power(size, y)
+    if not signed:
+        return _long_power(x, y)
+    result, select = _long_power(abs(x), y), x.code.select
     fractional = floor(y).differs(y)
     odd = floor(y * 0.5).differs(y * 0.5) & ~fractional
-    result = code.select(odd, copysign(result, x), code.select(size.equals(1) & y.equals(y), 1, result))
-    result = code.select(fractional & (x < 0) & (x > -math.inf), math.nan, result)
-    return code.select(y.equals(0) | x.equals(1), 1, result)
+    result = select(odd, copysign(result, x), result)
+    return select(fractional & (x < 0) & (x > -math.inf), math.nan, result)

@@ -6,18 +6,16 @@ import math
 
 from evocontrol.engine.ir import Value
 from evocontrol.engine.maths.basic import at_least, at_most, copysign, polynomial, sqrt
-from evocontrol.engine.maths.coefficients import TANH_DENOMINATOR, TANH_NUMERATOR
+from evocontrol.engine.maths.coefficients import TANH_DENOMINATOR, TANH_NUMERATOR, TANH_SATURATES
 from evocontrol.engine.maths.exponential import LN2, expm1, half_exp, log1p
 
-# The first float at which the rational function reaches 1. A test checks every float below it.
-_TANH_SATURATES = 7.9
 # Beyond these, exp(-x) is lost beside exp(x), and 1 beside x, in either precision.
 _ONE_SIDED, _HUGE = 20.0, 2.0**54
 
 
 def tanh(x: Value) -> Value:
     if x.kind == "float":
-        x = at_least(at_most(x, _TANH_SATURATES), -_TANH_SATURATES)
+        x = at_least(at_most(x, TANH_SATURATES), -TANH_SATURATES)
         return x * polynomial(x * x, TANH_NUMERATOR) / polynomial(x * x, TANH_DENOMINATOR)
     grown = expm1(at_most(abs(x), _ONE_SIDED) * 2)
     return copysign(grown / (grown + 2), x)
