@@ -21,7 +21,7 @@ _LARGEST_GROWN_BATCH = 2**21  # genes × population, likewise
 _WARM_STEP = 0.2  # the share of sigma that is used around a given start
 _FLAT_WIDENING = 1.4
 # Standard deviations, as shares of a gene's range.
-_WIDEST_BOUNDED, _WIDEST_FREE, _NARROWEST = 0.4, 1e3, 1e-12
+_WIDEST_BOUNDED, _WIDEST_FREE, _WIDEST_FLAT, _NARROWEST = 0.4, 1e6, 1.0, 1e-12
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,14 @@ class CMAESSearcher(Searcher):
         self.population = settings.population or max(4 + int(3 * math.log(n)), settings.least_population)
         check_batch(self.population, n)
         self.stalls = 0
+        self.longest = 0  # the most generations that a descent has taken
+        self.ended = np.empty((0, n))  # where the previous descent ended
         self._start = None if start is None else space.nearest(start)
         self._home = space.encode(space.guess() if self._start is None else self._start)
         self._normals = np.empty((0, n))
         self._descend(self._home, settings.sigma * (1 if start is None else _WARM_STEP))
         self._STATE = (
-            *("population", "stalls", "average"),
+            *("population", "stalls", "longest", "ended", "age", "average"),
             *(f"gaussian.{name}" for name in Gaussian.STATE),
             *(f"stall.{name}" for name in self.stall.STATE),
         )
@@ -104,6 +106,7 @@ class CMAESSearcher(Searcher):
         widest = np.where(self.space.bounded, _WIDEST_BOUNDED, _WIDEST_FREE)
         self.gaussian = Gaussian(mean, sigma, widest, self.diagonal)
         self.stall = (NoisyStall if self.noisy else Stall)(self.settings.tolerance)
+        self.age = 0
         self.average = mean  # of the recent means
 
     def _propose(self) -> np.ndarray:
@@ -119,9 +122,12 @@ class CMAESSearcher(Searcher):
         if differs.any():
             gaussian.update(self._normals, self._weights(differs))
         else:  # a plateau shows no direction, so look further afield
-            gaussian.widen(_FLAT_WIDENING)
+            gaussian.widen(min(_FLAT_WIDENING, max(1, _WIDEST_FLAT / gaussian.spread)))
+        self.age += 1
+        if not self.finished:
+            self.longest = max(self.longest, self.age)
         if self.noisy:
-            memory = min(self._window, 1 + gaussian.updates / 4)
+            memory = min(self._window, 1 + self.age / 4)
             self.average = self.average + (gaussian.mean - self.average) / memory
         stalled = self.stall.stalled(ranked, gaussian.mean, self._window)
         if stalled or gaussian.spread < _NARROWEST:
@@ -143,6 +149,7 @@ class CMAESSearcher(Searcher):
         if self.finished:  # keep the last descent, for its mean and for a caller who goes on
             self.gaussian.widen(max(1, _NARROWEST / self.gaussian.spread))
             return
+        self.ended = (self.average if self.noisy else self.gaussian.mean)[None]
         if self.settings.population is None:
             largest = min(LARGEST_GROWN, _LARGEST_GROWN_BATCH // self.space.size)
             self.population = max(self.population, min(2 * self.population, largest))
@@ -159,9 +166,9 @@ class CMAESSearcher(Searcher):
         return 15 + math.ceil(30 * self.space.size / self.population)
 
     def favourites(self) -> np.ndarray:
-        """The mean. Under noise it wanders about the optimum, so its recent average comes second."""
+        """The mean; under noise, where that wanders, its recent average; and the previous descent's end."""
         means = [self.gaussian.mean, self.average] if self.noisy else [self.gaussian.mean]
-        return self.space.decode(np.array(means))
+        return self.space.decode(np.vstack([*means, self.ended]))
 
     @property
     def finished(self) -> str | None:
@@ -172,7 +179,7 @@ class CMAESSearcher(Searcher):
     @property
     def patience(self) -> int:
         """Long enough to notice a stall, restart, and descend again."""
-        return 4 * self._window
+        return max(4 * self._window, self.longest + self._window)
 
     def statistics(self) -> dict[str, Any]:
         restarts = min(self.stalls, self.settings.restarts)

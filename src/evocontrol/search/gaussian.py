@@ -14,6 +14,7 @@ import numpy as np
 
 _MOST_SHRINKAGE = 0.75  # of the variance along any axis in one update, so that it stays positive
 _MOST_CONDITION = 1e14
+_LEAST_DEVIATION = 1e-18
 
 
 class Rates:
@@ -29,11 +30,13 @@ class Rates:
         self.normal_length = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
 
         # Each of these has one entry for the scales and one for the correlations.
+        # The correlations learn faster than in the paper, and their path is shorter. With its rates, rotated
+        # and curved valleys in 2 to 10 genes took up to 1.3 times the evaluations of plain CMA-ES.
         freedom = np.array([n, n * (n + 1) / 2])
-        self.rank_one = 1 / (2 * (freedom / n + 1) * (n + 1) ** 0.75 + mass / 2)
+        self.rank_one = 1 / ([2, 1.4] * (freedom / n + 1) * (n + 1) ** 0.75 + mass / 2)
         ratio = mass + 1 / mass - 2 + population / (2 * population + 10)
         rank_mu = np.minimum(1 - self.rank_one, ratio * self.rank_one)
-        self.path_memory = np.sqrt(mass * self.rank_one)[:, None] / 2
+        self.path_memory = np.minimum(1, [0.5, 0.9] * np.sqrt(mass * self.rank_one))[:, None]
         self.path_decay = 1 - self.path_memory
         self.path_gain = np.sqrt(1 - self.path_decay**2)
         active = np.minimum(1 + self.rank_one / rank_mu, 1 + 2 * bad_mass / (mass + 2))
@@ -153,10 +156,9 @@ class Gaussian:
         change.fill(0)
 
     def _confine(self) -> None:
-        shrink = self.widest / (self.sigma * self.scales)
-        if shrink.min() < 1:
-            shrink = np.minimum(shrink, 1)
-            common = float(shrink.max())
-            self.sigma *= common
-            self.scales = self.scales * (shrink / common)
-            self.paths *= shrink / common
+        deviations = self.sigma * self.scales
+        allowed = np.minimum(np.maximum(deviations, _LEAST_DEVIATION), self.widest)
+        if (allowed != deviations).any() or not 1e-30 < self.sigma < 1e30:  # sigma and scales can drift apart
+            self.sigma = float(allowed.max())
+            self.paths *= allowed / (self.sigma * self.scales)
+            self.scales = allowed / self.sigma

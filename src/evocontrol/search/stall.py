@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 
@@ -44,32 +46,36 @@ class NoisyStall(Stall):
     """Watches costs that change from batch to batch, a whole window at a time, so that luck sets no record.
 
     The change between batches can drown real progress, so two signs that it leaves alone count as well: the
-    mean travels in one direction, or the costs within a batch close up.
+    mean travels in one direction, or the costs within a batch close up. A stall is two windows in a row with
+    none of these.
     """
 
-    STATE = (*Stall.STATE, "seen", "gaps", "least_gap", "origin", "last_mean", "travel")
+    STATE = (*Stall.STATE, "seen", "gaps", "least_gap", "last_mean", "heading", "filled")
 
     def __init__(self, tolerance: float) -> None:
         super().__init__(tolerance)
         self.seen = np.empty(0)  # the medians of this window's batches
         self.gaps = np.empty(0)  # how far each was behind its batch's best, on the last level
         self.least_gap = np.empty(0)
-        self.origin = self.last_mean = np.empty(0)
-        self.travel = 0.0  # the sum of the squares of the mean's steps in this window
+        self.last_mean = np.empty(0)
+        self.heading = np.empty(0)  # the sum of the mean's steps in this window, each of length 1
+        self.filled = 0
 
     def stalled(self, ranked: np.ndarray, mean: np.ndarray, window: int) -> bool:
         median = ranked[len(ranked) // 2]
-        if not self.idle:
+        if not self.filled:
             self.seen, self.gaps = np.zeros((window, len(median))), np.zeros(window)
-            self.origin, self.last_mean, self.travel = mean, mean, 0.0
-        self.seen[self.idle] = median
-        self.gaps[self.idle] = 0 if median[-1] == ranked[0, -1] else abs(median[-1] - ranked[0, -1])
+            self.last_mean, self.heading = mean, np.zeros_like(mean)
+        self.seen[self.filled] = median
+        self.gaps[self.filled] = 0 if median[-1] == ranked[0, -1] else abs(median[-1] - ranked[0, -1])
         step, self.last_mean = mean - self.last_mean, mean
-        self.travel += float(step @ step)
-        self.idle = (self.idle + 1) % window
-        return not self.idle and not self._progressed(mean)
+        self.heading += step / (math.sqrt(step @ step) or 1)
+        self.filled = (self.filled + 1) % window
+        if not self.filled:
+            self.idle = 0 if self._progressed() else self.idle + 1
+        return self.idle >= 2
 
-    def _progressed(self, mean: np.ndarray) -> bool:
+    def _progressed(self) -> bool:
         middle = len(self.seen) // 2
         typical = self.seen[np.lexsort(self.seen.T[::-1])[middle]]
         gap = np.sort(self.gaps)[middle : middle + 1]
@@ -81,6 +87,5 @@ class NoisyStall(Stall):
             self.records[0] = typical
         closer = self.tolerance * abs(float(typical[-1])) < gap[0] < self.least_gap[0] / 2
         self.least_gap = np.minimum(self.least_gap, gap)
-        # Random steps would, on average, make these two equal.
-        travelling = np.sum((mean - self.origin) ** 2) > 3 * self.travel
+        travelling = self.heading @ self.heading > 3 * len(self.seen)  # random steps give a third of that
         return bool(lower or closer or travelling)
