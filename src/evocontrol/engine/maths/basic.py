@@ -42,7 +42,7 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 def _horner(x: Value, coefficients: Sequence[float]) -> Value:
     total = x.code.constant(coefficients[-1], x.kind)
     for coefficient in reversed(coefficients[:-1]):
-        total = x.code.fma(total, x, coefficient)
+        total = x + coefficient if total.number == 1 else x.code.fma(total, x, coefficient)
     return total
 
 
