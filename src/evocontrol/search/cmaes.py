@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evocontrol.errors import InputError, positive, whole
 from evocontrol.search.base import Search, Searcher, check_batch
-from evocontrol.search.gaussian import Gaussian, rates_for
+from evocontrol.search.gaussian import Gaussian, one_thread, rates_for
 from evocontrol.search.space import Space
 from evocontrol.search.stall import NoisyStall, Stall
 
@@ -109,6 +110,14 @@ class CMAESSearcher(Searcher):
         self.age = 0
         self.average = mean  # of the recent means
 
+    def ask(self) -> np.ndarray:
+        with one_thread():
+            return super().ask()
+
+    def tell(self, costs: ArrayLike) -> None:
+        with one_thread():
+            super().tell(costs)
+
     def _propose(self) -> np.ndarray:
         self._normals = self.rng.standard_normal((self.population, self.space.size))
         candidates = self.space.decode(self.gaussian.points(self._normals))
@@ -121,8 +130,8 @@ class CMAESSearcher(Searcher):
         differs = (ranked[1:] != ranked[:-1]).any(axis=1)
         if differs.any():
             gaussian.update(self._normals, self._weights(differs))
-        else:  # a plateau shows no direction, so look further afield
-            gaussian.widen(min(_FLAT_WIDENING, max(1, _WIDEST_FLAT / gaussian.spread)))
+        elif self._widen():
+            return
         self.age += 1
         if not self.finished:
             self.longest = max(self.longest, self.age)
@@ -132,6 +141,12 @@ class CMAESSearcher(Searcher):
         stalled = self.stall.stalled(ranked, gaussian.mean, self._window)
         if stalled or gaussian.spread < _NARROWEST:
             self._restart()
+
+    def _widen(self) -> bool:
+        """A plateau shows no direction, so look further afield. False once there is no further to look."""
+        before = self.gaussian.spread
+        self.gaussian.widen(min(_FLAT_WIDENING, max(1, _WIDEST_FLAT / before)))
+        return self.gaussian.spread > 1.01 * before
 
     def _weights(self, differs: np.ndarray) -> np.ndarray:
         """The weights of the candidates as they were asked. Those that tie share theirs equally."""

@@ -18,7 +18,7 @@ class Microbial(Search):
     """Harvey's microbial GA. One round of `ask` and `tell` is one tournament in each run.
 
     Genes start uniform in their ranges (in the logarithm, on a log scale). Mutation multiplies them, so it
-    never changes a sign or a zero.
+    never changes a sign or a zero. Nothing holds them in their ranges afterwards.
 
     Args:
         population: Members on the ring. That many tournaments are one generation.
@@ -51,7 +51,7 @@ class Microbial(Search):
         start: np.ndarray | None = None,
         noisy: bool = False,
     ) -> MicrobialSearcher:
-        """`start` is one candidate, which joins every run, or all the populations: runs × population × n."""
+        """`start` is one candidate, which joins every run, or whole populations: [runs ×] population × n."""
         return MicrobialSearcher(self, Space(space), seed, start)
 
 
@@ -68,12 +68,12 @@ class MicrobialSearcher(Searcher):
         shape = (settings.runs, settings.population, space.size)
         check_batch(settings.runs * settings.population, space.size)
         self.populations = space.unscale(self.rng.random(shape))
-        given = None if start is None else space.check(start, "start", shape[2:], shape)
+        given = None if start is None else space.check(start, "start", shape[2:], shape[1:], shape)
         self._has_start = given is not None and given.ndim == 1
         if self._has_start:
             self.populations[:, 0] = given
         elif given is not None:
-            self.populations = given
+            self.populations[:] = given
         labels = [index if gene.group is None else (gene.group,) for index, gene in enumerate(space.genes)]
         numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
         self._groups, self._group_count = np.array([numbers[label] for label in labels]), len(numbers)
