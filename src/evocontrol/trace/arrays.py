@@ -60,21 +60,19 @@ def fillable(value: Any) -> Any:
 
 def _converted(value: Any, dtype: type) -> Any:
     """`value` with our arrays in it made NumPy's own, so that NumPy does not dispatch to us again."""
-    if isinstance(value, list | tuple):
-        return (
-            type(value)(_converted(item, dtype) for item in value) if type(value) in (list, tuple) else value
-        )
-    if isinstance(value, Signal) or (
-        hasattr(value, "__array_function__") and np.asarray(value).dtype == object
-    ):
-        return np.asarray(value, dtype=dtype)
-    return np.asarray(value) if hasattr(value, "__array_function__") else value
+    if type(value) in (list, tuple):
+        return type(value)(item if is_scalar(item) else _converted(item, dtype) for item in value)
+    if not hasattr(type(value), "__array_function__"):
+        return value
+    array = np.asarray(value)
+    return array.astype(dtype, copy=False) if array.dtype == object else array
 
 
 def _run_on(dtype: type, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
-    return fillable(
-        function(*_converted(args, dtype), **{k: _converted(v, dtype) for k, v in options.items()})
-    )
+    # Without its wrapper, a function does not dispatch on the signals that remain in lists.
+    function = getattr(function, "__wrapped__", function)
+    args = [_converted(arg, dtype) for arg in args]
+    return fillable(function(*args, **{name: _converted(value, dtype) for name, value in options.items()}))
 
 
 def _each(function: Callable[..., Any], *operands: Any) -> Any:
@@ -84,31 +82,34 @@ def _each(function: Callable[..., Any], *operands: Any) -> Any:
     return fillable(np.frompyfunc(function, len(arrays), 1)(*arrays))
 
 
+def _no_such(function: Callable[..., Any]) -> Untraceable:
+    return Untraceable(
+        f"{function.__name__}() cannot be traced with these arguments. "
+        "Write it with NumPy's elementary functions, or tabulate it and use np.interp."
+    )
+
+
 def _scalar_form(ufunc: np.ufunc) -> Callable[..., Any]:
     if ufunc not in scalars.ELEMENTWISE:
-        raise Untraceable(
-            f"{ufunc.__name__}() cannot be traced. Write it with NumPy's elementary functions, "
-            "or tabulate it and use np.interp."
-        )
+        raise _no_such(ufunc)
     traced = scalars.ELEMENTWISE[ufunc]
 
     def function(*operands: Any) -> Any:
         if any(isinstance(operand, Signal) for operand in operands):
             return traced(*operands)
-        return traced(*operands) if ufunc in _BITWISE else float(ufunc(*map(float, operands)))
+        return float(scalars.BITWISE.get(ufunc, ufunc)(*map(float, operands)))
 
     return function
 
 
-_BITWISE = (np.invert, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
-
-
 def run_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    if method == "__call__" and out is None and ufunc in scalars.ELEMENTWISE and all(map(is_scalar, inputs)):
+        return scalars.ELEMENTWISE[ufunc](*inputs)
     options.pop("dtype", None)
     if options.get("where") is True:
         del options["where"]
     if not holds_signal(inputs):
-        result = _run_on(float, getattr(ufunc, method), inputs, options)
+        result = _run_on(float, getattr(scalars.BITWISE.get(ufunc, ufunc), method), inputs, options)
     elif ufunc is np.matmul:
         result = _run_on(object, ufunc, inputs, options)
     elif method == "__call__" and not options:
@@ -177,6 +178,13 @@ def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return total / (np.size(a) // np.size(total))
 
 
+def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    largest = np.finfo(float).max
+    x = _where(x == np.inf, largest if posinf is None else posinf, x)
+    x = _where(x == -np.inf, -largest if neginf is None else neginf, x)
+    return _where(np.isnan(x), nan, x)
+
+
 def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
     return lambda a, axis=None, **options: run_ufunc(ufunc, "reduce", a, axis=axis, **options)
 
@@ -188,6 +196,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.select: _select,
     np.polyval: _polyval,
     np.mean: _mean,
+    np.isscalar: is_scalar,
+    np.nan_to_num: _nan_to_num,
     np.sinc: lambda x: _each(scalars.sinc, x),
     np.isclose: lambda a, b, rtol=1e-5, atol=1e-8: abs(a - b) <= atol + rtol * abs(b),
     **dict.fromkeys([np.round, np.around], rounded),
@@ -202,13 +212,26 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
+# These change an argument or return a view of it, so they must not be given a copy.
+_SHARING_MEMORY = (
+    np.fill_diagonal,
+    np.copyto,
+    np.put,
+    np.place,
+    np.putmask,
+    np.reshape,
+    np.ravel,
+    np.transpose,
+)
+
+
 def _as_array(value: Any) -> Any:
     return fillable(np.asarray(value, dtype=object))
 
 
 def run_function(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
     """Call a NumPy function on arguments that may hold signals."""
-    if not holds_signal([*args, *options.values()]):
+    if function not in _SHARING_MEMORY and not holds_signal([*args, *options.values()]):
         return _run_on(float, function, args, options)
     if function in _FUNCTIONS:
         if function is not np.select:
@@ -217,4 +240,7 @@ def run_function(function: Callable[..., Any], args: Any, options: dict[str, Any
     if np.dtype(options.get("dtype") or object).kind == "f":
         options = {**options, "dtype": object}
     # What only moves, adds or multiplies elements works on NumPy's own arrays of objects.
-    return _run_on(object, function, args, options)
+    try:
+        return _run_on(object, function, args, options)
+    except TypeError as error:
+        raise _no_such(function) from error

@@ -30,10 +30,22 @@ def is_users(filename: str) -> bool:
     if filename.startswith("<"):
         return not filename.startswith("<frozen")
     installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")]
-    folders = [Path(__file__).parents[1], *installed, *site.getsitepackages(), site.getusersitepackages()]
+    folders = [
+        str(Path(__file__).parents[1]),
+        *installed,
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+    ]
     path = Path(filename)
     # Compiled extensions report sources that are not on this machine.
     return path.suffix not in (".pyx", ".pxi") and not any(path.is_relative_to(folder) for folder in folders)
+
+
+def is_users_class(kind: type) -> bool:
+    # A file that is run rather than imported leaves no module behind, and a notebook has no file.
+    module = sys.modules.get(kind.__module__)
+    file = getattr(module, "__file__", None)
+    return is_users(file) if file else module is None or kind.__module__ == "__main__"
 
 
 def name_of(function: Any) -> str:
@@ -48,8 +60,13 @@ def _place(filename: str, line: int, source: str | None = None) -> str:
 
 
 def _first_place(frames: Iterable[tuple[FrameType, int]]) -> str:
-    places = (_place(f.f_code.co_filename, line) for f, line in frames if is_users(f.f_code.co_filename))
-    return next(places, "")
+    for frame, line in frames:
+        code = frame.f_code
+        # Dataclasses generate their methods from a string.
+        generated = code.co_filename == "<string>" and code.co_name.startswith("__")
+        if is_users(code.co_filename) and not generated:
+            return _place(code.co_filename, line)
+    return ""
 
 
 def current_place() -> str:

@@ -6,6 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from evocontrol.trace.arrays import fillable
 from evocontrol.trace.blame import Untraceable
 from evocontrol.trace.signal import Signal, ancestors, decide, is_scalar
 
@@ -16,10 +19,12 @@ _MOST_QUESTIONS = 20_000
 _DEEPEST_SHARING = 100
 _SIGNS = {"lt": {-1}, "le": {-1, 0}, "eq": {0}, "ne": {-1, 1}}
 _ANY_SIGN = {-1, 0, 1}
+#: The value of a variable that a path has not set.
+UNBOUND = object()
 
 
 class TooManyPaths(Untraceable):
-    pass
+    """The function has more paths than were allowed, or a path without end."""
 
 
 class _Facts:
@@ -73,7 +78,7 @@ def _is_ordering(condition: Signal) -> bool:
 
 
 class _Path:
-    """One run of the function. It repeats the given choices, then takes the true side of each new condition."""
+    """One run of the function. It repeats the given choices, then takes each new condition as true."""
 
     def __init__(self, given: list[tuple[Signal, bool]], last: bool) -> None:
         outer = decide.get()
@@ -103,7 +108,8 @@ class _Path:
             raise Untraceable(IMPURE)
         truth = self.given[depth][1] if depth < len(self.given) else True
         self.choices.append((condition, truth))
-        if self.last and (truth or depth + 1 == len(self.given)) and any(t for _, t in self.choices):
+        # A true side means that another path is still to come.
+        if self.last and truth:
             raise TooManyPaths(
                 f"There are over {MOST_PATHS} ways through the conditions on signals. "
                 "Write some of them with np.where, np.minimum, np.maximum or np.clip."
@@ -118,7 +124,7 @@ IMPURE = (
 
 
 def explore(run: Callable[[], Any], most_paths: int = MOST_PATHS) -> Any:
-    """The result of `run()` over all its paths. It must return scalars, or lists, tuples and dicts of them."""
+    """The result of `run()` over all its paths. Its results must have the same form on all of them."""
     given: list[tuple[Signal, bool]] = []
     true_sides: list[Any] = []
     paths = 0
@@ -143,15 +149,17 @@ def explore(run: Callable[[], Any], most_paths: int = MOST_PATHS) -> Any:
 
 def same(a: Any, b: Any) -> bool:
     """Whether two results hold the very same signals and numbers."""
+    if a is b:
+        return True
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, Signal) or isinstance(b, Signal):
-        return a is b
+        return False
     if is_scalar(a) and is_scalar(b):
         return bool(a == b or (a != a and b != b))
-    return a is b or (isinstance(a, str) and a == b)
+    return isinstance(a, str) and a == b
 
 
 class _Merge:
@@ -163,6 +171,10 @@ class _Merge:
         self.merged: dict[tuple[int, int], Signal] = {}
 
     def __call__(self, a: Any, b: Any) -> Any:
+        if a is b or a is UNBOUND or b is UNBOUND:
+            return b if a is UNBOUND else a
+        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.shape == b.shape:
+            return fillable(np.array(self(list(a.flat), list(b.flat)), dtype=object).reshape(a.shape))
         if is_scalar(a) and is_scalar(b):
             tape = self.condition.tape
             return a if same(a, b) else self._signals(tape.signal(a), tape.signal(b), _DEEPEST_SHARING)
@@ -173,7 +185,8 @@ class _Merge:
         if same(a, b):
             return a
         raise Untraceable(
-            f"One branch returns {describe(a)} and another {describe(b)}. Return the same form from every branch."
+            f"One branch returns {describe(a)} and another {describe(b)}. "
+            "Return the same form from every branch."
         )
 
     def _signals(self, a: Signal, b: Signal, depth: int) -> Signal:

@@ -16,10 +16,6 @@ def _is_zero(value: Any) -> bool:
     return not isinstance(value, Signal) and value == 0
 
 
-def _choose(condition: Any, then: Any, otherwise: Any) -> Any:
-    return then if _is_zero(then) and _is_zero(otherwise) else where(condition, then, otherwise)
-
-
 def _triangular(matrix: np.ndarray, right: np.ndarray) -> tuple[list[list[Any]], Any]:
     """The rows of [matrix, right] made upper triangular, and the sign of their permutation."""
     size = len(matrix)
@@ -37,8 +33,8 @@ def _triangular(matrix: np.ndarray, right: np.ndarray) -> tuple[list[list[Any]],
         for i in below:
             swap = abs(rows[i][k]) > abs(rows[k][k])
             pairs = list(zip(rows[k][k:], rows[i][k:], strict=True))
-            rows[k][k:] = [_choose(swap, b, a) for a, b in pairs]
-            rows[i][k:] = [_choose(swap, a, b) for a, b in pairs]
+            rows[k][k:] = [where(swap, b, a) for a, b in pairs]
+            rows[i][k:] = [where(swap, a, b) for a, b in pairs]
             sign = where(swap, -sign, sign)
         for i in below:
             # A column of zeros needs no elimination, and the determinant is then 0 rather than NaN.

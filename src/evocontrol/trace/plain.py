@@ -5,6 +5,7 @@ With Python's floats `~(a < b)` is always true, and with NumPy's `(x > 0) - (x <
 
 from __future__ import annotations
 
+import numbers
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,11 +13,14 @@ from typing import Any
 import numpy as np
 
 from evocontrol.trace.named import Named, map_named
+from evocontrol.trace.scalars import BITWISE
 
 
-def _ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    logical = ufunc in (np.invert, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
-    bare = [(bool(v) if logical else float(v)) if isinstance(v, Number | Truth) else v for v in inputs]
+def _ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    truth = bool if ufunc in BITWISE else int
+    bare = [truth(v) if isinstance(v, Truth) else float(v) if isinstance(v, Number) else v for v in inputs]
+    if out is not None and not isinstance(out[0], Truth):
+        options["out"] = out
     return _scalar(getattr(ufunc, method)(*bare, **options))
 
 
@@ -24,44 +28,45 @@ class Number(np.float64):
     """A float whose results are numbers and truths again."""
 
     __array_ufunc__ = _ufunc
-    __hash__ = np.float64.__hash__
 
     def __repr__(self) -> str:
         return repr(float(self))
 
 
-class Truth(int):
-    """The result of a comparison: 1 or 0 in arithmetic, and negated by `~`."""
+@numbers.Real.register
+class Truth(np.ndarray):
+    """The result of a comparison: 1 or 0 in arithmetic. An array, since NumPy's bool has no subclasses."""
 
     __array_ufunc__ = _ufunc
 
-    def __invert__(self) -> Truth:
-        return Truth(not self)
+    def __index__(self) -> int:
+        return int(self)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return int(self)
 
 
 def _scalar(value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
-        return Truth(bool(value))
+        return np.array(value).view(Truth)
     return Number(value) if isinstance(value, float) else value
 
 
-def _method(function: Callable[..., Any], bare: type, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: Any, *others: Any) -> Any:
-        operands = [bare(self), *(bare(v) if isinstance(v, Number | Truth) else v for v in others)]
-        return _scalar(function(*(operands[::-1] if reflected else operands)))
+def _method(name: str, *, reflected: bool = False) -> Callable[..., Any]:
+    function = getattr(operator, name)
+
+    def method(*operands: Any) -> Any:
+        bare = [np.float64(float(v)) if isinstance(v, Number) else v for v in operands]
+        return _scalar(function(*(bare[::-1] if reflected else bare)))
 
     return method
 
 
 for _name in ("neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne"):
-    setattr(Number, f"__{_name}__", _method(getattr(operator, _name), np.float64))
-for _type, _bare, _names in [
-    (Number, np.float64, ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")),
-    (Truth, bool, ("and", "or", "xor")),
-]:
-    for _name in _names:
-        setattr(_type, f"__{_name}__", _method(getattr(operator, f"__{_name}__"), _bare))
-        setattr(_type, f"__r{_name}__", _method(getattr(operator, f"__{_name}__"), _bare, reflected=True))
+    setattr(Number, f"__{_name}__", _method(_name))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    setattr(Number, f"__{_name}__", _method(_name))
+    setattr(Number, f"__r{_name}__", _method(_name, reflected=True))
 
 
 def as_numbers(value: Any) -> Any:
@@ -73,5 +78,5 @@ def as_numbers(value: Any) -> Any:
     if type(value) is dict:
         return {key: as_numbers(item) for key, item in value.items()}
     if isinstance(value, np.ndarray):
-        return value.copy() if value.ndim else as_numbers(value[()])
+        return value.copy() if value.ndim else _scalar(value.item())
     return Number(value) if isinstance(value, float) else value

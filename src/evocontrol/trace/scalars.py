@@ -47,10 +47,22 @@ def _bitwise_xor(a: Any, b: Any) -> Any:
     return _differ(a, b)
 
 
+def _bitwise(name: str, a: Any, b: Any) -> Any:
+    if any(type(x) in (int, float) and not _is_logical(y) for x, y in [(a, b), (b, a)]):
+        raise Untraceable("& and | bind more tightly than a comparison. Write (a > 0) & (b < 1).")
+    return apply(name, a, b)
+
+
 def _log_add_exp(a: Any, b: Any) -> Any:
     return np.maximum(a, b) + np.log1p(np.exp(-abs(a - b)))
 
 
+BITWISE: dict[Any, np.ufunc] = {
+    np.invert: np.logical_not,
+    np.bitwise_and: np.logical_and,
+    np.bitwise_or: np.logical_or,
+    np.bitwise_xor: np.logical_xor,
+}
 ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     **{op.numpy: partial(apply, name) for name, op in OPERATIONS.items() if isinstance(op.numpy, np.ufunc)},
     np.power: power,
@@ -61,8 +73,10 @@ ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     np.greater_equal: lambda a, b: apply("le", b, a),
     np.equal: partial(apply, "eq"),
     np.not_equal: partial(apply, "ne"),
-    **dict.fromkeys([np.logical_and, np.bitwise_and], partial(apply, "and")),
-    **dict.fromkeys([np.logical_or, np.bitwise_or], partial(apply, "or")),
+    np.logical_and: partial(apply, "and"),
+    np.logical_or: partial(apply, "or"),
+    np.bitwise_and: partial(_bitwise, "and"),
+    np.bitwise_or: partial(_bitwise, "or"),
     **dict.fromkeys([np.logical_not, np.invert], partial(apply, "not")),
     np.logical_xor: _differ,
     np.bitwise_xor: _bitwise_xor,

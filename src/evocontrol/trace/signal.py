@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -17,6 +18,10 @@ from evocontrol.trace.operations import OPERATIONS
 MOST_OPERATIONS = 1_000_000
 LARGEST_PRODUCT_POWER = 16
 LOGICAL = frozenset({"lt", "le", "eq", "ne", "and", "or", "not"})
+NO_INDEX = (
+    "A signal cannot be an integer, an index, a key or a loop's length. "
+    "Use np.floor to round it, np.interp to read a table, and if or np.where to choose."
+)
 
 #: Says which way the running path goes at a condition. It is set only while branches are explored.
 decide: ContextVar[Callable[[Signal], bool] | None] = ContextVar("decide", default=None)
@@ -49,6 +54,9 @@ class Tape:
 
     def record(self, name: str, operands: Sequence[Any]) -> Signal:
         signals = tuple(map(self.signal, operands))
+        if name == "div" and signals[1].number == 0:
+            # CasADi would fold this to +inf, whatever the sign.
+            return self.signal(math.nan)
         key = (name, *[signal.position for signal in signals])
         if key not in self._known:
             if len(self.signals) > MOST_OPERATIONS:
@@ -87,7 +95,7 @@ def ancestors(signals: Sequence[Signal]) -> set[int]:
 
 
 def is_scalar(value: Any) -> bool:
-    return isinstance(value, Signal | float | int | np.bool_ | numbers.Real)
+    return isinstance(value, _SCALARS)
 
 
 def apply(name: str, *operands: Any) -> Any:
@@ -101,6 +109,9 @@ def apply(name: str, *operands: Any) -> Any:
 def where(condition: Any, then: Any, otherwise: Any) -> Any:
     if not isinstance(condition, Signal):
         return then if condition else otherwise
+    then, otherwise = condition.tape.signal(then), condition.tape.signal(otherwise)
+    if then is otherwise:
+        return then.number if then.operation == "constant" else then
     return apply("where", condition, then, otherwise)
 
 
@@ -141,7 +152,7 @@ def _both_ways(ufunc: np.ufunc, name: str | None = None) -> tuple[Callable[..., 
 
 
 class Signal:
-    """A real number that is not known yet. Python's operators and NumPy's functions record what is done to it."""
+    """A real number that is not known yet. Operators and NumPy's functions record what is done to it."""
 
     __slots__ = ("number", "operands", "operation", "position", "tape")
     shape = ()
@@ -209,14 +220,12 @@ class Signal:
     def __float__(self) -> NoReturn:
         raise Untraceable(
             "A signal cannot become a float, since its value is not known while the function is traced. "
-            "Use NumPy's functions (np.sin for math.sin), and build arrays as np.array([a, b])."
+            "Leave out float(), use NumPy's functions (np.sin for math.sin, np.interp for a table), "
+            "and build arrays as np.array([a, b])."
         )
 
     def __index__(self) -> NoReturn:
-        raise Untraceable(
-            "A signal cannot be an integer, an index, a key or a loop's length. "
-            "Use np.floor to round it, np.interp to read a table, and if or np.where to choose."
-        )
+        raise Untraceable(NO_INDEX)
 
     __int__ = __hash__ = __index__
 
@@ -230,6 +239,11 @@ class Signal:
         return self
 
     __copy__ = copy = item = conjugate = __deepcopy__
+
+    def astype(self, dtype: Any) -> Signal:
+        if np.dtype(dtype).kind != "f" and self.operation not in LOGICAL:
+            raise Untraceable(NO_INDEX)
+        return self
 
     def __getattr__(self, name: str) -> Any:
         # On a plain array of objects, np.sin(array) looks for a method `sin` on each element.
@@ -245,6 +259,10 @@ class Signal:
         return _arrays().run_function(function, args, options)
 
 
+_SCALARS = (Signal, float, int, np.bool_, numbers.Real)
+
+
+@functools.cache
 def _arrays() -> Any:
     # Imported late, since NumPy's functions are themselves written on signals.
     import evocontrol.trace.arrays as arrays
