@@ -12,7 +12,7 @@ from evocontrol.trace.tracer import call, describe_error, trace
 HEADER = """\
 import itertools, math, random, time
 import numpy as np
-import scipy.special
+import scipy.linalg, scipy.special
 rng, kept, shared, counter = np.random.default_rng(), [], np.zeros(2), itertools.count()
 def model(x):
 """
@@ -46,6 +46,7 @@ def refusal(body, folder):
         ("return x.angle + np.random.default_rng().normal()", "ec.Normal"),
         ("return time.time()", "Use the time t"),
         ("return scipy.special.j0(x.angle)", "j0() cannot be traced"),
+        ("return scipy.linalg.solve(np.eye(2), x)[0]", "np.linalg.solve"),
         ("return math.gamma(x.angle)", "np.interp"),
         ("return np.linalg.eigvals(np.diag(x))[0]", "eigvals() cannot be traced"),
         ("return x.angle ^ 2", "write **"),

@@ -15,8 +15,7 @@ from evocontrol.trace.signal import LOGICAL, Signal, apply, power, where
 
 
 def _is_nan(x: Any) -> Any:
-    # CasADi would fold x != x to false.
-    return apply("not", apply("le", abs(x), math.inf))
+    return apply("ne", x, x)
 
 
 def _truncated(x: Any) -> Any:

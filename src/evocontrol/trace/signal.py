@@ -57,6 +57,10 @@ class Tape:
         if name == "div" and signals[1].number == 0:
             # CasADi would fold this to +inf, whatever the sign.
             return self.signal(math.nan)
+        if name in ("eq", "ne") and signals[0] is signals[1]:
+            # This is a test for NaN, which CasADi would fold to a constant.
+            is_number = abs(signals[0]) <= math.inf
+            return is_number if name == "eq" else ~is_number
         key = (name, *[signal.position for signal in signals])
         if key not in self._known:
             if len(self.signals) > MOST_OPERATIONS:
@@ -239,6 +243,8 @@ class Signal:
         return self
 
     __copy__ = copy = item = conjugate = __deepcopy__
+
+    real = property(__pos__)
 
     def astype(self, dtype: Any) -> Signal:
         if np.dtype(dtype).kind != "f" and self.operation not in LOGICAL:

@@ -34,6 +34,9 @@ _MATH: dict[str, Callable[..., Any]] = {
     "dist": lambda p, q: np.sqrt(sum((a - b) ** 2 for a, b in zip(p, q, strict=True))),
     "remainder": lambda a, b: a - b * np.rint(a / b),
     "fsum": sum,
+    "isclose": lambda a, b, rel_tol=1e-9, abs_tol=0.0: (
+        abs(a - b) <= np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
+    ),
 }
 _CLOCKS = (time.time, time.time_ns, time.monotonic, time.perf_counter, time.process_time)
 _MODULES = ("math", "numpy", "random", "time")
@@ -55,7 +58,7 @@ def _math_function(function: Any) -> Callable[..., Any]:
         if function is math.fsum:
             args = (list(args[0]),)
         if function.__name__ in _MATH and holds_signal(args):
-            return _MATH[function.__name__](*args)
+            return _MATH[function.__name__](*args, **options)
         return function(*args, **options)
 
     return stand_in

@@ -96,6 +96,8 @@ def _cause_in_trace(error: Exception, place: str) -> str:
     # NumPy replaces the error of an index that is no integer with its own.
     if isinstance(error, IndexError) and "integer" in str(error):
         return NO_INDEX
+    if re.search(r"object arrays|dtype\('O'\)", str(error)):
+        return "This function takes no signals. Use NumPy's, such as np.linalg.solve or np.interp."
     if re.search(r"\n.*\b(assert|raise)\b", place):
         return (
             f"{cause_of(error)}\nBoth sides of a condition on signals are traced, so neither may raise. "
