@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import uuid
 from pathlib import Path
@@ -51,10 +52,32 @@ def read_bytes(path: str | Path) -> bytes:
     return content
 
 
-def write_document(path: str | Path, kind: str, version: int, body: Any) -> Path:
-    """Save a struct or dict as JSON, headed by its format's name and version."""
-    document = {"format": f"evocontrol.{kind}", "version": version, **msgspec.to_builtins(body)}
-    fields = (b"  %b: %b" % (msgspec.json.encode(k), msgspec.json.encode(v)) for k, v in document.items())
+def _spelled(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, dict):
+        return {key: _spelled(item) for key, item in value.items()}
+    return [_spelled(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def encode(value: Any) -> bytes:
+    """Strict JSON, which has no infinity: that is written as the text "inf", and read back as a number."""
+    plain = msgspec.to_builtins(value, enc_hook=lambda other: other.tolist())
+    text = msgspec.json.encode(plain)
+    return msgspec.json.encode(_spelled(plain)) if b"null" in text else text
+
+
+def read_lines(path: str | Path, schema: type[T]) -> list[T]:
+    try:
+        return msgspec.json.Decoder(schema, strict=False).decode_lines(read_bytes(path))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}.") from None
+
+
+def write_document(path: str | Path, kind: str, version: int, body: msgspec.Struct) -> Path:
+    """Save a struct as JSON, headed by its format's name and version."""
+    document = {"format": f"evocontrol.{kind}", "version": version, **msgspec.structs.asdict(body)}
+    fields = (b"  %b: %b" % (encode(k), encode(v)) for k, v in document.items())
     return write_bytes(path, b"{\n" + b",\n".join(fields) + b"\n}\n")
 
 
@@ -71,6 +94,6 @@ def read_document(path: str | Path, kind: str, version: int, schema: type[T]) ->
                 f"{path} has format version {header.version}, from a newer evocontrol; "
                 f"this one reads up to version {version}. Upgrade evocontrol."
             )
-        return msgspec.json.decode(text, type=schema)
+        return msgspec.json.decode(text, type=schema, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is not a {kind} file: {error}.") from None

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from evocontrol.errors import InputError, interval
+from evocontrol.errors import InputError, interval, unknown_name
+from evocontrol.model.distributions import LogUniform, Uniform
+from evocontrol.model.plant import by_name
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,35 @@ class Gene:
     def __post_init__(self) -> None:
         low, high = interval((self.low, self.high), f"gene {self.name!r}")
         if self.log and low <= 0 <= high:
-            raise InputError(
-                f"Gene {self.name!r} has a log scale, but its range ({low:g}, {high:g}) holds 0."
-            )
+            raise InputError(f"Gene {self.name!r} has a log scale, but its range ({low:g}, {high:g}) holds 0.")
+
+
+def stated_gene(name: str, given: Any) -> Gene:
+    """A gene from a range that the user stated: a pair, a `Uniform` or a `LogUniform`."""
+    if isinstance(given, Gene):
+        return replace(given, name=name)
+    if isinstance(given, Uniform | LogUniform):
+        return Gene(name, given.low, given.high, log=isinstance(given, LogUniform))
+    return Gene(name, *interval(given, f"gene {name!r}"))
+
+
+def stated_genes(ranges: Mapping[str, Any] | Sequence[Gene]) -> tuple[Gene, ...]:
+    """A dict of ranges by name, in a form that can be hashed."""
+    if isinstance(ranges, tuple) and all(isinstance(gene, Gene) for gene in ranges):
+        return ranges
+    return tuple(stated_gene(name, given) for name, given in by_name(ranges, "The genes' ranges").items())
+
+
+def free_gene(name: str, size: float) -> Gene:
+    """A gene that starts within ±size and may go anywhere."""
+    return Gene(name, -size, size, bounded=False)
+
+
+def overridden(genes: Sequence[Gene], stated: Sequence[Gene]) -> list[Gene]:
+    """`genes`, with those that the user gave ranges for replaced."""
+    merged = {gene.name: gene for gene in genes}
+    for gene in stated:
+        if gene.name not in merged:
+            raise unknown_name("gene", gene.name, merged)
+        merged[gene.name] = gene
+    return list(merged.values())

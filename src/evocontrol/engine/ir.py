@@ -38,7 +38,7 @@ class Value:
 
     def __init__(self, code: Code, ref: str, kind: str, wide: bool, steady: bool = False) -> None:
         self.code, self.ref, self.kind, self.wide = code, ref, kind, wide
-        self.steady = steady  # constant through an episode, so LLVM lifts it out of the time loop
+        self.steady = steady  # constant through an episode, so it is lifted out of the time loop
         self.number: float | None = None  # set for a literal
 
     @property
@@ -120,25 +120,28 @@ class Value:
 
 
 class Array:
-    """Memory whose elements are all wide or all shared. Indices are integers or shared integer values."""
+    """Memory whose elements are all wide or all shared. Indices are integers or shared integer values.
 
-    def __init__(self, pointer: Value, kind: str, wide: bool = False) -> None:
+    A `steady` array is only read, and holds the same numbers through an episode.
+    """
+
+    def __init__(self, pointer: Value, kind: str, wide: bool = False, steady: bool = False) -> None:
         self.code, self.pointer, self.kind, self.wide = pointer.code, pointer, kind, wide
+        self.steady = steady
         self._type = self.code.type(kind, wide)
         self._align = f"align {max(BITS[kind] // 8, 1)}"
 
-    def address(self, index: Value | int, lane: Value | int | None = None) -> Value:
-        code = self.code
-        step = code.value(index, "i64").to("i64")
-        address = code.pure("ptr", False, f"getelementptr {self._type}, {self.pointer}, {step}")
-        if lane is None:
-            return address
-        return Array(address, self.kind).address(lane)
+    def address(self, index: Value | int) -> Value:
+        step = self.code.value(index, "i64")
+        text = f"getelementptr {self._type}, {self.pointer}, {step}"
+        return self.code.pure("ptr", False, text, self.pointer, step)
 
     def __getitem__(self, index: Value | int) -> Value:
-        return self.code.effect(
-            self.kind, self.wide, f"load {self._type}, {self.address(index)}, {self._align}"
-        )
+        address = self.address(index)
+        text = f"load {self._type}, {address}, {self._align}"
+        if self.steady and address.steady:
+            return self.code.pure(self.kind, self.wide, text, address)
+        return self.code.effect(self.kind, self.wide, text)
 
     def __setitem__(self, index: Value | int, value: Operand) -> None:
         value = self.code.value(value, self.kind).to(self.kind)
@@ -146,7 +149,13 @@ class Array:
 
     def after(self, index: Value | int) -> Array:
         """The part of the array from `index` on."""
-        return Array(self.address(index), self.kind, self.wide)
+        return Array(self.address(index), self.kind, self.wide, self.steady)
+
+    def first(self, count: int) -> list[Value]:
+        return [self[index] for index in range(count)]
+
+    def as_steady(self) -> Array:
+        return Array(self.pointer, self.kind, self.wide, steady=True)
 
     def lane(self, index: Value | int) -> Array:
         """One wide element, as an array indexed by lane."""
@@ -176,9 +185,7 @@ class Variable:
         code.entry.append(f"store {code.type(kind, wide)} zeroinitializer, ptr {self._slot}")
 
     def get(self) -> Value:
-        return self.code.effect(
-            self.kind, self.wide, f"load {self.code.type(self.kind, self.wide)}, ptr {self._slot}"
-        )
+        return self.code.effect(self.kind, self.wide, f"load {self.code.type(self.kind, self.wide)}, ptr {self._slot}")
 
     def set(self, value: Operand) -> None:
         value = self.code.value(value, self.kind).to(self.kind)
@@ -198,6 +205,7 @@ class Code:
         self._count = 0
         # What has been computed in each open block, so that sin and cos share their range reduction.
         self._scopes: list[dict[str, Value]] = [{}]
+        self._lifted: tuple[list[str], dict[str, Value]] | None = None
         self.scratch = self.parameter("ptr")
 
     def type(self, kind: str, wide: bool) -> str:
@@ -225,9 +233,22 @@ class Code:
         for scope in self._scopes:
             if text in scope and scope[text].wide == wide:
                 return scope[text]
-        value = self._scopes[-1][text] = self.effect(kind, wide, text)
-        value.steady = all(operand.steady for operand in operands)
+        steady = bool(operands) and all(operand.steady for operand in operands)
+        lines, scope = self._lifted if steady and self._lifted else (self._lines, self._scopes[-1])
+        value = scope[text] = Value(self, self._name(), kind, wide, steady)
+        lines.append(f"{value.ref} = {text}")
         return value
+
+    @contextmanager
+    def lifting(self) -> Iterator[None]:
+        """Compute the body's steady values once, before it. Steady arrays must not change within."""
+        before, self._lines = self._lines, []
+        self._scopes.append({})
+        self._lifted = before, self._scopes[-1]
+        self._scopes.append({})
+        yield
+        del self._scopes[-2:]
+        self._lifted, self._lines = None, before + self._lines
 
     def constant(self, number: float, kind: str | None = None) -> Value:
         kind = kind or self.real
@@ -285,6 +306,11 @@ class Code:
         packed = self.pure(f"i{self.lanes}", False, f"bitcast {condition.widen()} to i{self.lanes}")
         return packed if self.lanes == 64 else self.pure("i64", False, f"zext {packed} to i64")
 
+    def bit_lanes(self, bits: Value) -> Value:
+        """The reverse of `lane_bits`."""
+        packed = bits if self.lanes == 64 else self.pure(f"i{self.lanes}", False, f"trunc {bits} to i{self.lanes}")
+        return self.pure("i1", True, f"bitcast {packed} to {self.type('i1', True)}")
+
     def parameter(self, kind: str) -> Value:
         """The function's next parameter. The first is always the scratch memory."""
         value = Value(self, self._name("%p"), kind, False, steady=True)
@@ -304,7 +330,7 @@ class Code:
     def array(self, length: int, kind: str | None = None, wide: bool = True) -> Array:
         """An array in this thread's scratch memory, which holds zeros when the function starts."""
         kind = kind or self.real
-        pointer = Value(self, self._name("%a"), "ptr", False)
+        pointer = Value(self, self._name("%a"), "ptr", False, steady=True)
         self.entry.append(f"{pointer.ref} = getelementptr i8, {self.scratch}, i64 {self.scratch_bytes}")
         size = length * BITS[kind] // 8 * (self.lanes if wide else 1)
         self.scratch_bytes += -(-size // ALIGNMENT) * ALIGNMENT
@@ -348,12 +374,23 @@ class Code:
         first, end = (self.value(bound, "i64").to("i64") for bound in (start, stop))
         counter = self.variable("i64", wide=False)
         counter.set(first)
-        # Tested at the bottom, so that LLVM can lift steady values out without first rotating the loop.
         with self.when(first < end), self.loop() as leave_if:
             index = counter.get()
             yield index
             counter.set(index + 1)
             leave_if(index + 1 >= end)
+
+    @contextmanager
+    def each_bit(self, bits: Value) -> Iterator[Value]:
+        """Loop over the positions of the bits that are set in an i64."""
+        rest = self.variable("i64", wide=False)
+        rest.set(bits)
+        self.declarations.add("declare i64 @llvm.cttz.i64(i64, i1)")
+        with self.loop() as leave_if:
+            now = rest.get()
+            leave_if(now.equals(0))
+            rest.set(now & (now - 1))
+            yield self.pure("i64", False, f"call i64 @llvm.cttz.i64({now}, i1 true)")
 
     def switch(self, choice: Value, cases: Sequence[Callable[[], Any]]) -> None:
         """Run the case with this number, or none."""

@@ -1,0 +1,3 @@
+from evocontrol.cli.main import main
+
+main()

@@ -1,0 +1,46 @@
+"""evocontrol evolve"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from evocontrol.cli.options import Json, NoReport, Out, Overwrite, ProblemName, Seed, Threads
+
+
+def evolve(
+    problem: ProblemName,
+    family: Annotated[str | None, Option(metavar="F", help="The kind of law; see `evocontrol list`.")] = None,
+    search: Annotated[str | None, Option(metavar="S", help="The algorithm; by default the family's own.")] = None,
+    seed: Seed = 0,
+    seconds: Annotated[float | None, Option(metavar="S", help="Search for this long.")] = None,
+    evaluations: Annotated[int | None, Option(metavar="N", help="Score at most this many candidates.")] = None,
+    generations: Annotated[int | None, Option(metavar="N", help="Run this many generations.")] = None,
+    start: Annotated[Path | None, Option(metavar="RUN", help="A run or controller file to go on from.")] = None,
+    threads: Threads = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    no_report: NoReport = False,
+    as_json: Json = False,
+) -> None:
+    """Evolve a controller for a problem, and check it.
+
+    Without a budget, the run stops when progress ends. Ctrl-C stops it too, and saves the best so far.
+    """
+    import evocontrol as ec
+    from evocontrol.cli.output import finish_run
+    from evocontrol.cli.problems import find_setup, quiet_stdout
+    from evocontrol.cli.progress import progress
+    from evocontrol.run.folder import unused_folder
+
+    with quiet_stdout():
+        setup = find_setup(problem, family, search)
+        folder = out or unused_folder(Path(problem).stem)
+        with progress() as show:
+            result = ec.evolve(
+                *setup, seed=seed, seconds=seconds, evaluations=evaluations, generations=generations, start=start,
+                out=folder, overwrite=overwrite, callback=show, threads=threads,
+            )  # fmt: skip
+    finish_run(result, folder, as_json, not no_report)

@@ -1,0 +1,46 @@
+"""From the PROBLEM argument to a problem, with its family and search."""
+
+from __future__ import annotations
+
+import contextlib
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+from evocontrol import registry
+from evocontrol.errors import InputError
+from evocontrol.model.problem import Problem
+from evocontrol.problems.setup import Setup
+from evocontrol.trace.tracer import describe_error
+
+
+def find_setup(name: str, family: str | None = None, search: str | None = None) -> Setup:
+    """A named family or search replaces the problem's own, unless that is already one of its kind."""
+    path = Path(name)
+    is_file = path.suffix.lower() == ".py" or (path.is_file() and name not in registry.PROBLEMS)
+    setup: Setup = _from_file(path) if is_file else registry.builtin(name)
+    if family is not None and type(setup.family) is not (kind := registry.family_class(family)):
+        setup = Setup(setup.problem, kind())
+    if search is not None and type(setup.search) is not (kind := registry.search_class(search)):
+        suits = setup.family is None or family is not None or registry.suits(kind(), setup.family)
+        setup = Setup(setup.problem, setup.family if suits else None, kind())
+    return setup
+
+
+def _from_file(path: Path) -> Setup:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. To write a starter problem, run: evocontrol new {path}")
+    sys.path.insert(0, str(path.resolve().parent))  # as for a script, so that it can import its neighbours
+    try:
+        names: dict[str, Any] = runpy.run_path(str(path), run_name=path.stem)
+    except (Exception, SystemExit) as error:
+        raise InputError(describe_error(error)) from None
+    if not isinstance(problem := names.get("problem"), Problem):
+        raise InputError(f"{path} must define `problem = ec.Problem(...)`.")
+    return Setup(problem, names.get("family"), names.get("search"))
+
+
+def quiet_stdout() -> contextlib.AbstractContextManager[Any]:
+    """Whatever the user's code prints goes to standard error, so that standard output holds only the result."""
+    return contextlib.redirect_stdout(sys.stderr)

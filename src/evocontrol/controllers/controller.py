@@ -1,0 +1,140 @@
+"""A finished controller, and its file."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from evocontrol.errors import InputError, unknown_name
+from evocontrol.files import read_document, write_document
+from evocontrol.model.interface import Interface, check_shape
+from evocontrol.trace.graph import Graph
+
+FORMAT_VERSION = 1
+FILE_NAME = "controller.json"
+
+
+class Fault(IntEnum):
+    """Why the last step gave the safe inputs."""
+
+    NONE = 0
+    READING = 1  # a reading or setpoint was not finite
+    LAW = 2  # the law made a command or memory that was not finite
+
+
+class Design(msgspec.Struct, frozen=True):
+    """All that defines a controller; the content of its file."""
+
+    family: str
+    law: str  # for people; the graphs are what runs
+    genes: dict[str, float]
+    interface: Interface
+    memory: tuple[str, ...]
+    step: Graph  # (features, memory) -> commands before their limits, next memory
+    start: Graph  # (features, held inputs, (handover,)) -> memory
+    structure: dict[str, Any] = {}  # what a family that grows needs to draw it or go on from it
+
+    def __post_init__(self) -> None:
+        features, inputs, memory = len(self.interface.features), len(self.interface.inputs), len(self.memory)
+        check_shape(self.step, "step", (features, memory), inputs + memory)
+        check_shape(self.start, "start", (features, inputs, 1), memory)
+
+
+class Controller:
+    """A control law with its memory. Call `step` once every `dt` seconds."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.reset()
+
+    @property
+    def genes(self) -> dict[str, float]:
+        return dict(self.design.genes)
+
+    @property
+    def dt(self) -> float:
+        return self.design.interface.dt
+
+    def reset(self, readings: Mapping[str, float] | None = None, inputs: Mapping[str, float] | None = None) -> None:
+        """Forget the past. Given the present readings and inputs, take over from them without a bump."""
+        faces = self.design.interface
+        held = [entry.start for entry in faces.inputs] if inputs is None else _pick(inputs, faces.input_names, "input")
+        first = None if readings is None else _pick(readings, faces.readings, "reading")
+        if not all(map(math.isfinite, [*held, *(first or ())])):
+            raise InputError("A hand-over needs finite readings and inputs.")
+        self.fault = Fault.NONE
+        self._held, self._first_readings, self._handover = held, first, inputs is not None
+        # Memory starts at the next step, when the setpoints are known.
+        self._memory: list[float] | None = None
+
+    def step(self, readings: Mapping[str, float], setpoints: Mapping[str, float] | None = None) -> dict[str, float]:
+        """The limited commands for these readings. On a fault: the safe inputs, with the memory untouched."""
+        faces = self.design.interface
+        targets = _pick({} if setpoints is None else setpoints, faces.setpoints, "setpoint")
+        commands = self._advance(_pick(readings, faces.readings, "reading"), targets)
+        return dict(zip(faces.input_names, commands, strict=True))
+
+    def act(self, observation: Any) -> Any:
+        """`step` on arrays: the readings and then the setpoints in declared order, to the inputs."""
+        faces = self.design.interface
+        values = np.asarray(observation, dtype=float).ravel().tolist()
+        names = (*faces.readings, *(f"{name}_setpoint" for name in faces.setpoints))
+        if len(values) != len(names):
+            raise InputError(f"Expected an observation of {len(names)} values ({', '.join(names)}), got {len(values)}.")
+        return np.array(self._advance(values[: len(faces.readings)], values[len(faces.readings) :]))
+
+    def _advance(self, readings: list[float], setpoints: list[float]) -> list[float]:
+        design, faces = self.design, self.design.interface
+        self.fault = Fault.READING
+        if all(map(math.isfinite, (*readings, *setpoints))):
+            memory = self._memory
+            if memory is None:
+                first = faces.featurize(self._first_readings or readings, setpoints)
+                memory = design.start(first, self._held, [float(self._handover)])
+            results = [float(value) for value in design.step(faces.featurize(readings, setpoints), memory)]
+            self.fault = Fault.NONE if all(map(math.isfinite, results)) else Fault.LAW
+        if self.fault:
+            return [entry.safe for entry in faces.inputs]
+        self._memory = results[len(faces.inputs) :]
+        return [float(entry.limited(command)) for entry, command in zip(faces.inputs, results, strict=False)]
+
+    def save(self, path: str | Path) -> Path:
+        return write_document(path, "controller", FORMAT_VERSION, self.design)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Controller) and self.design == other.design
+
+    def __str__(self) -> str:
+        return self.design.law
+
+    def __repr__(self) -> str:
+        faces = self.design.interface
+        return f"<Controller {self.design.family}: {', '.join(faces.readings)} -> {', '.join(faces.input_names)}>"
+
+
+def _pick(given: Mapping[str, Any], names: Sequence[str], kind: str) -> list[float]:
+    """The values of these names. Others may stand beside them, as in a row of a log."""
+    if not hasattr(given, "keys"):
+        raise InputError(f"Give the {kind}s as a dict with the keys: {', '.join(names)}. For arrays, use act().")
+    try:
+        return [math.nan if given[name] is None else float(given[name]) for name in names]
+    except KeyError as missing:
+        if unknown := [name for name in given.keys() if name not in names]:  # noqa: SIM118
+            raise InputError(f"The {kind} {missing} is missing. {unknown_name(kind, unknown[0], names)}") from None
+        raise InputError(f"The {kind} {missing} is missing. Give: {', '.join(names)}.") from None
+    except (TypeError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"Each {kind} must be a number, but got {given!r}.") from None
+
+
+def load(path: str | Path) -> Controller:
+    """The controller in a file or a run folder. No code from the file is run."""
+    path = Path(path)
+    return Controller(read_document(path / FILE_NAME if path.is_dir() else path, "controller", FORMAT_VERSION, Design))

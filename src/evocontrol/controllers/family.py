@@ -1,0 +1,163 @@
+"""A family is a kind of control law. Bound to one problem it is a form, and a form's candidate is a law."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from evocontrol.controllers.controller import Controller, Design
+from evocontrol.controllers.genes import Gene
+from evocontrol.errors import InputError, unknown_name
+from evocontrol.model.interface import Interface
+from evocontrol.trace.graph import Graph
+from evocontrol.trace.named import Named
+from evocontrol.trace.tracer import trace
+
+
+class Survey(Protocol):
+    """Facts about the plant from which a family takes its ranges. Each is worked out when first asked for."""
+
+    @property
+    def feature_sizes(self) -> Sequence[float]:
+        """A typical magnitude of each feature, above zero."""
+
+    @property
+    def input_sizes(self) -> Sequence[float]:
+        """How far each input may usefully move from its start."""
+
+
+class Form(ABC):
+    """A family bound to one problem's features and inputs. A candidate is one row of floats."""
+
+    # The module of `evocontrol.engine.blocks` that runs this form's candidates in a kernel.
+    block: str
+
+    def __init__(self, family: Family, interface: Interface) -> None:
+        self.family, self.interface = family, interface
+
+    @abstractmethod
+    def space(self, survey: Survey) -> Any:
+        """What the search explores."""
+
+    @abstractmethod
+    def controller(self, candidate: np.ndarray) -> Controller:
+        """The candidate as a controller that stands alone."""
+
+    @abstractmethod
+    def candidate(self, controller: Controller) -> np.ndarray:
+        """The row that stands for a controller, to go on from it."""
+
+
+class Family(ABC):
+    """A kind of control law with its settings: a frozen dataclass."""
+
+    name: ClassVar[str]
+    default_search: ClassVar[str] = "cmaes"
+
+    @abstractmethod
+    def bind(self, interface: Interface, survey: Survey | None = None) -> Form:
+        """The form for one problem. A form with fixed genes must mean the same with or without a survey."""
+
+
+class FixedForm(Form):
+    """A form whose candidates differ only in the values of named genes.
+
+    A subclass writes its law once, in `step`, on NumPy functions. `f`, `g` and `m` are the features, genes and
+    memory. Commands are limited afterwards.
+    """
+
+    block = "straight"
+    gene_names: tuple[str, ...]
+    memory_names: tuple[str, ...] = ()
+
+    @abstractmethod
+    def space(self, survey: Survey) -> list[Gene]: ...
+
+    @abstractmethod
+    def step(self, f: Named, g: Named, m: Named) -> tuple[Sequence[Any], Sequence[Any]]:
+        """The commands, and the next memory."""
+
+    def start(self, f: Named, g: Named, held: Named, handover: Any) -> Sequence[Any]:
+        """The memory before the first step, given its features and the inputs `held` until then.
+
+        `handover` is 1 if the controller takes over a running plant and must not bump it, and 0 at a cold start.
+        """
+        return [0.0] * len(self.memory_names)
+
+    @abstractmethod
+    def describe(self, genes: Mapping[str, float]) -> str:
+        """The law as text."""
+
+    def _named(self, features: Sequence[Any], genes: Sequence[Any]) -> tuple[Named, Named]:
+        return Named("feature", self.interface.features, features), Named("gene", self.gene_names, genes)
+
+    def _flat_step(self, features: Sequence[Any], memory: Sequence[Any], genes: Sequence[Any]) -> list[Any]:
+        commands, after = self.step(*self._named(features, genes), Named("memory", self.memory_names, memory))
+        return [*commands, *after]
+
+    @cached_property
+    def step_graph(self) -> Graph:
+        """(features, memory, genes) -> commands, next memory."""
+        sizes = len(self.interface.features), len(self.memory_names), len(self.gene_names)
+        rng = np.random.default_rng(0)
+        return trace(self._flat_step, *sizes, check=[tuple(rng.normal(size=n).tolist() for n in sizes)])
+
+    @cached_property
+    def start_graph(self) -> Graph:
+        """(features, held inputs, handover, genes) -> memory."""
+        faces = self.interface
+
+        def start(features: list[Any], held: list[Any], handover: list[Any], genes: list[Any]) -> Sequence[Any]:
+            return self.start(*self._named(features, genes), Named("input", faces.input_names, held), handover[0])
+
+        return trace(start, len(faces.features), len(faces.inputs), 1, len(self.gene_names))
+
+    def controller(self, candidate: np.ndarray) -> Controller:
+        values = [float(value) for value in candidate]
+        genes = dict(zip(self.gene_names, values, strict=True))
+        step, start = (
+            trace(lambda *given, graph=graph: graph(*given, values), *graph.arguments[:-1])
+            for graph in (self.step_graph, self.start_graph)
+        )
+        law = self.describe(genes)
+        return Controller(Design(self.family.name, law, genes, self.interface, self.memory_names, step, start))
+
+    def candidate(self, controller: Controller) -> np.ndarray:
+        genes = controller.genes
+        if controller.design.family != self.family.name or set(genes) != set(self.gene_names):
+            raise InputError(
+                f"The starting controller ({controller.design.family}, {len(genes)} genes) is not of this family "
+                f"({self.family.name}, {len(self.gene_names)} genes). Give the family and settings that made it."
+            )
+        return np.array([genes[name] for name in self.gene_names])
+
+
+def chosen_features(wanted: Sequence[str] | None, interface: Interface) -> tuple[str, ...]:
+    """The features that a family was told to use; by default all."""
+    if wanted is None:
+        return interface.features
+    if unknown := [name for name in wanted if name not in interface.features]:
+        raise unknown_name("feature", unknown[0], interface.features)
+    if not wanted or len(set(wanted)) < len(wanted):
+        raise InputError(f"features must name at least one feature, and each only once, but is {wanted!r}.")
+    return tuple(wanted)
+
+
+def settle(family: Family, **values: Any) -> None:
+    """Replace a frozen family's fields by their checked, hashable forms."""
+    for name, value in values.items():
+        object.__setattr__(family, name, value)
+
+
+def name_tuple(names: Sequence[str] | str | None) -> tuple[str, ...] | None:
+    return None if names is None else (names,) if isinstance(names, str) else tuple(names)
+
+
+def signed_sum(terms: Sequence[tuple[float, str]]) -> str:
+    """Coefficients and their factors as text, such as "2 x - 0.5 v"."""
+    text = " ".join(f"{'-' if weight < 0 else '+'} {abs(weight):.6g} {factor}".rstrip() for weight, factor in terms)
+    return text.removeprefix("+ ") if text.startswith("+") else text.replace("- ", "-", 1) or "0"

@@ -1,0 +1,1 @@
+"""The ways in which a kernel runs controllers. Each module has `pack(form, candidates, episodes)`."""

@@ -1,0 +1,57 @@
+"""A law as straight-line code, with its genes as data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evocontrol.controllers.family import FixedForm
+from evocontrol.engine.blocks.base import Batch, Block
+from evocontrol.engine.emit import emit, real
+from evocontrol.engine.ir import Array, Code, Value
+from evocontrol.engine.work import work
+from evocontrol.trace.graph import Graph
+
+
+@dataclass(frozen=True)
+class Straight(Block):
+    step_graph: Graph  # (features, memory, genes) -> commands, next memory
+    start_graph: Graph  # (features, held inputs, handover, genes) -> memory
+
+    @property
+    def width(self) -> int:
+        return self.step_graph.arguments[2]
+
+    @property
+    def memory_size(self) -> int:
+        return self.step_graph.arguments[1]
+
+    @property
+    def work(self) -> int:
+        return work(self.step_graph)
+
+    def start(
+        self,
+        code: Code,
+        row: Array,
+        memory: Array,
+        fresh: Value,
+        features: Sequence[Value],
+        held: Sequence[Value],
+    ) -> None:
+        values = emit(code, self.start_graph, features, held, [code.constant(0)], row.first(self.width))
+        for index, value in enumerate(values):
+            memory[index] = code.select(fresh, real(value), memory[index])
+
+    def step(self, code: Code, row: Array, memory: Array, features: Sequence[Value]) -> list[Value]:
+        results = emit(code, self.step_graph, features, memory.first(self.memory_size), row.first(self.width))
+        inputs = len(results) - self.memory_size
+        for index, value in enumerate(results[inputs:]):
+            memory[index] = real(value)
+        return [real(value) for value in results[:inputs]]
+
+
+def pack(form: FixedForm, candidates: np.ndarray, episodes: int) -> Batch:
+    return Batch(Straight(form.step_graph, form.start_graph), candidates)

@@ -1,0 +1,36 @@
+"""Dead time as a ring of past values, whose cost does not depend on its length."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from evocontrol.engine.ir import Code, Value
+from evocontrol.engine.loop import Delay
+
+
+class DelayLine:
+    """All lanes write at the same `tick`, however old their episodes are, so a write is one store."""
+
+    def __init__(self, code: Code, delay: Delay, dt: float) -> None:
+        self.code, self.delay, self.dt = code, delay, dt
+        self._ring = code.array(delay.capacity)
+
+    def split(self, quantities: Sequence[Value]) -> tuple[Value, Value]:
+        """The delay as whole steps and the fraction of one more."""
+        code, delay = self.code, self.delay
+        if delay.column is None:
+            return code.constant(math.floor(delay.steps)), code.constant(delay.steps % 1)
+        steps = quantities[delay.column] * (1 / self.dt)
+        if not delay.fractional:
+            return code.intrinsic("floor", steps + 0.5), code.constant(0)
+        whole = code.intrinsic("floor", steps)
+        return whole, steps - whole
+
+    def write(self, tick: Value, value: Value) -> None:
+        self._ring[tick & (self.delay.capacity - 1)] = value
+
+    def read(self, tick: Value, back: Value, step: Value, before_start: Value) -> Value:
+        """What was written `back` ticks ago; `before_start` in lanes whose episode has not lasted that long."""
+        past = self._ring.gather((tick - back.to("i32")) & (self.delay.capacity - 1))
+        return self.code.select(step < back, before_start, past)

@@ -1,0 +1,189 @@
+"""The CPU kernel: it takes episodes from a queue, steps them side by side, and refills lanes that finish."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from evocontrol.engine.blocks.base import Block
+from evocontrol.engine.episode import Episode
+from evocontrol.engine.ir import Array, Code, Value
+from evocontrol.engine.loop import ClosedLoop
+from evocontrol.engine.recording import record
+
+# The kernel's one argument is an array of these, each 8 bytes.
+POINTERS = ("queue", "rows", "table", "metrics", "steps", "outcomes", "records")
+COUNTS = ("candidates", "scenarios", "stride", "horizon", "grain", "every", "frames")
+
+_BURST = 8  # steps between looks for finished lanes
+_LONGEST_UNROLLED_COPY = 16
+_FLUSH_SUBNORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How episodes lie across the lanes. `share` is what all lanes have in common at any one time."""
+
+    real: str
+    lanes: int
+    share: Literal["nothing", "candidate", "scenario"]
+    recording: bool = False
+
+
+class Kernel:
+    """Candidate i meets row `i * stride + j` of the table in its episode j, whose results go to `i * scenarios + j`."""
+
+    def __init__(self, loop: ClosedLoop, block: Block, layout: Layout, flush_subnormals: bool) -> None:
+        self.code = code = Code(layout.real, layout.lanes)
+        self.loop, self.block, self.layout = loop, block, layout
+        job = code.parameter("ptr")
+        self.job = {
+            name: Array(job, "ptr" if name in POINTERS else "i64")[index]
+            for index, name in enumerate(POINTERS + COUNTS)
+        }
+        self.row = code.array(block.width, wide=layout.share != "candidate")
+        self.scenario = code.array(len(loop.varying), wide=layout.share != "scenario")
+        self.keys = code.array(2, "i32", wide=layout.share != "scenario")
+        self.episode = Episode(
+            code, loop, block, self.row.as_steady(), self.scenario.as_steady(), self.keys.as_steady(),
+            together=not loop.ends_early and not layout.recording,
+        )  # fmt: skip
+        self.slots = code.array(layout.lanes, "i64", wide=False)  # where each lane's results go
+        # Episodes are queued by (major, minor): (candidate, scenario), or the reverse if a scenario is shared.
+        self.major, self.minor, self.left, self.busy = (code.variable("i64", wide=False) for _ in range(4))
+        by_scenario = layout.share == "scenario"
+        self.majors, self.minors = (self.job["candidates"], self.job["scenarios"])[:: -1 if by_scenario else 1]
+        with self._flushing(flush_subnormals), code.loop() as leave_if:
+            self._claim()
+            leave_if(self.left.get().equals(0))
+            if layout.share == "candidate":
+                self._load_candidate(self.major.get(), None)
+            elif by_scenario:
+                self._load_scenario(self.major.get(), None)
+            self._drain()
+
+    @contextmanager
+    def _flushing(self, wanted: bool) -> Iterator[None]:
+        """A loop that settles fills its lanes with subnormal numbers, on which x86 can be 100 times slower."""
+        code = self.code
+        if wanted:
+            modes = code.array(2, "i32", wide=False)
+            code.declarations.update(f"declare void @llvm.x86.sse.{verb}mxcsr(ptr)" for verb in ("st", "ld"))
+            code.line(f"call void @llvm.x86.sse.stmxcsr({modes.address(0)})")
+            modes[1] = modes[0] | _FLUSH_SUBNORMALS
+            code.line(f"call void @llvm.x86.sse.ldmxcsr({modes.address(1)})")
+        yield
+        if wanted:
+            code.line(f"call void @llvm.x86.sse.ldmxcsr({modes.address(0)})")
+
+    def _claim(self) -> None:
+        """Take the next `grain` episodes from the queue that all threads share; none if it is empty."""
+        code, grain = self.code, self.job["grain"]
+        ticket = code.effect("i64", False, f"atomicrmw add {self.job['queue']}, i64 1 monotonic")
+        if self.layout.share == "nothing":
+            first = ticket * grain
+            major, minor, left = first // self.minors, first % self.minors, self.majors * self.minors - first
+        else:
+            pieces = (self.minors + grain - 1) // grain
+            major, minor = ticket // pieces, ticket % pieces * grain
+            left = self.minors - minor
+        self.major.set(major)
+        self.minor.set(minor)
+        self.left.set(code.select(major < self.majors, code.intrinsic("smin", left, grain), 0))
+
+    def _drain(self) -> None:
+        code, episode = self.code, self.episode
+        horizon = self.job["horizon"].to(code.real)
+        ended = code.variable("i64", wide=False)
+        ended.set(-1 if code.lanes == 64 else (1 << code.lanes) - 1)
+        with code.loop() as leave_if:
+            fresh = self._refill(ended.get())
+            leave_if(self.busy.get().equals(0))
+            with code.lifting():
+                episode.start(fresh)
+                if episode.together:
+                    with code.count(self.job["horizon"]):
+                        episode.step(horizon)
+                    ended.set(self.busy.get())
+                else:
+                    self._record(fresh)
+                    with code.loop() as pause_if:
+                        with code.count(_BURST):
+                            running = episode.running(horizon)
+                            episode.step(horizon)
+                            self._record(running)
+                        ended.set(self.busy.get() & ~code.lane_bits(episode.running(horizon)))
+                        pause_if(ended.get().differs(0))
+            self._retire(ended.get())
+
+    def _record(self, lanes: Value) -> None:
+        if self.layout.recording:
+            record(self.episode, self.job, self.slots, self.code.lane_bits(lanes) & self.busy.get())
+
+    def _retire(self, lanes: Value) -> None:
+        code, job = self.code, self.job
+        metrics, steps, outcome = self.episode.results()
+        staged = code.array(len(metrics) + 2)
+        for index, value in enumerate([steps, outcome, *metrics]):
+            staged[index] = value
+        episodes = job["candidates"] * job["scenarios"]
+        with code.each_bit(lanes) as lane:
+            slot = self.slots[lane]
+            Array(job["steps"], "i32")[slot] = staged.lane(0)[lane]
+            Array(job["outcomes"], "i8")[slot] = staged.lane(1)[lane]
+            for index in range(len(metrics)):
+                Array(job["metrics"], "double")[episodes * index + slot] = staged.lane(2 + index)[lane]
+        self.busy.set(self.busy.get() & ~lanes)
+
+    def _refill(self, lanes: Value) -> Value:
+        """Give each of these lanes a new episode while there are any. Returns which got one."""
+        code, job, share = self.code, self.job, self.layout.share
+        busy_before = self.busy.get()
+        with code.each_bit(lanes) as lane:
+            if share == "nothing":
+                with code.when(self.left.get().equals(0)):
+                    self._claim()
+            with code.when(self.left.get() > 0):
+                major, minor = self.major.get(), self.minor.get()
+                candidate, scenario = (minor, major) if share == "scenario" else (major, minor)
+                if share != "candidate":
+                    self._load_candidate(candidate, lane)
+                if share != "scenario":
+                    self._load_scenario(candidate * job["stride"] + scenario, lane)
+                self.slots[lane] = candidate * job["scenarios"] + scenario
+                self.busy.set(self.busy.get() | (code.constant(1, "i64") << lane))
+                wraps = (minor + 1).equals(self.minors)
+                self.major.set(major + wraps.to("i64"))
+                self.minor.set(code.select(wraps, 0, minor + 1))
+                self.left.set(self.left.get() - 1)
+        return code.bit_lanes(self.busy.get() & ~busy_before)
+
+    def _load_candidate(self, index: Value, lane: Value | None) -> None:
+        width = self.block.width
+        self._copy(Array(self.job["rows"], "double").after(index * width), self.row, width, lane)
+
+    def _load_scenario(self, index: Value, lane: Value | None) -> None:
+        width = len(self.loop.varying)
+        source = Array(self.job["table"], "double").after(index * (width + 1))
+        self._copy(source, self.scenario, width, lane)
+        if self.loop.problem.has_noise:
+            seed = source[width].to("i64")
+            for n, key in enumerate((seed, seed >> 20)):
+                _put(self.keys, n, lane, key)
+
+    def _copy(self, source: Array, target: Array, count: int, lane: Value | None) -> None:
+        if count <= _LONGEST_UNROLLED_COPY:
+            for position in range(count):
+                _put(target, position, lane, source[position])
+        else:
+            with self.code.count(count) as index:
+                _put(target, index, lane, source[index])
+
+
+def _put(target: Array, index: Value | int, lane: Value | None, value: Value) -> None:
+    if lane is None:
+        target[index] = value
+    else:
+        target.lane(index)[lane] = value

@@ -1,0 +1,155 @@
+"""A problem made ready for a kernel: fixed quantities folded in, the integrator and delay lines chosen."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evocontrol.engine.integrators import choose_substeps, stepper
+from evocontrol.engine.work import work
+from evocontrol.errors import InputError
+from evocontrol.model.scenarios import Scenarios, nominal
+from evocontrol.model.traced import TracedProblem, input_delay, sensor_delay
+from evocontrol.trace.graph import Graph
+from evocontrol.trace.tracer import trace
+
+MAX_DELAY_STEPS = 100_000
+_WHOLE = 1e-6  # a delay this near to a whole number of steps is one
+
+
+class Delay(NamedTuple):
+    """A dead time: a fixed number of `steps`, or else a `column` of the scenarios, in seconds."""
+
+    steps: float
+    column: int | None
+    capacity: int  # a power of two; 0 for no delay
+    fractional: bool
+
+
+@dataclass(frozen=True)
+class ClosedLoop:
+    """In its graphs, the situation holds only the quantities in `varying`."""
+
+    problem: TracedProblem
+    varying: tuple[str, ...]
+    input_delays: tuple[Delay, ...]
+    sensor_delays: tuple[Delay, ...]
+    refinement: int
+
+    @cached_property
+    def fixed(self) -> dict[str, float]:
+        return nominal(self.problem)
+
+    def specialised(self, graph: Graph) -> Graph:
+        """A graph of the situation with the fixed quantities folded in, which simplifies it."""
+
+        def folded(clock: list[Any], varying: list[Any], *rest: list[Any]) -> list[Any]:
+            values = {**self.fixed, **dict(zip(self.varying, varying, strict=True))}
+            return graph(clock, list(values.values()), *rest)
+
+        return trace(folded, 2, len(self.varying), *graph.arguments[2:])
+
+    @cached_property
+    def substeps(self) -> int:
+        return 1 if self.problem.discrete else _substeps(self.problem) * self.refinement
+
+    @cached_property
+    def advance(self) -> Graph:
+        return stepper(self.problem, self.specialised(self.problem.dynamics))
+
+    @cached_property
+    def schedule(self) -> Graph:
+        return self.specialised(self.problem.schedule)
+
+    @cached_property
+    def sensing(self) -> Graph:
+        return self.specialised(self.problem.sensing)
+
+    @cached_property
+    def begin(self) -> Graph:
+        return self.specialised(self.problem.scoring.begin)
+
+    @cached_property
+    def update(self) -> Graph:
+        return self.specialised(self.problem.scoring.update)
+
+    @cached_property
+    def actuate(self) -> Graph:
+        """(commands, last positions) -> positions, then what the dead bands let through."""
+        problem, inputs = self.problem, self.problem.interface.inputs
+
+        def actuate(commands: Sequence[Any], before: Sequence[Any]) -> list[Any]:
+            positions = [entry.limited(command) for entry, command in zip(inputs, commands, strict=True)]
+            for index, entry in enumerate(inputs):
+                if entry.rate is not None:
+                    reach = entry.rate * problem.dt
+                    positions[index] = np.clip(positions[index], before[index] - reach, before[index] + reach)
+            pairs = zip(positions, problem.deadbands, strict=True)
+            return positions + [value - np.clip(value, -band, band) if band else value for value, band in pairs]
+
+        return trace(actuate, len(inputs), len(inputs))
+
+    @property
+    def ends_early(self) -> bool:
+        return self.problem.scoring.can_fail or self.problem.scoring.can_succeed
+
+    @cached_property
+    def work(self) -> int:
+        """Roughly how many operations a control step takes, without the controller."""
+        problem = self.problem
+        noises = sum(problem.reading.used(1)) + sum(problem.disturbing.used(1)) + len(problem.redraw_periods)
+        graphs = (self.sensing, problem.reading, problem.interface.featurize, problem.disturbing, self.update)
+        return self.substeps * work(self.advance) + sum(map(work, graphs)) + 10 * (noises + 1)
+
+
+_substeps = lru_cache(maxsize=64)(choose_substeps)
+_shared = lru_cache(maxsize=64)(ClosedLoop)
+
+
+def closed_loop(problem: TracedProblem, scenarios: Scenarios, refinement: int = 1) -> ClosedLoop:
+    """The loop that can run these scenarios, with `refinement` times the usual integration steps."""
+    inputs, sensors = _delay_names(problem)
+    if not any(name in scenarios.names for name in (*inputs, *sensors)):
+        return _with_fixed_delays(problem, scenarios.names, refinement)
+    return _loop(problem, scenarios, refinement)
+
+
+@lru_cache(maxsize=64)
+def _with_fixed_delays(problem: TracedProblem, names: tuple[str, ...], refinement: int) -> ClosedLoop:
+    return _loop(problem, Scenarios(names, np.empty((0, len(names) + 1))), refinement)
+
+
+@lru_cache(maxsize=64)
+def _delay_names(problem: TracedProblem) -> tuple[list[str], list[str]]:
+    faces = problem.interface
+    return list(map(input_delay, faces.input_names)), list(map(sensor_delay, faces.readings))
+
+
+def _loop(problem: TracedProblem, scenarios: Scenarios, refinement: int) -> ClosedLoop:
+    if built_in := [name for name in scenarios.names if name not in problem.quantities]:
+        raise InputError(f"{built_in[0]!r} cannot vary, because the plant's code needs it as a plain number.")
+    fixed = nominal(problem)
+
+    def delay(name: str) -> Delay:
+        column = scenarios.names.index(name) if name in scenarios.names else None
+        steps = np.atleast_1d(fixed.get(name, 0.0) if column is None else scenarios.table[:, column]) / problem.dt
+        if not 0 <= steps.min() <= steps.max() <= MAX_DELAY_STEPS:
+            worst = steps.min() if steps.min() < 0 else steps.max()
+            raise InputError(
+                f"{name} is {worst * problem.dt:g} s in some scenario. "
+                f"A delay must be from 0 to {MAX_DELAY_STEPS:,} control steps."
+            )
+        fractional = bool(np.abs(steps - np.round(steps)).max() > _WHOLE)
+        if fractional and problem.discrete:
+            raise InputError(f"{name} must be a whole number of steps of {problem.dt:g} s, as the plant is discrete.")
+        capacity = 1 << (math.ceil(steps.max()) + 1).bit_length() if steps.max() > _WHOLE else 0
+        length = 0.0 if column is not None else float(steps[0] if fractional else round(steps[0]))
+        return Delay(length, column, capacity, fractional)
+
+    inputs, sensors = (tuple(map(delay, names)) for names in _delay_names(problem))
+    return _shared(problem, scenarios.names, inputs, sensors, refinement)

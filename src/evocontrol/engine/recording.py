@@ -1,0 +1,47 @@
+"""Keeping the signals of episodes as they run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from evocontrol.engine.episode import Episode
+from evocontrol.engine.ir import Array, Value
+from evocontrol.model.traced import TracedProblem
+
+
+def channels(problem: TracedProblem) -> dict[str, tuple[str, ...]]:
+    """The groups of signals in a recorded frame, in order, by their names in a snapshot; `f` is the features."""
+    faces = problem.interface
+    return {
+        "x": problem.states,
+        "u": faces.input_names,
+        "y": faces.readings,
+        "true": faces.readings,
+        "p": problem.params,
+        "r": faces.setpoints,
+        "f": faces.features,
+    }
+
+
+def frame(episode: Episode) -> list[Value]:
+    """The signals of `channels`, as they stand after the last step."""
+    code, problem, step = episode.code, episode.problem, episode.clock.get()
+    state, inputs = ([variable.get() for variable in group] for group in (episode.state, episode.applied))
+    readings = episode.sensed()
+    scheduled = episode.scheduled(code.select(step > 0, step - 1, 0), step * problem.dt)
+    true = episode.true_readings(step, state, inputs)
+    return [*state, *inputs, *readings, *true, *scheduled, *episode.features(step, readings)]
+
+
+def record(episode: Episode, job: Mapping[str, Value], slots: Array, lanes: Value) -> None:
+    """Write these lanes' signals to frame ceil(step / every), so that an episode's last step is always kept."""
+    code = episode.code
+    values = [episode.clock.get(), *frame(episode)]
+    staged = code.array(len(values))
+    for index, value in enumerate(values):
+        staged[index] = value
+    with code.each_bit(lanes) as lane:
+        number = (staged.lane(0)[lane].to("i64") + job["every"] - 1) // job["every"]
+        target = Array(job["records"], "double").after((slots[lane] * job["frames"] + number) * len(values))
+        with code.count(len(values)) as column:
+            target[column] = staged.lane(column)[lane]

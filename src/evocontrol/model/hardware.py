@@ -1,0 +1,90 @@
+"""What stands between a controller and its plant."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evocontrol.errors import InputError, finite, interval, positive
+from evocontrol.model.distributions import Distribution, Normal, Quantity
+
+
+def _check_noise_and_delay(device: Actuator | Sensor) -> None:
+    for name in ("noise", "delay"):
+        if not isinstance(value := getattr(device, name), Distribution):
+            positive(value, f"The {name} of {type(device).__name__}", or_zero=True)
+
+
+def noise_distribution(noise: Quantity) -> Distribution | None:
+    """A plain number stands for normal noise with that standard deviation."""
+    if isinstance(noise, Distribution):
+        return noise
+    return Normal(0.0, noise) if noise else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Actuator:
+    """A command is limited, rate-limited, passed through the dead band, delayed, and then given noise.
+
+    `limit` is a number (±) or a pair, in which None means no limit on that side. `rate` is in units a second.
+    A command within ±`deadband` does nothing, and a larger one loses that much. `start` is the input held
+    before time 0 and `safe` the one given on a fault; each defaults to the allowed value nearest to 0.
+    """
+
+    limit: float | tuple[float | None, float | None] | None = None
+    rate: float | None = None
+    deadband: float = 0.0
+    delay: Quantity = 0.0
+    noise: Quantity = 0.0
+    start: float | None = None
+    safe: float | None = None
+
+    def __post_init__(self) -> None:
+        low, high = self.bounds
+        if self.rate is not None:
+            positive(self.rate, "The rate of Actuator")
+        positive(self.deadband, "The dead band of Actuator", or_zero=True)
+        _check_noise_and_delay(self)
+        for name in ("start", "safe"):
+            value = getattr(self, name)
+            if value is not None and not low <= finite(value, f"The {name!r} of Actuator") <= high:
+                raise InputError(f"The {name!r} of Actuator, {value:g}, is outside its limit ({low:g}, {high:g}).")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        limit: Any = self.limit
+        if limit is None:
+            return -math.inf, math.inf
+        if np.ndim(limit) == 0:
+            size = math.inf if limit == math.inf else positive(limit, "The limit of Actuator")
+            return -size, size
+        if len(limit) == 2 and (limit[0] in (None, -math.inf) or limit[1] in (None, math.inf)):
+            low, high = (
+                open_end if end in (None, open_end) else finite(end, "The limit of Actuator")
+                for end, open_end in zip(limit, (-math.inf, math.inf), strict=True)
+            )
+            return low, high
+        return interval(limit, "the Actuator's limit")
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """A true value is delayed, given noise, and then rounded to a multiple of `resolution`.
+
+    `read(t, x, p)` gives the true value; by default it is the state of the same name.
+    """
+
+    read: Callable[..., Any] | None = None
+    noise: Quantity = 0.0
+    resolution: float = 0.0
+    delay: Quantity = 0.0
+
+    def __post_init__(self) -> None:
+        if self.read is not None and not callable(self.read):
+            raise InputError(f"The 'read' of Sensor must be a function read(t, x, p), but is {self.read!r}.")
+        positive(self.resolution, "The resolution of Sensor", or_zero=True)
+        _check_noise_and_delay(self)

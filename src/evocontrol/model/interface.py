@@ -1,0 +1,75 @@
+"""All that a controller knows of its problem."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from evocontrol.trace.graph import Graph
+
+
+class Input(msgspec.Struct, frozen=True):
+    """One of the plant's inputs. None stands for no limit."""
+
+    name: str
+    low: float | None = None
+    high: float | None = None
+    rate: float | None = None
+    start: float = 0.0
+    safe: float = 0.0
+
+    def __post_init__(self) -> None:
+        low, high = self.bounds
+        if not (low < high and low <= self.start <= high and low <= self.safe <= high):
+            raise ValueError(f"the limits of input {self.name!r} do not hold its start and safe values")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.low is not None and self.high is not None
+
+    def limited(self, command: Any) -> Any:
+        command = command if self.low is None else np.maximum(command, self.low)
+        return command if self.high is None else np.minimum(command, self.high)
+
+    def squashed(self, value: Any) -> Any:
+        """Any number mapped smoothly into the limits by tanh; without both limits, added to the start."""
+        if self.low is None or self.high is None:
+            return self.start + value
+        return (self.high + self.low) / 2 + (self.high - self.low) / 2 * np.tanh(value)
+
+
+class Interface(msgspec.Struct, frozen=True, cache_hash=True):
+    dt: float
+    readings: tuple[str, ...]
+    setpoints: tuple[str, ...]
+    features: tuple[str, ...]
+    inputs: tuple[Input, ...]
+    featurize: Graph  # (readings, setpoints) -> features
+
+    def __post_init__(self) -> None:
+        if self.dt <= 0 or not self.inputs:
+            raise ValueError("dt must be above zero, and there must be an input")
+        for names in (self.readings, self.setpoints, self.features, self.input_names):
+            if len(set(names)) != len(names):
+                raise ValueError("a name stands twice")
+        check_shape(self.featurize, "featurize", (len(self.readings), len(self.setpoints)), len(self.features))
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(entry.name for entry in self.inputs)
+
+
+def check_shape(graph: Graph, name: str, arguments: Sequence[int], outputs: int) -> None:
+    """Refuse a graph, perhaps from a file, that does not fit the place where it is used."""
+    if graph.arguments != tuple(arguments) or len(graph.outputs) != outputs:
+        raise ValueError(
+            f"graph {name!r} maps {graph.arguments} to {len(graph.outputs)} values, not {tuple(arguments)} to {outputs}"
+        )

@@ -1,0 +1,234 @@
+"""Numbers that judge one episode, by its true values."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from evocontrol.errors import InputError, positive
+from evocontrol.model.snapshot import Snapshot
+from evocontrol.model.specs import Spec
+
+if TYPE_CHECKING:
+    from evocontrol.model.problem import Problem
+
+
+class Outcome(IntEnum):
+    """How an episode ended."""
+
+    TIMEOUT = 0
+    SUCCESS = 1
+    FAILURE = 2
+    DIVERGED = 3
+
+
+class Ending(NamedTuple):
+    steps: Any
+    outcome: Any
+
+
+class Metric(Spec, ABC):
+    """Keeps a few numbers up to date at each step, and makes its value of them when the episode ends."""
+
+    def start(self, s: Snapshot, problem: Problem) -> list[Any]:
+        """The memory at time 0."""
+        return []
+
+    def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
+        return []
+
+    @abstractmethod
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any: ...
+
+    def ceiling(self, problem: Problem) -> float | None:
+        """The value above which the number only grades how far the episode was from having one."""
+        return None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class Duration(Metric):
+    """The seconds until the episode ended."""
+
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
+        return end.steps * problem.dt
+
+
+class Failed(Metric):
+    """1 if the episode failed or diverged, else 0."""
+
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
+        return (end.outcome >= int(Outcome.FAILURE)) * 1.0
+
+
+class Succeeded(Metric):
+    """1 if `succeed` ended the episode, else 0."""
+
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
+        return (end.outcome == int(Outcome.SUCCESS)) * 1.0
+
+
+class Windowed(Metric):
+    """A metric of the steps `after` one time and `before` another, or of the duration's `last` seconds."""
+
+    def __init__(
+        self,
+        subject: Any,
+        *,
+        after: float | None = None,
+        before: float | None = None,
+        last: float | None = None,
+    ) -> None:
+        self.subject = subject
+        window = {"after": after, "before": before, "last": last}
+        self.window = {
+            key: positive(time, f"{type(self).__name__}({key}=)", or_zero=True)
+            for key, time in window.items()
+            if time is not None
+        }
+
+    def span(self, problem: Problem) -> tuple[int, int]:
+        """The first step of the window, and the one after its last."""
+        steps = {key: round(time / problem.dt) for key, time in self.window.items()}
+        stop = min(steps.get("before", problem.steps), problem.steps)
+        first = max(steps.get("after", 0), stop - steps.get("last", stop))
+        if first >= stop:
+            raise InputError(f"The window of {self} holds no step of an episode of {problem.duration:g} s.")
+        return first, stop
+
+    def seconds(self, problem: Problem) -> float:
+        first, stop = self.span(problem)
+        return (stop - first) * problem.dt
+
+    def within(self, s: Snapshot, problem: Problem, inside: Any, outside: Any) -> Any:
+        first, stop = self.span(problem)
+        inside = np.where(s.step < stop, inside, outside) if stop < problem.steps else inside
+        return np.where(s.step >= first, inside, outside) if first else inside
+
+    def options(self) -> dict[str, float]:
+        return self.window
+
+    def __repr__(self) -> str:
+        subject = getattr(self.subject, "__name__", "...") if callable(self.subject) else repr(self.subject)
+        shown = [] if self.subject is None else [subject.replace("<lambda>", "...")]
+        shown += [f"{key}={value:g}" for key, value in self.options().items()]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class Running(Windowed):
+    """Folds one number from each step into one. Its subject is a function of the snapshot, or a name."""
+
+    subject: Callable[[Snapshot], Any] | str
+    _START = 0.0
+
+    def sample(self, s: Snapshot, problem: Problem) -> Any:
+        return s.of(self.subject) if callable(self.subject) else s.value(self.subject)
+
+    @abstractmethod
+    def fold(self, total: Any, sample: Any) -> Any: ...
+
+    def start(self, s: Snapshot, problem: Problem) -> list[Any]:
+        return [self._START]
+
+    def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
+        return [self.within(s, problem, self.fold(memory[0], self.sample(s, problem)), memory[0])]
+
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
+        # An episode that ends before its window opens has no sample.
+        first = self.span(problem)[0]
+        return np.where(end.steps > first, memory[0], 0.0) if first else memory[0]
+
+
+class Integral(Running):
+    """The sum of `fn(s) * dt` over the steps."""
+
+    def fold(self, total: Any, sample: Any) -> Any:
+        return total + sample
+
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
+        return memory[0] * problem.dt
+
+
+class Peak(Running):
+    """The largest `fn(s)`."""
+
+    _START = -math.inf
+
+    def fold(self, total: Any, sample: Any) -> Any:
+        return np.maximum(total, sample)
+
+
+class Final(Running):
+    """The last `fn(s)`."""
+
+    def fold(self, total: Any, sample: Any) -> Any:
+        return sample
+
+
+class IAE(Integral):
+    """The integral of the absolute error of a signal, from its setpoint or else from 0."""
+
+    subject: str
+
+    def sample(self, s: Snapshot, problem: Problem) -> Any:
+        return abs(s.value(self.subject) - s.target(self.subject))
+
+
+class ITAE(IAE):
+    """The integral of the absolute error, weighted by the time since the window opened."""
+
+    def sample(self, s: Snapshot, problem: Problem) -> Any:
+        return (s.t - self.span(problem)[0] * problem.dt) * super().sample(s, problem)
+
+
+class Effort(Integral):
+    """The integral of an input's square; by default, of all inputs."""
+
+    def __init__(self, name: str | None = None, **window: float) -> None:
+        super().__init__(name, **window)
+
+    def sample(self, s: Snapshot, problem: Problem) -> Any:
+        return sum(u * u for u in _inputs(s, self.subject))
+
+
+class Travel(Windowed):
+    """The distance that a signal moves, there and back: its total variation."""
+
+    def signals(self, s: Snapshot) -> list[Any]:
+        return [s.value(self.subject)]
+
+    def start(self, s: Snapshot, problem: Problem) -> list[Any]:
+        return [0.0, *self.signals(s)]
+
+    def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
+        total, *before = memory
+        now = self.signals(s)
+        moved = sum(abs(new - old) for new, old in zip(now, before, strict=True))
+        return [self.within(s, problem, total + moved, total), *now]
+
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
+        return memory[0]
+
+
+class Chatter(Travel):
+    """An input's total variation for each second of the window; by default, that of all inputs."""
+
+    def __init__(self, name: str | None = None, **window: float) -> None:
+        super().__init__(name, **window)
+
+    def signals(self, s: Snapshot) -> list[Any]:
+        return _inputs(s, self.subject)
+
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
+        first, stop = self.span(problem)
+        return memory[0] / (np.maximum(np.minimum(end.steps, stop) - first, 1) * problem.dt)
+
+
+def _inputs(s: Snapshot, name: Any) -> list[Any]:
+    return list(s.u) if name is None else [s.u[name]]

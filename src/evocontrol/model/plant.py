@@ -1,0 +1,126 @@
+"""The system to be controlled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from evocontrol.errors import InputError, finite, unknown_name
+from evocontrol.model.distributions import quantity
+from evocontrol.model.hardware import Actuator, Sensor
+from evocontrol.trace.named import Named
+from evocontrol.trace.tracer import call
+
+
+def by_name(given: Any, what: str, default: Any = None) -> dict[str, Any]:
+    """A dict keyed by names. With a `default`, a list of names will do too."""
+    if default is not None and isinstance(given, Iterable) and not isinstance(given, Mapping):
+        names = [given] if isinstance(given, str) else list(given)
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"The name {repeated[0]!r} stands twice in {what}.")
+        given = {name if isinstance(name, str) else None: default for name in names}
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) and name for name in given):
+        raise InputError(f"{what} must be a dict whose keys are names, but is {given!r}.")
+    return dict(given)
+
+
+def function_name(function: Any) -> str:
+    return f"{getattr(function, '__name__', type(function).__name__)}()"
+
+
+def one_for_each(returned: Any, names: Iterable[str], function: Any, kind: str, advice: str) -> list[Any]:
+    """What a user's function returned, as one value for each name: from a list, a dict, or a lone value."""
+    names = list(names)
+    if isinstance(returned, Mapping):
+        if unknown := [name for name in returned if name not in names]:
+            raise unknown_name(kind, unknown[0], names)
+        returned = [returned[name] for name in names if name in returned]
+    values = [] if returned is None else list(np.ravel(np.array(returned, dtype=object)))
+    if len(values) != len(names):
+        code = getattr(function, "__code__", None)
+        where = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+        count = "nothing" if returned is None else f"{len(values)} value{'s' * (len(values) != 1)}"
+        raise InputError(
+            f"{where}{function_name(function)} returned {count} for {len(names)} "
+            f"{kind}{'s' * (len(names) != 1)} ({', '.join(names)}). {advice}"
+        )
+    return values
+
+
+def _devices(given: Any, what: str, kind: type) -> dict[str, Any]:
+    devices = by_name(given, what, kind())
+    for name, device in devices.items():
+        if not isinstance(device, kind):
+            raise InputError(f"{what}[{name!r}] must be an ec.{kind.__name__}(...), but is {device!r}.")
+    return devices
+
+
+class Plant:
+    """Equations, hardware and parameters.
+
+    `f(t, x, u, p)` returns the derivatives in the order of `states`, or the next state if `discrete`.
+    `states` gives start values or distributions of them. A param is a number, a distribution, a schedule such
+    as `Step`, or any other constant (a matrix, a table). Without `sensors`, every state is read exactly.
+    `units` maps any of these names to its unit, for display.
+    """
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        *,
+        states: Mapping[str, Any] | Iterable[str],
+        inputs: Mapping[str, Actuator] | Iterable[str],
+        sensors: Mapping[str, Sensor] | Iterable[str] | None = None,
+        params: Mapping[str, Any] | None = None,
+        units: Mapping[str, str] | None = None,
+        discrete: bool = False,
+    ) -> None:
+        if not callable(f):
+            raise InputError(f"A plant's first argument must be its function f(t, x, u, p), but is {f!r}.")
+        self.f, self.discrete = f, bool(discrete)
+        self.states = {
+            name: quantity(start, f"The start of state {name!r}")
+            for name, start in by_name(states, "states", 0.0).items()
+        }
+        self.inputs: dict[str, Actuator] = _devices(inputs, "inputs", Actuator)
+        self.sensors: dict[str, Sensor] = _devices(list(self.states) if sensors is None else sensors, "sensors", Sensor)
+        self.params = by_name({} if params is None else params, "params")
+        self.units = {name: str(unit) for name, unit in by_name(units or {}, "units").items()}
+        self._check_names()
+
+    def _check_names(self) -> None:
+        for what, named in (("state", self.states), ("input", self.inputs), ("sensor", self.sensors)):
+            if not named:
+                raise InputError(f"A plant needs at least one {what}.")
+        for name, value in self.params.items():
+            if name in self.states:
+                raise InputError(f"{name!r} names both a state and a param. Rename one of them.")
+            if isinstance(value, Real):
+                finite(value, f"Param {name!r}")
+        for name, sensor in self.sensors.items():
+            if sensor.read is None and name not in self.states:
+                raise InputError(
+                    f"Sensor {name!r} has no state of its name ({', '.join(self.states)}). "
+                    "Rename it, or say what it measures with Sensor(read=lambda t, x, p: ...)."
+                )
+        known = {**self.states, **self.inputs, **self.sensors, **self.params}
+        if unknown := [name for name in self.units if name not in known]:
+            raise unknown_name("name in units", unknown[0], known)
+
+    def dynamics(self, t: Any, x: Named, u: Named, p: Named) -> list[Any]:
+        """The derivatives, or the next state."""
+        what = "next value" if self.discrete else "derivative"
+        advice = f"Return one {what} for each state, in that order."
+        return one_for_each(call(self.f, t, x, u, p), self.states, self.f, "state", advice)
+
+    def measure(self, t: Any, x: Named, u: Named, p: Named) -> list[Any]:
+        """What each sensor would read if it were perfect. `u` is the input that was last applied."""
+        return [
+            x[name]
+            if sensor.read is None
+            else one_for_each(call(sensor.read, t, x, p), [name], sensor.read, "sensor", "Return one number.")[0]
+            for name, sensor in self.sensors.items()
+        ]

@@ -1,0 +1,111 @@
+"""A plant, with what is wanted of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+from evocontrol.errors import InputError, finite, positive, unknown_name, whole
+from evocontrol.model.distributions import quantity
+from evocontrol.model.plant import Plant, by_name
+from evocontrol.model.schedules import Schedule
+from evocontrol.model.snapshot import Snapshot
+from evocontrol.model.specs import Requirement, Spec
+from evocontrol.model.traced import MAX_STEPS, MAX_SUBSTEPS, TracedProblem
+from evocontrol.model.tracing import trace_problem
+
+
+class Problem:
+    """What to control, for how long, and what counts as good. It is traced, and so checked, when it is made.
+
+    - `minimize` is a metric, and `require` a list of limits on metrics; give either or both.
+    - `features(y, r)` turns readings and setpoints into a dict of signals for the controller.
+    - `fail(s)` and `succeed(s)` end an episode.
+    - `cases` are fixed scenarios: dicts of start states, params and `NAME_setpoint`s.
+    - `rank="cost"` ranks candidates by cost alone, however their episodes ended.
+    - `substeps` fixes the integration steps in each control step; by default they are chosen from the plant.
+    - A run stops at the first feasible controller whose cost is at most `stop_at` and that passes each of
+      `trials`: further problems with the same sensors and inputs, which take no part in training.
+    """
+
+    def __init__(
+        self,
+        plant: Plant,
+        *,
+        dt: float,
+        duration: float,
+        minimize: Spec | None = None,
+        require: Iterable[Requirement] | Requirement = (),
+        setpoints: Mapping[str, Any] | None = None,
+        features: Callable[..., Mapping[str, Any]] | None = None,
+        fail: Callable[[Snapshot], Any] | None = None,
+        succeed: Callable[[Snapshot], Any] | None = None,
+        cases: Iterable[Mapping[str, float]] | None = None,
+        rank: Literal["safety", "cost"] = "safety",
+        name: str | None = None,
+        substeps: int | None = None,
+        stop_at: float | None = None,
+        trials: Iterable[Problem] = (),
+    ) -> None:
+        if not isinstance(plant, Plant):
+            raise InputError(f"A problem's first argument must be an ec.Plant, but is {plant!r}.")
+        self.plant = plant
+        self.dt, self.duration = positive(dt, "dt"), positive(duration, "duration")
+        if not 1 - 1e-9 <= self.duration / self.dt <= MAX_STEPS:
+            raise InputError(
+                f"A duration of {self.duration:g} s is {self.duration / self.dt:.3g} steps of {self.dt:g} s. "
+                f"An episode must have from 1 to {MAX_STEPS:,} steps."
+            )
+        self.steps = round(self.duration / self.dt)
+        self.minimize = minimize
+        self.require = tuple(require) if isinstance(require, Iterable) else (require,)
+        self.setpoints = {
+            key: value if isinstance(value, Schedule) else quantity(value, f"Setpoint {key!r}")
+            for key, value in by_name({} if setpoints is None else setpoints, "setpoints").items()
+        }
+        self.features, self.fail, self.succeed = features, fail, succeed
+        self.cases = None if cases is None else [by_name(case, "Each case") for case in cases]
+        self.rank = rank
+        self.name = str(name or getattr(plant.f, "__name__", "plant").strip("<>"))
+        self.substeps = None if substeps is None else whole(substeps, "substeps", most=MAX_SUBSTEPS)
+        self.stop_at = None if stop_at is None else finite(stop_at, "stop_at")
+        self.trials = tuple(trials)
+        self._check()
+        self.traced = trace_problem(self)
+
+    def _check(self) -> None:
+        if self.minimize is not None and not isinstance(self.minimize, Spec):
+            raise InputError(
+                f"minimize must be a metric such as ec.IAE('name') or ec.Integral(fn), but is {self.minimize!r}."
+            )
+        for requirement in self.require:
+            if not isinstance(requirement, Requirement):
+                raise InputError(f"Each requirement is a metric with a limit, as in m <= 0.05, not {requirement!r}.")
+        for key in ("features", "fail", "succeed"):
+            if not (getattr(self, key) is None or callable(getattr(self, key))):
+                raise InputError(f"{key} must be a function, but is {getattr(self, key)!r}.")
+        if self.rank not in ("safety", "cost"):
+            raise unknown_name("rank", self.rank, ("safety", "cost"))
+        if self.cases == []:
+            raise InputError("cases is empty. List at least one, or leave it out.")
+        signals = {**self.plant.sensors, **self.plant.states}
+        if unknown := [key for key in self.setpoints if key not in signals]:
+            raise unknown_name("sensor or state in setpoints", unknown[0], signals)
+        if not all(isinstance(trial, Problem) for trial in self.trials):
+            raise InputError("Each of trials must be an ec.Problem.")
+
+    def replace(self, **changes: Any) -> Problem:
+        """A copy with some of the constructor's arguments changed."""
+        settings = {key: value for key, value in vars(self).items() if key not in ("steps", "traced")}
+        return Problem(**{**settings, **changes})
+
+    def __repr__(self) -> str:
+        return f"<Problem {self.name!r}: {self.steps} steps of {self.dt:g} s>"
+
+
+def traced(problem: Problem | TracedProblem) -> TracedProblem:
+    if isinstance(problem, Problem):
+        return problem.traced
+    if not isinstance(problem, TracedProblem):
+        raise InputError(f"Expected an ec.Problem, but got {problem!r}.")
+    return problem

@@ -1,0 +1,121 @@
+"""Params and setpoints that change in time. A jump takes effect at the control step nearest to its time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evocontrol.errors import InputError, finite, positive
+from evocontrol.model.distributions import Distribution, Quantity, quantity
+
+
+class Moment(NamedTuple):
+    """A time `t` within control step number `step`."""
+
+    step: Any
+    t: Any
+    dt: float
+
+    def reached(self, time: Any) -> Any:
+        return self.step + 0.5 > time / self.dt
+
+
+class Schedule(ABC):
+    def quantities(self) -> dict[str, Quantity]:
+        """What is fixed for a scenario, by the suffix that it adds to the schedule's name."""
+        return {}
+
+    def redraw_period(self, dt: float) -> float | None:
+        """The steps between fresh random draws, if the schedule needs any."""
+        return None
+
+    @abstractmethod
+    def value(self, now: Moment, drawn: Mapping[str, Any], share: Any) -> Any:
+        """The value now, from the scenario's `quantities` and the current uniform draw."""
+
+
+@dataclass(frozen=True)
+class Step(Schedule):
+    """`start` until the time `at`, and `start + size` from then on."""
+
+    size: Quantity
+    at: Quantity = 0.0
+    start: Quantity = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("size", "at", "start"):
+            quantity(getattr(self, name), f"The {name!r} of Step")
+
+    def quantities(self) -> dict[str, Quantity]:
+        return {"": self.size, ".at": self.at, ".start": self.start}
+
+    def value(self, now: Moment, drawn: Mapping[str, Any], share: Any) -> Any:
+        return drawn[".start"] + np.where(now.reached(drawn[".at"]), drawn[""], 0.0)
+
+
+@dataclass(frozen=True)
+class Pulses(Schedule):
+    """`size` for `width` seconds from each multiple of `every` after time 0; drawn afresh for each pulse."""
+
+    size: Quantity
+    every: float
+    width: float
+
+    def __post_init__(self) -> None:
+        quantity(self.size, "The size of Pulses")
+        if positive(self.width, "The width of Pulses") > positive(self.every, "The 'every' of Pulses"):
+            raise InputError(f"Pulses are {self.width:g} s wide but come every {self.every:g} s, so they overlap.")
+
+    def quantities(self) -> dict[str, Quantity]:
+        return {} if isinstance(self.size, Distribution) else {"": self.size}
+
+    def redraw_period(self, dt: float) -> float | None:
+        return self.every / dt if isinstance(self.size, Distribution) else None
+
+    def value(self, now: Moment, drawn: Mapping[str, Any], share: Any) -> Any:
+        if self.width < now.dt * (1 - 1e-9):
+            raise InputError(f"Pulses of {self.width:g} s are shorter than dt, {now.dt:g} s. Widen them.")
+        period = self.every / now.dt
+        number = draw_number(now.step, period)
+        active = np.logical_and(number >= 1, now.step + 0.5 - number * period < self.width / now.dt)
+        size = self.size.quantile(share) if isinstance(self.size, Distribution) else drawn[""]
+        return np.where(active, size, 0.0)
+
+
+def draw_number(step: Any, period: float) -> Any:
+    """How many whole periods have passed when this step begins."""
+    return np.floor((step + 0.5) / period)
+
+
+class Profile(Schedule):
+    """Straight lines between points, held level outside them. Give a time twice for a jump."""
+
+    def __init__(self, times: Sequence[float], values: Sequence[Quantity]) -> None:
+        self.times = tuple(finite(time, "Each time of Profile") for time in times)
+        self.values = tuple(quantity(value, "Each value of Profile") for value in values)
+        if len(self.times) != len(self.values) or not self.times:
+            raise InputError(
+                f"Profile has {len(self.times)} times and {len(self.values)} values. "
+                "Give one value for each time, and at least one."
+            )
+        for earlier, later in pairwise(self.times):
+            if later < earlier:
+                raise InputError(f"The times of Profile must not go back, but {later:g} follows {earlier:g}.")
+
+    def quantities(self) -> dict[str, Quantity]:
+        return {f".{n}": value for n, value in enumerate(self.values) if isinstance(value, Distribution)}
+
+    def value(self, now: Moment, drawn: Mapping[str, Any], share: Any) -> Any:
+        values = [drawn.get(f".{n}", value) for n, value in enumerate(self.values)]
+        result = values[0]
+        for (begin, end), (first, last) in zip(pairwise(self.times), pairwise(values), strict=True):
+            if end == begin:
+                result = result + np.where(now.reached(begin), last - first, 0.0)
+            else:
+                result = result + (last - first) * np.clip((now.t - begin) / (end - begin), 0.0, 1.0)
+        return result

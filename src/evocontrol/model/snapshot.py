@@ -1,0 +1,65 @@
+"""What metrics and conditions see of an episode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from evocontrol.errors import InputError, unknown_name
+from evocontrol.model.plant import one_for_each
+from evocontrol.trace.named import Named
+from evocontrol.trace.tracer import call
+
+
+@dataclass
+class Snapshot:
+    """The loop after a control step.
+
+    `t`, `x` (the true state) and `y` (the readings) belong to the step's end; `u` (the applied inputs), `r`
+    (setpoints) and `p` (params) were in force during it. `true` is what perfect sensors would read.
+    """
+
+    t: Any
+    x: Named
+    y: Named
+    u: Named
+    r: Named
+    p: Named
+    true: Named
+    step: Any
+    latches: list[Once] = field(repr=False)
+    latched: Sequence[Any] = field(repr=False)
+
+    def value(self, name: str) -> Any:
+        """The true value of a sensor, or else of a state or an input."""
+        for group in (self.true, self.x, self.u):
+            if name in group:
+                return group[name]
+        known = dict.fromkeys(name for group in (self.true, self.x, self.u) for name in Named.keys(group))
+        raise unknown_name("signal", name, known)
+
+    def target(self, name: str) -> Any:
+        """A signal's setpoint, or 0 if it has none."""
+        return self.r[name] if name in self.r else 0.0
+
+    def of(self, function: Callable[[Snapshot], Any]) -> Any:
+        """The one number that a user's function makes of this snapshot."""
+        return one_for_each(call(function, self), ["s"], function, "snapshot", "Return one number.")[0]
+
+
+class Once:
+    """A condition that stays true once it has been. Call it on the snapshot, inside any other condition."""
+
+    def __init__(self, condition: Callable[[Snapshot], Any]) -> None:
+        if not callable(condition):
+            raise InputError(f"Once needs a function of the snapshot, but got {condition!r}.")
+        self.condition = condition
+
+    def __call__(self, s: Snapshot) -> Any:
+        if self not in s.latches:
+            s.latches.append(self)
+        index = s.latches.index(self)
+        return np.logical_or(s.latched[index] if index < len(s.latched) else 0.0, s.of(self.condition))

@@ -1,0 +1,161 @@
+"""Arithmetic on metrics, how they combine over scenarios, and requirements on them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+from evocontrol.errors import InputError, finite
+
+Combine: TypeAlias = Literal["mean", "sum", "worst", "quantile"]
+
+_OPERATORS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": operator.pow,
+}
+
+
+def _binary(symbol: str, swap: bool = False) -> Callable[[Spec, Any], Spec]:
+    def method(self: Spec, other: Any) -> Spec:
+        other = other if isinstance(other, Spec) else finite(other, f"What is combined with {self}")
+        return Arithmetic(symbol, other, self) if swap else Arithmetic(symbol, self, other)
+
+    return method
+
+
+class Spec:
+    """A metric, or an expression of metrics."""
+
+    __array_ufunc__ = None  # so that a NumPy number on the left defers to the operators here
+
+    __add__, __radd__ = _binary("+"), _binary("+", swap=True)
+    __sub__, __rsub__ = _binary("-"), _binary("-", swap=True)
+    __mul__, __rmul__ = _binary("*"), _binary("*", swap=True)
+    __truediv__, __rtruediv__ = _binary("/"), _binary("/", swap=True)
+    __pow__ = _binary("**")
+
+    def __neg__(self) -> Spec:
+        return Arithmetic("*", -1.0, self)
+
+    def __le__(self, limit: float) -> Requirement:
+        return Requirement(self, "<=", finite(limit, f"The limit of {self}"))
+
+    def __ge__(self, limit: float) -> Requirement:
+        return Requirement(self, ">=", finite(limit, f"The limit of {self}"))
+
+    __lt__, __gt__ = __le__, __ge__
+
+    def parts(self) -> Iterator[Spec]:
+        """This and all that it is made of."""
+        yield self
+
+    @property
+    def per_episode(self) -> bool:
+        """Whether one episode gives it one number."""
+        return not any(isinstance(part, Judged | Margin) for part in self.parts())
+
+    def _judged(self, **choices: Any) -> Spec:
+        return Judged(self, **choices)
+
+    def mean(self) -> Spec:
+        return self._judged(combine="mean")
+
+    def sum(self) -> Spec:
+        """The total over the problem's cases, each at its mean over whatever is random."""
+        return self._judged(combine="sum")
+
+    def worst(self) -> Spec:
+        """The largest over the scenarios, or the smallest where larger is better."""
+        return self._judged(combine="worst")
+
+    def quantile(self, q: float) -> Spec:
+        if not 0 <= finite(q, "A quantile") <= 1:
+            raise InputError(f"A quantile must be from 0 to 1, but is {q!r}. For the 95th percentile give 0.95.")
+        return self._judged(combine="quantile", level=float(q))
+
+    def given(self, **values: float) -> Spec:
+        """Judge on scenarios in which these start states, params or `NAME_setpoint`s are fixed."""
+        return self._judged(fixed={name: finite(value, f"given({name}=)") for name, value in values.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic(Spec):
+    symbol: str
+    left: Spec | float
+    right: Spec | float
+
+    def parts(self) -> Iterator[Spec]:
+        yield self
+        for side in (self.left, self.right):
+            if isinstance(side, Spec):
+                yield from side.parts()
+
+    def _judged(self, **choices: Any) -> Spec:
+        if self.per_episode:
+            return Judged(self, **choices)
+        left, right = (s._judged(**choices) if isinstance(s, Spec) else s for s in (self.left, self.right))
+        return Arithmetic(self.symbol, left, right)
+
+    def apply(self, value: Callable[[Spec], Any]) -> Any:
+        left, right = (value(side) if isinstance(side, Spec) else side for side in (self.left, self.right))
+        return _OPERATORS[self.symbol](left, right)
+
+    def __repr__(self) -> str:
+        left, right = (
+            f"({side})" if isinstance(side, Arithmetic) else str(side) if isinstance(side, Spec) else f"{side:g}"
+            for side in (self.left, self.right)
+        )
+        return f"-{right}" if (self.symbol, left) == ("*", "-1") else f"{left} {self.symbol} {right}"
+
+
+@dataclass(frozen=True, eq=False)
+class Judged(Spec):
+    """A metric, with the scenarios that it is judged on and how they combine."""
+
+    metric: Spec
+    combine: Combine | None = None
+    level: float = 0.0
+    fixed: Mapping[str, float] | None = None
+
+    def parts(self) -> Iterator[Spec]:
+        yield self
+        yield from self.metric.parts()
+
+    def _judged(self, **choices: Any) -> Spec:
+        if "fixed" in choices:
+            return replace(self, fixed={**(self.fixed or {}), **choices["fixed"]})
+        if self.combine:
+            raise InputError(f"{self} already says how scenarios combine. Drop .{choices['combine']}().")
+        return replace(self, **choices)
+
+    def __repr__(self) -> str:
+        text = f"({self.metric})" if isinstance(self.metric, Arithmetic) else str(self.metric)
+        if self.fixed:
+            text += f".given({', '.join(f'{name}={value:g}' for name, value in self.fixed.items())})"
+        level = f"{self.level:g}" if self.combine == "quantile" else ""
+        return f"{text}.{self.combine}({level})" if self.combine else text
+
+
+class Margin(Spec):
+    """A property of the linearised loop in each scenario, which analysis computes by the class's name."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+@dataclass(frozen=True, eq=False)
+class Requirement:
+    spec: Spec
+    sense: Literal["<=", ">="]
+    limit: float
+
+    def __bool__(self) -> bool:
+        raise InputError(f"{self} is a requirement, not a truth. List each one in require=[...], with one limit.")
+
+    def __repr__(self) -> str:
+        return f"{self.spec} {self.sense} {self.limit:g}"

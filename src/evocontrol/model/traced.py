@@ -1,0 +1,145 @@
+"""A problem as plain data: all that the engine, the analysis and a run folder need of it.
+
+Most graphs here begin with the same three arguments, the *situation*: the clock (step number, time), the
+scenario's quantities, and one uniform draw for each of `redraw_periods`.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+
+from evocontrol.model.interface import Interface, check_shape
+from evocontrol.trace.graph import Graph
+
+MAX_STEPS = 10_000_000  # float32 counts whole steps exactly up to 2**24
+MAX_SUBSTEPS = 10_000
+
+
+class Measure(msgspec.Struct, frozen=True):
+    """One number for each scenario, and how those become one."""
+
+    label: str
+    source: int | str  # an output of the `finish` graph, or the name of a margin
+    combine: Literal["mean", "sum", "max", "min", "quantile"]
+    level: float = 0.0
+    given: tuple[tuple[str, float], ...] = ()
+    ceiling: float | None = None
+
+
+class Formula(msgspec.Struct, frozen=True):
+    label: str
+    graph: Graph  # (measures) -> one number
+
+
+class Limit(msgspec.Struct, frozen=True):
+    formula: Formula
+    sense: Literal["<=", ">="]
+    limit: float
+
+
+class Scoring(msgspec.Struct, frozen=True):
+    """How episodes end and what they are worth. A *snapshot* is the situation, state, inputs and readings."""
+
+    begin: Graph  # (snapshot) -> tallies
+    update: Graph  # (snapshot, tallies) -> next tallies, failed, succeeded
+    finish: Graph  # (tallies, (steps, outcome)) -> metrics
+    can_fail: bool
+    can_succeed: bool
+    measures: tuple[Measure, ...]
+    objective: Formula | None
+    requirements: tuple[Limit, ...]
+
+
+class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only=True):
+    name: str
+    interface: Interface
+    steps: int
+    discrete: bool
+    substeps: int | None
+    rank: Literal["safety", "cost"]
+    stop_at: float | None
+    states: tuple[str, ...]
+    params: tuple[str, ...]
+    units: dict[str, str]
+    # The numbers that make a scenario: start states first, then params, setpoints and delays.
+    quantities: tuple[str, ...]
+    built_in: tuple[str, ...]  # params that the plant's code needs as plain numbers, so that none can vary
+    draw: Graph  # (one uniform draw for each quantity) -> quantities
+    cases: tuple[dict[str, float], ...]
+    redraw_periods: tuple[float, ...]
+    schedule: Graph  # (situation) -> params, setpoints
+    dynamics: Graph  # (situation, state, inputs) -> derivatives, or the next state
+    sensing: Graph  # (situation, state, inputs) -> true readings
+    reading: Graph  # (true readings, one uniform draw for each) -> readings, with noise and rounding
+    disturbing: Graph  # (inputs, one uniform draw for each) -> inputs with noise
+    resolutions: tuple[float, ...]
+    deadbands: tuple[float, ...]
+    scoring: Scoring
+    trials: tuple[TracedProblem, ...] = ()
+
+    @property
+    def dt(self) -> float:
+        return self.interface.dt
+
+    @property
+    def duration(self) -> float:
+        return self.steps * self.dt
+
+    @property
+    def situation(self) -> tuple[int, int, int]:
+        return 2, len(self.quantities), len(self.redraw_periods)
+
+    @property
+    def drawn(self) -> tuple[str, ...]:
+        """The quantities that are random."""
+        return tuple(name for name, used in zip(self.quantities, self.draw.used(0), strict=True) if used)
+
+    @property
+    def has_noise(self) -> bool:
+        return bool(self.redraw_periods) or any(self.reading.used(1)) or any(self.disturbing.used(1))
+
+    @property
+    def is_random(self) -> bool:
+        """Whether any scenario holds something that its case leaves to chance."""
+        return self.has_noise or any(name not in case for name in self.drawn for case in self.cases or ({},))
+
+    def __post_init__(self) -> None:
+        scoring, faces = self.scoring, self.interface
+        x, u, y, q = len(self.states), len(faces.inputs), len(faces.readings), len(self.quantities)
+        tallies, metrics = len(scoring.begin.outputs), len(scoring.finish.outputs)
+        check_shape(self.draw, "draw", (q,), q)
+        check_shape(self.schedule, "schedule", self.situation, len(self.params) + len(faces.setpoints))
+        check_shape(self.dynamics, "dynamics", (*self.situation, x, u), x)
+        check_shape(self.sensing, "sensing", (*self.situation, x, u), y)
+        check_shape(self.reading, "reading", (y, y), y)
+        check_shape(self.disturbing, "disturbing", (u, u), u)
+        check_shape(scoring.begin, "begin", (*self.situation, x, u, y), tallies)
+        check_shape(scoring.update, "update", (*self.situation, x, u, y, tallies), tallies + 2)
+        check_shape(scoring.finish, "finish", (tallies, 2), metrics)
+        for formula in filter(None, [scoring.objective, *(limit.formula for limit in scoring.requirements)]):
+            check_shape(formula.graph, formula.label, (len(scoring.measures),), 1)
+        named = [*self.cases, *(dict(measure.given) for measure in scoring.measures)]
+        if not (
+            1 <= self.steps <= MAX_STEPS
+            and (self.substeps is None or 1 <= self.substeps <= MAX_SUBSTEPS)
+            and x > 0
+            and self.quantities[:x] == self.states
+            and len(set(self.quantities)) == q
+            and (len(self.resolutions), len(self.deadbands)) == (y, u)
+            and all(period > 0 for period in self.redraw_periods)
+            and all(name in self.quantities for values in named for name in values)
+            and all(isinstance(m.source, str) or 0 <= m.source < metrics for m in scoring.measures)
+            and all(0 <= measure.level <= 1 for measure in scoring.measures)
+        ):
+            raise ValueError("its sizes and names do not agree")
+
+
+def input_delay(name: str) -> str:
+    """The name of the quantity that is an actuator's delay."""
+    return f"{name}.delay"
+
+
+def sensor_delay(name: str) -> str:
+    return f"{name}.sensor_delay"

@@ -1,0 +1,129 @@
+"""From the user's problem to its graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evocontrol.errors import InputError
+from evocontrol.model.distributions import Quantity
+from evocontrol.model.frame import Frame
+from evocontrol.model.hardware import noise_distribution
+from evocontrol.model.interface import Input, Interface
+from evocontrol.model.plant import by_name, one_for_each
+from evocontrol.model.scenarios import checked_values
+from evocontrol.model.scoring import trace_scoring
+from evocontrol.model.specs import Judged
+from evocontrol.model.traced import TracedProblem
+from evocontrol.trace.named import Named
+from evocontrol.trace.tracer import call, trace
+
+if TYPE_CHECKING:
+    from evocontrol.model.problem import Problem
+
+
+def trace_problem(problem: Problem) -> TracedProblem:
+    """Keep every param as a signal, so that scenarios can vary it, unless the user's code needs the number."""
+    try:
+        return _trace(problem, ())
+    except InputError:
+        varied = {name for case in problem.cases or () for name in case}
+        for spec in filter(None, [problem.minimize, *(requirement.spec for requirement in problem.require)]):
+            varied.update(name for part in spec.parts() if isinstance(part, Judged) for name in part.fixed or ())
+        plain = [k for k, value in problem.plant.params.items() if isinstance(value, Real) and k not in varied]
+        if not plain:
+            raise
+    result = _trace(problem, tuple(plain))
+    for name in plain:
+        try:
+            result = _trace(problem, tuple(other for other in result.built_in if other != name))
+        except InputError:
+            continue
+    return result
+
+
+def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
+    plant, frame = problem.plant, Frame(problem, built_in)
+    sensors, actuators = list(plant.sensors.values()), list(plant.inputs.values())
+
+    def reading(values: Sequence[Any], shares: Sequence[Any]) -> list[Any]:
+        noisy = _with_noise([sensor.noise for sensor in sensors], values, shares)
+        return [
+            np.floor(value / sensor.resolution + 0.5) * sensor.resolution if sensor.resolution else value
+            for value, sensor in zip(noisy, sensors, strict=True)
+        ]
+
+    interface = _interface(problem)
+    for trial in problem.trials:
+        if trial.traced.interface != interface:
+            raise InputError(f"Trial {trial.name!r} must have the problem's dt, sensors, features and inputs.")
+    return TracedProblem(
+        name=problem.name,
+        interface=interface,
+        steps=problem.steps,
+        discrete=plant.discrete,
+        substeps=problem.substeps,
+        rank=problem.rank,
+        stop_at=problem.stop_at,
+        states=tuple(plant.states),
+        params=tuple(frame.params),
+        units=plant.units,
+        quantities=tuple(frame.quantities),
+        built_in=built_in,
+        draw=frame.draw,
+        cases=tuple(checked_values(case, list(frame.quantities), "cases") for case in problem.cases or ()),
+        redraw_periods=tuple(frame.redrawn.values()),
+        schedule=frame.schedule,
+        dynamics=frame.trace(lambda *arguments: plant.dynamics(*frame.view(*arguments)[:4])),
+        sensing=frame.trace(lambda *arguments: plant.measure(*frame.view(*arguments)[:4])),
+        reading=trace(reading, len(sensors), len(sensors)),
+        disturbing=trace(
+            lambda values, shares: _with_noise([actuator.noise for actuator in actuators], values, shares),
+            len(actuators),
+            len(actuators),
+        ),
+        resolutions=tuple(float(sensor.resolution) for sensor in sensors),
+        deadbands=tuple(float(actuator.deadband) for actuator in actuators),
+        scoring=trace_scoring(frame),
+        trials=tuple(trial.traced for trial in problem.trials),
+    )
+
+
+def _with_noise(noises: Sequence[Quantity], values: Sequence[Any], shares: Sequence[Any]) -> list[Any]:
+    return [
+        value if noise is None else value + noise.quantile(share)
+        for noise, value, share in zip(map(noise_distribution, noises), values, shares, strict=True)
+    ]
+
+
+def _interface(problem: Problem) -> Interface:
+    sensors, setpoints = list(problem.plant.sensors), list(problem.setpoints)
+    names: list[str] = []
+
+    def featurize(readings: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
+        y, r = Named("sensor", sensors, list(readings)), Named("setpoint", setpoints, list(targets))
+        if problem.features is None:
+            features = dict(zip(sensors, readings, strict=True))
+            for name in setpoints:
+                features.setdefault(f"{name}_setpoint", r[name])
+                if name in sensors:
+                    features.setdefault(f"{name}_error", r[name] - y[name])
+        else:
+            features = call(problem.features, y, r)
+            if not isinstance(features, Mapping) or not features:
+                raise InputError("features(y, r) must return a dict of named signals, such as {'error': r.x - y.x}.")
+        names[:] = by_name(features, "What features(y, r) returns")
+        return one_for_each(features, names, problem.features, "feature", "Give one number for each name.")
+
+    rng = np.random.default_rng(0)
+    points = [(rng.normal(size=len(sensors)).tolist(), rng.normal(size=len(setpoints)).tolist()) for _ in range(3)]
+    graph = trace(featurize, len(sensors), len(setpoints), check=points)
+    inputs = []
+    for name, actuator in problem.plant.inputs.items():
+        low, high = (float(end) if np.isfinite(end) else None for end in actuator.bounds)
+        start, safe = (float(np.clip(value or 0.0, *actuator.bounds)) for value in (actuator.start, actuator.safe))
+        inputs.append(Input(name, low, high, actuator.rate and float(actuator.rate), start, safe))
+    return Interface(problem.dt, tuple(sensors), tuple(setpoints), tuple(names), tuple(inputs), graph)

@@ -1,0 +1,104 @@
+"""A mass on a line, to be brought to rest at a target as soon as possible."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import evocontrol as ec
+from evocontrol.problems.setup import Setup
+
+MASSES = (0.1, 3.4, 6.7, 10.0)
+DISTANCES = (0.1, 1.733, 3.366, 5.0)
+# Light and far to heavy and near, then light and near to heavy and far.
+CASES = [
+    {"mass": mass, "x_setpoint": distance}
+    for distances in (DISTANCES[::-1], DISTANCES)
+    for mass, distance in zip(MASSES, distances, strict=True)
+]
+RANGES = {
+    "K": (0.1, 20),
+    "A2": (-0.9, 0.9),
+    "A3": (-0.9, 0.9),
+    "B1": (-5, 0.1),
+    "B2": (-0.9, 0.9),
+    "B3": (-0.9, 0.9),
+}
+
+
+def problem(
+    *,
+    noise: float = 0.0,
+    cases: list[dict[str, float]] | None = CASES,
+    max_force: float = 20.0,
+    slope: float = 2.0,
+    speed_scale: float = 1.0,
+    dt: float = 0.02,
+    cutoff: float = 10.0,
+    tolerance: float = 0.01,
+    name: str = "arm",
+) -> ec.Problem:
+    """With `cases=None`, mass and distance are drawn log-uniformly from their whole range."""
+
+    def step(t: Any, x: Any, u: Any, p: Any) -> list[Any]:
+        acceleration = p.max_force / p.mass * np.tanh(slope * u.signal)
+        return [x.x + x.v * dt + acceleration * (dt**2 / 2), x.v + acceleration * dt]
+
+    def cubic_noise(size: float) -> Any:
+        return ec.Uniform(-1, 1).map(lambda z: size * z**3) if size else 0.0
+
+    def features(y: Any, r: Any) -> dict[str, Any]:
+        return {
+            "X": (r.x - y.x) / r.x,
+            "V": y.v / (speed_scale * np.sqrt(max_force * r.x / y.mass)),
+            "Cn": np.sqrt(y.mass * r.x / (MASSES[-1] * DISTANCES[-1])),
+        }
+
+    past_halfway = ec.Once(lambda s: s.y.x > s.r.x / 2)
+    plant = ec.Plant(
+        step,
+        discrete=True,
+        states={"x": 0.0, "v": 0.0},
+        inputs={"signal": ec.Actuator(noise=cubic_noise(noise / slope))},
+        sensors={
+            "x": ec.Sensor(noise=cubic_noise(noise)),
+            "v": ec.Sensor(noise=cubic_noise(noise)),
+            "mass": ec.Sensor(lambda t, x, p: p.mass),
+        },
+        params={"mass": ec.LogUniform(MASSES[0], MASSES[-1]), "max_force": max_force},
+        units={"x": "m", "v": "m/s", "mass": "kg", "max_force": "N"},
+    )
+    # Going out of bounds once must score worse than running out of time in every case.
+    penalty = cutoff * len(cases or CASES)
+    return ec.Problem(
+        plant,
+        dt=dt,
+        duration=cutoff,
+        setpoints={"x": ec.LogUniform(DISTANCES[0], DISTANCES[-1])},
+        features=features,
+        succeed=lambda s: (abs(s.r.x - s.x.x) <= tolerance) & (abs(s.x.v) < tolerance),
+        fail=lambda s: past_halfway(s) & (abs(s.r.x - s.y.x) > s.r.x),
+        minimize=(ec.Duration() * (1 - ec.Failed()) + penalty * ec.Failed()).sum(),
+        cases=cases,
+        rank="cost",
+        name=name,
+    )
+
+
+def polynomial(order: int = 3, normalised: bool = True) -> ec.Polynomial:
+    """The paper's law. A search starts within the paper's ranges, and may leave them."""
+    ranges = {
+        name: ec.Gene(name, *ends, bounded=False)
+        for name, ends in RANGES.items()
+        if name == "K" or int(name[1]) <= order
+    }
+    return ec.Polynomial(order, features=("X", "V"), gain=True, factor="Cn" if normalised else None, ranges=ranges)
+
+
+def arm() -> Setup:
+    return Setup(problem(), polynomial())
+
+
+def arm_noisy() -> Setup:
+    return Setup(problem(noise=0.02, name="arm-noisy"), polynomial())

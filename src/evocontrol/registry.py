@@ -1,0 +1,74 @@
+"""The built-in families, searches and problems by name. Each is imported only when it is used."""
+
+from __future__ import annotations
+
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from evocontrol.errors import unknown_name
+
+
+class Entry(NamedTuple):
+    place: str  # module:attribute, within the package
+    summary: str
+
+
+FAMILIES = {
+    "linear": Entry("controllers.linear:Linear", "A weighted sum of the features"),
+    "polynomial": Entry("controllers.polynomial:Polynomial", "A polynomial in each feature"),
+    "power-law": Entry("controllers.power_law:PowerLaw", "A sum of products of signed powers"),
+    "pi": Entry("controllers.pid:PI", "Proportional and integral action, with anti-windup"),
+    "pid": Entry("controllers.pid:PID", "PI with a filtered derivative and a setpoint weight"),
+    "compensator": Entry("controllers.compensator:Compensator", "A linear law with memory"),
+    "mlp": Entry("controllers.mlp:MLP", "A layered neural network, recurrent on request"),
+    "network": Entry("controllers.network:Network", "A neural network whose shape NEAT grows"),
+    "formula": Entry("controllers.formula:Formula", "A short formula whose form is discovered"),
+}
+SEARCHES = {
+    "cmaes": Entry("search.cmaes:CMAES", "CMA-ES with restarts, for any family with fixed genes"),
+    "microbial": Entry("search.microbial:Microbial", "The microbial genetic algorithm, likewise"),
+    "neat": Entry("search.neat:NEAT", "NeuroEvolution of Augmenting Topologies, for networks"),
+    "gp": Entry("search.gp:GP", "Genetic programming, for formulas"),
+}
+PROBLEMS = {
+    "arm": Entry("problems.arm:arm", "Move a mass to a target in the least time, over 8 cases"),
+    "arm-noisy": Entry("problems.arm:arm_noisy", "The arm, with noise on its sensors and actuator"),
+    "cartpole": Entry("problems.cartpole:cartpole", "Balance a rod on a cart for 120 s"),
+    "cartpole-pushed": Entry("problems.cartpole:cartpole_pushed", "The cart-pole, pushed every 2 s"),
+    "double-pole": Entry("problems.double_pole:double_pole", "Balance two poles on one cart"),
+    "double-pole-no-velocity": Entry("problems.double_pole:no_velocity", "Two poles, from positions alone"),
+    "servo": Entry("problems.servo:servo", "Position a DC motor with friction, delay and an encoder"),
+    "process": Entry("problems.process:process", "Reject a load on two lags with dead time"),
+    "swing-up": Entry("problems.swing_up:swing_up", "Swing a rod up on a short track, and hold it"),
+    "furuta": Entry("problems.furuta:furuta", "Swing up a rotary pendulum from two encoders"),
+    "two-mass-spring": Entry("problems.two_mass_spring:two_mass_spring", "Settle two masses on a spring"),
+}
+
+
+def _entry(kind: str, name: str, table: dict[str, Entry]) -> Any:
+    key = str(name).lower().replace("_", "-")
+    if key not in table:
+        raise unknown_name(kind, name, table)
+    return resolve_name(f"evocontrol.{table[key].place}")
+
+
+def family_class(name: str) -> Any:
+    return _entry("family", name, FAMILIES)
+
+
+def search_class(name: str) -> Any:
+    return _entry("search", name, SEARCHES)
+
+
+def builtin(name: str) -> Any:
+    """A built-in problem with its usual family and search: `problem, family, search = builtin("arm")`."""
+    return _entry("problem", name, PROBLEMS)()
+
+
+# The searches that grow a law's structure, each with the one family that it can grow.
+GROWN_BY = {"NEAT": "network", "GP": "formula"}
+
+
+def suits(search: Any, family: Any) -> bool:
+    grown = family.name if family.name in GROWN_BY.values() else None
+    return GROWN_BY.get(type(search).__name__) == grown

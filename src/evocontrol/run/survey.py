@@ -1,0 +1,75 @@
+"""What a plant's signals are like, from which families take the ranges of their genes."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evocontrol.engine.blocks.base import Batch
+from evocontrol.engine.blocks.straight import Straight
+from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.model import scenarios as sets
+from evocontrol.model.traced import TracedProblem
+from evocontrol.trace.tracer import trace
+
+_EPISODES, _FRAMES = 32, 200
+_MOST_STEPS = 20_000
+
+
+class PlantSurvey:
+    """Shakes the plant with sine waves of random size and period, with no feedback."""
+
+    def __init__(self, problem: TracedProblem) -> None:
+        self.problem = problem
+
+    @cached_property
+    def input_sizes(self) -> list[float]:
+        return [
+            max((abs(end - entry.start) for end in (entry.low, entry.high) if end is not None), default=0)
+            or abs(entry.start)
+            or 1.0
+            for entry in self.problem.interface.inputs
+        ]
+
+    @cached_property
+    def feature_sizes(self) -> list[float]:
+        """The root mean square of each feature over an episode, at its median over the episodes."""
+        features = self._shaken()[..., -len(self.problem.interface.features) :]
+        known = np.isfinite(features)
+        with np.errstate(all="ignore"):
+            squares = np.where(known, features**2, 0).sum(axis=1) / known.sum(axis=1)
+            sizes = np.sqrt(np.sort(squares, axis=0)[len(squares) // 2])
+        return np.where((sizes > 1e-100) & (sizes < 1e100), sizes, 1.0).tolist()
+
+    def _shaken(self) -> np.ndarray:
+        """Episodes × frames × signals."""
+        problem, faces = self.problem, self.problem.interface
+        count, horizon, rng = len(faces.inputs), min(problem.steps, _MOST_STEPS), np.random.default_rng(0)
+
+        def wave(features: list[Any], step: list[Any], genes: list[Any]) -> list[Any]:
+            sizes, rates, phases = (genes[n * count : (n + 1) * count] for n in range(3))
+            waves = zip(faces.inputs, sizes, rates, phases, strict=True)
+            return [
+                *(u.start + size * np.sin(rate * step[0] + phase) for u, size, rate, phase in waves),
+                step[0] + 1,
+            ]
+
+        start = trace(lambda *_: [0.0], len(faces.features), count, 1, 3 * count)
+        block = Straight(trace(wave, len(faces.features), 1, 3 * count), start)
+        episodes = -(-_EPISODES // (len(problem.cases) or 1)) * (len(problem.cases) or 1)
+        shape = episodes, count
+        genes = np.hstack(
+            [
+                rng.uniform(0.1, 1, shape) * self.input_sizes,
+                float(horizon) ** -rng.random(shape),
+                rng.uniform(0, 2 * np.pi, shape),
+            ]
+        )
+        scenarios, options = sets.draw(problem, episodes, rng), Options("float64", threads=1)
+        every = max(1, horizon // _FRAMES) if not problem.scoring.can_fail else 1
+        run = run_episodes(
+            problem, Batch(block, genes), scenarios, options, paired=True, horizon=horizon, record_every=every
+        )
+        return run.records[:, 0]
