@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import linecache
-import site
 import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -29,16 +29,15 @@ def is_users(filename: str) -> bool:
     """Whether a file is neither ours, nor Python's, nor an installed library's."""
     if filename.startswith("<"):
         return not filename.startswith("<frozen")
-    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")]
-    folders = [
-        str(Path(__file__).parents[1]),
-        *installed,
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-    ]
     path = Path(filename)
     # Compiled extensions report sources that are not on this machine.
-    return path.suffix not in (".pyx", ".pxi") and not any(path.is_relative_to(folder) for folder in folders)
+    if path.suffix in (".pyx", ".pxi") or {"site-packages", "dist-packages"} & set(path.parts):
+        return False
+    folders = [Path(__file__).parents[1], *map(Path, map(sysconfig.get_path, ["stdlib", "scripts"]))]
+    # These two may also be on PYTHONPATH, and their code must never be taken for the user's.
+    specs = filter(None, map(find_spec, ["numpy", "scipy"]))
+    folders += [Path(spec.origin).parent for spec in specs if spec.origin]
+    return not any(map(path.is_relative_to, folders))
 
 
 def is_users_class(kind: type) -> bool:

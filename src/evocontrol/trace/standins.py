@@ -155,7 +155,8 @@ class StandIns:
             return self._function(value)
         if isinstance(value, functools.partial):
             return functools.partial(self._adapt(value.func), *value.args, **value.keywords)
-        if isinstance(value, MethodType) and is_users_class(type(value.__self__)):
+        is_method = isinstance(value, MethodType) and isinstance(value.__func__, FunctionType)
+        if is_method and is_users_class(type(value.__self__)):
             return MethodType(self._adapt(value.__func__), self._adapt(value.__self__))
         return self._library_function(value)
 
