@@ -120,8 +120,8 @@ def milliseconds(n, population):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5, help="Rastrigin's function gets three times as many")
-    parser.add_argument("--genes", type=int, nargs="*", default=[5, 10, 20], help="none: only the times")
+    parser.add_argument("--seeds", type=int, default=3, help="at 20 genes; fewer genes get more")
+    parser.add_argument("--genes", type=int, nargs="*", default=[2, 5, 10, 20], help="none: only the times")
     options = parser.parse_args()
 
     print(f"{'genes × population':<24}{'ours, ms':>10}{'pycma, ms':>10}{'ratio':>7}")
@@ -131,8 +131,11 @@ def main():
 
     print(f"\n{'evaluations':<18}{'genes':>6}{'ours':>10}{'pycma':>10}{'ratio':>7}")
     for name in FUNCTIONS:
-        seeds = options.seeds * (3 if name == "rastrigin" else 1)
         for n in options.genes:
+            if name == "rastrigin" and n > 10:  # minutes for each
+                continue
+            # Local minima make the count vary far more from seed to seed.
+            seeds = options.seeds * max(1, 20 // n) * (3 if name in ("rosenbrock", "rastrigin") else 1)
             mine, theirs = (evaluations(solve, name, n, seeds) for solve in (ours, pycma))
             print(f"{name:<18}{n:>6}{mine:>10,.0f}{theirs:>10,.0f}{mine / theirs:>7.2f}", flush=True)
 

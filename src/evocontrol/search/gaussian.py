@@ -8,7 +8,7 @@ correlation matrix. The scales have few degrees of freedom, so they learn much f
 from __future__ import annotations
 
 import math
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 
 import numpy as np
@@ -26,7 +26,8 @@ def _blas() -> ThreadpoolController:
 
 def one_thread() -> AbstractContextManager:
     """A context for the algebra. BLAS rounds differently on several threads, and a seed must repeat."""
-    return _blas().limit(limits=1)
+    already = all(library.num_threads == 1 for library in _blas().lib_controllers)
+    return nullcontext() if already else _blas().limit(limits=1)
 
 
 class Rates:

@@ -82,7 +82,7 @@ class MicrobialSearcher(Searcher):
 
     def _propose(self) -> np.ndarray:
         runs, population, n = self.populations.shape
-        first = self.rng.integers(population, size=runs)
+        first = self.rng.integers(population, size=(runs,))
         if self._has_start and not self.generation:
             first[:] = 0
         ahead = self.rng.integers(1, min(self.settings.deme, population - 1), size=runs, endpoint=True)
