@@ -43,7 +43,7 @@ class Snapshot:
 
     def target(self, name: str) -> Any:
         """A signal's setpoint, or 0 if it has none."""
-        return self.r[name] if name in self.r else 0.0
+        return Named.get(self.r, name, 0.0)
 
     def of(self, function: Callable[[Snapshot], Any]) -> Any:
         """The one number that a user's function makes of this snapshot."""
