@@ -75,8 +75,11 @@ class Compiled:
         self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + pointers))(address)
         self._scratch_bytes = code.scratch_bytes
 
-    def __call__(self, *addresses: int) -> None:
-        scratch = np.zeros(self._scratch_bytes + ALIGNMENT, np.uint8)
+    def new_scratch(self) -> np.ndarray:
+        return np.zeros(self._scratch_bytes + ALIGNMENT, np.uint8)
+
+    def __call__(self, *addresses: int, scratch: np.ndarray | None = None) -> None:
+        scratch = self.new_scratch() if scratch is None else scratch
         start = address_of(scratch)
         self._function(start + -start % ALIGNMENT, *addresses)
 

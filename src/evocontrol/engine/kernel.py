@@ -11,6 +11,7 @@ from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.episode import Episode
 from evocontrol.engine.ir import Array, Code, Value
 from evocontrol.engine.loop import ClosedLoop
+from evocontrol.engine.noise import noise_keys
 from evocontrol.engine.recording import record
 
 # The kernel's one argument is an array of these, each 8 bytes.
@@ -169,8 +170,7 @@ class Kernel:
         source = Array(self.job["table"], "double").after(index * (width + 1))
         self._copy(source, self.scenario, width, lane)
         if self.loop.problem.has_noise:
-            seed = source[width].to("i64")
-            for n, key in enumerate((seed, seed >> 20)):
+            for n, key in enumerate(noise_keys(source[width])):
                 _put(self.keys, n, lane, key)
 
     def _copy(self, source: Array, target: Array, count: int, lane: Value | None) -> None:

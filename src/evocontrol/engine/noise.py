@@ -14,6 +14,12 @@ def _mix(word: Value) -> Value:
     return (word ^ (word >> 15)) * 0x846CA68B
 
 
+def noise_keys(seed: Value) -> tuple[Value, Value]:
+    """A scenario's seed, a whole float64 of 52 bits, as two i32 keys."""
+    whole = seed.to("i64")
+    return whole.to("i32"), (whole >> 20).to("i32")
+
+
 def uniform(keys: tuple[Value, Value], counter: Value, channel: int) -> Value:
     """A draw from (0, 1). `keys` and `counter` are i32; channels share the first half of the work."""
     code = counter.code

@@ -80,7 +80,7 @@ class Scores:
 
     @property
     def feasible(self) -> np.ndarray:
-        return ~self.shortfalls.any(axis=1)
+        return self.shortfalls.sum(axis=1) == 0
 
     @property
     def levels(self) -> np.ndarray:

@@ -67,8 +67,8 @@ class Interpreted(Block):
     def step(self, code: Code, row: Array, memory: Array, features: Sequence[Value]) -> list[Value]:
         arguments = len(features) + self.memory_size
         values = code.array(arguments + self.constants + self.instructions)
-        for index, feature in enumerate(features):
-            values[index] = feature
+        for position, feature in enumerate(features):
+            values[position] = feature
         with code.count(self.memory_size) as index:
             values[index + len(features)] = memory[index]
         with code.count(self.constants) as index:

@@ -54,8 +54,8 @@ class Looped(Block):
 
     def step(self, code: Code, row: Array, memory: Array, features: Sequence[Value]) -> list[Value]:
         incoming = code.array(self.layers[0].fan_in)
-        for index, source in enumerate(self.sources):
-            incoming[index] = features[source]
+        for position, source in enumerate(self.sources):
+            incoming[position] = features[source]
         for layer, following in zip(self.layers, (*self.layers[1:], None), strict=True):
             outgoing = code.array(following.fan_in if following else layer.neurons)
             with code.count(layer.neurons * layer.recurrent) as index:
