@@ -1,0 +1,92 @@
+"""The look that all figures share. Nothing here changes Matplotlib's global settings."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
+# Okabe and Ito's palette, whose colours stay apart under each kind of colour blindness.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
+INK, GREY, FAINT = "#1c2430", "#6b7480", "#e3e7ec"
+SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, INK)
+DASHES = ("-", "--", "-.", ":")
+
+# In inches. At this size text is legible on a phone, and two figures stand side by side on a laptop.
+FIGURE_SIZE = (4.4, 2.9)
+SETTINGS: dict[Any, Any] = {
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "font.size": 9.5,
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": f"cycler(color={list(SERIES)})",
+    "axes.formatter.limits": (-4, 5),
+    "grid.color": FAINT,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "lines.linewidth": 1.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "evocontrol",
+}
+
+
+def axes(ax: Axes | None = None) -> Axes:
+    """The given axes, or those of a new pyplot figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        with pyplot.rc_context(SETTINGS):
+            ax = pyplot.subplots(figsize=FIGURE_SIZE, layout="constrained")[1]
+    return ax
+
+
+def plain(text: str, most: int = 40) -> str:
+    """A user's text as a label: cut to fit, and not read as TeX."""
+    return shortened(text, most).replace("$", r"\$")
+
+
+def shortened(text: str, most: int) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def labelled(name: str, unit: str | None) -> str:
+    """An axis label, such as "angle (rad)"."""
+    return plain(name, 26) + (f" ({plain(unit, 12)})" if unit else "")
+
+
+def number(value: float, digits: int = 4) -> str:
+    if math.isnan(value):
+        return "–"
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    text = f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
+    return text.replace("-", "−")
+
+
+def legend(ax: Axes, columns: int = 3) -> None:
+    """Above the axes, where it hides no data."""
+    ax.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=8.5, borderpad=0,
+        borderaxespad=0.4, handlelength=1.6, handletextpad=0.5, columnspacing=1.1, labelspacing=0.2,
+    )  # fmt: skip
+
+
+def logarithmic(axis: Axis) -> None:
+    """A log scale with plain numbers. Matplotlib's own labels are TeX, which is slow to set."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+    low, high = sorted(axis.get_data_interval())
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    few_decades = low > 0 and high < 300 * low
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=7))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    axis.set_minor_locator(NullLocator())
