@@ -38,6 +38,7 @@ from .model.metrics import Effort as Effort
 from .model.metrics import Failed as Failed
 from .model.metrics import Final as Final
 from .model.metrics import Integral as Integral
+from .model.metrics import Metric as Metric
 from .model.metrics import Outcome as Outcome
 from .model.metrics import Peak as Peak
 from .model.metrics import Succeeded as Succeeded

@@ -9,7 +9,7 @@ from evocontrol.search.microbial import Microbial
 RUNS = 4000
 
 
-def numbered(genes=((0, 1),) * 3, runs=RUNS, **settings):
+def numbered(genes=(Gene("free", 0, 1, bounded=False),) * 3, runs=RUNS, **settings):
     """A searcher in which every gene of a member is its place on the ring, counted from 1."""
     search = Microbial(runs=runs, **settings)
     return search.start(genes, start=np.tile(np.arange(1.0, search.population + 1)[:, None], len(genes)))
@@ -49,7 +49,7 @@ def test_only_the_loser_changes_and_the_first_wins_a_tie(costs, winner):
 
 
 def test_genes_cross_one_by_one_unless_they_share_a_group():
-    genes = [Gene("g", 0, 1, group=group) for group in (None, 0, None, 0, 2, 2)]
+    genes = [Gene("g", 0, 1, bounded=False, group=group) for group in (None, 0, None, 0, 2, 2)]
     searcher = numbered(genes, recombination=0.3, mutation=0)
     winner, loser = tournament(searcher, [0, 1])
     taken = searcher.populations[np.arange(RUNS), loser] == winner[:, None] + 1
@@ -84,3 +84,10 @@ def test_runs_share_nothing_and_a_zero_stays_zero():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=f"{next(iter(setting))} must be"):
         Microbial(**setting)
+
+
+def test_a_bounded_gene_stops_at_its_bound():
+    searcher = Microbial(mutation=0.2).start([(1, 2)])
+    for _ in range(30 * searcher.rounds):
+        searcher.tell(-searcher.ask()[:, 0])
+    assert searcher.populations.max() == 2

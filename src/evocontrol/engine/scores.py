@@ -75,6 +75,8 @@ class Scores:
         """N × 3, all zero for a candidate that did all that was asked: time lost to failures, timeouts, violation."""
         failed = self.outcome >= Outcome.FAILURE.value
         lost = np.where(failed, self.problem.steps + 1 - self.steps, 0).mean(axis=1) / self.problem.steps
+        if self.problem.scoring.limits_failures:
+            lost *= (self.violation > 0) | (self.outcome == Outcome.DIVERGED.value).any(axis=1)
         timeouts = (self.outcome == Outcome.TIMEOUT.value).mean(axis=1) * self.problem.scoring.can_succeed
         return np.column_stack([lost, timeouts, self.violation])
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from evocontrol.errors import InputError
 from evocontrol.model.frame import Frame
-from evocontrol.model.metrics import Ending, Metric
+from evocontrol.model.metrics import Ending, Failed, Metric
 from evocontrol.model.scenarios import checked_values
 from evocontrol.model.snapshot import Once, Snapshot
 from evocontrol.model.specs import Arithmetic, Combine, Judged, Margin, Spec
@@ -66,6 +66,7 @@ def trace_scoring(frame: Frame) -> Scoring:
         measures=tuple(measures),
         objective=objective,
         requirements=tuple(limits),
+        limits_failures=any(isinstance(part, Failed) for entry in problem.require for part in entry.spec.parts()),
     )
 
 

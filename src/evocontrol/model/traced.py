@@ -50,6 +50,7 @@ class Scoring(msgspec.Struct, frozen=True):
     measures: tuple[Measure, ...]
     objective: Formula | None
     requirements: tuple[Limit, ...]
+    limits_failures: bool = False  # a requirement on Failed() says how many episodes may fail
 
 
 class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only=True):

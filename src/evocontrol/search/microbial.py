@@ -18,7 +18,7 @@ class Microbial(Search):
     """Harvey's microbial GA. One round of `ask` and `tell` is one tournament in each run.
 
     Genes start uniform in their ranges (in the logarithm, on a log scale). Mutation multiplies them, so it
-    never changes a sign or a zero. Nothing holds them in their ranges afterwards.
+    never changes a sign or a zero. A bounded gene then stops at its bounds; the paper's are not bounded.
 
     Args:
         population: Members on the ring. That many tournaments are one generation.
@@ -97,7 +97,8 @@ class MicrobialSearcher(Searcher):
         genes = np.where(
             taken[:, self._groups], self.populations[runs, winners], self.populations[runs, losers]
         )
-        self.populations[runs, losers] = genes * (1 + self.rng.uniform(-mutation, mutation, genes.shape))
+        mutated = genes * (1 + self.rng.uniform(-mutation, mutation, genes.shape))
+        self.populations[runs, losers] = self.space.confined(mutated)
 
     def favourites(self) -> np.ndarray:
         """Every member, run by run: a tournament leaves no score behind to choose by."""

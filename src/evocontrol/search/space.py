@@ -67,6 +67,9 @@ class Space:
         confined[self._log] |= values[self._log] * self._sign <= 0
         return np.where(confined, values.clip(self._low, self._high), values)
 
+    def confined(self, candidates: np.ndarray) -> np.ndarray:
+        return candidates.clip(self._least, self._most)
+
     def scale(self, candidates: np.ndarray) -> np.ndarray:
         return (self._linear(candidates) - self._origin) / self._width
 
