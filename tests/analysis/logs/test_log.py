@@ -1,0 +1,286 @@
+"""The sample log, saved in every way that people do, must read as the same numbers."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from evocontrol.analysis.logs import fit_log, read_log
+from evocontrol.errors import InputError
+
+SAMPLE = Path(__file__).parents[3] / "examples" / "oven_log.csv"
+TIMES, HEATER, TEMPERATURE = np.loadtxt(SAMPLE, delimiter=",", skiprows=2, unpack=True, encoding="utf-8")
+HEADER = "time (s),heater (%),temperature (°C)"
+START = datetime(2024, 4, 3, 23, 57, 30)  # midnight falls within the log, and 03/04 could be March
+
+
+def text(row="{t:g},{u:g},{y:.2f}", header=HEADER, start=START, scale=1.0):
+    lines = [
+        row.format(t=t * scale, u=u, y=y, at=start + timedelta(seconds=t), i=int(t), big=y * 100)
+        for t, u, y in zip(TIMES, HEATER, TEMPERATURE, strict=True)
+    ]
+    return "\n".join([header] * bool(header) + lines) + "\n"
+
+
+def european(content):
+    return content.replace(",", ";").replace(".", ",")
+
+
+def edited(change, content=None):
+    lines = (content or text()).splitlines()
+    return "\n".join(change(lines))
+
+
+def read(tmp_path, content, **options):
+    path = tmp_path / "log.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_log(path, **options)
+
+
+def assert_sample(log, scale=1):
+    np.testing.assert_allclose(log.times, TIMES, atol=1e-3)
+    np.testing.assert_array_equal(log.inputs, HEATER)
+    np.testing.assert_allclose(log.outputs, TEMPERATURE * scale, rtol=1e-12)
+
+
+SAME = {
+    "tabs": text().replace(",", "\t"),
+    "bars": text().replace(",", " | "),
+    "spaces": text().replace(",", " "),
+    "aligned": text("{t:8g} {u:8g} {y:9.2f}", "#   time (s)  heater (%)  temperature (°C)"),
+    "aligned with tabs": text("{t:g}\t\t{u:g}\t\t{y:.2f}", "time (ms)\theater (%)\ttemperature", scale=1e3),
+    "comma and tab": text().replace(",", ",\t"),
+    "quoted": text('"{t:g}","{u:g}","{y:.2f}"', '"time, s","heater, %","temperature"'),
+    "decimal commas": european(text()),
+    "decimal commas, no header": european(text("{t:.1f},{u:.1f},{y:.3f}", "")),
+    "three decimals": european(text("{t:g},{u:g},{y:.3f}")),
+    "decimal commas, tabs": european(text()).replace(";", "\t"),
+    "decimal commas, spaces": european(text("{t:.1f},{u:.1f},{y:.2f}")).replace(";", " "),
+    "decimal commas, quoted": european(text('{t:g},{u:g},"{y:.2f}"')).replace(";", ","),
+    "utf-8 mark": text().encode("utf-8-sig"),
+    "utf-16": text().replace(",", "\t").encode("utf-16"),
+    "windows": text(header="Zeit [µs],Stellgröße,Temperatur °C", scale=1e6).replace("\n", "\r\n").encode("cp1252"),
+    "shift-jis": text(header="時間,入力,温度").encode("shift_jis"),
+    "doubled returns": text().replace("\n", "\r\r\n"),
+    "title": 'Oven test, 3 April, 2" probe\n\n' + text(),
+    "title, no header": "Oven test\n" + text(header=""),
+    "title with commas, no header": "Oven test, run two, by day\n\n" + text(header=""),
+    "preamble of numbers": "Rate,1,1\nRange,0,100\n1,2,3\n" + text(),
+    "message after header": edited(
+        lambda rows: [rows[0], "Sensor found, heater ready", *rows[1:]], text(header="millis,u,y", scale=1e3)
+    ),
+    "no header": text(header=""),
+    "no header, time last": text("{y:.2f},{u:g},{t:g}", ""),
+    "numbered header": text(header="0,1,2"),
+    "index column": text("{i},{t:g},{u:g},{y:.2f}", "," + HEADER),
+    "setpoint and comment": text("{t:g},{u:g},{u:g},{y:.2f},fine", "t,SP,OP,PV,comment"),
+    "capitals": text(header="TIME (MS),HEATER,TEMPERATURE", scale=1e3),
+    "unit after name": text(header="time_ms,u,y", scale=1e3),
+    "unit in camel case": text(header="timeMs,u,y", scale=1e3),
+    "unit after a slash": text("{t:.9f},{u:g},{y:.2f}", "t/min,u,y", scale=1 / 60),
+    "unit alone": text("{t:.9f},{u:g},{y:.2f}", "Hours,u,y", scale=1 / 3600),
+    "row of units": text(header="time,heater,temperature\nms,%,degC", scale=1e3),
+    "row of spelt units": text(header="time,heater,temperature\nmilliseconds,percent,Celsius", scale=1e3),
+    "units in cells": text("{t:g} ms,{u:g}%,{y:.2f} °C", "time,u,y", scale=1e3),
+    "labels in cells": text("ms:{t:g},pwm:{u:g},temp:{y:.2f}", "", scale=1e3),
+    "serial monitor": text("{at:%H:%M:%S}.250 -> {u:g},{y:.2f}", ""),
+    "a PID library's names": text("{t:g},{y:.2f},{u:g}", "Time,Input,Output"),
+    "empty rows": text().replace("\n", "\n\n,,\n"),
+    "newest first": edited(lambda rows: [rows[0], *rows[:0:-1]]),
+    "rows twice": edited(lambda rows: [rows[0], *np.repeat(rows[1:], 2)]),
+    "rows out of turn": edited(lambda rows: [*rows[:50], rows[51], rows[50], *rows[52:]]),
+    "footer": text() + "Total,28800,48000\nEnd of test\n",
+    "cut-off lines": edited(lambda rows: ["0,51.9", *rows[1:], "500,6"]),
+    "unix time": text("17120{i:05},{u:g},{y:.2f}"),
+    "clock": text("{at:%H:%M:%S},{u:g},{y:.2f}", "Time,u,y"),
+    "clock with decimal comma": european(text("{at:%H:%M:%S}.500,{u:g},{y:.2f}", "")),
+    "12-hour clock": text("{at:%I:%M:%S %p},{u:g},{y:.2f}", "Time,u,y"),
+    "12-hour dial": text("{at:%I:%M:%S},{u:g},{y:.2f}", "Time,u,y", start=datetime(2024, 1, 1, 12, 58)),
+    "minutes and seconds": text("{at:%M:%S}.0,{u:g},{y:.2f}", "Time,u,y"),
+    "minutes and seconds, named": text("{at:%M:%S},{u:g},{y:.2f}", "Time (mm:ss),u,y"),
+    "iso": text("{at:%Y-%m-%dT%H:%M:%S}Z,{u:g},{y:.2f}", "stamp,u,y"),
+    "iso with zone": text("{at:%Y-%m-%d %H:%M:%S}-03:30,{u:g},{y:.2f}", "stamp,u,y"),
+    "day first": text("{at:%d/%m/%Y %H:%M:%S},{u:g},{y:.2f}", "Date,u,y"),
+    "month first": text("{at:%m/%d/%y %I:%M:%S %p}\t{u:g}\t{y:.2f}", "Date\tu\ty"),
+    "month by name": text("{at:%d-%b-%Y %H:%M:%S};{u:g};{y:.2f}", ""),
+    "date between spaces": text("{at:%d.%m.%Y %H:%M:%S} {u:g} {y:.2f}", "time u y"),
+    "date and time between spaces": text("{at:%d.%m.%Y %H:%M:%S} {u:g} {y:.2f}", "date time u y"),
+    "date and time apart": text("{at:%d.%m.%Y},{at:%H:%M:%S},{u:g},{y:.2f}", "Date,Time,u,y"),
+    "clock and elapsed": text("{at:%H:%M:%S},{t:g},{u:g},{y:.2f}", "Clock,Elapsed (s),u,y"),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_every_way_of_saving_gives_the_same_log(name, tmp_path):
+    assert_sample(read(tmp_path, SAME[name]))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        text('{t:g},{u:g},"{big:,.0f}"'),
+        text("{t:g}\t{u:g}\t{big:,.1f}", "t\tu\ty"),
+        european(text("{t:g},{u:g},{big:_.1f}")).replace("_", "."),
+        european(text("{t:.1f},{u:g},{big:_.0f}")).replace("_", "."),
+        european(text("{t:g},{u:g},{big:_.1f}")).replace("_", "\u00a0"),
+    ],
+    ids=range(5),
+)
+def test_thousands_marks(content, tmp_path):
+    assert_sample(read(tmp_path, content), scale=100)
+
+
+AMBIGUOUS = {
+    "thousands or decimals": (
+        text("{t:g}\t{u:g}\t{y:.3f}", "").replace(".", ","),
+        "--decimal",
+        {"decimal": "comma"},
+    ),
+    "two-part clock": (text("{at:%M:%S},{u:g},{y:.2f}"), "hours:minutes or", {"time_unit": "s"}),
+    "ticks": (text(header="time (ticks),u,y", scale=50), "unit of time", {"time_unit": 0.02}),
+    "scaled unit": (text(header="time (10 ms),u,y", scale=100), "unit of time", {"time_unit": "0.01"}),
+    "sample numbers": (text(header="sample,u,y"), "a count", {"time_unit": "1"}),
+    "unix milliseconds": (
+        text("17120{i:05}000,{u:g},{y:.2f}", "t,u,y"),
+        "--time-unit ms",
+        {"time_unit": "MS"},
+    ),
+    "two sensors": (text("{t:g},{u:g},{y:.2f},{big}", "t,u,a,b"), "output may be column 3", {"output": "A"}),
+    "two clocks": (
+        text("{at:%H:%M:%S},{t:g},{u:g},{y:.2f}", "clock,time,u,y", scale=1e3),
+        "--time",
+        {"time": 1, "output": "y"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", AMBIGUOUS)
+def test_an_ambiguous_file_asks_and_the_answer_reads_it(name, tmp_path):
+    content, question, answer = AMBIGUOUS[name]
+    with pytest.raises(InputError, match=question):
+        read(tmp_path, content)
+    assert_sample(read(tmp_path, content, **answer))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "no rows of numbers"),
+        (bytes(range(256)) * 20, {}, "not text|no rows|no table"),
+        (text().replace(".", ","), {}, "3 names for 4 fields"),
+        (text("{t:g},{u:g},{y:g}", "").replace(".", ","), {}, "decimal commas"),
+        (text() + text(), {}, "goes back by 499 s at row 503"),
+        (edited(lambda rows: rows[:12]), {}, "too short: it has 11 rows"),
+        (text("{u:g},{y:.2f}", "u,y"), {}, "no column of times"),
+        (text().replace("1\n", "1..\n"), {}, r"Row \d+ of the log has '\d+.\d1..' in column 3"),
+        (text(), {"output": "temprature"}, "Did you mean 'temperature"),
+        (text(), {"time": 0}, "the first is 1"),
+        (text(), {"input": 2, "output": "heater"}, "three different columns"),
+        (text(), {"time_unit": "weeks"}, "Unknown time unit"),
+        (text(), {"input_before": float("nan")}, "finite"),
+    ],
+    ids=range(13),
+)
+def test_bad_input_names_its_cause(content, options, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content, **options)
+
+
+def test_summer_time_does_not_bend_stamps_that_give_their_zone(tmp_path):
+    stamps = pd.date_range("2024-10-27 00:58", periods=len(TIMES), freq="s", tz="UTC").tz_convert("Europe/Berlin")
+    frame = pd.DataFrame({"u": HEATER, "y": TEMPERATURE}, index=stamps)
+    assert_sample(read_log(frame))
+    assert_sample(read(tmp_path, frame.to_csv()))
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        float,
+        lambda t: START + timedelta(seconds=t),
+        lambda t: (START + timedelta(seconds=t)).time(),
+        lambda t: timedelta(seconds=t),
+    ],
+)
+def test_workbooks(time, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the test"])
+    sheet = book.create_sheet("Data")
+    for row in (["Oven"], [], [None, "Time", "Heater", "Temperature"]):
+        sheet.append(row)
+    for t, u, y in zip(TIMES, HEATER, TEMPERATURE, strict=True):
+        sheet.append([None, time(t), u, y])
+    book.save(tmp_path / "log.XLSX")
+    assert_sample(read_log(tmp_path / "log.XLSX"))
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "two.xlsx")
+    with pytest.raises(InputError, match="--sheet"):
+        read_log(tmp_path / "two.xlsx")
+    assert_sample(read_log(tmp_path / "two.xlsx", sheet="Data"))
+
+
+def test_a_damaged_workbook(tmp_path):
+    (tmp_path / "log.xlsx").write_text("not a workbook")
+    with pytest.raises(InputError, match="damaged"):
+        read_log(tmp_path / "log.xlsx")
+
+
+def test_arrays_and_frames():
+    table = np.column_stack([TIMES, HEATER, TEMPERATURE])
+    frame = pd.DataFrame(table, columns=["t", "u", "y"])
+    assert_sample(read_log(time=TIMES, input=list(HEATER), output=frame.y))
+    assert_sample(read_log(time=TIMES.astype("timedelta64[s]"), input=HEATER, output=TEMPERATURE))
+    for source in (table, table.T, table.tolist(), (TIMES, HEATER, TEMPERATURE), frame, frame.set_index("t")):
+        assert_sample(read_log(source))
+    assert_sample(read_log(frame.to_dict("list"), time="t", input="u", output="y"))
+    assert_sample(read_log(frame.to_records(index=False)))
+    assert_sample(read_log(pd.DataFrame(table), time=0, input=1, output=2))
+    with pytest.raises(InputError, match="differ in length: 500, 499, 500"):
+        read_log(time=TIMES, input=HEATER[1:], output=TEMPERATURE)
+    with pytest.raises(InputError, match="A log is"):
+        read_log(3)
+
+
+def test_a_switch_is_one_or_zero(tmp_path):
+    log = read(tmp_path, text().replace(",20,", ",OFF,").replace(",60,", ",ON,"))
+    np.testing.assert_array_equal(log.inputs, HEATER > 20)
+
+
+def test_the_numbered_sensor_of_the_only_input_that_moves(tmp_path):
+    log = read(tmp_path, text("{t:g},{big},{y:.2f},0,{u:g}", "Time,T1,T2,Q1,Q2"))
+    assert (log.input.name, log.output.name) == ("Q2", "T2")
+
+
+def test_the_summary_says_how_time_was_understood(tmp_path):
+    assert read(tmp_path, text(header="")).time_unit == "seconds, assumed"
+    assert read(tmp_path, SAME["capitals"]).time_unit == "milliseconds, as the log says"
+    assert read(tmp_path, text(), time_unit="min").times[-1] == 499 * 60
+
+
+ROUGH = {
+    "gaps": edited(lambda rows: rows[:150] + rows[190:300] + rows[380:]),
+    "uneven": edited(lambda rows: [row for i, row in enumerate(rows) if i < 33 or i * i % 7 < 3]),
+    "missing readings": edited(
+        lambda rows: [row if i % 9 != 4 else row[: row.rindex(",") + 1] for i, row in enumerate(rows)]
+    ),
+    "input on change only": edited(lambda rows: [*rows[:32], *(row.replace(",60,", ",,") for row in rows[32:])]),
+    "glitches": edited(lambda rows: [*rows[:100], "99,60,-127", "100,60,-127", *rows[102:-1], "499,60,11"]),
+    "coarse clock": edited(
+        lambda rows: [
+            rows[0],
+            *(f"{i // 5 * 5}{row[row.index(',') :]}" for i, row in enumerate(rows[1:]) if i > 1),
+        ]
+    ),
+    "step in the first row": edited(lambda rows: [rows[0], *rows[31:]]),
+}
+
+
+@pytest.mark.parametrize("name", ROUGH)
+def test_rough_logs_give_the_true_model(name, tmp_path):
+    model = fit_log(read(tmp_path, ROUGH[name], input_before=20 if "first row" in name else None)).model
+    assert model.gain == pytest.approx(1.5, rel=0.003)
+    assert model.time_constants == pytest.approx((90, 25), rel=0.02)
+    assert model.dead_time == pytest.approx(8, abs=0.3)
