@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import msgspec
 import numpy as np
 
+from evocontrol.analysis.findings import Validation as Validation
 from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.cpu import Options
@@ -18,23 +18,15 @@ from evocontrol.model.traced import TracedProblem
 _STREAM = 2  # keeps these scenarios apart from those that a run with the same seed trains and selects on
 
 
-class Validation(msgspec.Struct, frozen=True):
-    feasible: bool
-    cost: float
-    scenarios: int
-    failures: int
-
-    def __str__(self) -> str:
-        return f"Cost {self.cost:.6g}; {self.scenarios - self.failures} of {self.scenarios} scenarios without failure"
-
-
 def check(problem: TracedProblem, controller: Controller, seed: int, threads: int | None = None) -> Validation:
     """The check that ends every run."""
     problem, batch = installed(problem, controller)
     scenarios = sets.draw(problem, sets.whole_rounds(problem, 2000), np.random.default_rng([seed, _STREAM]))
     scores = score(problem, batch, scenarios, Options("float64", refinement=2, threads=threads))
     failures = int((scores.outcome >= Outcome.FAILURE).sum())
-    return Validation(bool(scores.feasible[0]), float(scores.cost[0]), len(scenarios), failures)
+    return Validation(
+        feasible=bool(scores.feasible[0]), cost=float(scores.cost[0]), scenarios=len(scenarios), failures=failures
+    )
 
 
 def validate(problem: Problem | TracedProblem, controller: Controller, seed: int = 0) -> Validation:
