@@ -1,0 +1,68 @@
+"""NEAT's breeding and speciation beside neat-python's, in CPU time a generation.
+
+Both get random costs, so that their genomes grow alike. Ours is told to keep as many species as neat-python had,
+and its time includes writing the genomes as rows.
+"""
+
+import argparse
+import time
+
+import neat_peer
+import numpy as np
+
+from evocontrol.controllers.networks.space import NetworkSpace
+from evocontrol.search.neat import NEAT
+
+INPUTS, SPECIES = 6, 12
+
+
+def theirs(size, generations):
+    """Seconds, species and genes a genome, for each generation."""
+    rng = np.random.default_rng(0)
+    population = neat_peer.population(size, INPUTS, 1, seed=0)
+    config, species = population.config, population.species
+    for generation in range(generations):
+        for genome, fitness in zip(population.population.values(), rng.random(size), strict=False):
+            genome.fitness = float(fitness)
+        start = time.process_time()
+        population.population = population.reproduction.reproduce(config, species, size, generation)
+        species.speciate(config, population.population, generation)
+        seconds = time.process_time() - start
+        config.species_set_config.compatibility_threshold *= 0.95 if len(species.species) < SPECIES else 1.1
+        genes = np.mean([len(genome.nodes) + len(genome.connections) for genome in population.population.values()])
+        yield seconds, len(species.species), genes
+
+
+def ours(size, generations, species):
+    rng = np.random.default_rng(0)
+    searcher = NEAT(size, species=species).start(NetworkSpace(INPUTS, 1))
+    searcher.ask()
+    for _ in range(generations):
+        costs = rng.random(size)
+        start = time.process_time()
+        searcher.tell(costs)
+        genomes = searcher.ask()
+        seconds = time.process_time() - start
+        yield seconds, len(searcher.statistics()["species"]), np.count_nonzero(genomes[:, ::2]) / size
+
+
+def later_half(generations):
+    table = np.array(list(generations))
+    return np.median(table[len(table) // 2 :], axis=0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--populations", type=int, nargs="+", default=[150, 1000, 10000])
+    parser.add_argument("--generations", type=int, default=16)
+    options = parser.parse_args()
+    print(f"{'population':>10}  {'neat-python: ms, species, genes':>32}  {'ours':>22}  {'ratio':>6}")
+    for size in options.populations:
+        peer = later_half(theirs(size, options.generations))
+        own = later_half(ours(size, options.generations, round(peer[1])))
+        cells = [f"{seconds * 1e3:8.2f} {species:6.0f} {genes:6.1f}" for seconds, species, genes in (peer, own)]
+        print(f"{size:>10,}  {cells[0]:>32}  {cells[1]:>22}  {peer[0] / own[0]:5.1f}×")
+
+
+if __name__ == "__main__":
+    main()

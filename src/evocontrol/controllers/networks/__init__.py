@@ -1,0 +1,1 @@
+"""Networks whose shape is data: what NEAT grows."""
