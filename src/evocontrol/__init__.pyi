@@ -24,6 +24,7 @@ from .model.distributions import Choice as Choice
 from .model.distributions import LogUniform as LogUniform
 from .model.distributions import Normal as Normal
 from .model.distributions import Uniform as Uniform
+from .model.friction import Friction as Friction
 from .model.hardware import Actuator as Actuator
 from .model.hardware import Sensor as Sensor
 from .model.margins import DelayMargin as DelayMargin

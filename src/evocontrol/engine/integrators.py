@@ -1,25 +1,29 @@
-"""How the plant's state moves over one integration step, and how many such steps a control step needs."""
+"""Three ways to move a plant's state on by one integration step.
+
+Each turns a graph of (situation, state, inputs) into one of (situation, state, inputs, (length,)).
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from evocontrol.model import scenarios
-from evocontrol.model.traced import MAX_SUBSTEPS, TracedProblem
+from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
+from evocontrol.trace.signal import Signal
 from evocontrol.trace.tracer import trace
 
-_PROBES = 32
-# The largest |eigenvalue| × step. Modes that last need accuracy; those that die at once need only stability.
-_LASTING, _DYING = 0.5, 1.5
+STATE, INPUTS = 3, 4  # positions among the arguments
 
 
-def stepper(problem: TracedProblem, dynamics: Graph) -> Graph:
-    """(situation, state, inputs, (length,)) -> the state that much later."""
+def discrete(dynamics: Graph) -> Graph:
+    return trace(lambda *arguments: dynamics(*arguments[:-1]), *dynamics.arguments, 1)
+
+
+def runge_kutta(dynamics: Graph) -> Graph:
+    """The classical method of order 4."""
 
     def advance(clock: list[Any], q: list[Any], draws: list[Any], x: list[Any], u: list[Any], h: list[Any]) -> Any:
         def slope(share: float, along: Sequence[Any]) -> list[Any]:
@@ -27,8 +31,6 @@ def stepper(problem: TracedProblem, dynamics: Graph) -> Graph:
             return dynamics([clock[0], clock[1] + share * h[0]], q, draws, moved, u)
 
         first = dynamics(clock, q, draws, x, u)
-        if problem.discrete:
-            return first
         second = slope(0.5, first)
         third = slope(0.5, second)
         stages = zip(x, first, second, third, slope(1.0, third), strict=True)
@@ -37,32 +39,98 @@ def stepper(problem: TracedProblem, dynamics: Graph) -> Graph:
     return trace(advance, *dynamics.arguments, 1)
 
 
-def choose_substeps(problem: TracedProblem) -> int:
-    """RK4 steps in each control step, from the fastest mode at a spread of starts and inputs."""
-    if problem.discrete or problem.substeps:
-        return 1 if problem.discrete else problem.substeps or 1
-    rng = np.random.default_rng(0)
-    quantities = scenarios.draw(problem, _PROBES, rng).quantities(problem)
-    n = len(problem.states)
-    state = np.array(quantities[:n])
-    inputs = [
-        rng.uniform(*entry.bounds, _PROBES) if entry.is_bounded else entry.start for entry in problem.interface.inputs
-    ]
-    # A wide difference, so that a jump such as sign(speed) is not mistaken for a very fast mode.
-    reach = 1e-2 * (np.abs(state) + 1e-1)
-    nudges = np.eye(n)[:, :, None] * reach[:, None, :]
-    draws = [0.5] * len(problem.redraw_periods)
-    above, below = (
-        np.array(
-            [np.broadcast_to(rate, (n, _PROBES)) for rate in problem.dynamics([0, 0], quantities, draws, at, inputs)]
-        )
-        for at in (
-            state[:, None, :] + reach[:, None, :] + nudges,
-            state[:, None, :] + reach[:, None, :] - nudges / 2,
-        )
-    )
-    with np.errstate(all="ignore"):
-        jacobians = np.moveaxis((above - below) / (1.5 * reach), 2, 0)
-    modes = np.linalg.eigvals(jacobians[np.isfinite(jacobians).all(axis=(1, 2))]) * problem.dt
-    needed = np.abs(modes) / np.where(modes.real < -4, _DYING, _LASTING)
-    return min(max(1, math.ceil(needed.max(initial=0))), MAX_SUBSTEPS)
+def exponential(dynamics: Graph, doublings: int, length: float | None) -> Graph:
+    """Exact for equations that are linear in the state: x + ∫exp(Jt)dt f(x), however stiff.
+
+    The integral starts as a series over a tiny time, which is doubled. What is constant of it folds to numbers,
+    given a fixed `length`, and what depends on the scenario alone is worked out once for each episode.
+    """
+    slopes, size = jacobian(dynamics, STATE), dynamics.arguments[STATE]
+
+    def advance(*arguments: list[Any]) -> Any:
+        *point, (h,) = arguments
+        tiny = (length or h) * 2.0**-doublings
+        scaled = _each(np.reshape(np.array(slopes(*point)), (size, size)), tiny)
+        series = np.eye(size)
+        for order in (4, 3, 2):
+            series = np.eye(size) + _product(scaled, _each(series, 1 / order))
+        # exp(Jt) - 1 keeps the digits of slow modes that exp(Jt) would round away.
+        change = _product(scaled, series)
+        for _ in range(doublings):
+            series = series + _each(_product(change, series), 0.5)
+            change = _each(change, 2.0) + _product(change, change)
+        rates = np.array(dynamics(*point), dtype=object)[:, None]
+        return np.array(point[STATE]) + _product(_each(series, length or h), rates)[:, 0]
+
+    return trace(advance, *dynamics.arguments, 1)
+
+
+def rosenbrock(dynamics: Graph) -> Graph:
+    """RODAS3 (Sandu and others 1997): implicit, L-stable, of order 3. After the state come its estimated errors."""
+    slopes, drifts, size = jacobian(dynamics, STATE), jacobian(dynamics, 0), dynamics.arguments[STATE]
+
+    def advance(clock: list[Any], q: list[Any], draws: list[Any], x: list[Any], u: list[Any], h: list[Any]) -> Any:
+        def at(graph: Graph, t: Any, state: Any) -> np.ndarray:
+            return np.array(graph([clock[0], t], q, draws, list(state), u), dtype=object)
+
+        begin, end, per_step = clock[1], clock[1] + h[0], 1 / h[0]
+        rows = [[-_finite(entry) for entry in row] for row in at(slopes, begin, x).reshape(size, size)]
+        for n in range(size):
+            rows[n][n] += 2 * per_step
+        solve = _Factors(rows).solve
+        rate, drift = at(dynamics, begin, x), np.array([_finite(d) * h[0] for d in at(drifts, begin, x)[1::2]])
+        first = solve(rate + 0.5 * drift)
+        second = solve(rate + 1.5 * drift + first * (4 * per_step))
+        gap = (first - second) * per_step
+        third = solve(at(dynamics, end, x + 2 * first) + gap)
+        rough = 2 * first + third
+        error = solve(at(dynamics, end, x + rough) + gap - third * (8 / 3 * per_step))
+        return [*(x + (rough + error)), *error]
+
+    return trace(advance, *dynamics.arguments, 1)
+
+
+class _Factors:
+    """Sparse LU without pivoting. A poor pivot shows as a large error, and a shorter step strengthens the diagonal."""
+
+    def __init__(self, rows: list[list[Any]]) -> None:
+        self.rows = rows
+        for k, pivot in enumerate(rows):
+            pivot[k] = 1 / pivot[k]
+            for row in rows[k + 1 :]:
+                if not _is_zero(row[k]):
+                    row[k] *= pivot[k]
+                    for j in range(k + 1, len(rows)):
+                        row[j] = row[j] if _is_zero(pivot[j]) else row[j] - row[k] * pivot[j]
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        values = list(right)
+        for k, row in enumerate(self.rows):
+            values[k] -= _dot(row[:k], values[:k])
+        for k, row in reversed(list(enumerate(self.rows))):
+            values[k] = (values[k] - _dot(row[k + 1 :], values[k + 1 :])) * row[k]
+        return np.array(values, dtype=object)
+
+
+def _is_zero(value: Any) -> bool:
+    return not isinstance(value, Signal) and value == 0
+
+
+def _finite(slope: Any) -> Any:
+    """The slope of sqrt at 0 is infinite; 0 in its place makes the step explicit there."""
+    return np.where(abs(slope) < np.inf, slope, 0.0) if isinstance(slope, Signal) else slope
+
+
+def _dot(left: Any, right: Any) -> Any:
+    terms = [a * b for a, b in zip(left, right, strict=True) if not (_is_zero(a) or _is_zero(b))]
+    return sum(terms[1:], terms[0]) if terms else 0.0
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    if left.dtype == right.dtype == float:
+        return np.einsum("ij,jk", left, right)
+    return np.array([[_dot(row, column) for column in right.T] for row in left], dtype=object)
+
+
+def _each(matrix: np.ndarray, factor: Any) -> np.ndarray:
+    return np.array([[0.0 if _is_zero(entry) else entry * factor for entry in row] for row in matrix])

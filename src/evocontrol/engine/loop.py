@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.engine.integrators import choose_substeps, stepper
+from evocontrol.engine.method import Method, choose, stepper
 from evocontrol.engine.work import work
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios, nominal
@@ -55,12 +55,22 @@ class ClosedLoop:
         return trace(folded, 2, len(self.varying), *graph.arguments[2:])
 
     @cached_property
+    def whole_steps(self) -> bool:
+        """Whether no delay splits a control step."""
+        return not any(delay.fractional for delay in (*self.input_delays, *self.sensor_delays))
+
+    @cached_property
+    def method(self) -> Method:
+        return _method(self.problem, self.whole_steps)
+
+    @cached_property
     def substeps(self) -> int:
-        return 1 if self.problem.discrete else _substeps(self.problem) * self.refinement
+        return 1 if self.problem.discrete else self.method.substeps * self.refinement
 
     @cached_property
     def advance(self) -> Graph:
-        return stepper(self.problem, self.specialised(self.problem.dynamics))
+        length = self.problem.dt / self.substeps if self.whole_steps else None
+        return stepper(self.problem, self.specialised(self.problem.motion), self.method, length)
 
     @cached_property
     def schedule(self) -> Graph:
@@ -107,7 +117,7 @@ class ClosedLoop:
         return self.substeps * work(self.advance) + sum(map(work, graphs)) + 10 * (noises + 1)
 
 
-_substeps = lru_cache(maxsize=64)(choose_substeps)
+_method = lru_cache(maxsize=64)(choose)
 _shared = lru_cache(maxsize=64)(ClosedLoop)
 
 

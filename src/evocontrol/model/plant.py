@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import zip_longest
 from numbers import Real
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from evocontrol.errors import InputError, finite, unknown_name
 from evocontrol.model.distributions import quantity
+from evocontrol.model.friction import Friction
 from evocontrol.model.hardware import Actuator, Sensor
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import call
@@ -89,7 +91,9 @@ class Plant:
         self.sensors: dict[str, Sensor] = _devices(list(self.states) if sensors is None else sensors, "sensors", Sensor)
         self.params = by_name({} if params is None else params, "params")
         self.units = {name: str(unit) for name, unit in by_name(units or {}, "units").items()}
+        self.frictions = {name: value for name, value in self.params.items() if isinstance(value, Friction)}
         self._check_names()
+        self._check_frictions()
 
     def _check_names(self) -> None:
         for what, named in (("state", self.states), ("input", self.inputs), ("sensor", self.sensors)):
@@ -110,8 +114,20 @@ class Plant:
         if unknown := [name for name in self.units if name not in known]:
             raise unknown_name("name in units", unknown[0], known)
 
-    def dynamics(self, t: Any, x: Named, u: Named, p: Named) -> list[Any]:
-        """The derivatives, or the next state."""
+    def _check_frictions(self) -> None:
+        speeds = [friction.speed for friction in self.frictions.values()]
+        if speeds and self.discrete:
+            raise InputError("Friction needs a continuous plant. In a discrete one, write the sticking into f.")
+        for speed in speeds:
+            if speed not in self.states:
+                raise unknown_name("state in Friction", speed, self.states)
+            if speeds.count(speed) > 1:
+                raise InputError(f"Two frictions act on {speed!r}. Give one, whose size is their sum.")
+
+    def dynamics(self, t: Any, x: Named, u: Named, p: Named, shares: Sequence[Any] = ()) -> list[Any]:
+        """The derivatives, or the next state. Each friction acts with its share of its size, by default 0."""
+        forces = {name: p[name] * share for name, share in zip_longest(self.frictions, shares, fillvalue=0.0)}
+        p = Named("param", list(self.params), [forces.get(name, p[name]) for name in self.params])
         what = "next value" if self.discrete else "derivative"
         advice = f"Return one {what} for each state, in that order."
         return one_for_each(call(self.f, t, x, u, p), self.states, self.f, "state", advice)

@@ -39,6 +39,13 @@ class Limit(msgspec.Struct, frozen=True):
     limit: float
 
 
+class Contact(msgspec.Struct, frozen=True):
+    """Where friction acts."""
+
+    state: int  # the speed that it slows
+    breakaway: float
+
+
 class Scoring(msgspec.Struct, frozen=True):
     """How episodes end and what they are worth. A *snapshot* is the situation, state, inputs and readings."""
 
@@ -79,6 +86,14 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
     deadbands: tuple[float, ...]
     scoring: Scoring
     trials: tuple[TracedProblem, ...] = ()
+    # `dynamics` leaves friction out. This has it, with a further input for each contact: its force over its size.
+    rubbing: Graph | None = None
+    contacts: tuple[Contact, ...] = ()
+
+    @property
+    def motion(self) -> Graph:
+        """The equations that are integrated."""
+        return self.rubbing or self.dynamics
 
     @property
     def dt(self) -> float:
@@ -113,6 +128,7 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
         check_shape(self.draw, "draw", (q,), q)
         check_shape(self.schedule, "schedule", self.situation, len(self.params) + len(faces.setpoints))
         check_shape(self.dynamics, "dynamics", (*self.situation, x, u), x)
+        check_shape(self.motion, "rubbing", (*self.situation, x, u + len(self.contacts)), x)
         check_shape(self.sensing, "sensing", (*self.situation, x, u), y)
         check_shape(self.reading, "reading", (y, y), y)
         check_shape(self.disturbing, "disturbing", (u, u), u)
@@ -126,6 +142,7 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
             1 <= self.steps <= MAX_STEPS
             and (self.substeps is None or 1 <= self.substeps <= MAX_SUBSTEPS)
             and x > 0
+            and all(0 <= contact.state < x for contact in self.contacts)
             and self.quantities[:x] == self.states
             and len(set(self.quantities)) == q
             and (len(self.resolutions), len(self.deadbands)) == (y, u)

@@ -13,11 +13,13 @@ from evocontrol.model.distributions import Quantity
 from evocontrol.model.frame import Frame
 from evocontrol.model.hardware import noise_distribution
 from evocontrol.model.interface import Input, Interface
-from evocontrol.model.plant import by_name, one_for_each
+from evocontrol.model.plant import by_name, function_name, one_for_each
 from evocontrol.model.scenarios import checked_values
 from evocontrol.model.scoring import trace_scoring
 from evocontrol.model.specs import Judged
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.traced import Contact, TracedProblem
+from evocontrol.trace.derivatives import jacobian
+from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import call, trace
 
@@ -57,6 +59,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         ]
 
     interface = _interface(problem)
+    dynamics = frame.trace(lambda *arguments: plant.dynamics(*frame.view(*arguments)[:4]))
     for trial in problem.trials:
         if trial.traced.interface != interface:
             raise InputError(f"Trial {trial.name!r} must have the problem's dt, sensors, features and inputs.")
@@ -77,7 +80,11 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         cases=tuple(checked_values(case, list(frame.quantities), "cases") for case in problem.cases or ()),
         redraw_periods=tuple(frame.redrawn.values()),
         schedule=frame.schedule,
-        dynamics=frame.trace(lambda *arguments: plant.dynamics(*frame.view(*arguments)[:4])),
+        dynamics=dynamics,
+        rubbing=_rubbing(frame) if plant.frictions else None,
+        contacts=tuple(
+            Contact(list(plant.states).index(f.speed), float(f.breakaway)) for f in plant.frictions.values()
+        ),
         sensing=frame.trace(lambda *arguments: plant.measure(*frame.view(*arguments)[:4])),
         reading=trace(reading, len(sensors), len(sensors)),
         disturbing=trace(
@@ -90,6 +97,23 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         scoring=trace_scoring(frame),
         trials=tuple(trial.traced for trial in problem.trials),
     )
+
+
+def _rubbing(frame: Frame) -> Graph:
+    plant, count = frame.plant, len(frame.plant.frictions)
+    graph = frame.trace(lambda *arguments: plant.dynamics(*frame.view(*arguments[:5])[:4], arguments[5]), count)
+    quantities = frame.draw([0.5] * len(frame.quantities))
+    start = [0.0, 0.0], quantities, [0.5] * len(frame.redrawn), quantities[: len(plant.states)]
+    pushes = jacobian(graph, 5)(*start, [0.0] * len(plant.inputs), [0.0] * count)
+    for n, (name, friction) in enumerate(plant.frictions.items()):
+        row = list(plant.states).index(friction.speed)
+        if not graph.used(5, [row])[n] or pushes[row * count + n] > 0:
+            raise InputError(
+                f"Friction {name!r} does not slow {friction.speed!r}. "
+                f"In {function_name(plant.f)}, subtract p.{name} from the force that drives it."
+            )
+    inputs = len(plant.inputs)
+    return trace(lambda *a: graph(*a[:4], a[4][:inputs], a[4][inputs:]), *graph.arguments[:4], inputs + count)
 
 
 def _with_noise(noises: Sequence[Quantity], values: Sequence[Any], shares: Sequence[Any]) -> list[Any]:
