@@ -44,6 +44,7 @@ from .model.metrics import Outcome as Outcome
 from .model.metrics import Peak as Peak
 from .model.metrics import Succeeded as Succeeded
 from .model.metrics import Travel as Travel
+from .model.picture import Shape as Shape
 from .model.plant import Plant as Plant
 from .model.problem import Problem as Problem
 from .model.response import Overshoot as Overshoot

@@ -129,7 +129,7 @@ def _layout(
     real = options.real(loop.problem)
     register = host().register_bits // BITS[real]
     # Several registers side by side hide the latency of a short step; a long one has enough to overlap.
-    registers = 1 if recording else 4 if len(loop.advance.operations) < 400 else 2
+    registers = 1 if recording else 4 if len(loop.advance.operations) < 250 else 2
     side_by_side = each if block.shared else count * each
     lanes = options.lanes or min(64, register * registers, max(register, 1 << (side_by_side - 1).bit_length()))
     if block.shared:

@@ -11,7 +11,8 @@ from evocontrol.engine.delays import DelayLine
 from evocontrol.engine.emit import emit, real, truth
 from evocontrol.engine.ir import Array, Code, Value, Variable
 from evocontrol.engine.loop import ClosedLoop, Delay
-from evocontrol.engine.noise import uniform
+from evocontrol.engine.noise import Noisy, uniform
+from evocontrol.engine.progress import Progress
 from evocontrol.model.metrics import Outcome
 from evocontrol.trace.graph import Graph
 
@@ -30,7 +31,7 @@ def _set(variables: Sequence[Variable], values: Sequence[Value], where: Value | 
 class Episode:
     """`row` is the lane's candidate, `scenario` its varying quantities, and `keys` its two i32 noise keys.
 
-    If `together`, all lanes begin at once and are stepped to the end, so they share one clock.
+    If `together`, all lanes begin at once and are stepped to the end. Step numbers are i32.
     """
 
     def __init__(
@@ -52,11 +53,12 @@ class Episode:
         self.positions, self.applied = (self._variables(len(faces.inputs)) for _ in range(2))
         self.readings, self._first_true = (self._variables(len(faces.readings)) for _ in range(2))
         self.tallies = self._variables(len(loop.begin.outputs))
-        self.steps, self.outcome = self._variables(2)
-        # Lanes that end at different times need no clock besides their count of steps.
-        self.clock = code.variable(wide=False) if together else self.steps
+        (self._commanded,) = self._variables(1)  # their sum since the last check
+        self.progress = Progress(code, together)
         self._tick = code.variable("i32", wide=False)
-        self.variables += [self.clock, self._tick]
+        self.variables += [*self.progress.variables, self._tick]
+        self._read = Noisy(self.problem.reading, keys, 0)
+        self._disturb = Noisy(self.problem.disturbing, keys, len(faces.readings))
         self._input_lines, self._sensor_lines = (
             self._lines(loop.input_delays),
             self._lines(loop.sensor_delays),
@@ -78,31 +80,31 @@ class Episode:
     def _quantities(self) -> list[Value]:
         return self.scenario.first(len(self.loop.varying))
 
-    def _draws(self, counter: Value, first_channel: int, count: int) -> list[Value]:
-        keys = self.keys[0], self.keys[1]
-        return [uniform(keys, counter.to("i32"), first_channel + n) for n in range(count)]
+    def time(self, step: Value) -> Value:
+        return step.to(self.code.real) * self.problem.dt
 
-    def situation(self, step: Value, t: Value) -> Situation:
-        channel = len(self.readings) + len(self.applied)
+    def situation(self, step: Value, t: Value | None = None) -> Situation:
+        """At time `t` within this step; by default its beginning."""
+        code, number = self.code, step.to(self.code.real)
+        keys, channel = (self.keys[0], self.keys[1]), len(self.readings) + len(self.applied)
         draws = [
-            self._draws(self.code.intrinsic("floor", (step + 0.5) / period), channel + n, 1)[0]
+            uniform(keys, code.intrinsic("floor", (number + 0.5) / period).to("i32"), channel + n)
             for n, period in enumerate(self.problem.redraw_periods)
         ]
-        return [step, t], self._quantities(), draws
+        return [number, self.time(step) if t is None else t], self._quantities(), draws
 
     def true_readings(self, step: Value, state: Sequence[Value], inputs: Sequence[Value]) -> list[Value]:
-        return self.run(self.loop.sensing, *self.situation(step, step * self.problem.dt), state, inputs)
+        return self.run(self.loop.sensing, *self.situation(step), state, inputs)
 
-    def _read(self, step: Value, true: Sequence[Value]) -> list[Value]:
-        return self.run(self.problem.reading, true, self._draws(step, 0, len(true)))
-
-    def scheduled(self, step: Value, t: Value) -> list[Value]:
+    def scheduled(self, step: Value, t: Value | None = None) -> list[Value]:
         """The params, then the setpoints."""
         return self.run(self.loop.schedule, *self.situation(step, t))
 
+    def setpoints(self, step: Value) -> list[Value]:
+        return self.scheduled(step)[len(self.problem.params) :]
+
     def features(self, step: Value, readings: Sequence[Value]) -> list[Value]:
-        setpoints = self.scheduled(step, step * self.problem.dt)[len(self.problem.params) :]
-        return self.run(self.problem.interface.featurize, readings, setpoints)
+        return self.run(self.problem.interface.featurize, readings, self.setpoints(step))
 
     def _held(self) -> list[Value]:
         return [self.code.constant(entry.start) for entry in self.problem.interface.inputs]
@@ -110,40 +112,38 @@ class Episode:
     def _held_at_plant(self) -> list[Value]:
         return self.run(self.loop.actuate, self._held(), self._held())[len(self.applied) :]
 
-    def start(self, fresh: Value) -> None:
+    def start(self, fresh: Value, horizon: Value) -> None:
         """Begin a new episode in the `fresh` lanes."""
-        code, loop, zero = self.code, self.loop, self.code.constant(0)
+        code, loop, zero = self.code, self.loop, self.code.constant(0, "i32")
         known = dict(zip(loop.varying, self._quantities(), strict=True))
         state = [known[k] if k in known else code.constant(loop.fixed[k]) for k in self.problem.states]
         inputs = self._held_at_plant()
         true = self.true_readings(zero, state, inputs)
-        readings = self._read(zero, true)
-        tallies = self.run(loop.begin, *self.situation(zero, zero), state, inputs, readings)
+        readings = self._read(true, zero)
+        tallies = self.run(loop.begin, *self.situation(zero), state, inputs, readings)
         _set(
             [*self.state, *self.positions, *self.applied, *self._first_true, *self.readings, *self.tallies],
             [*state, *self._held(), *inputs, *true, *readings, *tallies],
             fresh,
         )
-        _set([self.steps, self.outcome], [zero, zero], fresh)
-        if self.together:
-            self.clock.set(zero)
+        self.progress.start(fresh, horizon)
         self.block.start(code, self.row, self.memory, fresh, self.features(zero, readings), self._held())
 
-    def running(self, horizon: Value) -> Value:
-        """Which lanes have a step still to take. A lane that has ended keeps its results, whatever is stepped."""
-        alive = self.outcome.get().equals(0)
-        return alive if self.together else alive & (self.steps.get() < horizon)
+    def look_ahead(self, steps: int) -> None:
+        """Prepare the noise of the next steps."""
+        self._read.look_ahead(self.progress.clock + int(self._carried), steps)
+        self._disturb.look_ahead(self.progress.clock, steps)
 
     def sensed(self) -> list[Value]:
         """The readings that the next step will act on."""
         if self._carried:
             return _get(self.readings)
-        step = self.clock.get()
-        return self._read(step, self.true_readings(step, _get(self.state), _get(self.applied)))
+        step = self.progress.clock
+        return self._read(self.true_readings(step, _get(self.state), _get(self.applied)), step)
 
-    def step(self, horizon: Value) -> None:
-        code, loop, problem = self.code, self.loop, self.problem
-        running, step, tick = self.running(horizon), self.clock.get(), self._tick.get()
+    def step(self) -> None:
+        code, loop = self.code, self.loop
+        running, step, tick = self.progress.running, self.progress.clock, self._tick.get()
         features = self.features(step, self.sensed())
         commands = self.block.step(code, self.row, self.memory, features)
         actuated = self.run(loop.actuate, commands, _get(self.positions))
@@ -156,33 +156,32 @@ class Episode:
         true = self.true_readings(following, state, inputs)
         for n, line in self._sensor_lines.items():
             line.write(tick, tapped.get(n, true[n]))
-            true[n] = line.read(tick, line.split(self._quantities())[0], step, self._first_true[n].get())
-        readings = self._read(following, true)
+            true[n] = line.read(tick, line.split(self._quantities())[0], step.to(code.real), self._first_true[n].get())
+        readings = self._read(true, following) if self._carried else true
         _set(self.readings, readings)
 
-        now = self.situation(step, following * problem.dt)
+        now = self.situation(step, self.time(following))
         *tallies, failed, succeeded = emit(code, loop.update, *now, state, inputs, readings, _get(self.tallies))
         _set(self.tallies, [real(value) for value in tallies], None if self.together else running)
-        total = reduce(Value.__add__, [*commands, *state])
-        outcome = code.select(truth(succeeded), int(Outcome.SUCCESS), 0)
-        outcome = code.select(truth(failed), int(Outcome.FAILURE), outcome)
-        outcome = code.select((total - total).equals(0), outcome, int(Outcome.DIVERGED))
-        _set([self.outcome], [outcome], running)
-        self.steps.set(self.steps.get() + running.to(code.real))
-        if self.together:
-            self.clock.set(following)
+        self._commanded.set(reduce(Value.__add__, commands, self._commanded.get()))
+        self.progress.advance(running, truth(failed), truth(succeeded))
         self._tick.set(tick + 1)
+
+    def check(self) -> None:
+        """End the episodes whose state or commands are no longer finite. Every few steps is often enough."""
+        total = reduce(Value.__add__, _get(self.state), self._commanded.get())
+        self.progress.diverge((total - total).differs(0))
+        self._commanded.set(0)
 
     def _delayed_inputs(self, step: Value, tick: Value, sent: list[Value]) -> tuple[list[Value], list[Value]]:
         """What reaches the plant: before a fractional delay has run out within this step, and after."""
-        early, late = list(sent), list(sent)
+        early, late, age = list(sent), list(sent), step.to(self.code.real)
         for n, line in self._input_lines.items():
             line.write(tick, sent[n])
             back, held = line.split(self._quantities())[0], self._held_at_plant()[n]
-            late[n] = line.read(tick, back, step, held)
-            early[n] = line.read(tick, back + 1, step, held) if line.delay.fractional else late[n]
-        draws = self._draws(step, len(self.readings), len(sent))
-        return self.run(self.problem.disturbing, early, draws), self.run(self.problem.disturbing, late, draws)
+            late[n] = line.read(tick, back, age, held)
+            early[n] = line.read(tick, back + 1, age, held) if line.delay.fractional else late[n]
+        return self._disturb(early, step), self._disturb(late, step)
 
     def _integrate(self, step: Value, early: list[Value], late: list[Value]) -> dict[int, Value]:
         """Move the state on by one control step, in pieces if a fractional delay falls within it.
@@ -205,7 +204,7 @@ class Episode:
             end = reduce(lambda a, b: code.select(a < b, a, b), ahead)
             inputs = [code.select(begin < switches[n], early[n], u) if n in switches else u for n, u in enumerate(late)]
             self._advance(step, begin, end - begin, inputs)
-            now = self.situation(step, (step + end) * self.problem.dt)
+            now = self.situation(step, (step.to(code.real) + end) * self.problem.dt)
             true = self.run(self.loop.sensing, *now, _get(self.state), inputs)
             for n, tap in taps.items():
                 _set([tapped[n]], [true[n]], end <= tap)
@@ -215,7 +214,7 @@ class Episode:
     def _advance(self, step: Value, begin: Value, share: Value, inputs: Sequence[Value]) -> None:
         code, substeps, dt = self.code, self.loop.substeps, self.problem.dt
         length = code.constant(dt / substeps) if share.number == 1 else share * (dt / substeps)
-        t = step * dt if begin.number == 0 else (step + begin) * dt
+        t = self.time(step) if begin.number == 0 else (step.to(code.real) + begin) * dt
 
         def substep(t: Value) -> None:
             _set(
@@ -232,8 +231,8 @@ class Episode:
 
     def results(self) -> tuple[list[Value], Value, Value]:
         """The metrics, steps and outcome. A metric that is not finite counts as divergence."""
-        code, steps, outcome = self.code, self.steps.get(), self.outcome.get()
-        metrics = self.run(self.problem.scoring.finish, _get(self.tallies), [steps, outcome])
+        code, steps, outcome = self.code, self.progress.steps.get(), self.progress.outcome
+        metrics = self.run(self.problem.scoring.finish, _get(self.tallies), [steps.to(code.real), outcome])
         for value in metrics:
             outcome = code.select(abs(value) < math.inf, outcome, int(Outcome.DIVERGED))
         return metrics, steps, outcome

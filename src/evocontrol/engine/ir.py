@@ -10,7 +10,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ BITS = {"float": 32, "double": 64, "i1": 1, "i8": 8, "i32": 32, "i64": 64, "ptr"
 REALS = ("float", "double")
 ALIGNMENT = 64
 
+T = TypeVar("T")
 Operand: TypeAlias = "Value | float"
 
 
@@ -204,8 +205,8 @@ class Code:
         self._lines: list[str] = []
         self._count = 0
         # What has been computed in each open block, so that sin and cos share their range reduction.
-        self._scopes: list[dict[str, Value]] = [{}]
-        self._lifted: tuple[list[str], dict[str, Value]] | None = None
+        self._scopes: list[dict[str, Any]] = [{}]
+        self._lifted: tuple[list[str], dict[str, Any]] | None = None
         self.scratch = self.parameter("ptr")
 
     def type(self, kind: str, wide: bool) -> str:
@@ -238,6 +239,15 @@ class Code:
         value = scope[text] = Value(self, self._name(), kind, wide, steady)
         lines.append(f"{value.ref} = {text}")
         return value
+
+    def once(self, function: Callable[[Value], T], argument: Value) -> T:
+        """`function(argument)`, emitted only if its result is not already at hand."""
+        key = f"{function.__name__} {argument}"
+        for scope in self._scopes:
+            if key in scope:
+                return cast(T, scope[key])
+        result = self._scopes[-1][key] = function(argument)
+        return result
 
     @contextmanager
     def lifting(self) -> Iterator[None]:
@@ -306,6 +316,9 @@ class Code:
         packed = self.pure(f"i{self.lanes}", False, f"bitcast {condition.widen()} to i{self.lanes}")
         return packed if self.lanes == 64 else self.pure("i64", False, f"zext {packed} to i64")
 
+    def any_lane(self, condition: Value) -> Value:
+        return self.lane_bits(condition).differs(0) if condition.wide else condition
+
     def bit_lanes(self, bits: Value) -> Value:
         """The reverse of `lane_bits`."""
         packed = bits if self.lanes == 64 else self.pure(f"i{self.lanes}", False, f"trunc {bits} to i{self.lanes}")
@@ -352,6 +365,22 @@ class Code:
         with self._block(body, end):
             yield
         self.line(f"{end}:")
+
+    def either(
+        self, condition: Value, rare: Callable[[], Sequence[Value]], usual: Callable[[], Sequence[Value]]
+    ) -> list[Value]:
+        """The values of `rare()` if a shared condition holds, and else those of `usual()`. Only one is run."""
+        labels, end = (self._name("b"), self._name("b")), self._name("b")
+        self.line(f'br {condition}, label %{labels[0]}, label %{labels[1]}, !prof !{{!"branch_weights", i32 1, i32 9}}')
+        results: list[Variable] = []
+        for label, side in zip(labels, (rare, usual), strict=True):
+            with self._block(label, end):
+                values = side()
+                results = results or [self.variable(value.kind, value.wide) for value in values]
+                for result, value in zip(results, values, strict=True):
+                    result.set(value)
+        self.line(f"{end}:")
+        return [result.get() for result in results]
 
     @contextmanager
     def loop(self) -> Iterator[Callable[[Value], None]]:

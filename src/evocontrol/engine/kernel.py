@@ -18,7 +18,8 @@ from evocontrol.engine.recording import record
 POINTERS = ("queue", "rows", "table", "metrics", "steps", "outcomes", "records")
 COUNTS = ("candidates", "scenarios", "stride", "horizon", "grain", "every", "frames")
 
-_BURST = 8  # steps between looks for finished lanes
+# Steps between looks for lanes that have finished or diverged, if episodes can end early and if they cannot.
+_SHORT_BURST, _LONG_BURST = 8, 32
 _LONGEST_UNROLLED_COPY = 16
 _FLUSH_SUBNORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR
 
@@ -39,6 +40,7 @@ class Kernel:
     def __init__(self, loop: ClosedLoop, block: Block, layout: Layout, flush_subnormals: bool) -> None:
         self.code = code = Code(layout.real, layout.lanes)
         self.loop, self.block, self.layout = loop, block, layout
+        self.burst = _SHORT_BURST if loop.ends_early else _LONG_BURST
         job = code.parameter("ptr")
         self.job = {
             name: Array(job, "ptr" if name in POINTERS else "i64")[index]
@@ -95,29 +97,38 @@ class Kernel:
         self.left.set(code.select(major < self.majors, code.intrinsic("smin", left, grain), 0))
 
     def _drain(self) -> None:
-        code, episode = self.code, self.episode
-        horizon = self.job["horizon"].to(code.real)
+        code = self.code
         ended = code.variable("i64", wide=False)
         ended.set(-1 if code.lanes == 64 else (1 << code.lanes) - 1)
         with code.loop() as leave_if:
             fresh = self._refill(ended.get())
             leave_if(self.busy.get().equals(0))
             with code.lifting():
-                episode.start(fresh)
-                if episode.together:
-                    with code.count(self.job["horizon"]):
-                        episode.step(horizon)
-                    ended.set(self.busy.get())
-                else:
-                    self._record(fresh)
-                    with code.loop() as pause_if:
-                        with code.count(_BURST):
-                            running = episode.running(horizon)
-                            episode.step(horizon)
-                            self._record(running)
-                        ended.set(self.busy.get() & ~code.lane_bits(episode.running(horizon)))
-                        pause_if(ended.get().differs(0))
+                self.episode.start(fresh, self.job["horizon"])
+                self._record(fresh)
+                ended.set(self._run_to_the_end() if self.episode.together else self._run_until_some_end())
             self._retire(ended.get())
+
+    def _run_to_the_end(self) -> Value:
+        code, episode, horizon = self.code, self.episode, self.job["horizon"]
+        with code.count((horizon + (self.burst - 1)) // self.burst) as index:
+            episode.look_ahead(self.burst)
+            with code.count(code.intrinsic("smin", horizon - index * self.burst, self.burst)):
+                episode.step()
+            episode.check()
+        return self.busy.get()
+
+    def _run_until_some_end(self) -> Value:
+        code, episode = self.code, self.episode
+        with code.loop() as leave_if:
+            with code.count(self.burst):
+                running = episode.progress.running
+                episode.step()
+                self._record(running)
+            episode.check()
+            ended = self.busy.get() & ~code.lane_bits(episode.progress.running)
+            leave_if(ended.differs(0))
+        return ended
 
     def _record(self, lanes: Value) -> None:
         if self.layout.recording:
@@ -126,16 +137,17 @@ class Kernel:
     def _retire(self, lanes: Value) -> None:
         code, job = self.code, self.job
         metrics, steps, outcome = self.episode.results()
-        staged = code.array(len(metrics) + 2)
-        for index, value in enumerate([steps, outcome, *metrics]):
-            staged[index] = value
+        counts, values = code.array(2, "i32"), code.array(len(metrics))
+        counts[0], counts[1] = steps, outcome
+        for index, value in enumerate(metrics):
+            values[index] = value
         episodes = job["candidates"] * job["scenarios"]
         with code.each_bit(lanes) as lane:
             slot = self.slots[lane]
-            Array(job["steps"], "i32")[slot] = staged.lane(0)[lane]
-            Array(job["outcomes"], "i8")[slot] = staged.lane(1)[lane]
+            Array(job["steps"], "i32")[slot] = counts.lane(0)[lane]
+            Array(job["outcomes"], "i8")[slot] = counts.lane(1)[lane]
             for index in range(len(metrics)):
-                Array(job["metrics"], "double")[episodes * index + slot] = staged.lane(2 + index)[lane]
+                Array(job["metrics"], "double")[episodes * index + slot] = values.lane(index)[lane]
         self.busy.set(self.busy.get() & ~lanes)
 
     def _refill(self, lanes: Value) -> Value:

@@ -25,10 +25,10 @@ def channels(problem: TracedProblem) -> dict[str, tuple[str, ...]]:
 
 def frame(episode: Episode) -> list[Value]:
     """The signals of `channels`, as they stand after the last step."""
-    code, problem, step = episode.code, episode.problem, episode.clock.get()
+    code, step = episode.code, episode.progress.clock
     state, inputs = ([variable.get() for variable in group] for group in (episode.state, episode.applied))
     readings = episode.sensed()
-    scheduled = episode.scheduled(code.select(step > 0, step - 1, 0), step * problem.dt)
+    scheduled = episode.scheduled(code.select(step > 0, step - 1, 0), episode.time(step))
     true = episode.true_readings(step, state, inputs)
     return [*state, *inputs, *readings, *true, *scheduled, *episode.features(step, readings)]
 
@@ -36,7 +36,7 @@ def frame(episode: Episode) -> list[Value]:
 def record(episode: Episode, job: Mapping[str, Value], slots: Array, lanes: Value) -> None:
     """Write these lanes' signals to frame ceil(step / every), so that an episode's last step is always kept."""
     code = episode.code
-    values = [episode.clock.get(), *frame(episode)]
+    values = [episode.progress.clock, *frame(episode)]
     staged = code.array(len(values))
     for index, value in enumerate(values):
         staged[index] = value

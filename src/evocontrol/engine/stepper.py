@@ -39,6 +39,17 @@ class _Given(Block):
         return row.first(self.inputs)
 
 
+class _Loaded(Episode):
+    """After the commands, its row holds a load for each input, which no limit or delay acts on."""
+
+    def _delayed_inputs(self, step: Value, tick: Value, sent: list[Value]) -> tuple[list[Value], list[Value]]:
+        early, late = (
+            [value + self.row[len(sent) + n] for n, value in enumerate(inputs)]
+            for inputs in super()._delayed_inputs(step, tick, sent)
+        )
+        return early, late
+
+
 @lru_cache(maxsize=16)
 def _compiled(loop: ClosedLoop) -> Compiled:
     """Between calls the episode's variables wait in the scratch memory."""
@@ -47,20 +58,23 @@ def _compiled(loop: ClosedLoop) -> Compiled:
     commands, scenario, state, report = (Array(code.parameter("ptr"), "double", wide=True) for _ in range(4))
     keys = code.array(2, "i32")
     keys[0], keys[1] = noise_keys(scenario[len(loop.varying)])
-    episode = Episode(code, loop, _Given(len(loop.problem.interface.inputs)), commands, scenario, keys, together=False)
+    episode = _Loaded(code, loop, _Given(len(loop.problem.interface.inputs)), commands, scenario, keys, together=False)
     homes = [code.array(1, variable.kind, variable.wide) for variable in episode.variables]
     homes[: len(episode.state)] = [state.after(index) for index in range(len(episode.state))]
     for variable, home in zip(episode.variables, homes, strict=True):
         variable.set(home[0])
+    endless = code.constant(2**30, "i32")
     with code.when(starting):
-        episode.start(code.constant(1, "i1"))
+        episode.start(code.constant(1, "i1"), endless)
     with code.when(~starting):
-        episode.outcome.set(0)
-        episode.step(code.constant(np.inf))
+        episode.progress.limit.set(endless)
+        episode.step()
+        episode.check()
     for variable, home in zip(episode.variables, homes, strict=True):
         home[0] = variable.get()
     metrics, steps, _ = episode.results()
-    for index, value in enumerate([steps, episode.outcome.get(), *frame(episode), *metrics]):
+    setpoints = episode.setpoints(episode.progress.clock)
+    for index, value in enumerate([steps, episode.progress.outcome, *frame(episode), *setpoints, *metrics]):
         report[index] = value
     return Compiled(code, pointers=5)
 
@@ -77,19 +91,23 @@ class Stepper:
         self._kernel = _compiled(closed_loop(problem, scenarios))
         self._scenario = scenarios.table[0].copy()
         self._scratch = self._kernel.new_scratch()
-        self._commands = np.zeros(len(problem.interface.inputs))
+        self._commands = np.zeros((2, len(problem.interface.inputs)))
         self._channels = channels(problem)
         self._frame_end = 2 + sum(map(len, self._channels.values()))
-        self._report = np.zeros(self._frame_end + len(problem.scoring.finish.outputs))
+        self._setpoints_end = self._frame_end + len(problem.interface.setpoints)
+        self._report = np.zeros(self._setpoints_end + len(problem.scoring.finish.outputs))
         self.state = np.zeros(len(problem.states))
         self.reset()
 
     def reset(self) -> None:
         self._call(starting=True)
 
-    def step(self, commands: Any) -> None:
-        """Send these commands, in declared order, through the actuators for one control step."""
-        self._commands[:] = commands
+    def step(self, commands: Any, loads: Any = 0.0) -> None:
+        """Send these commands, in declared order, through the actuators for one control step.
+
+        `loads` are added to the inputs where they reach the plant.
+        """
+        self._commands[0], self._commands[1] = commands, loads
         self._call(starting=False)
 
     def set(self, values: Mapping[str, float]) -> None:
@@ -110,5 +128,11 @@ class Stepper:
         return {key: Named("signal", names, islice(values, len(names))) for key, names in self._channels.items()}
 
     @property
+    def setpoints(self) -> dict[str, float]:
+        """Those of the next step; `signals` has those of the last."""
+        values = self._report[self._frame_end : self._setpoints_end].tolist()
+        return dict(zip(self.problem.interface.setpoints, values, strict=True))
+
+    @property
     def metrics(self) -> np.ndarray:
-        return self._report[self._frame_end :].copy()
+        return self._report[self._setpoints_end :].copy()

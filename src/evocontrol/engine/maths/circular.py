@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from evocontrol.engine.ir import Value
+from evocontrol.engine.ir import Operand, Value
 from evocontrol.engine.maths.basic import FORMATS, at_least, at_most, copysign, is_nan, polynomial, sqrt
 from evocontrol.engine.maths.coefficients import ASIN, ATAN, COS, SIN
 
@@ -32,8 +32,8 @@ def _square(r: Value, x: Value) -> Value:
     return r.code.fma(r, r, x - x)
 
 
-def _sine(r: Value, square: Value, x: Value) -> Value:
-    cube = r.code.fma(r, square, x - x)  # adding +0 makes the result -0 for -0
+def _sine(r: Value, square: Value, zero: Operand) -> Value:
+    cube = r.code.fma(r, square, zero)  # adding +0 makes the result -0 for -0
     return r.code.fma(cube, polynomial(square, SIN[r.kind]), r)
 
 
@@ -41,22 +41,40 @@ def _cosine(square: Value) -> Value:
     return square.code.fma(square, polynomial(square, COS[square.kind]), 1)
 
 
-def sin(x: Value) -> Value:
+def _anywhere(x: Value) -> tuple[Value, Value]:
     r, flip = _reduced(x, 1, parts=2)
-    result = _sine((r.bits() ^ flip).as_real(), _square(r, x), x)
+    square = _square(r, x)
+    sine = _sine((r.bits() ^ flip).as_real(), square, x - x)
     # In float, a test of every argument near the peak shows that rounding never passes 1.
-    return result if x.kind == "float" else at_least(at_most(result, 1), -1)
+    sine = sine if x.kind == "float" else at_least(at_most(sine, 1), -1)
+    return sine, (_cosine(square).bits() ^ flip).as_real()
+
+
+def _sin_and_cos(x: Value) -> tuple[Value, Value]:
+    """Controlled angles are mostly small. While all lanes' are, the reduction would change no bit, and is skipped."""
+    code = x.code
+    if x.steady:  # a branch would keep it in the time loop
+        return _anywhere(x)
+    square = x * x
+    at_least_two = (square.bits() & 1 << (FORMATS[x.kind].bits - 2)).differs(0)
+    sine, cosine = code.either(
+        code.any_lane(at_least_two), lambda: _anywhere(x), lambda: (_sine(x, square, 0), _cosine(square))
+    )
+    return sine, cosine
+
+
+def sin(x: Value) -> Value:
+    return x.code.once(_sin_and_cos, x)[0]
 
 
 def cos(x: Value) -> Value:
-    r, flip = _reduced(x, 1, parts=2)
-    return (_cosine(_square(r, x)).bits() ^ flip).as_real()
+    return x.code.once(_sin_and_cos, x)[1]
 
 
 def tan(x: Value) -> Value:
     r, flip = _reduced(x, 0.5, parts=3)
     square, odd, select = _square(r, x), flip < 0, x.code.select
-    sine, cosine = _sine(r, square, x), _cosine(square)
+    sine, cosine = _sine(r, square, x - x), _cosine(square)
     return select(odd, -cosine, sine) / select(odd, sine, cosine)
 
 
