@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import evocontrol as ec
+from evocontrol.errors import positive
 from evocontrol.problems.setup import Setup
 
 MASSES = (0.1, 3.4, 6.7, 10.0)
@@ -25,6 +26,19 @@ RANGES = {
     "B2": (-0.9, 0.9),
     "B3": (-0.9, 0.9),
 }
+GRAVITY = 9.81
+
+
+def _rubbing(x: Any, drive: Any, grip: Any, dt: float) -> list[Any]:
+    """The exact step under dry friction: slide until the mass stops, and go on only if `drive` beats `grip`."""
+    sliding = drive - grip * np.sign(x.v)
+    stops = x.v * (x.v + sliding * dt) <= 0
+    first = np.where(stops, -x.v / np.where(sliding == 0, 1.0, sliding), dt)
+    rest, breakaway = dt - first, drive - np.clip(drive, -grip, grip)
+    return [
+        x.x + x.v * first + (sliding * first**2 + breakaway * rest**2) / 2,
+        np.where(stops, breakaway * rest, x.v + sliding * dt),
+    ]
 
 
 def problem(
@@ -32,6 +46,7 @@ def problem(
     noise: float = 0.0,
     cases: list[dict[str, float]] | None = CASES,
     max_force: float = 20.0,
+    friction: float = 0.0,
     slope: float = 2.0,
     speed_scale: float = 1.0,
     dt: float = 0.02,
@@ -39,10 +54,16 @@ def problem(
     tolerance: float = 0.01,
     name: str = "arm",
 ) -> ec.Problem:
-    """With `cases=None`, mass and distance are drawn log-uniformly from their whole range."""
+    """With `cases=None`, mass and distance are drawn log-uniformly from their whole range.
+
+    `friction` is the coefficient μ. `speed_scale` multiplies the speed by which the feature V is divided.
+    """
+    friction = positive(friction, "friction", or_zero=True)
 
     def step(t: Any, x: Any, u: Any, p: Any) -> list[Any]:
         acceleration = p.max_force / p.mass * np.tanh(slope * u.signal)
+        if friction:
+            return _rubbing(x, acceleration, p.friction * GRAVITY, dt)
         return [x.x + x.v * dt + acceleration * (dt**2 / 2), x.v + acceleration * dt]
 
     def cubic_noise(size: float) -> Any:
@@ -66,7 +87,11 @@ def problem(
             "v": ec.Sensor(noise=cubic_noise(noise)),
             "mass": ec.Sensor(lambda t, x, p: p.mass),
         },
-        params={"mass": ec.LogUniform(MASSES[0], MASSES[-1]), "max_force": max_force},
+        params={
+            "mass": ec.LogUniform(MASSES[0], MASSES[-1]),
+            "max_force": max_force,
+            **({"friction": friction} if friction else {}),
+        },
         units={"x": "m", "v": "m/s", "mass": "kg", "max_force": "N"},
     )
     # Going out of bounds once must score worse than running out of time in every case.
@@ -94,6 +119,16 @@ def polynomial(order: int = 3, normalised: bool = True) -> ec.Polynomial:
         if name == "K" or int(name[1]) <= order
     }
     return ec.Polynomial(order, features=("X", "V"), gain=True, factor="Cn" if normalised else None, ranges=ranges)
+
+
+def power_law(
+    terms: int = 3, *, seeded: bool = True, as_printed: bool = False, exponents: tuple[float, float] = (0.1, 3.0)
+) -> ec.PowerLaw:
+    """The paper's generic law. Its seeded start pulls towards the target with one term, and brakes with another."""
+    gains = {"K1": (0.1, 20), "K2": (-20, -0.1)} if seeded else {}
+    names = [f"K{number}" for number in range(1, terms + 1)]
+    ranges = {name: ec.Gene(name, *gains.get(name, (-20, 20)), bounded=False) for name in names}
+    return ec.PowerLaw(terms, ("X", "V"), seeded, as_printed, ec.Gene("exponents", *exponents, bounded=False), ranges)
 
 
 def arm() -> Setup:
