@@ -41,7 +41,11 @@ def double_pole(m, state, force):
         mass = mass + weight * (1 - 0.75 * cos * cos)
         terms.append((rate, length, cos, pull))
     cart = force / mass
-    return [velocity, cart, *(d for rate, length, cos, pull in terms for d in (rate, -0.75 / length * (cart * cos + pull)))]
+    return [
+        velocity,
+        cart,
+        *(d for rate, length, cos, pull in terms for d in (rate, -0.75 / length * (cart * cos + pull))),
+    ]
 
 
 def ball_on_beam(m, state, torque):

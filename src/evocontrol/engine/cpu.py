@@ -63,7 +63,7 @@ class Episodes(NamedTuple):
 
 @lru_cache(maxsize=64)
 def compiled(loop: ClosedLoop, block: Block, layout: Layout) -> Compiled:
-    return Compiled(Kernel(loop, block, layout, flush_subnormals=host().is_x86).code, pointers=1)
+    return Compiled(Kernel(loop, block, layout, host()).code, pointers=1)
 
 
 def run_episodes(
@@ -129,7 +129,7 @@ def _layout(
     real = options.real(loop.problem)
     register = host().register_bits // BITS[real]
     # Several registers side by side hide the latency of a short step; a long one has enough to overlap.
-    registers = 1 if recording else 4 if len(loop.advance.operations) < 250 else 2
+    registers = 1 if recording else 4 if len(loop.advance.operations) < 500 else 2
     side_by_side = each if block.shared else count * each
     lanes = options.lanes or min(64, register * registers, max(register, 1 << (side_by_side - 1).bit_length()))
     if block.shared:

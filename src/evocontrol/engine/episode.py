@@ -143,7 +143,7 @@ class Episode:
 
     def step(self) -> None:
         code, loop = self.code, self.loop
-        running, step, tick = self.progress.running, self.progress.clock, self._tick.get()
+        step, tick = self.progress.clock, self._tick.get()
         features = self.features(step, self.sensed())
         commands = self.block.step(code, self.row, self.memory, features)
         actuated = self.run(loop.actuate, commands, _get(self.positions))
@@ -162,6 +162,7 @@ class Episode:
 
         now = self.situation(step, self.time(following))
         *tallies, failed, succeeded = emit(code, loop.update, *now, state, inputs, readings, _get(self.tallies))
+        running = self.progress.running  # asked this late because a mask that lives across a branch gets repacked
         _set(self.tallies, [real(value) for value in tallies], None if self.together else running)
         self._commanded.set(reduce(Value.__add__, commands, self._commanded.get()))
         self.progress.advance(running, truth(failed), truth(succeeded))

@@ -32,6 +32,22 @@ def _arithmetic(real: str, integer: str, swap: bool = False) -> Callable[[Value,
     return method
 
 
+def _logic(opcode: str) -> Callable[[Value, Operand], Value]:
+    plain = _arithmetic("", opcode)
+
+    def method(self: Value, other: Operand) -> Value:
+        a, b = self.code.match(self, other)
+        if a.kind != "i1" or not a.wide or self.code.lanes <= 8 or self.code.mask_registers:
+            return plain(a, b)
+        # Without mask registers, LLVM would pack many lanes' conditions into bytes and unpack them again.
+        masks = plain(a.mask(), b.mask())
+        result = masks < 0
+        self.code.masks[result.ref] = masks
+        return result
+
+    return method
+
+
 class Value:
     """One SSA value. `>>` is a logical shift; integer division and comparisons are signed."""
 
@@ -57,7 +73,7 @@ class Value:
     __mul__, __rmul__ = _arithmetic("fmul", "mul"), _arithmetic("fmul", "mul", swap=True)
     __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", swap=True)
     __floordiv__, __mod__ = _arithmetic("", "sdiv"), _arithmetic("", "srem")
-    __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")
+    __and__, __or__, __xor__ = _logic("and"), _logic("or"), _arithmetic("", "xor")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
     shift_signed = _arithmetic("", "ashr")
     __lt__, __le__ = _arithmetic("fcmp olt", "icmp slt"), _arithmetic("fcmp ole", "icmp sle")
@@ -92,6 +108,13 @@ class Value:
             opcode = ("zext" if self.kind == "i1" else "sext") if grows else "trunc"
         result = self._cast(opcode, kind)
         return self.code.pure(kind, self.wide, f"freeze {result}", result) if opcode == "fptosi" else result
+
+    def mask(self) -> Value:
+        """A condition as an integer of the reals' size: -1 where it holds, and 0 elsewhere."""
+        if self.ref in self.code.masks:
+            return self.code.masks[self.ref]
+        extended = self._cast("sext", f"i{BITS[self.code.real]}")
+        return self.code.pure(extended.kind, self.wide, f"freeze {extended}", extended)
 
     def bits(self) -> Value:
         """A real's bit pattern, as an integer of its size."""
@@ -196,8 +219,9 @@ class Variable:
 class Code:
     """The body of one function. `real` is "float" or "double"; with one lane, wide values are scalars."""
 
-    def __init__(self, real: str, lanes: int) -> None:
-        self.real, self.lanes = real, lanes
+    def __init__(self, real: str, lanes: int, mask_registers: bool = False) -> None:
+        self.real, self.lanes, self.mask_registers = real, lanes, mask_registers
+        self.masks: dict[str, Value] = {}  # for conditions that were made from masks
         self.entry: list[str] = []
         self.declarations: set[str] = set()
         self.scratch_bytes = 0

@@ -13,6 +13,8 @@ import numpy as np
 
 from evocontrol.engine.ir import ALIGNMENT, Code
 
+# Registers spill to an aligned stack, and 512-bit vectors are not split in two, as LLVM prefers on many Intel cores.
+_ATTRIBUTES = 'alignstack(64) "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 _COMPILING = threading.Lock()
 
 
@@ -66,8 +68,7 @@ class Compiled:
 
     def __init__(self, code: Code, pointers: int) -> None:
         target = host()
-        # Without the second attribute LLVM splits 512-bit vectors in two on many Intel processors.
-        text = code.module("kernel", attributes='"prefer-vector-width"="512" "min-legal-vector-width"="512"')
+        text = code.module("kernel", attributes=_ATTRIBUTES)
         with _COMPILING:
             self._engine = llvm.create_mcjit_compiler(*optimised(text, target))
             self._engine.finalize_object()

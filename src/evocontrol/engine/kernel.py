@@ -10,6 +10,7 @@ from typing import Literal
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.episode import Episode
 from evocontrol.engine.ir import Array, Code, Value
+from evocontrol.engine.jit import Target
 from evocontrol.engine.loop import ClosedLoop
 from evocontrol.engine.noise import noise_keys
 from evocontrol.engine.recording import record
@@ -37,8 +38,8 @@ class Layout:
 class Kernel:
     """Candidate i meets row `i * stride + j` of the table in its episode j, whose results go to `i * scenarios + j`."""
 
-    def __init__(self, loop: ClosedLoop, block: Block, layout: Layout, flush_subnormals: bool) -> None:
-        self.code = code = Code(layout.real, layout.lanes)
+    def __init__(self, loop: ClosedLoop, block: Block, layout: Layout, target: Target) -> None:
+        self.code = code = Code(layout.real, layout.lanes, mask_registers=target.register_bits == 512)
         self.loop, self.block, self.layout = loop, block, layout
         self.burst = _SHORT_BURST if loop.ends_early else _LONG_BURST
         job = code.parameter("ptr")
@@ -58,7 +59,7 @@ class Kernel:
         self.major, self.minor, self.left, self.busy = (code.variable("i64", wide=False) for _ in range(4))
         by_scenario = layout.share == "scenario"
         self.majors, self.minors = (self.job["candidates"], self.job["scenarios"])[:: -1 if by_scenario else 1]
-        with self._flushing(flush_subnormals), code.loop() as leave_if:
+        with self._flushing(target.is_x86), code.loop() as leave_if:
             self._claim()
             leave_if(self.left.get().equals(0))
             if layout.share == "candidate":

@@ -39,9 +39,8 @@ class Progress:
         if self.together:
             self._clock.set(self.clock + 1)
             return
-        select, zero = self.code.select, self.code.constant(0, "i32")
-        ending = select(failed, _FAILED, zero) | select(succeeded, _SUCCEEDED, zero)
-        active = select(running, -1, zero)
+        active, failed, succeeded = (lanes.mask().to("i32") for lanes in (running, failed, succeeded))
+        ending = failed | (succeeded & _SUCCEEDED)
         self.limit.set(self.limit.get() | (ending & active))
         self.steps.set(self.steps.get() - active)
 
