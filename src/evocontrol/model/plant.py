@@ -66,7 +66,8 @@ class Plant:
     `f(t, x, u, p)` returns the derivatives in the order of `states`, or the next state if `discrete`.
     `states` gives start values or distributions of them. A param is a number, a distribution, a schedule such
     as `Step`, or any other constant (a matrix, a table). Without `sensors`, every state is read exactly.
-    `units` maps any of these names to its unit, for display.
+    `units` maps any of these names to its unit, for display. `picture(s)` returns a list of `Shape`s for a
+    snapshot, and serves the report's animation, the GIF and the window.
     """
 
     def __init__(
@@ -79,10 +80,13 @@ class Plant:
         params: Mapping[str, Any] | None = None,
         units: Mapping[str, str] | None = None,
         discrete: bool = False,
+        picture: Callable[..., Any] | None = None,
     ) -> None:
         if not callable(f):
             raise InputError(f"A plant's first argument must be its function f(t, x, u, p), but is {f!r}.")
-        self.f, self.discrete = f, bool(discrete)
+        if not (picture is None or callable(picture)):
+            raise InputError(f"picture must be a function of the snapshot that returns shapes, but is {picture!r}.")
+        self.f, self.discrete, self.picture = f, bool(discrete), picture
         self.states = {
             name: quantity(start, f"The start of state {name!r}")
             for name, start in by_name(states, "states", 0.0).items()

@@ -11,6 +11,7 @@ from typing import Literal
 import msgspec
 
 from evocontrol.model.interface import Interface, check_shape
+from evocontrol.model.picture import Picture
 from evocontrol.trace.graph import Graph
 
 MAX_STEPS = 10_000_000  # float32 counts whole steps exactly up to 2**24
@@ -86,6 +87,7 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
     deadbands: tuple[float, ...]
     scoring: Scoring
     trials: tuple[TracedProblem, ...] = ()
+    picture: Picture | None = None
     # `dynamics` leaves friction out. This has it, with a further input for each contact: its force over its size.
     rubbing: Graph | None = None
     contacts: tuple[Contact, ...] = ()
@@ -135,6 +137,9 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
         check_shape(scoring.begin, "begin", (*self.situation, x, u, y), tallies)
         check_shape(scoring.update, "update", (*self.situation, x, u, y, tallies), tallies + 2)
         check_shape(scoring.finish, "finish", (tallies, 2), metrics)
+        if self.picture:
+            signals = (1, x, u, y, y, len(self.params), len(faces.setpoints))
+            check_shape(self.picture.graph, "picture", signals, len(self.picture.graph.outputs))
         for formula in filter(None, [scoring.objective, *(limit.formula for limit in scoring.requirements)]):
             check_shape(formula.graph, formula.label, (len(scoring.measures),), 1)
         named = [*self.cases, *(dict(measure.given) for measure in scoring.measures)]

@@ -13,6 +13,7 @@ from evocontrol.model.distributions import Quantity
 from evocontrol.model.frame import Frame
 from evocontrol.model.hardware import noise_distribution
 from evocontrol.model.interface import Input, Interface
+from evocontrol.model.picture import trace_picture
 from evocontrol.model.plant import by_name, function_name, one_for_each
 from evocontrol.model.scenarios import checked_values
 from evocontrol.model.scoring import trace_scoring
@@ -96,6 +97,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         deadbands=tuple(float(actuator.deadband) for actuator in actuators),
         scoring=trace_scoring(frame),
         trials=tuple(trial.traced for trial in problem.trials),
+        picture=trace_picture(plant.picture, frame),
     )
 
 
