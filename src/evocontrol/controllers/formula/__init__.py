@@ -1,0 +1,5 @@
+"""Short formulas whose form is discovered."""
+
+from evocontrol.controllers.formula.family import Formula, Formulas
+
+__all__ = ["Formula", "Formulas"]

@@ -1,0 +1,214 @@
+"""Rewriting an expression with fewer nodes. Its value stays the same, but for rounding and where a guard acts.
+
+A computer algebra system aims for a normal form, which is often longer; here a rewrite is kept only if it is not.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from functools import reduce
+from typing import Any
+
+from evocontrol.controllers.formula.expression import EXPONENTS, Expression, nodes, size, value_of
+
+_POWERS = {"ssqrt": 0.5, "ssquare": 2.0}
+_ODD = ("sign", "tanh", "sin")
+_KEEPS_SIGN = ("sign", "tanh", "ssqrt", "ssquare", "spow")
+_OPPOSITE = {"min": "max", "max": "min"}
+_USABLE_FACTORS = (1e-15, 1e15)
+
+
+def simplified(expression: Expression, operators: Collection[str]) -> Expression:
+    """The shortest form found that uses only these operators."""
+    while True:
+        before, expression = size(expression), _pass(expression, operators)
+        if size(expression) == before:
+            return expression
+
+
+def _pass(expression: Expression, operators: Collection[str]) -> Expression:
+    if not isinstance(expression, tuple):
+        return expression
+    node: Expression = (expression[0], *[_pass(operand, operators) for operand in expression[1:]])
+    for rewrite, may_tie in (_folded, False), (_identity, False), (_collected, True), (_rescaled, False):
+        if not isinstance(node, tuple):
+            break
+        other = rewrite(node)
+        if other is None or size(other) >= size(node) + may_tie:
+            continue
+        if all(part[0] in operators for part in nodes(other) if isinstance(part, tuple)):
+            node = other
+    return node
+
+
+def _is(expression: Expression, *names: str) -> bool:
+    return isinstance(expression, tuple) and expression[0] in names
+
+
+def _folded(node: tuple[Any, ...]) -> Expression | None:
+    return float(value_of(node, {})) if all(isinstance(operand, float) for operand in node[1:]) else None
+
+
+def _exponent(expression: Any) -> float | None:
+    if not isinstance(expression, tuple):
+        return None
+    return expression[2] if expression[0] == "spow" else _POWERS.get(expression[0])
+
+
+def _power(base: Expression, exponent: float) -> Expression | None:
+    names = [name for name, own in _POWERS.items() if own == exponent]
+    if names or exponent == 1:
+        return (names[0], base) if names else base
+    return ("spow", base, exponent) if EXPONENTS[0] <= exponent <= EXPONENTS[1] else None
+
+
+def _identity(node: tuple[Any, ...]) -> Expression | None:
+    name, a, b = (*node, None)[:3]
+    if outer := _exponent(node):
+        if _is(a, "sign"):
+            return a
+        return _power(a[1], outer * inner) if (inner := _exponent(a)) else _power(a, outer)
+    if (name in ("abs", "cos") and _is(a, "abs", "neg")) or (name == "sign" and _is(a, *_KEEPS_SIGN)):
+        return (name, a[1])
+    if name == "mul" and (("abs", a) == b or ("abs", b) == a):
+        return ("ssquare", min(a, b, key=size))
+    if name == "div" and (a == b or a == 0):
+        return float(a != 0)
+    if name == "sign" and (pulled := _pulled(a))[0] != 1:
+        return _times(math.copysign(1, pulled[0]) * (pulled[0] != 0), ("sign", pulled[1]))
+    if name in _OPPOSITE:
+        choices = list(dict.fromkeys(_flattened(node, name)))
+        limits = [choice for choice in choices if isinstance(choice, float)]
+        others = [choice for choice in choices if not isinstance(choice, float)]
+        return _chained(name, [*others, *sorted(limits, reverse=name == "max")[:1]])
+    return None
+
+
+def _flattened(expression: Any, name: str) -> list[Any]:
+    if not _is(expression, name):
+        return [expression]
+    return _flattened(expression[1], name) + _flattened(expression[2], name)
+
+
+def _chained(name: str, operands: list[Any]) -> Expression:
+    return reduce(lambda a, b: (name, a, b), operands)
+
+
+def _factored(expression: Any) -> tuple[float, list[Expression]]:
+    """A product's constant, and its other factors in a standard order."""
+    if isinstance(expression, float):
+        return expression, []
+    if _is(expression, "neg"):
+        constant, factors = _factored(expression[1])
+        return -constant, factors
+    if _is(expression, "div") and isinstance(expression[2], float):
+        constant, factors = _factored(expression[1])
+        return float(value_of(("div", constant, expression[2]), {})), factors
+    if not _is(expression, "mul"):
+        return 1.0, [expression]
+    (first, left), (second, right) = _factored(expression[1]), _factored(expression[2])
+    return float(value_of(("mul", first, second), {})), sorted(left + right, key=lambda part: (size(part), repr(part)))
+
+
+def _product(constant: float, factors: Collection[Expression]) -> Expression:
+    if not factors or constant == 0:
+        return constant
+    first, *rest = factors
+    if constant == -1:
+        return _chained("mul", [("neg", first), *rest])
+    return _chained("mul", [first, *rest] if constant == 1 else [constant, first, *rest])
+
+
+def _terms(expression: Any, sign: float, terms: dict[tuple[Expression, ...], float]) -> None:
+    if _is(expression, "add", "sub", "neg"):
+        _terms(expression[1], -sign if expression[0] == "neg" else sign, terms)
+        if expression[0] != "neg":
+            _terms(expression[2], -sign if expression[0] == "sub" else sign, terms)
+    else:
+        constant, factors = _factored(expression)
+        terms[tuple(factors)] = terms.get(tuple(factors), 0.0) + sign * constant
+
+
+def _collected(node: tuple[Any, ...]) -> Expression | None:
+    """As a sum of products, with like terms merged. A positive term leads, and the constant comes last."""
+    if node[0] not in ("add", "sub", "neg", "mul", "div"):
+        return None
+    found: dict[tuple[Expression, ...], float] = {}
+    _terms(node, 1.0, found)
+    terms = sorted(((c, factors) for factors, c in found.items() if c), key=lambda term: (term[0] < 0, not term[1]))
+    if not terms:
+        return 0.0
+    if terms[0][0] == -1:  # a leading minus costs a node, unless a constant carries it
+        terms.sort(key=lambda term: term[0] == -1 and bool(term[1]))
+    total = _product(*terms[0])
+    for constant, factors in terms[1:]:
+        total = ("sub" if constant < 0 else "add", total, _product(abs(constant), factors))
+    return total
+
+
+def _rescaled(node: tuple[Any, ...]) -> Expression:
+    """With constant factors that stand at different depths merged, as in 2*(3*x + 4*y)."""
+    return _times(*_pulled(node))
+
+
+def _times(factor: float, expression: Expression) -> Expression:
+    absorbed = _absorbed(expression, factor)
+    return _product(factor, _flattened(expression, "mul")) if absorbed is None else absorbed
+
+
+def _usable(factor: float) -> bool:
+    return _USABLE_FACTORS[0] < abs(factor) < _USABLE_FACTORS[1]
+
+
+def _signed_power(factor: float, exponent: float) -> float:
+    return math.copysign(abs(factor) ** exponent, factor)
+
+
+def _pulled(expression: Any) -> tuple[float, Expression]:
+    """A factor, and an expression with fewer constants that it multiplies."""
+    if not isinstance(expression, tuple):
+        return 1.0, expression
+    name, a, b = (*expression, None)[:3]
+    if name in ("tanh", "sin", "cos", "sign"):
+        return 1.0, expression
+    (first, left), (second, right) = _pulled(a), _pulled(b)
+    found: tuple[float, Expression] = 1.0, expression
+    if name == "neg":
+        found = -first, left
+    elif name == "abs":
+        found = abs(first), (name, left)
+    elif exponent := _exponent(expression):
+        found = _signed_power(first, exponent), (name, left, *expression[2:])
+    elif name == "mul" and (isinstance(a, float) or isinstance(b, float)):
+        found = (a * second, right) if isinstance(a, float) else (b * first, left)
+    elif name in ("mul", "div"):
+        found = first * second if name == "mul" else first / second, (name, left, right)
+    elif first != 1 and (other := _absorbed(b, 1 / first)) is not None:
+        found = first, (_OPPOSITE.get(name, name) if first < 0 else name, left, other)
+    elif second != 1 and (other := _absorbed(a, 1 / second)) is not None:
+        found = second, (_OPPOSITE.get(name, name) if second < 0 else name, other, right)
+    return found if _usable(found[0]) else (1.0, expression)
+
+
+def _absorbed(expression: Any, factor: float) -> Expression | None:
+    """The expression times a factor with no more nodes, if its constants can take the factor in."""
+    if factor == 1:
+        return expression
+    if isinstance(expression, str) or not _usable(factor):
+        return None
+    if isinstance(expression, float):
+        return expression * factor
+    name, a, b = (*expression, None)[:3]
+    if factor == -1 and name in ("neg", "sub"):
+        return a if name == "neg" else ("sub", b, a)
+    if name in ("add", "sub", "min", "max"):
+        both = _absorbed(a, factor), _absorbed(b, factor)
+        return None if None in both else (_OPPOSITE.get(name, name) if factor < 0 else name, *both)
+    if (name == "abs" and factor < 0) or name == "cos" or (name in _ODD and factor != -1):
+        return None
+    if (inner := _absorbed(a, _signed_power(factor, 1 / (_exponent(expression) or 1)))) is not None:
+        return (name, inner, *expression[2:])
+    if name in ("mul", "div") and (inner := _absorbed(b, factor if name == "mul" else 1 / factor)) is not None:
+        return (name, a, inner)
+    return None
