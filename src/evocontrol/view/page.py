@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import io
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evocontrol.files import write_bytes
 from evocontrol.view import style
+from evocontrol.view.clip import Clip
+from evocontrol.view.player import playable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,19 +49,26 @@ class Page:
         """Cells are text, numbers, `Mark`s or None. With an empty header, it is a list of facts."""
         self._blocks.append(("table", {"header": header, "rows": [[_cell(value) for value in row] for row in rows]}))
 
-    def figure(self, draw: Callable[[Axes], Any], caption: str = "", size: tuple[float, float] | None = None) -> None:
-        """`draw(ax)` draws it. Figures that follow each other stand side by side where there is room."""
+    def figure(self, draw: Callable[[Axes], Any], caption: str = "", size: tuple[float, float] | None = None) -> str:
+        """`draw(ax)` draws it. Figures that follow each other stand side by side. Returns the SVG."""
         size = size or style.FIGURE_SIZE
+        drawn = svg(draw, size)
         if not self._blocks or self._blocks[-1][0] != "figures":
             self._blocks.append(("figures", []))
         wide = size[0] > style.FIGURE_SIZE[0]
-        self._blocks[-1][1].append({"svg": svg(draw, size), "caption": caption, "wide": wide, "inches": size[0]})
+        self._blocks[-1][1].append({"svg": drawn, "caption": caption, "wide": wide, "inches": size[0]})
+        return drawn
+
+    def animation(self, clips: Mapping[str, Clip]) -> None:
+        """A player, with a choice among these titles."""
+        self._blocks.append(("animation", [playable(title, clip) for title, clip in clips.items()]))
 
     def html(self, whole: bool = True) -> str:
         """The document, or else a fragment to show inside another, such as a notebook."""
         from jinja2 import Environment, PackageLoader
 
         templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
+        templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
         template = templates.get_template("page.html" if whole else "blocks.html")
         return template.render(title=self.title, subtitle=self.subtitle, blocks=self._blocks)
 

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, whose colours stay apart under each kind of colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
-INK, GREY, FAINT = "#1c2430", "#6b7480", "#e3e7ec"
+INK, GREY, FAINT, PAPER = "#1c2430", "#6b7480", "#e3e7ec", "#f0f3f6"
+NAMED = {"black": INK, "grey": GREY, "blue": BLUE, "orange": ORANGE}
+NAMED |= {"green": GREEN, "red": RED, "purple": PURPLE, "sky": SKY}
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, INK)
 DASHES = ("-", "--", "-.", ":")
 
@@ -72,12 +74,28 @@ def number(value: float, digits: int = 4) -> str:
     return text.replace("-", "−")
 
 
-def legend(ax: Axes, columns: int = 3) -> None:
-    """Above the axes, where it hides no data."""
+def legend(ax: Axes, columns: int = 3, **options: Any) -> None:
+    """Above the axes, where it hides no data. Ticks are written out, since a common factor would stand there too."""
+    if ax.get_yscale() == "linear" and not ax.yaxis.have_units() and hasattr(ax.yaxis.get_major_formatter(), "offset"):
+        ax.yaxis.set_major_formatter(lambda value, _: _tick(value, *ax.get_ylim()))
     ax.legend(
         loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=8.5, borderpad=0,
-        borderaxespad=0.4, handlelength=1.6, handletextpad=0.5, columnspacing=1.1, labelspacing=0.2,
+        borderaxespad=0.4, handlelength=1.6, handletextpad=0.5, columnspacing=1.1, labelspacing=0.2, **options,
     )  # fmt: skip
+
+
+def _tick(value: float, low: float, high: float) -> str:
+    decimals = 4 - math.floor(math.log10(abs(high - low)))
+    value = round(value, decimals)
+    return number(value, 4 if decimals < 4 else 12)
+
+
+def counts(axis: Axis) -> None:
+    """Ticks at whole numbers, with thousands apart."""
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10], min_n_ticks=1))
+    axis.set_major_formatter(lambda value, _: f"{value / 1e6:g} M" if value >= 1e6 else f"{value:,.0f}")
 
 
 def logarithmic(axis: Axis) -> None:

@@ -1,0 +1,9 @@
+from .gif import save_gif as save_gif
+from .network import plot_network as plot_network
+from .progress import plot_progress as plot_progress
+from .progress import plot_species as plot_species
+from .responses import plot_response as plot_response
+from .responses import plot_trajectory as plot_trajectory
+from .robustness import plot_failure_map as plot_failure_map
+from .window import play as play
+from .window import watch as watch

@@ -1,0 +1,88 @@
+"""The episodes of a run that its figures show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from evocontrol.controllers.controller import Controller
+from evocontrol.engine.cpu import Options
+from evocontrol.engine.recording import channels
+from evocontrol.engine.simulate import Trajectory, trajectories
+from evocontrol.model import scenarios as sets
+from evocontrol.model.metrics import Outcome
+from evocontrol.model.scenarios import Scenarios
+from evocontrol.model.traced import TracedProblem
+from evocontrol.view.signals import inputs, outputs
+
+if TYPE_CHECKING:
+    from evocontrol.run.result import Result
+
+_STREAM = 7
+_OPTIONS = Options("float64", refinement=2)  # as in validation, so that its worst case repeats
+_MOST_SCENARIOS, _FEWEST_SCENARIOS = 200, 20
+_MOST_NUMBERS = 6_000_000  # recorded at once
+_STILL = 0.02  # of a signal's range
+
+
+@dataclass(frozen=True)
+class Replay:
+    """`typical` has the median cost of `many`, which are recorded at least up to the time `until`."""
+
+    many: list[Trajectory]
+    typical: Trajectory
+    worst: Trajectory
+    until: float
+    cut_short: bool  # whether the episodes go on after `until`, with nothing new in them
+
+
+def _numbers(problem: TracedProblem, steps: int) -> int:
+    return steps * sum(map(len, channels(problem).values()))
+
+
+def _stride(problem: TracedProblem, count: int, steps: int) -> int:
+    """1 unless episodes are very long. An odd stride shows both sides of an input that flips at every step."""
+    return -(-count * _numbers(problem, steps) // _MOST_NUMBERS) | 1
+
+
+def recorded(problem: TracedProblem, controller: Controller, scenarios: Scenarios, steps: int = 0) -> list[Trajectory]:
+    steps = steps or problem.steps
+    return trajectories(problem, controller, scenarios, _OPTIONS, steps, _stride(problem, len(scenarios), steps))
+
+
+def replay(result: Result) -> Replay:
+    problem, controller, rng = result.problem, result.controller, np.random.default_rng([result.seed, _STREAM])
+    count = int(np.clip(_MOST_NUMBERS // _numbers(problem, problem.steps), _FEWEST_SCENARIOS, _MOST_SCENARIOS))
+    scenarios = sets.draw(problem, count if problem.is_random else min(len(problem.cases) or 1, 4 * count), rng)
+    many = recorded(problem, controller, scenarios)
+    ranked = sorted(range(len(many)), key=lambda n: (many[n].outcome >= Outcome.FAILURE, many[n].cost))
+    middle, coarse = ranked[(len(ranked) - 1) // 2], _stride(problem, len(many), problem.steps) > 1
+    typical = worst = recorded(problem, controller, scenarios.take([middle]))[0] if coarse else many[middle]
+    if len(many) > 1:
+        named = result.validation.worst or scenarios[ranked[-1]]
+        worst = recorded(problem, controller, sets.listed(problem, [named], rng))[0]
+
+    longest = max(run.t[-1] for run in (*many, worst))
+    active = max(_active_until(problem, run) for run in (typical, worst, *many[:_FEWEST_SCENARIOS]))
+    failed = any(run.outcome >= Outcome.FAILURE for run in (*many, worst))
+    cut_short = not failed and 0 < active < longest / 10
+    until = max(2 * active, min(longest, 50 * problem.dt)) if cut_short else longest
+    if coarse and until < problem.duration / 2:
+        many = recorded(problem, controller, scenarios, int(np.ceil(until / problem.dt)))
+    return Replay(many, typical, worst, until, cut_short and until < longest)
+
+
+def _active_until(problem: TracedProblem, run: Trajectory) -> float:
+    """When the last signal came to stay within the range that it has in the episode's second half."""
+    last = 0
+    for entry in (*outputs(problem), *inputs(problem)):
+        values = np.nan_to_num(entry.values(vars(run)))
+        late = values[len(values) // 2 :]
+        slack = max(_STILL * np.ptp(values), np.ptp(late) / 2)
+        if np.ptp(late) > np.ptp(values) / 2 and entry.group != "u":
+            return float(run.t[-1])  # it never comes to rest
+        outside = np.flatnonzero((values < late.min() - slack) | (values > late.max() + slack))
+        last = max(last, outside[-1] + 1 if outside.size else 0)
+    return float(run.t[last])

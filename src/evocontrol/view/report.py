@@ -1,0 +1,157 @@
+"""A run's report: the verdict first, then the evidence, then how to repeat it."""
+
+from __future__ import annotations
+
+import platform
+from functools import partial
+from importlib.metadata import PackageNotFoundError, version
+from typing import TYPE_CHECKING
+
+from evocontrol.model.metrics import Outcome
+from evocontrol.view import network, style
+from evocontrol.view.clip import Clip, ending_text
+from evocontrol.view.page import Page
+from evocontrol.view.progress import has_species, plot_progress, plot_species
+from evocontrol.view.replay import Replay, replay
+from evocontrol.view.responses import FEW, draw_response
+from evocontrol.view.robustness import plot_failure_map
+from evocontrol.view.signals import inputs, outputs
+from evocontrol.view.verdict import add_baselines, add_tolerances, add_verdict
+
+if TYPE_CHECKING:
+    from evocontrol.analysis.findings import Validation
+    from evocontrol.run.result import Result
+
+_MOST_OUTPUTS, _MOST_INPUTS = 6, 4
+_PLAYING_SECONDS = 20
+_LONGEST_LAW = 20_000  # letters
+
+
+def report(result: Result) -> Page:
+    page = Page(result.problem.name, _subtitle(result))
+    validation, shown = result.validation, replay(result)
+    add_verdict(page, validation)
+    add_baselines(page, validation)
+    _add_law(page, result)
+    _add_responses(page, result, shown)
+    _add_animation(page, result, shown)
+    _add_robustness(page, result, validation)
+    _add_search(page, result)
+    _add_recipe(page, result)
+    return page
+
+
+def brief(result: Result) -> Page:
+    """What a notebook shows: only what the result holds, so nothing is simulated."""
+    page = Page("", f"{result.problem.name}. {_subtitle(result)}")
+    add_verdict(page, result.validation)
+    add_baselines(page, result.validation)
+    page.code(str(result.controller))
+    return page
+
+
+def _subtitle(result: Result) -> str:
+    return (
+        f"A controller of the {result.controller.design.family} family, from {result.evaluations:,} evaluations "
+        f"in {result.seconds:.1f} s."
+    )
+
+
+def _add_law(page: Page, result: Result) -> None:
+    controller, problem = result.controller, result.problem
+    faces, law = controller.design.interface, str(controller)
+
+    def listed(names: tuple[str, ...]) -> str:
+        return ", ".join(f"{name} ({problem.units[name]})" if problem.units.get(name) else name for name in names)
+
+    page.heading("The law")
+    page.code(law if len(law) <= _LONGEST_LAW else f"{law[:_LONGEST_LAW]}\n… (the rest is in controller.json)")
+    if controller.design.family in network.FAMILIES:
+        page.figure(partial(network.plot_network, controller), "The wider a link, the larger its weight.")
+    facts = [("Runs every", f"{controller.dt:g} s"), ("Reads", listed(faces.readings))]
+    facts += [("Setpoints", listed(faces.setpoints))] if faces.setpoints else []
+    for entry in faces.inputs:
+        low, high = map(style.number, entry.bounds)
+        limits = "no limit" if entry.low is None and entry.high is None else f"{low} to {high}"
+        facts.append(("Drives", f"{listed((entry.name,))}: {limits}; {style.number(entry.safe)} on a fault"))
+    page.table([], facts)
+
+
+def _add_responses(page: Page, result: Result, shown: Replay) -> None:
+    problem, count = result.problem, len(shown.many)
+    watched, driven = outputs(problem), inputs(problem)
+    lines = ["True values, not readings."]
+    if count > 1:
+        which = "fresh scenarios" if problem.is_random else "cases"
+        form = "Bands" if count > FEW else "Lines"
+        lines.append(f"{form} over {count} {which}, each until it ends, with the worst case of the validation.")
+    if shown.worst.outcome >= Outcome.FAILURE:
+        lines.append(f"The cross marks where it {ending_text(shown.worst.outcome, shown.worst.t[-1])}.")
+    if shown.cut_short:
+        lines.append(
+            f"Shown is the first {style.number(shown.until, 3)} s of {problem.duration:g} s; after that, nothing new happens."
+        )
+    if left_out := [entry.name for entry in (*watched[_MOST_OUTPUTS:], *driven[_MOST_INPUTS:])]:
+        lines.append(f"Not shown: {', '.join(left_out)}.")
+    page.heading("Responses")
+    page.text(" ".join(lines))
+    for entry in (*watched[:_MOST_OUTPUTS], *driven[:_MOST_INPUTS]):
+        page.figure(partial(draw_response, problem=problem, shown=shown, entry=entry))
+
+
+def _add_animation(page: Page, result: Result, shown: Replay) -> None:
+    runs = {"A typical scenario": shown.typical}
+    if shown.worst is not shown.typical:
+        runs["The worst scenario"] = shown.worst
+    page.heading("In motion")
+    page.animation({title: Clip.of(result.problem, run, _PLAYING_SECONDS, shown.until) for title, run in runs.items()})
+
+
+def _add_robustness(page: Page, result: Result, validation: Validation) -> None:
+    if not (validation.failure_map or validation.tolerances):
+        return
+    page.heading("Where it fails")
+    if validation.failure_map:
+        caption = "In each cell these two are fixed, and all else varies as declared. To fail is to be unstable too."
+        page.figure(partial(plot_failure_map, result.problem, validation), caption)
+    add_tolerances(page, validation)
+
+
+def _add_search(page: Page, result: Result) -> None:
+    page.heading("The search")
+    page.text(f"It stopped after {len(result.history):,} generations, because {result.stopped}.")
+    if result.history:
+        caption = "Each generation on its training scenarios, and the champion on a fixed second set."
+        caption += " Meeting the specs comes first, so the cost can rise." * (result.problem.rank != "cost")
+        page.figure(partial(plot_progress, result), caption)
+    if has_species(result):
+        page.figure(partial(plot_species, result), "Each band is one species.")
+
+
+def _add_recipe(page: Page, result: Result) -> None:
+    problem = result.problem
+    page.heading("To repeat the run")
+    page.code(
+        "result = ec.evolve(\n"
+        "    ec.Result.load(RUN).problem,\n"
+        f"    ec.{result.family},\n"
+        f"    ec.{result.search},\n"
+        f"    seed={result.seed}, generations={len(result.history)},\n)"
+    )
+    page.table(
+        [],
+        [
+            ("Episode", f"{problem.steps:,} steps of {problem.dt:g} s"),
+            ("Versions", _versions()),
+        ],
+    )
+
+
+def _versions() -> str:
+    found = [f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"]
+    for name in ("evocontrol", "numpy", "casadi", "llvmlite"):
+        try:
+            found.append(f"{name} {version(name)}")
+        except PackageNotFoundError:
+            continue
+    return ", ".join(found)
