@@ -69,7 +69,7 @@ JOBS = [
     Job("cart-pole, 4-8-1 network", **_CARTPOLE, gains=None),
     Job(
         "double pole, RK4", double_pole, near_upright, (0.05, 0, 0.02, 0, 0.002, 0), 10, 0.02,
-        (-0.6, -1.9, -132.0, -34.5, 126.0, 10.3), spread=0.01, rk4_steps=2,
+        (-0.68, -1.72, -45.03, -11.95, 38.16, 3.21), spread=0.01, rk4_steps=2,
     ),
     Job(
         "ball on beam, RK4, noisy sensors", ball_on_beam, near_upright, (0.3, 0, 0.05, 0), 5, 0.02,

@@ -58,6 +58,11 @@ class Family(ABC):
     name: ClassVar[str]
     default_search: ClassVar[str] = "cmaes"
 
+    @classmethod
+    def like(cls, controller: Controller) -> Family:
+        """The family with the settings that made this controller, as far as they can be told from it."""
+        return cls()
+
     @abstractmethod
     def bind(self, interface: Interface, survey: Survey | None = None) -> Form:
         """The form for one problem. A form with fixed genes must mean the same with or without a survey."""

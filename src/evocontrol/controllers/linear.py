@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import (
     Family,
     FixedForm,
@@ -34,6 +35,13 @@ class Linear(Family):
 
     def __post_init__(self) -> None:
         settle(self, features=name_tuple(self.features), ranges=stated_genes(self.ranges))
+
+    @classmethod
+    def like(cls, controller: Controller) -> Linear:
+        faces = controller.design.interface
+        prefix = f"{faces.inputs[0].name}." if len(faces.inputs) > 1 else ""
+        features = [name for name in faces.features if prefix + name in controller.genes]
+        return cls(features, bias=len(controller.genes) > len(features) * len(faces.inputs))
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> WeightedPowers:
         terms = [(name, 1) for name in chosen_features(self.features, interface)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,11 @@ from evocontrol.engine.cpu import Episodes, Options, run_episodes
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, Measure, TracedProblem
+
+# In standard deviations: 2.5 standard errors of the difference between two means of thousands of scenarios.
+_IN_HAND = 0.05
+_LATE = 1e-6  # keeps a failure after the declared duration ahead of those within it
+_SELDOM, _MISSES_KEPT = 0.25, 4
 
 # (a margin's name, scenarios) -> its value for each candidate and scenario
 MarginSource = Callable[[str, Scenarios], np.ndarray]
@@ -29,22 +35,30 @@ class Scores:
     work: float  # roughly how many operations it took
     # Scenarios after the first `fair` were picked for being hard, so they count only toward worst cases.
     fair: int | None = None
+    cautious: bool = False  # whether a limit on a mean or a quantile must be met with something in hand
+    lost_late: np.ndarray | float = 0.0  # the share of time lost in episodes that ran on past their end
 
     @cached_property
     def combined(self) -> list[np.ndarray]:
         """Each measure over all scenarios: one number for each candidate."""
+        return self._combined(0.0)
+
+    def _combined(self, shift: float) -> list[np.ndarray]:
+        """Means and quantiles are moved by `shift` standard deviations of what they are taken over."""
         with np.errstate(all="ignore"):
             pairs = zip(self.problem.scoring.measures, self.values, strict=True)
-            return [self._combine(measure, values) for measure, values in pairs]
+            return [self._combine(measure, values, shift) for measure, values in pairs]
 
-    def _combine(self, measure: Measure, values: np.ndarray) -> np.ndarray:
+    def _combine(self, measure: Measure, values: np.ndarray, shift: float) -> np.ndarray:
         if measure.combine in ("max", "min"):
             return values.max(axis=1) if measure.combine == "max" else values.min(axis=1)
         values = values[:, : self.fair]
         if measure.combine == "quantile":
-            return np.quantile(values, measure.level, axis=1)
-        cases = len(self.problem.cases) or 1
-        return values.sum(axis=1) * ((cases if measure.combine == "sum" else 1) / values.shape[1])
+            level = measure.level + shift * math.sqrt(measure.level * (1 - measure.level))
+            return np.quantile(values, min(max(level, 0), 1), axis=1)
+        scale = (len(self.problem.cases) or 1) if measure.combine == "sum" else 1
+        total = values.sum(axis=1) * (scale / values.shape[1])
+        return total + scale * shift * values.std(axis=1) if shift else total
 
     @cached_property
     def cost(self) -> np.ndarray:
@@ -66,15 +80,17 @@ class Scores:
     def violation(self) -> np.ndarray:
         """How far each candidate breaks the requirements. The logarithm keeps one from drowning the others."""
         total = np.zeros(len(self.steps))
-        for requirement in self.problem.scoring.requirements:
-            total += np.log1p(np.clip(self.excess(requirement, self.combined), 0, 1e300))
+        requirements = self.problem.scoring.requirements
+        views = [self._combined(-_IN_HAND), self._combined(_IN_HAND)] if self.cautious and requirements else []
+        for requirement in requirements:
+            excess = np.max([self.excess(requirement, view) for view in views or [self.combined]], axis=0)
+            total += np.log1p(np.clip(excess, 0, 1e300))
         return total
 
     @cached_property
     def shortfalls(self) -> np.ndarray:
         """N × 3, all zero for a candidate that did all that was asked: time lost to failures, timeouts, violation."""
-        failed = self.outcome >= Outcome.FAILURE.value
-        lost = np.where(failed, self.problem.steps + 1 - self.steps, 0).mean(axis=1) / self.problem.steps
+        lost = time_lost(self.steps, self.outcome, self.problem.steps).mean(axis=1) + _LATE * self.lost_late
         if self.problem.scoring.limits_failures:
             lost *= (self.violation > 0) | (self.outcome == Outcome.DIVERGED.value).any(axis=1)
         timeouts = (self.outcome == Outcome.TIMEOUT.value).mean(axis=1) * self.problem.scoring.can_succeed
@@ -90,6 +106,23 @@ class Scores:
         if self.problem.rank == "cost":
             return self.cost[:, None]
         return np.column_stack([self.shortfalls, self.cost])
+
+    def hardest(self, candidate: int) -> np.ndarray:
+        """The scenarios that set a candidate's worst cases, and some in which it fails, if it seldom does."""
+        scoring, outcome = self.problem.scoring, self.outcome[candidate]
+        if self.problem.rank == "cost":
+            return np.empty(0, int)
+        missed = np.flatnonzero(outcome != (Outcome.SUCCESS if scoring.can_succeed else Outcome.TIMEOUT).value)
+        found = missed[:_MISSES_KEPT].tolist() if len(missed) < _SELDOM * len(outcome) else []
+        for measure, values in zip(scoring.measures, self.values, strict=True):
+            if measure.combine in ("max", "min") and values[candidate].min() < values[candidate].max():
+                found += np.argsort(values[candidate] * (-1 if measure.combine == "max" else 1))[:2].tolist()
+        return np.array(found, int)
+
+
+def time_lost(steps: np.ndarray, outcome: np.ndarray, horizon: int) -> np.ndarray:
+    """The share of its horizon that each episode lost by failing: above 0 even if it failed in its last step."""
+    return np.where(outcome >= Outcome.FAILURE.value, (horizon + 1 - steps) / horizon, 0.0)
 
 
 def score(

@@ -57,6 +57,7 @@ def trajectories(
     problem, batch = installed(problem, controller)
     episodes = run_episodes(problem, batch, scenarios, options, horizon=horizon, record_every=every)
     scoring, found = problem.scoring, []
+    refined = {sets.REFINEMENT: options.refinement} if options.refinement > 1 else {}
     for index, frames in enumerate(episodes.records[0]):
         steps, outcome = int(episodes.steps[0, index]), Outcome(episodes.outcome[0, index])
         numbers, *columns = frames[: -(-steps // every) + 1].T
@@ -74,7 +75,7 @@ def trajectories(
                 steps=steps,
                 outcome=outcome,
                 cost=cost,
-                scenario=scenarios[index],
+                scenario=scenarios[index] | refined,
             )
         )
     return found
@@ -95,4 +96,5 @@ def simulate(
     horizon = None
     if duration is not None:
         horizon = whole(round(positive(duration, "duration") / problem.dt), "The number of steps", most=MAX_STEPS)
-    return trajectories(problem, controller, scenarios, Options("float64"), horizon)[0]
+    refinement = whole((scenario or {}).get(sets.REFINEMENT, 1), sets.REFINEMENT, most=64)
+    return trajectories(problem, controller, scenarios, Options("float64", refinement), horizon)[0]

@@ -24,6 +24,7 @@ class Problem:
     - `cases` are fixed scenarios: dicts of start states, params and `NAME_setpoint`s.
     - `rank="cost"` ranks candidates by cost alone, however their episodes ended.
     - `substeps` fixes the integration steps in each control step; by default they are chosen from the plant.
+    - `pass_rate` is the share of unseen scenarios on which each worst-case requirement must hold.
     - A run stops at the first feasible controller whose cost is at most `stop_at` and that passes each of
       `trials`: further problems with the same sensors and inputs, which take no part in training.
     """
@@ -44,6 +45,7 @@ class Problem:
         rank: Literal["safety", "cost"] = "safety",
         name: str | None = None,
         substeps: int | None = None,
+        pass_rate: float = 0.999,
         stop_at: float | None = None,
         trials: Iterable[Problem] = (),
     ) -> None:
@@ -68,6 +70,7 @@ class Problem:
         self.rank = rank
         self.name = str(name or getattr(plant.f, "__name__", "plant").strip("<>"))
         self.substeps = None if substeps is None else whole(substeps, "substeps", most=MAX_SUBSTEPS)
+        self.pass_rate = positive(pass_rate, "pass_rate")
         self.stop_at = None if stop_at is None else finite(stop_at, "stop_at")
         self.trials = tuple(trials)
         self._check()
@@ -86,6 +89,8 @@ class Problem:
                 raise InputError(f"{key} must be a function, but is {getattr(self, key)!r}.")
         if self.rank not in ("safety", "cost"):
             raise unknown_name("rank", self.rank, ("safety", "cost"))
+        if self.pass_rate > 1:
+            raise InputError(f"pass_rate is a share of at most 1, such as 0.99, but is {self.pass_rate:g}.")
         if self.cases == []:
             raise InputError("cases is empty. List at least one, or leave it out.")
         signals = {**self.plant.sensors, **self.plant.states}

@@ -86,6 +86,7 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
     resolutions: tuple[float, ...]
     deadbands: tuple[float, ...]
     scoring: Scoring
+    pass_rate: float = 0.999
     trials: tuple[TracedProblem, ...] = ()
     picture: Picture | None = None
     # `dynamics` leaves friction out. This has it, with a further input for each contact: its force over its size.

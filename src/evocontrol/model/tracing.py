@@ -72,6 +72,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         substeps=problem.substeps,
         rank=problem.rank,
         stop_at=problem.stop_at,
+        pass_rate=problem.pass_rate,
         states=tuple(plant.states),
         params=tuple(frame.params),
         units=plant.units,

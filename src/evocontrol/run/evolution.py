@@ -9,16 +9,20 @@ import msgspec
 import numpy as np
 
 from evocontrol.controllers.family import Form
-from evocontrol.run.task import Task
+from evocontrol.run.selection import Selection
+from evocontrol.run.task import Standings, Task
 from evocontrol.search.base import Searcher
-from evocontrol.search.ranking import better, order
+from evocontrol.search.ranking import order
 
-_TRAINING, _SELECTION, _HUNT = 0, 1, 3  # streams of a run's seed; validation has 2
-_SELECTION_SHARE = 0.25  # of the episodes that training takes
-_LONGEST_WAIT = 10  # generations between selections
+_TRAINING, _SELECTION = 0, 1  # streams of a run's seed
 _PROGRESS = 1e-3  # the relative gain that counts
-_LEAST_IDLE_WORK = 2e9  # operations; a cheap problem can afford to look for longer
 _INFEASIBLE_PATIENCE = 4
+_MOST_DOUBLINGS = 3  # of the training scenarios
+_SELECTION_SHARE = 0.4  # of the work that training takes
+# Amounts of work, in operations on one lane.
+_ROUND_WORK = 1e7  # what the Python around one batch is worth
+_LEAST_IDLE_WORK = 2e9  # a cheap problem can afford to look for longer
+_HEAVY_GENERATION = 1e9
 
 
 class Generation(msgspec.Struct, frozen=True):
@@ -34,98 +38,87 @@ class Generation(msgspec.Struct, frozen=True):
 
 
 class Evolution:
+    STATE = ("leader", "_doublings", "_doubled_at", "_work", "_selected_at", "_mark", "_marked_at", "_mark_work")
+
     def __init__(self, task: Task, form: Form, searcher: Searcher, seed: int) -> None:
         self.task, self.form, self.searcher, self.seed = task, form, searcher, seed
-        self.selection = task.draw(task.selection_size, self._rng(_SELECTION))
-        self.hard = self.selection.take(slice(0))
+        self.selection = Selection(task, form, np.random.default_rng([seed, _SELECTION]))
         self.history: list[Generation] = []
-        self.champion, self.champion_levels, self.feasible = np.empty(0), np.empty(0), False
-        self.solved = False
         self.leader = np.empty(0)  # of the latest generation
-        self._credit = 0.0  # episodes that selection may spend
-        self._selected_at = 0
-        self._work = 0.0
-        # The champion's levels, the generation and the work done, when it last gained enough to count.
-        self._mark_levels, self._mark_generation, self._mark_work = np.empty(0), 0, 0.0
-
-    def _rng(self, *stream: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *stream])
+        self._doublings, self._doubled_at = 0, 0
+        self._work, self._selected_at = 0.0, 0
+        # The champion's key, the generation and the work done, when it last gained enough to count.
+        self._mark, self._marked_at, self._mark_work = np.empty(0), 0, 0.0
 
     def advance(self, most_evaluations: float = np.inf) -> bool:
         """Run one generation, or as much of it as the evaluations allow. Returns whether any of it ran."""
-        task, searcher = self.task, self.searcher
-        costs, leaders, leader_levels, promising = [], [], [], False
+        task, searcher, selection = self.task, self.searcher, self.selection
+        costs, leaders, leader_levels, promising, work_before = [], [], [], False, self._work
         for _ in range(searcher.rounds):
             candidates = searcher.ask()
             if searcher.evaluations and searcher.evaluations + len(candidates) > most_evaluations:
                 break
-            scenarios = self.selection
-            if task.noisy:
-                scenarios = task.draw(task.training_size, self._rng(_TRAINING, searcher.generation)).joined(self.hard)
-            standings = task.score(self.form, candidates, scenarios, task.training_size)
+            standings = self._train(candidates)
             levels = standings.levels
             first = order(levels)[0]
             costs.append(levels[:, -1])
             leaders.append(candidates[first].copy())
             leader_levels.append(levels[first])
-            promising |= self._reaches_goal(levels[first], standings.feasible[first])
+            promising |= selection.reaches_goal(levels[first, -1], standings.feasible[first])
             if not task.noisy:  # these scenarios are all that there are
-                self._consider(leaders[-1], levels[first], bool(standings.feasible[first]))
+                selection.challenge(candidates, standings)
             searcher.tell(levels)
-            self._work += standings.work
-            self._credit += _SELECTION_SHARE * len(candidates) * len(scenarios)
+            self._work += standings.work + _ROUND_WORK
         if not leaders:
             return False
         first = order(leader_levels)[0]
         self.leader = leaders[first]
-        overdue = len(self.history) - self._selected_at >= _LONGEST_WAIT
-        if task.noisy and (promising or overdue or self._credit >= 0):
+        if task.noisy and (promising or selection.work <= _SELECTION_SHARE * self._work):
             self.select()
-            self.hard = task.harder(self.form, self.leader, self.hard, self._rng(_HUNT, len(self.history)))
+        elif not task.noisy:
+            self._selected_at = len(self.history) + 1
         self._log(float(leader_levels[first][-1]), float(np.median(np.concatenate(costs))))
+        self._take_stock(self._work - work_before)
         return True
+
+    def _train(self, candidates: np.ndarray) -> Standings:
+        task, selection = self.task, self.selection
+        if not task.noisy:
+            return task.score(self.form, candidates, selection.first, late=selection.late)
+        rng = np.random.default_rng([self.seed, _TRAINING, self.searcher.generation])
+        fresh = task.draw(task.training_size << self._doublings, rng)
+        return task.score(self.form, candidates, fresh.joined(selection.hard), len(fresh), selection.late)
 
     def select(self) -> None:
         """Let the latest leader and the search's favourites challenge the champion."""
         favourites = self.searcher.favourites()
-        contenders = stacked([self.leader, *(() if favourites is None else favourites)])
-        standings = self.task.score(self.form, contenders, self.selection)
-        first = order(standings.levels)[0]
-        self._consider(contenders[first], standings.levels[first], bool(standings.feasible[first]))
-        self._credit = min(self._credit, 0) - len(contenders) * len(self.selection)
-        self._selected_at = len(self.history)
-
-    def _reaches_goal(self, levels: np.ndarray, feasible: bool) -> bool:
-        return self.task.stop_at is not None and bool(feasible and levels[-1] <= self.task.stop_at)
-
-    def _consider(self, candidate: np.ndarray, levels: np.ndarray, feasible: bool) -> None:
-        if self.solved:
-            return
-        self.solved = self._reaches_goal(levels, feasible) and self.task.passes_trials(self.form, candidate)
-        if self.solved or not self.champion_levels.size or better(levels[None], self.champion_levels[None])[0]:
-            self.champion, self.champion_levels, self.feasible = candidate, levels, feasible
-        if not self._mark_levels.size or _gains(levels, self._mark_levels):
-            self._mark_levels, self._mark_generation, self._mark_work = (
-                levels,
-                len(self.history) + 1,
-                self._work,
-            )
+        self.selection.challenge(stacked([self.leader, *(() if favourites is None else favourites)]))
+        self._selected_at = len(self.history) + 1
 
     def _log(self, best: float, median: float) -> None:
-        searcher, champion = self.searcher, float(self.champion_levels[-1])
-        number = len(self.history) + 1
+        searcher, selection = self.searcher, self.selection
+        champion = float(selection.key[-1]), selection.feasible
         self.history.append(
-            Generation(number, searcher.evaluations, best, median, champion, self.feasible, searcher.statistics())
+            Generation(len(self.history) + 1, searcher.evaluations, best, median, *champion, searcher.statistics())
         )
+
+    def _take_stock(self, generation_work: float) -> None:
+        generation, key = len(self.history), self.selection.key
+        if not self._mark.size or _gains(key, self._mark):
+            self._mark, self._marked_at, self._mark_work = key, generation, self._work
+        # When progress slows, chance is likely to be drowning the differences between candidates.
+        slowed = self._selected_at - max(self._marked_at, self._doubled_at) >= self.searcher.patience / 4
+        if self.task.noisy and slowed and self._doublings < _MOST_DOUBLINGS and generation_work < _HEAVY_GENERATION:
+            self._doublings, self._doubled_at = self._doublings + 1, generation
 
     @property
     def stalled(self) -> str | None:
         """Why progress has ended, once it has."""
-        idle, idle_work = len(self.history) - self._mark_generation, self._work - self._mark_work
-        unfinished = not self.feasible or self.task.stop_at is not None
+        idle, idle_work = self._selected_at - self._marked_at, self._work - self._mark_work
+        unfinished = not self.selection.feasible or self.task.stop_at is not None
         patience = _INFEASIBLE_PATIENCE if unfinished else 1
         if idle >= patience * self.searcher.patience and idle_work >= patience * _LEAST_IDLE_WORK:
-            return f"no progress in the last {idle} generations"
+            return f"there was no progress in the last {idle} generations"
         return None
 
 

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from evocontrol import registry
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.controllers.family import Family
+from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.cpu import Options
 from evocontrol.engine.evaluate import checked_family
 from evocontrol.errors import InputError, positive, whole
@@ -72,9 +73,11 @@ def evolve(
     """
     began = time.perf_counter()
     seed, budget = whole(seed, "seed", least=0), Budget.of(seconds, evaluations, generations)
-    task = PlantTask(traced(problem), Options(precision, threads=threads))
-    if start is not None and not isinstance(start, Controller):
-        start = load(start)
+    problem = traced(problem)
+    if start is not None:
+        start = start if isinstance(start, Controller) else load(start)
+        problem = installed(problem, start)[0]  # its law means something only with its own features
+    task = PlantTask(problem, Options(precision, threads=threads))
     family = checked_family(_default_family(start, search) if family is None else family)
     search = _chosen_search(search, family)
     if out is not None:
@@ -91,7 +94,7 @@ def evolve(
         evolution = Evolution(task, form, searcher, seed)
         stopped = _run(evolution, budget, began, callback)
         evolution.select()
-        controller = form.controller(evolution.champion)
+        controller = form.controller(evolution.selection.champion)
         validation = task.validate(controller, seed)
     result = Result(
         problem=task.problem,
@@ -112,7 +115,7 @@ def evolve(
 
 def _default_family(start: Controller | None, search: Search | None) -> Any:
     if start is not None and start.design.family in registry.FAMILIES:
-        return registry.family_class(start.design.family)()
+        return registry.family_class(start.design.family).like(start)
     return registry.family_class(registry.GROWN_BY.get(type(search).__name__, "linear"))()
 
 
@@ -136,7 +139,7 @@ def _run(evolution: Evolution, budget: Budget, began: float, callback: Callback 
             if not evolution.advance(budget.evaluations):
                 return f"the budget of {budget.evaluations:,} evaluations was used up"
             asked_to_stop = callback is not None and callback(evolution.history[-1])
-            if evolution.solved:
+            if evolution.selection.solved:
                 return "the problem was solved"
             if asked_to_stop:
                 return "the callback asked to stop"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,15 +10,22 @@ import numpy as np
 from evocontrol.analysis.validation import Validation, check
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form, Survey
-from evocontrol.engine.blocks.base import pack
-from evocontrol.engine.cpu import Options
-from evocontrol.engine.scores import Scores, score
+from evocontrol.engine.blocks.base import Batch, pack
+from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.loop import closed_loop
+from evocontrol.engine.scores import Scores, score, time_lost
 from evocontrol.errors import InputError
 from evocontrol.model import scenarios as sets
 from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.traced import MAX_STEPS, TracedProblem
 from evocontrol.run.survey import PlantSurvey
+
+_TRAINING_SIZE = 16
+_STAGES = (256, 1024, 4096)
+_MARGIN = 10
+_SELECTION_WORK = 3e9  # operations, for one contender
+_RUN_ON = 3  # times the declared duration
 
 
 class Standings(Protocol):
@@ -34,6 +42,9 @@ class Standings(Protocol):
     def work(self) -> float:
         """Roughly how many operations it took."""
 
+    def hardest(self, candidate: int) -> np.ndarray:
+        """The few scenarios that are most worth training this candidate on."""
+
 
 class Task(Protocol):
     problem: Any  # plain data, for the run folder
@@ -43,15 +54,23 @@ class Task(Protocol):
     noisy: bool  # whether scenarios differ from draw to draw
     stop_at: float | None
     training_size: int
-    selection_size: int
+    stages: tuple[int, ...]  # how many scenarios each stage of selection has
 
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios: ...
 
-    def score(self, form: Form, candidates: np.ndarray, scenarios: Scenarios, fair: int | None = None) -> Standings:
-        """Scenarios after the first `fair` are hard ones, which must not bias a mean."""
+    def score(
+        self,
+        form: Form,
+        candidates: np.ndarray,
+        scenarios: Scenarios,
+        fair: int | None = None,
+        late: Scenarios | None = None,
+    ) -> Standings:
+        """Scenarios after the first `fair` are hard ones, which must not bias a mean. Those in `late` run on past
+        their end, and count only if they fail."""
 
-    def harder(self, form: Form, candidate: np.ndarray, known: Scenarios, rng: np.random.Generator) -> Scenarios:
-        """Scenarios to train on besides fresh ones, because they break this candidate or came near to."""
+    def late_failures(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[np.ndarray, float]:
+        """The scenarios that fail if they run on past their end, and the work that finding them took."""
 
     def passes_trials(self, form: Form, candidate: np.ndarray) -> bool: ...
 
@@ -72,16 +91,42 @@ class PlantTask:
         self.stop_at = problem.stop_at
         if self.stop_at is None and (problem.trials or not scoring.objective):
             self.stop_at = np.inf
-        self.training_size, self.selection_size = (sets.whole_rounds(problem, size) for size in (16, 256))
+        self.training_size = sets.whole_rounds(problem, _TRAINING_SIZE)
+        episode_work = closed_loop(problem, self.draw(len(problem.cases) or 1, np.random.default_rng(0))).work
+        affordable = max(_SELECTION_WORK / (episode_work * problem.steps), _STAGES[0])
+        # A champion that only just passes all of n scenarios misses a few in n of unseen ones.
+        size = min(_MARGIN / max(1 - problem.pass_rate, 5e-4) if problem.rank != "cost" else _STAGES[-1], affordable)
+        sizes = [*(stage for stage in _STAGES if 2 * stage < size), max(int(size), _STAGES[0])]
+        self.stages = tuple(sorted({sets.whole_rounds(problem, stage) for stage in sizes}))
 
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
         return sets.draw(self.problem, count, rng)
 
-    def score(self, form: Form, candidates: np.ndarray, scenarios: Scenarios, fair: int | None = None) -> Scores:
-        return score(self.problem, pack(form, candidates, len(scenarios)), scenarios, self.options, fair=fair)
+    def score(
+        self,
+        form: Form,
+        candidates: np.ndarray,
+        scenarios: Scenarios,
+        fair: int | None = None,
+        late: Scenarios | None = None,
+    ) -> Scores:
+        batch = pack(form, candidates, len(scenarios))
+        scores = replace(score(self.problem, batch, scenarios, self.options, fair=fair), cautious=self.noisy)
+        if late is None or not len(late):
+            return scores
+        lost, work = self._run_on(batch, late)
+        return replace(scores, lost_late=lost.mean(axis=1), work=scores.work + work)
 
-    def harder(self, form: Form, candidate: np.ndarray, known: Scenarios, rng: np.random.Generator) -> Scenarios:
-        return known
+    def late_failures(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[np.ndarray, float]:
+        if self.problem.rank == "cost" or self.problem.scoring.limits_failures or not self.problem.scoring.can_fail:
+            return np.empty(0, int), 0.0
+        lost, work = self._run_on(pack(form, candidate[None], len(scenarios)), scenarios)
+        return np.flatnonzero(lost[0]), work
+
+    def _run_on(self, batch: Batch, scenarios: Scenarios) -> tuple[np.ndarray, float]:
+        horizon = min(_RUN_ON * self.problem.steps, MAX_STEPS)
+        run = run_episodes(self.problem, batch, scenarios, self.options, horizon=horizon)
+        return time_lost(run.steps, run.outcome, horizon), run.work * float(run.steps.sum())
 
     def passes_trials(self, form: Form, candidate: np.ndarray) -> bool:
         def passes(trial: TracedProblem) -> bool:
