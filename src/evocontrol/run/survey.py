@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from evocontrol.analysis.loop.equations import on_arrays
+from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.straight import Straight
 from evocontrol.engine.cpu import Options, run_episodes
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
+from evocontrol.run import loop_survey
+from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import trace
 
 _EPISODES, _FRAMES = 32, 200
@@ -36,13 +41,40 @@ class PlantSurvey:
     @cached_property
     def feature_sizes(self) -> list[float]:
         """The root mean square of each feature over an episode, at its median over the episodes."""
-        features = self._shaken()[..., -len(self.problem.interface.features) :]
-        known = np.isfinite(features)
-        with np.errstate(all="ignore"):
-            squares = np.where(known, features**2, 0).sum(axis=1) / known.sum(axis=1)
-            sizes = np.sqrt(np.sort(squares, axis=0)[len(squares) // 2])
-        return np.where((sizes > 1e-100) & (sizes < 1e100), sizes, 1.0).tolist()
+        return _typical(self._shaken[..., -len(self.problem.interface.features) :], 1.0).tolist()
 
+    @cached_property
+    def feature_times(self) -> list[float]:
+        """Each feature's size over its typical rate of change; the duration, for one that stands still."""
+        problem, sizes = self.problem, np.array(self.feature_sizes)
+        with np.errstate(all="ignore"):
+            changes = np.diff(self._shaken, axis=1)
+            rates = changes[..., -len(sizes) :] / (changes[..., :1] * problem.dt)
+        return (sizes / _typical(rates, sizes / problem.duration)).clip(problem.dt, problem.duration).tolist()
+
+    def pairing(self, loops: Sequence[Loop]) -> Sequence[str] | None:
+        return loop_survey.pairing(self.problem, loops, self.input_sizes)
+
+    def tuning(self, loop: Loop, derivative: bool) -> Gains | None:
+        return loop_survey.tuning(self.problem, loop, derivative)
+
+    def is_stepped(self, loop: Loop) -> bool:
+        problem, faces = self.problem, self.problem.interface
+        scenarios = sets.draw(problem, sets.whole_rounds(problem, _EPISODES), np.random.default_rng(0))
+        quantities, steps = (
+            np.column_stack(scenarios.quantities(problem)),
+            np.linspace(0, problem.steps - 1, _FRAMES).round(),
+        )
+        situation = (steps[:, None] * [1, problem.dt])[:, None], quantities, np.full(problem.situation[2], 0.7)
+        setpoints = on_arrays(problem.schedule, *situation)[..., len(problem.params) :]
+        start = quantities[:, : len(problem.states)], np.array([entry.start for entry in faces.inputs])
+        features = on_arrays(
+            faces.featurize, on_arrays(problem.sensing, np.zeros(2), *situation[1:], *start), setpoints
+        )
+        reading, setpoint = loop.read(Named("feature", faces.features, list(np.moveaxis(features, -1, 0))))
+        return bool(np.any(reading != setpoint))
+
+    @cached_property
     def _shaken(self) -> np.ndarray:
         """Episodes × frames × signals."""
         problem, faces = self.problem, self.problem.interface
@@ -73,3 +105,11 @@ class PlantSurvey:
             problem, Batch(block, genes), scenarios, options, paired=True, horizon=horizon, record_every=every
         )
         return run.records[:, 0]
+
+
+def _typical(values: np.ndarray, otherwise: Any) -> np.ndarray:
+    known = np.isfinite(values)
+    with np.errstate(all="ignore"):
+        squares = np.where(known, values**2, 0).sum(axis=1) / known.sum(axis=1)
+        sizes = np.sqrt(np.sort(squares, axis=0)[len(squares) // 2])
+    return np.where((sizes > 1e-100) & (sizes < 1e100), sizes, otherwise)

@@ -1,0 +1,1 @@
+"""The sampled loop near its equilibrium: where that is, its frequency response, stability and margins."""

@@ -1,0 +1,95 @@
+"""The plant near an equilibrium, and as the controller sees it through its hold, sampler and exact delays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evocontrol.analysis.loop.equations import Equations
+from evocontrol.analysis.loop.transfer import Transfer, balancing, held_input_response
+from evocontrol.model.traced import input_delay, sensor_delay
+
+_WHOLE = 1e-6  # a delay this near to a whole number of steps is one
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPlant:
+    """x' = a x + b u and y = c x + d u, in departures from the equilibrium. Arrays have the scenarios first.
+
+    For a `discrete` plant x' is the next state. Delays are in seconds. Where no equilibrium was `found`, the rest
+    means nothing.
+    """
+
+    found: np.ndarray
+    state: np.ndarray
+    inputs: np.ndarray
+    readings: np.ndarray
+    setpoints: np.ndarray
+    a: np.ndarray
+    b: np.ndarray
+    c: np.ndarray
+    d: np.ndarray
+    input_delays: np.ndarray
+    sensor_delays: np.ndarray
+    dt: float
+    discrete: bool
+
+    @classmethod
+    def at(cls, plant: Equations, points: np.ndarray, quantities: np.ndarray, found: np.ndarray) -> LinearPlant:
+        problem, n = plant.problem, plant.states
+        faces, slopes = problem.interface, plant.slopes(points, quantities)
+        delays = (
+            quantities[:, [problem.quantities.index(name) for name in names]]
+            for names in (map(input_delay, faces.input_names), map(sensor_delay, faces.readings))
+        )
+        return cls(
+            found, points[:, :n], points[:, n:], plant.outputs(points, quantities)[:, n:], plant.setpoints(quantities),
+            slopes[:, :n, :n] + np.eye(n) * problem.discrete, slopes[:, :n, n:], slopes[:, n:, :n], slopes[:, n:, n:],
+            next(delays), next(delays), problem.dt, problem.discrete,
+        )  # fmt: skip
+
+    @property
+    def _arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def take(self, scenarios: np.ndarray) -> LinearPlant:
+        return replace(self, **{name: array[scenarios] for name, array in self._arrays.items()})
+
+    def joined(self, other: LinearPlant) -> LinearPlant:
+        return replace(
+            self, **{name: np.concatenate([array, other._arrays[name]]) for name, array in self._arrays.items()}
+        )
+
+    @cached_property
+    def sampled(self) -> Transfer:
+        """From commands to readings."""
+        sent, seen = (_in_steps(delays / self.dt) for delays in (self.input_delays, self.sensor_delays))
+        delays = np.floor(sent)[:, None, :] + np.ceil(seen)[:, :, None]
+        # Within a step, an input switches at one moment and a sensor is read at another.
+        switch, tap = sent % 1, -seen % 1
+        if self.discrete:
+            change = self.a - np.eye(self.a.shape[1])
+            return Transfer.of(change, [self.b], self.c, [0 * self.d, self.d][: 1 + self.d.any()], delays)
+        sizes = balancing(self.a * self.dt)
+        a = self.a * self.dt * sizes[:, None, :] / sizes[:, :, None]
+        b, c = self.b * self.dt / sizes[:, :, None], self.c * sizes[:, None, :]
+        whole = held_input_response(a, np.ones(len(a)))
+        pushes = [whole @ b]
+        if switch.any():
+            late = np.einsum("sixy,syi->sxi", held_input_response(a[:, None], 1 - switch), b)
+            pushes = [late, pushes[0] - late]
+        has_switched = tap[:, :, None] > switch[:, None, :]
+        direct = [self.d * has_switched, self.d * ~has_switched]
+        if tap.any():
+            until_tap = np.einsum("sjx,sjxy->sjy", c, held_input_response(a[:, None], tap))
+            since_switch = held_input_response(a[:, None, None], np.maximum(tap[:, :, None] - switch[:, None, :], 0))
+            late = np.einsum("sjx,sjixy,syi->sji", c, since_switch, b)
+            direct, c = [direct[0] + late, direct[1] + until_tap @ b - late], c + until_tap @ a
+        return Transfer.of(a @ whole, pushes, c, direct[: 1 + direct[1].any()], delays)
+
+
+def _in_steps(delays: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(delays - delays.round()) < _WHOLE, delays.round(), delays)

@@ -1,0 +1,261 @@
+"""PI and PID control, as it is run on real plants."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.family import Family, FixedForm, Survey, settle
+from evocontrol.controllers.genes import Gene, free_gene, overridden, stated_genes
+from evocontrol.controllers.pid_loops import Gains, Loop, chosen_loops
+from evocontrol.controllers.pid_text import describe_loops
+from evocontrol.errors import InputError, finite, positive
+from evocontrol.model.interface import Input, Interface
+from evocontrol.model.plant import by_name
+from evocontrol.model.problem import traced
+from evocontrol.trace.named import Named
+
+_SPREAD = 10.0  # a search starts within this factor of the survey's guess, and may leave
+
+
+@dataclass(frozen=True, kw_only=True)
+class PI(Family):
+    """input = kp (b r − y) + ki ∫(r − y), with anti-windup and a bumpless start.
+
+    `loops` maps each controlled signal to its input; by default, the setpoints are paired with the inputs from the
+    plant's response. `b` fixes the setpoint weight, and `ranges` bounds genes by name. With several loops a gene is
+    named `SIGNAL.kp`.
+    """
+
+    name = "pi"
+    tuned: ClassVar[tuple[str, ...]] = ("kp", "ki", "b")
+    loops: Any = None
+    b: float | None = None
+    ranges: Any = ()
+
+    def __post_init__(self) -> None:
+        loops = self.loops
+        if loops is not None and not isinstance(loops, tuple):
+            loops = tuple(({loops: None} if isinstance(loops, str) else by_name(loops, "loops")).items())
+        weight = None if self.b is None else finite(self.b, "The setpoint weight b")
+        settle(self, loops=loops, b=weight, ranges=stated_genes(self.ranges))
+
+    def bind(self, interface: Interface, survey: Survey | None = None) -> PIDForm:
+        return PIDForm(self, interface, chosen_loops(self.loops, interface, survey), survey)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PID(PI):
+    """PI, less kd s / (tf s + 1) of the reading. `n` ties the filter to the derivative time: tf = kd / (kp n)."""
+
+    name = "pid"
+    tuned = ("kp", "ki", "kd", "tf", "b")
+    n: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, n=None if self.n is None else positive(self.n, "The filter's ratio n"))
+
+
+class PIDForm(FixedForm):
+    """Loops on one input add up, and share its integral.
+
+    The setpoint weight acts through the integral, on the setpoint's changes. That is the textbook's law, but the
+    integral stays the size of the input, so that float32 keeps its small increments at any operating point.
+    """
+
+    family: PI
+
+    def __init__(self, family: PI, interface: Interface, loops: Sequence[Loop], survey: Survey | None = None) -> None:
+        super().__init__(family, interface)
+        self.loops, self._survey = tuple(loops), survey
+        self.ratio, self.has_derivative = getattr(family, "n", None), "kd" in family.tuned
+        fixed = {"b": family.b, "tf": self.ratio}
+        self._tuned = [name for name in family.tuned if fixed.get(name) is None]
+        self.gene_names = tuple(self._gene(loop, name) for loop in loops for name in self._tuned)
+        self._driven = [entry for entry in interface.inputs if any(loop.input == entry.name for loop in loops)]
+        self.memory_names = (
+            *(f"{entry.name}.integral" for entry in self._driven),
+            *(f"{entry.name}.position" for entry in self._driven if entry.rate),
+            *(f"{loop.signal}.last_setpoint" for loop in loops if loop.setpoint),
+            *(f"{loop.signal}.{part}" for loop in loops for part in ("last", "derivative") if self.has_derivative),
+        )
+
+    def _gene(self, loop: Loop, name: str) -> str:
+        return name if len(self.loops) == 1 else f"{loop.signal}.{name}"
+
+    def gains(self, loop: Loop, genes: Any) -> Gains:
+        """One loop's gains, from the genes and the family's settings."""
+        gains = Gains(**{name: genes[self._gene(loop, name)] for name in self._tuned})
+        if self.ratio:
+            gains = gains._replace(tf=abs(gains.kd) / (self.ratio * np.maximum(abs(gains.kp), 1e-30)))
+        return gains if self.family.b is None else gains._replace(b=self.family.b)
+
+    def row(self, gains: Sequence[Gains]) -> np.ndarray:
+        """The candidate that comes nearest to these gains for each loop."""
+        return np.array([getattr(each, name) for each in gains for name in self._tuned], dtype=float)
+
+    def space(self, survey: Survey) -> list[Gene]:
+        genes = []
+        for loop in self.loops:
+            alone = sum(other.input == loop.input for other in self.loops) == 1
+            guess = survey.tuning(loop, self.has_derivative) if alone else None
+            found = self._blind_ranges(loop, survey) if guess is None else self._ranges_around(guess)
+            found["b"] = Gene("b", 0.0, 1.0, start=0.7)
+            genes += [Gene(**{**vars(found[name]), "name": self._gene(loop, name)}) for name in self._tuned]
+        return overridden(genes, self.family.ranges)
+
+    def _ranges_around(self, guess: Gains) -> dict[str, Gene]:
+        genes = {
+            name: Gene(name, *sorted((value / _SPREAD, value * _SPREAD)), log=True, bounded=False, start=value)
+            for name, value in zip(("kp", "ki", "kd"), guess, strict=False)
+            if value
+        }
+        dt = self.interface.dt
+        lag = max(guess.tf, dt)
+        return {**genes, "tf": Gene("tf", dt / 20, lag * 100, log=True, start=lag)}
+
+    def _blind_ranges(self, loop: Loop, survey: Survey) -> dict[str, Gene]:
+        """Either sign, for a loop whose response says nothing of its gains."""
+        faces = self.interface
+        reach = survey.input_sizes[faces.input_names.index(loop.input)]
+        gain = reach / survey.feature_sizes[faces.features.index(loop.feature)]
+        sizes = {"kp": gain, "ki": gain / (100 * faces.dt), "kd": gain * 10 * faces.dt}
+        genes = {name: free_gene(name, size) for name, size in sizes.items()}
+        return {**genes, "tf": Gene("tf", faces.dt / 20, faces.dt * 100, log=True, start=faces.dt)}
+
+    def step(self, f: Named, g: Named, m: Named) -> tuple[list[Any], list[Any]]:
+        dt, commands, after = self.interface.dt, {}, {}
+        for entry in self._driven:
+            direct, integral, increment = 0.0, m[f"{entry.name}.integral"], 0.0
+            for loop in (loop for loop in self.loops if loop.input == entry.name):
+                kp, ki, kd, tf, b = self.gains(loop, g)
+                reading, setpoint = loop.read(f)
+                direct = direct + kp * (setpoint - reading)
+                increment = increment + ki * dt * (setpoint - reading)
+                if loop.setpoint:
+                    integral = integral - kp * (1 - b) * (setpoint - m[f"{loop.signal}.last_setpoint"])
+                    after[f"{loop.signal}.last_setpoint"] = setpoint
+                if self.has_derivative:
+                    change = reading - m[f"{loop.signal}.last"]
+                    derivative = tf / (tf + dt) * m[f"{loop.signal}.derivative"] - kd / (tf + dt) * change
+                    after[f"{loop.signal}.last"], after[f"{loop.signal}.derivative"] = reading, derivative
+                    direct = direct + derivative
+            low, high = self._reach(entry, m)
+            # Anti-windup: the integral moves only as far as the actuator can follow.
+            if high is not None:
+                increment = np.minimum(increment, np.maximum(high - (direct + integral), 0.0))
+            if low is not None:
+                increment = np.maximum(increment, np.minimum(low - (direct + integral), 0.0))
+            after[f"{entry.name}.integral"] = integral = integral + increment
+            commands[entry.name] = direct + integral
+            if entry.rate:
+                after[f"{entry.name}.position"] = np.minimum(np.maximum(commands[entry.name], low), high)
+        inputs = self.interface.inputs
+        return [commands.get(entry.name, entry.start) for entry in inputs], [after[k] for k in self.memory_names]
+
+    def _reach(self, entry: Input, m: Named) -> tuple[Any, Any]:
+        """Where the actuator can be at this step; None on an open side."""
+        if not entry.rate:
+            return entry.low, entry.high
+        position, move = m[f"{entry.name}.position"], entry.rate * self.interface.dt
+        return entry.limited(position - move), entry.limited(position + move)
+
+    def start(self, f: Named, g: Named, held: Named, handover: Any) -> list[Any]:
+        """A cold start is a setpoint step from rest at the first reading. A hand-over repeats the held input."""
+        memory = {
+            f"{entry.name}.{part}": held[entry.name] for entry in self._driven for part in ("integral", "position")
+        }
+        for loop in self.loops:
+            gains, (reading, setpoint) = self.gains(loop, g), loop.read(f)
+            first_move = (gains.kp + gains.ki * self.interface.dt) * (setpoint - reading)
+            memory[f"{loop.input}.integral"] -= np.where(handover, first_move, 0.0)
+            memory[f"{loop.signal}.last_setpoint"] = np.where(handover, setpoint, reading)
+            memory[f"{loop.signal}.last"], memory[f"{loop.signal}.derivative"] = reading, 0.0
+        return [memory[name] for name in self.memory_names]
+
+    def describe(self, genes: Mapping[str, float]) -> str:
+        return describe_loops({loop: self.gains(loop, genes) for loop in self.loops}, self.interface)
+
+    def controller(self, candidate: np.ndarray) -> Controller:
+        genes = dict(zip(self.gene_names, map(float, candidate), strict=True))
+        for loop in self.loops:
+            # A weight that made no difference to the search is left at whatever it drifted to.
+            idle = self._survey and not (loop.setpoint and self._survey.is_stepped(loop))
+            if idle and "b" in self._tuned and self._gene(loop, "b") not in (gene.name for gene in self.family.ranges):
+                genes[self._gene(loop, "b")] = 1.0
+        design = super().controller(np.array(list(genes.values()))).design
+        loops = [
+            {
+                "signal": loop.signal,
+                "input": loop.input,
+                **{k: float(v) for k, v in self.gains(loop, genes)._asdict().items()},
+            }
+            for loop in self.loops
+        ]
+        return Controller(replace(design, structure={"loops": loops}))
+
+    def candidate(self, controller: Controller) -> np.ndarray:
+        """Any PI or PID on the same loops will do."""
+        if not is_pid(controller):
+            return super().candidate(controller)
+        known = loop_gains(controller)
+        if missing := [loop for loop in self.loops if (loop.signal, loop.input) not in known]:
+            raise InputError(
+                f"The starting controller has no loop from {missing[0].signal!r} to {missing[0].input!r}. "
+                f"Give the family loops={dict(known.keys())}."
+            )
+        return self.row([known[loop.signal, loop.input] for loop in self.loops])
+
+    @cached_property
+    def unlimited(self) -> PIDForm:
+        """The same law with no actuator limits, which makes it linear."""
+        inputs = tuple(Input(entry.name, start=entry.start) for entry in self.interface.inputs)
+        return PIDForm(self.family, replace(self.interface, inputs=inputs), self.loops)
+
+
+def is_pid(controller: Controller) -> bool:
+    return controller.design.family in (PI.name, PID.name) and "loops" in controller.design.structure
+
+
+def loop_gains(controller: Controller) -> dict[tuple[str, str], Gains]:
+    """A PI's or PID's gains, by each loop's signal and input."""
+    try:
+        return {
+            (str(entry["signal"]), str(entry["input"])): Gains(*(finite(entry[name], name) for name in Gains._fields))
+            for entry in controller.design.structure["loops"]
+        }
+    except (KeyError, TypeError):
+        raise InputError(f"This {controller.design.family} controller does not list the gains of PID loops.") from None
+
+
+def with_gains(interface: Interface, gains: Mapping[tuple[str, str], Gains]) -> tuple[PIDForm, np.ndarray]:
+    """The form and candidate with these gains, by each loop's signal and input."""
+    form = (PID if any(each.kd for each in gains.values()) else PI)(loops=tuple(gains)).bind(interface)
+    return form, form.row(list(gains.values()))
+
+
+def pid_controller(
+    problem: Any,
+    kp: float,
+    ki: float = 0.0,
+    kd: float = 0.0,
+    tf: float | None = None,
+    b: float = 1.0,
+    loops: Any = None,
+) -> Controller:
+    """A controller with given gains in parallel form, to check or to start from. `tf` defaults to Td / 10."""
+    interface = traced(problem).interface
+    chosen = PI(loops=loops).bind(interface).loops
+    if len(chosen) > 1:
+        raise InputError(f"One set of gains makes one loop, but there are {len(chosen)}. Choose one with loops=.")
+    kp, ki, kd, b = (finite(value, name) for name, value in (("kp", kp), ("ki", ki), ("kd", kd), ("b", b)))
+    tf = (abs(kd / kp) / 10 if kp else 0.0) if tf is None else positive(tf, "tf", or_zero=True)
+    form, candidate = with_gains(interface, {(chosen[0].signal, chosen[0].input): Gains(kp, ki, kd, tf, b)})
+    return form.controller(candidate)

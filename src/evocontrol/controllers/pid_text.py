@@ -1,0 +1,48 @@
+"""A PID as text, in each form that a reader might have to type it into."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from evocontrol.controllers.family import signed_sum
+from evocontrol.controllers.pid_loops import Gains, Loop
+from evocontrol.model.interface import Input, Interface
+
+
+def describe_loops(loops: Mapping[Loop, Gains], interface: Interface) -> str:
+    inputs = {entry.name: entry for entry in interface.inputs}
+    parts = [_one_loop(loop, gains, inputs[loop.input], interface.dt) for loop, gains in loops.items()]
+    if len({loop.input for loop in loops}) < len(loops):
+        parts.append("Loops on the same input add up.")
+    return "\n".join(parts)
+
+
+def _listed(**values: float) -> str:
+    return ", ".join(f"{name} = {value:.6g}{' s' * name.lower().startswith('t')}" for name, value in values.items())
+
+
+def _one_loop(loop: Loop, gains: Gains, entry: Input, dt: float) -> str:
+    kp, ki, kd, tf, b = map(float, gains)
+    weighted = bool(loop.setpoint) and b != 1
+    reading = f"-{loop.feature}" if loop.is_error else loop.feature
+    law = f"kp ({'b ' * weighted}r - y) + ki/s (r - y)" + " - kd s/(tf s + 1) y" * bool(kd)
+    parallel = {"kp": kp, "ki": ki, **({"kd": kd, "tf": tf} if kd else {}), **({"b": b} if weighted else {})}
+    lines = [
+        f"{loop.input} = {law}, with y = {reading} and r = {loop.setpoint or 0}",
+        f"  parallel form: {_listed(**parallel)}",
+    ]
+    if kp:
+        ideal = {"K": kp, **({"Ti": kp / ki} if ki else {}), **({"Td": kd / kp} if kd else {})}
+        lines.append(f"  ideal form:    {_listed(**ideal, **({'N': abs(kd / kp) / tf} if kd and tf else {}))}")
+    increment = [(ki * dt, "e[k]"), *([(-kp * (1 - b), "(r[k] - r[k-1])")] if weighted else [])]
+    lines += [
+        f"  every {dt:g} s, with e = r - y:",
+        f"    i[k] = {signed_sum([(1, 'i[k-1]'), *increment]).removeprefix('1 ')}",
+    ]
+    if kd:
+        lines.append(f"    d[k] = {signed_sum([(tf / (tf + dt), 'd[k-1]'), (-kd / (tf + dt), '(y[k] - y[k-1])')])}")
+    lines.append(f"    u[k] = {kp:.6g} e[k] + i[k]" + " + d[k]" * bool(kd))
+    if entry.low is not None or entry.high is not None or entry.rate:
+        limits = ["[{:g}, {:g}]".format(*entry.bounds)] + ([f"{entry.rate:g} a second"] if entry.rate else [])
+        lines.append(f"    u is limited to {' and '.join(limits)}, and i takes in e only as far as u can follow")
+    return "\n".join(lines)
