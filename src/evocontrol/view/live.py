@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.stepper import Stepper
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run.survey import PlantSurvey
+from evocontrol.trace.named import Named
 from evocontrol.view.clip import Strip, View
+from evocontrol.view.replay import recorded
 from evocontrol.view.signals import channel, drawable, traced_channels
 
 _SHOWN_STEPS = 20_000  # at most, in the strips
@@ -35,8 +36,12 @@ class Live:
         scenario: Mapping[str, float] | None = None,
         seed: int = 0,
     ) -> None:
+        first, self._usual_view = sets.chosen(problem, scenario, seed), None
         if controller is not None:
-            installed(problem, controller)  # refuses one that does not fit the problem
+            # A rehearsal refuses a controller that does not fit, and finds the room that the picture will need.
+            rehearsal = recorded(problem, controller, first, min(problem.steps, _SHOWN_STEPS))[0]
+            if problem.picture:
+                self._usual_view = View.around(problem.picture, problem.picture.at(rehearsal.t, vars(rehearsal)))
         self.problem, self.channels, self._seed = problem, traced_channels(problem), seed
         self.controller = controller and Controller(controller.design)
         self.efforts = np.zeros(len(problem.interface.inputs))
@@ -44,7 +49,7 @@ class Live:
         self._rest = np.array([entry.start for entry in problem.interface.inputs])
         self.seconds_shown = min(max(10.0, 200 * problem.dt), _SHOWN_STEPS * problem.dt, 2 * problem.duration)
         self._episodes = 0
-        self._begin(sets.chosen(problem, scenario, seed))
+        self._begin(first)
 
     def restart(self) -> None:
         """On a fresh scenario, or the next case."""
@@ -67,7 +72,7 @@ class Live:
         if self.controller:
             self.controller.reset()
         self.outcome, self.ended_at = Outcome.TIMEOUT, 0.0
-        self.view: View | None = None
+        self.view = self._usual_view
         self._past: deque[list[float]] = deque(maxlen=round(self.seconds_shown / problem.dt) + 1)
         self._observe()
         start = {name: float(channel(problem, name).values(self.signals)) for name in self._offsets}
@@ -99,22 +104,22 @@ class Live:
     def step(self) -> None:
         if self.stopped:
             return
-        efforts = self.efforts * self._reach
+        faces, efforts = self.problem.interface, self.efforts * self._reach
+        commands, loads = self._rest + efforts, 0 * efforts
         if self.controller:
-            commands = self.controller.step(
-                dict(zip(self.problem.interface.readings, self.signals["y"], strict=True)), self.setpoints
-            )
-            self.stepper.step([commands[name] for name in self.problem.interface.input_names], loads=efforts)
-        else:
-            self.stepper.step(self._rest + efforts)
+            named = self.controller.step(dict(zip(faces.readings, self.signals["y"], strict=True)), self.setpoints)
+            commands, loads = np.array([named[name] for name in faces.input_names]), efforts
+        self.stepper.step(commands, loads)
         if self.stepper.outcome > self.outcome:
             self.outcome, self.ended_at = self.stepper.outcome, self.t
-        self._observe()
+        self._observe(loads)
 
-    def _observe(self) -> None:
+    def _observe(self, loads: Any = 0.0) -> None:
+        """Inputs are shown without the loads, so that the controller's answer to a push can be seen."""
         self.signals: dict[str, Any] = self.stepper.signals
-        setpoints = self.setpoints
+        setpoints, applied = self.setpoints, np.subtract(list(self.signals["u"]), loads).tolist()
         self.signals["r"] = list(setpoints.values())
+        self.signals["u"] = Named("input", self.problem.interface.input_names, applied)
         values = (self.signals[entry.group][entry.name] for entry in self.channels)
         self._past.append([self.t, *values, *(setpoints.get(entry.name, 0.0) for entry in self.channels)])
 

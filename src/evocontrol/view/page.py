@@ -91,8 +91,9 @@ def svg(draw: Callable[[Axes], Any], size: tuple[float, float] = style.FIGURE_SI
 
     with context(["default", style.SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
-        figure = Figure(size, dpi=72, layout="constrained")
+        figure = Figure(size, dpi=72)
         canvas, text = FigureCanvasSVG(figure), io.StringIO()
         draw(figure.add_subplot())
+        figure.tight_layout(pad=0.5)  # in half the time that constrained layout takes
         canvas.print_svg(text, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return text.getvalue()[text.getvalue().index("<svg") :]

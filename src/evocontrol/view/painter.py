@@ -16,7 +16,7 @@ from evocontrol.view.clip import Strip, View, split
 
 BAR, STRIP = 26, 64  # heights, in pixels
 _FINE = 2  # Pillow does not smooth edges, so shapes are drawn this many times as large and then reduced
-_MARGIN, _SCALE_WIDTH, _LABEL = 12, 58, 18
+_MARGIN, _SCALE_WIDTH, _LABEL = 12, 66, 18
 
 
 @lru_cache

@@ -88,9 +88,8 @@ def _add_responses(page: Page, result: Result, shown: Replay) -> None:
     if shown.worst.outcome >= Outcome.FAILURE:
         lines.append(f"The cross marks where it {ending_text(shown.worst.outcome, shown.worst.t[-1])}.")
     if shown.cut_short:
-        lines.append(
-            f"Shown is the first {style.number(shown.until, 3)} s of {problem.duration:g} s; after that, nothing new happens."
-        )
+        first = style.number(shown.until, 3)
+        lines.append(f"Shown is the first {first} s of {problem.duration:g} s; after that, nothing new happens.")
     if left_out := [entry.name for entry in (*watched[_MOST_OUTPUTS:], *driven[_MOST_INPUTS:])]:
         lines.append(f"Not shown: {', '.join(left_out)}.")
     page.heading("Responses")

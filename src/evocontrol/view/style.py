@@ -79,7 +79,7 @@ def legend(ax: Axes, columns: int = 3, **options: Any) -> None:
     if ax.get_yscale() == "linear" and not ax.yaxis.have_units() and hasattr(ax.yaxis.get_major_formatter(), "offset"):
         ax.yaxis.set_major_formatter(lambda value, _: _tick(value, *ax.get_ylim()))
     ax.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=8.5, borderpad=0,
+        loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, fontsize=8.5, borderpad=0,
         borderaxespad=0.4, handlelength=1.6, handletextpad=0.5, columnspacing=1.1, labelspacing=0.2, **options,
     )  # fmt: skip
 

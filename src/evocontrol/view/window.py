@@ -24,7 +24,8 @@ SIZE = (840, 620)
 _FRAME_RATE = 50
 _LONGEST_FRAME = 0.1  # seconds; after a longer stall the plant does not try to catch up
 _STEPPING_TIME = 0.03  # seconds of each frame; a plant that needs more runs slower than real time
-_PUSH = 0.3  # of an input's reach
+_GENTLE = 0.3  # of an input's reach
+_SETPOINT_RATE = 0.4  # of its step, in a second
 _SLOWEST, _FASTEST = 2.0**-20, 2.0**20
 _WATCH_INSTEAD = (
     "To see the run without one, save a GIF with `evocontrol watch RUN --save run.gif`, or open its report.html."
@@ -140,12 +141,11 @@ class Window:
 
     def _advance(self, seconds: float) -> None:
         live, keys = self.live, self._held | self._tapped
-        shifted = not keys.isdisjoint(("left shift", "right shift"))
-        strength = 1.0 if shifted != self.playing else _PUSH
+        strength = _GENTLE if keys.isdisjoint(("left shift", "right shift")) else 1.0
         live.efforts[:] = 0
         live.efforts[self._input] = strength * (("right" in keys) - ("left" in keys))
         if self._setpoint and (direction := ("up" in keys) - ("down" in keys)):
-            live.move_setpoint(self._setpoint, direction * seconds)
+            live.move_setpoint(self._setpoint, direction * _SETPOINT_RATE * seconds)
             self._tapped -= {"up", "down"}
 
         dt, deadline, began = live.problem.dt, time.perf_counter() + _STEPPING_TIME, live.t
@@ -176,7 +176,7 @@ class Window:
     def _help(self) -> tuple[str, str]:
         faces = self.live.problem.interface
         name = style.shortened(faces.input_names[self._input], 20)
-        moves = [f"← → {name} (Shift: gently)" if self.playing else f"← → push {name} (Shift: hard)"]
+        moves = [f"← → {'drive' if self.playing else 'push on'} {name} (Shift: hard)"]
         moves += [f"↑ ↓ setpoint of {style.shortened(self._setpoint, 20)}"] if self._setpoint else []
         moves += ["Tab: next"] if max(len(faces.inputs), len(faces.setpoints)) > 1 else []
         return "     ".join(moves), "Space: pause     R: restart     + −: speed     Esc: quit"
