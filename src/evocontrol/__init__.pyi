@@ -1,3 +1,4 @@
+from . import view as view
 from .analysis.validation import Validation as Validation
 from .analysis.validation import validate as validate
 from .controllers.compensator import Compensator as Compensator
@@ -61,3 +62,4 @@ from .search.cmaes import CMAES as CMAES
 from .search.gp import GP as GP
 from .search.microbial import Microbial as Microbial
 from .search.neat import NEAT as NEAT
+__version__: str

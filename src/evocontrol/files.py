@@ -74,16 +74,22 @@ def read_lines(path: str | Path, schema: type[T]) -> list[T]:
         raise InputError(f"{path} is damaged: {error}.") from None
 
 
-def write_document(path: str | Path, kind: str, version: int, body: msgspec.Struct) -> Path:
-    """Save a struct as JSON, headed by its format's name and version."""
+def encode_document(kind: str, version: int, body: msgspec.Struct) -> bytes:
+    """A struct as JSON, a field to a line, headed by its format's name and version."""
     document = {"format": f"evocontrol.{kind}", "version": version, **msgspec.structs.asdict(body)}
-    fields = (b"  %b: %b" % (encode(k), encode(v)) for k, v in document.items())
-    return write_bytes(path, b"{\n" + b",\n".join(fields) + b"\n}\n")
+    return b"{\n" + b",\n".join(b"  %b: %b" % (encode(k), encode(v)) for k, v in document.items()) + b"\n}\n"
+
+
+def write_document(path: str | Path, kind: str, version: int, body: msgspec.Struct) -> Path:
+    return write_bytes(path, encode_document(kind, version, body))
 
 
 def read_document(path: str | Path, kind: str, version: int, schema: type[T]) -> T:
-    """Load what `write_document` saved, checked against `schema`."""
-    content = read_bytes(path)
+    return decode_document(read_bytes(path), path, kind, version, schema)
+
+
+def decode_document(content: bytes, path: str | Path, kind: str, version: int, schema: type[T]) -> T:
+    """What `encode_document` made, checked against `schema`."""
     try:
         text = content.decode("utf-8-sig")
         header = msgspec.json.decode(text, type=_Header)

@@ -22,6 +22,7 @@ def evolve(
     threads: Threads = None,
     out: Out = None,
     overwrite: Overwrite = False,
+    resume: Annotated[bool, Option("--resume", help="Go on from the run folder's checkpoint.")] = False,
     no_report: NoReport = False,
     as_json: Json = False,
 ) -> None:
@@ -33,14 +34,14 @@ def evolve(
     from evocontrol.cli.output import finish_run
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.cli.progress import progress
-    from evocontrol.run.folder import unused_folder
+    from evocontrol.run.folder import latest_folder, unused_folder
 
     with quiet_stdout():
         setup = find_setup(problem, family, search)
-        folder = out or unused_folder(Path(problem).stem)
+        folder = out or (latest_folder if resume else unused_folder)(Path(problem).stem)
         with progress() as show:
             result = ec.evolve(
                 *setup, seed=seed, seconds=seconds, evaluations=evaluations, generations=generations, start=start,
-                out=folder, overwrite=overwrite, callback=show, threads=threads,
+                out=folder, overwrite=overwrite, resume=resume, callback=show, threads=threads,
             )  # fmt: skip
     finish_run(result, folder, as_json, not no_report)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evocontrol.cli import catalogue, evolve
+from evocontrol.cli import catalogue, evolve, report, watch
 from evocontrol.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("evolve")(evolve.evolve)
+app.command("report")(report.report)
+app.command("watch")(watch.watch)
+app.command("play")(watch.play)
 app.command("list")(catalogue.list_all)
 app.command("new")(catalogue.new)
 

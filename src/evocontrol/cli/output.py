@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -9,6 +10,7 @@ import msgspec
 import typer
 
 from evocontrol.files import encode
+from evocontrol.run.folder import REPORT
 from evocontrol.run.result import Result
 
 
@@ -23,4 +25,6 @@ def finish_run(result: Result, folder: Path, as_json: bool, report: bool, **more
         print_json({**msgspec.structs.asdict(result.summary), **fields})
     else:
         print(f"{result}\n\nSaved in {folder}", flush=True)
+    if report:
+        print(f"Report: {result.report(folder / REPORT)}", file=sys.stderr)
     raise typer.Exit(0 if result.feasible else 1)

@@ -12,13 +12,6 @@ from evocontrol.run.evolution import Generation
 _LOG_EVERY = 2.0  # seconds between lines, when standard error is not a terminal
 
 
-def _text(record: Generation) -> str:
-    verdict = "feasible" if record.feasible else "not yet feasible"
-    return (
-        f"generation {record.generation:,}: {record.evaluations:,} evaluations, cost {record.champion:.6g}, {verdict}"
-    )
-
-
 @contextmanager
 def progress() -> Iterator[Callable[[Generation], None]]:
     """A callback for `evolve` that shows each generation."""
@@ -26,7 +19,7 @@ def progress() -> Iterator[Callable[[Generation], None]]:
         from rich.console import Console
 
         with Console(stderr=True).status("compiling") as status:
-            yield lambda record: status.update(_text(record))
+            yield lambda record: status.update(str(record))
         return
     due = 0.0
 
@@ -34,6 +27,6 @@ def progress() -> Iterator[Callable[[Generation], None]]:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _LOG_EVERY
-            print(_text(record), file=sys.stderr, flush=True)
+            print(record, file=sys.stderr, flush=True)
 
     yield log

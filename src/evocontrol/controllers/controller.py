@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import msgspec
 import numpy as np
 
 from evocontrol.errors import InputError, unknown_name
-from evocontrol.files import read_document, write_document
+from evocontrol.files import encode_document, read_document, write_bytes
 from evocontrol.model.interface import Interface, check_shape
 from evocontrol.trace.graph import Graph
 
@@ -104,8 +105,12 @@ class Controller:
         self._memory = results[len(faces.inputs) :]
         return [float(entry.limited(command)) for entry, command in zip(faces.inputs, results, strict=False)]
 
+    def encoded(self) -> bytes:
+        """The content of its file."""
+        return encode_document("controller", FORMAT_VERSION, self.design)
+
     def save(self, path: str | Path) -> Path:
-        return write_document(path, "controller", FORMAT_VERSION, self.design)
+        return write_bytes(path, self.encoded())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Controller) and self.design == other.design
@@ -116,6 +121,9 @@ class Controller:
     def __repr__(self) -> str:
         faces = self.design.interface
         return f"<Controller {self.design.family}: {', '.join(faces.readings)} -> {', '.join(faces.input_names)}>"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(repr(self)[1:-1])}</p><pre>{escape(self.design.law)}</pre>"
 
 
 def _pick(given: Mapping[str, Any], names: Sequence[str], kind: str) -> list[float]:

@@ -97,6 +97,10 @@ class FixedForm(Form):
     def describe(self, genes: Mapping[str, float]) -> str:
         """The law as text."""
 
+    def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
+        """Plain data from which to draw the law."""
+        return {}
+
     def _named(self, features: Sequence[Any], genes: Sequence[Any]) -> tuple[Named, Named]:
         return Named("feature", self.interface.features, features), Named("gene", self.gene_names, genes)
 
@@ -128,8 +132,10 @@ class FixedForm(Form):
             trace(lambda *given, graph=graph: graph(*given, values), *graph.arguments[:-1])
             for graph in (self.step_graph, self.start_graph)
         )
-        law = self.describe(genes)
-        return Controller(Design(self.family.name, law, genes, self.interface, self.memory_names, step, start))
+        law, faces = self.describe(genes), self.interface
+        return Controller(
+            Design(self.family.name, law, genes, faces, self.memory_names, step, start, self.structure(genes))
+        )
 
     def candidate(self, controller: Controller) -> np.ndarray:
         genes = controller.genes

@@ -118,6 +118,9 @@ class Layers(FixedForm):
             remembered += values * layer.recurrent
         return [entry.squashed(value) for entry, value in zip(self.interface.inputs, values, strict=True)], remembered
 
+    def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
+        return {"features": list(self.features), "layers": [list(layer) for layer in self.layers]}
+
     def describe(self, genes: Mapping[str, float]) -> str:
         shape = "-".join(map(str, (len(self.features), *(layer.neurons for layer in self.layers))))
         kind = "recurrent network" if self.family.recurrent else "network"

@@ -18,11 +18,12 @@ from evocontrol.model.metrics import Outcome
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import MAX_STEPS, TracedProblem
+from evocontrol.tables import Tabular
 from evocontrol.trace.named import Named
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class Trajectory(Tabular):
     """Arrays over time, named as in a snapshot, with `f` for the features.
 
     Index 0 is the start, and index k the end of step k: `u`, `r` and `p` there were in force during that step.
@@ -40,6 +41,11 @@ class Trajectory:
     outcome: Outcome
     cost: float
     scenario: dict[str, float]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """`t`, then each signal under a name such as `x.angle`."""
+        groups = {key: group for key, group in vars(self).items() if isinstance(group, Named)}
+        return {"t": self.t, **{f"{key}.{name}": v for key, group in groups.items() for name, v in Named.items(group)}}
 
     def __repr__(self) -> str:
         return f"<Trajectory: {self.outcome.name.lower()} after {self.steps} steps, cost {self.cost:.6g}>"
@@ -91,8 +97,7 @@ def simulate(
 ) -> Trajectory:
     """One episode in float64. What `scenario` leaves out is drawn from `seed`; by default it is the first case."""
     problem = traced(problem)
-    rng = np.random.default_rng(whole(seed, "seed", least=0))
-    scenarios = sets.draw(problem, 1, rng) if scenario is None else sets.listed(problem, [scenario], rng)
+    scenarios = sets.chosen(problem, scenario, seed)
     horizon = None
     if duration is not None:
         horizon = whole(round(positive(duration, "duration") / problem.dt), "The number of steps", most=MAX_STEPS)

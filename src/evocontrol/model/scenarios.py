@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.errors import InputError, finite, unknown_name
+from evocontrol.errors import InputError, finite, unknown_name, whole
 from evocontrol.model.frame import NOISE_SEED
 from evocontrol.model.traced import TracedProblem
 
@@ -118,6 +118,12 @@ def listed(problem: TracedProblem, given: Iterable[Any], rng: np.random.Generato
     if not all(0 <= case.get(NOISE_SEED, 0) < _SEEDS for case in cases):
         raise InputError(f"{NOISE_SEED} must be from 0 to 2**52.")
     return from_shares(problem, rng.random((len(cases), len(problem.drawn) + 1)), cases)
+
+
+def chosen(problem: TracedProblem, scenario: Mapping[str, float] | None, seed: int) -> Scenarios:
+    """One scenario. What `scenario` leaves out is drawn from `seed`; by default it is the first case."""
+    rng = np.random.default_rng(whole(seed, "seed", least=0))
+    return draw(problem, 1, rng) if scenario is None else listed(problem, [scenario], rng)
 
 
 def whole_rounds(problem: TracedProblem, count: int) -> int:

@@ -18,6 +18,18 @@ def accelerations(x: Any, force: Any, p: Any) -> tuple[Any, Any]:
     return free - p.rod_mass * p.half_length / total * turning * cos, turning
 
 
+def picture(s: Any) -> list[ec.Shape]:
+    x, length = s.x.cart_position, 2 * s.p.half_length
+    tip = x + length * np.sin(s.x.angle), length * np.cos(s.x.angle)
+    return [
+        ec.Shape.line((-2.4, 0), (-2.4, -0.12), (2.4, -0.12), (2.4, 0), color="grey"),
+        ec.Shape.box((x, 0), (0.45, 0.2)),
+        ec.Shape.line((x, 0), tip, color="orange", width=6),
+        ec.Shape.arrow((x, -0.25), (s.u.force / 15, 0), color="blue"),
+        ec.Shape.arrow((x - s.p.push / 10, 0.2), (s.p.push / 10, 0)),
+    ]
+
+
 def problem(
     *,
     pushed: bool = False,
@@ -36,6 +48,7 @@ def problem(
     plant = ec.Plant(
         step,
         discrete=True,
+        picture=picture,
         states={"cart_position": 0.0, "cart_velocity": 0.0, "angle": ec.Uniform(-0.01, 0.01), "rate": 0.0},
         inputs={"force": ec.Actuator(limit=10)},
         sensors={

@@ -13,6 +13,7 @@ from evocontrol.run.selection import Selection
 from evocontrol.run.task import Standings, Task
 from evocontrol.search.base import Searcher
 from evocontrol.search.ranking import order
+from evocontrol.state import get_state, set_state
 
 _TRAINING, _SELECTION = 0, 1  # streams of a run's seed
 _PROGRESS = 1e-3  # the relative gain that counts
@@ -36,9 +37,16 @@ class Generation(msgspec.Struct, frozen=True):
     feasible: bool  # whether that one met everything there
     search: dict[str, Any]
 
+    def __str__(self) -> str:
+        verdict = "feasible" if self.feasible else "not yet feasible"
+        return f"generation {self.generation:,}: {self.evaluations:,} evaluations, cost {self.champion:.6g}, {verdict}"
+
 
 class Evolution:
-    STATE = ("leader", "_doublings", "_doubled_at", "_work", "_selected_at", "_mark", "_marked_at", "_mark_work")
+    _STATE = (
+        *("leader", "_doublings", "_doubled_at", "_work", "_selected_at", "_mark", "_marked_at", "_mark_work"),
+        *(f"selection.{name}" for name in Selection.STATE),
+    )
 
     def __init__(self, task: Task, form: Form, searcher: Searcher, seed: int) -> None:
         self.task, self.form, self.searcher, self.seed = task, form, searcher, seed
@@ -50,8 +58,17 @@ class Evolution:
         # The champion's key, the generation and the work done, when it last gained enough to count.
         self._mark, self._marked_at, self._mark_work = np.empty(0), 0, 0.0
 
+    def state(self) -> dict[str, Any]:
+        """All but the history, between two generations."""
+        return get_state(self, self._STATE) | {f"searcher.{k}": value for k, value in self.searcher.state().items()}
+
+    def restore(self, state: dict[str, Any], history: list[Generation]) -> None:
+        set_state(self, self._STATE, state)
+        self.searcher.restore({name: state[f"searcher.{name}"] for name in self.searcher.state()})
+        self.history = history
+
     def advance(self, most_evaluations: float = np.inf) -> bool:
-        """Run one generation, or as much of it as the evaluations allow. Returns whether any of it ran."""
+        """Run one generation, or as much of it as the evaluations allow. Returns whether it was whole."""
         task, searcher, selection = self.task, self.searcher, self.selection
         costs, leaders, leader_levels, promising, work_before = [], [], [], False, self._work
         for _ in range(searcher.rounds):
@@ -79,7 +96,7 @@ class Evolution:
             self._selected_at = len(self.history) + 1
         self._log(float(leader_levels[first][-1]), float(np.median(np.concatenate(costs))))
         self._take_stock(self._work - work_before)
-        return True
+        return len(leaders) == searcher.rounds
 
     def _train(self, candidates: np.ndarray) -> Standings:
         task, selection = self.task, self.selection
@@ -89,9 +106,9 @@ class Evolution:
         fresh = task.draw(task.training_size << self._doublings, rng)
         return task.score(self.form, candidates, fresh.joined(selection.hard), len(fresh), selection.late)
 
-    def select(self) -> None:
+    def select(self, favourites_too: bool = True) -> None:
         """Let the latest leader and the search's favourites challenge the champion."""
-        favourites = self.searcher.favourites()
+        favourites = self.searcher.favourites() if favourites_too else None
         self.selection.challenge(stacked([self.leader, *(() if favourites is None else favourites)]))
         self._selected_at = len(self.history) + 1
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import platform
+import re
+import sys
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,39 +15,26 @@ from threadpoolctl import threadpool_limits
 
 from evocontrol import registry
 from evocontrol.controllers.controller import Controller, load
-from evocontrol.controllers.family import Family
+from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.cpu import Options
 from evocontrol.engine.evaluate import checked_family
-from evocontrol.errors import InputError, positive, whole
+from evocontrol.engine.jit import host
+from evocontrol.errors import InputError, whole
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.traced import TracedProblem
-from evocontrol.run.evolution import Evolution, Generation
-from evocontrol.run.folder import claim
-from evocontrol.run.result import Result
+from evocontrol.run import folder as files
+from evocontrol.run.budget import INTERRUPTED, Budget, Callback, spend
+from evocontrol.run.checkpoint import Checkpoints
+from evocontrol.run.evolution import Evolution
+from evocontrol.run.notebook import notebook_progress
+from evocontrol.run.result import History, Result
 from evocontrol.run.task import PlantTask
 from evocontrol.search.base import Search
 from evocontrol.search.cmaes import CMAES
 
 _SEARCH_STREAM = 4
 _LEAST_POPULATION = 32  # fewer would leave lanes empty and spend the time in Python
-
-Callback = Callable[[Generation], Any]
-
-
-@dataclass(frozen=True)
-class Budget:
-    seconds: float = math.inf
-    evaluations: float = math.inf
-    generations: float = math.inf
-
-    @classmethod
-    def of(cls, seconds: float | None, evaluations: int | None, generations: int | None) -> Budget:
-        return cls(
-            math.inf if seconds is None else positive(seconds, "seconds"),
-            math.inf if evaluations is None else whole(evaluations, "evaluations"),
-            math.inf if generations is None else whole(generations, "generations"),
-        )
 
 
 def evolve(
@@ -61,6 +49,7 @@ def evolve(
     start: Controller | str | Path | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     callback: Callback | None = None,
     threads: int | None = None,
     precision: str | None = None,
@@ -69,10 +58,12 @@ def evolve(
 
     Without a budget (`seconds`, `evaluations`, `generations`) the run stops when progress ends; with one, it
     uses it up unless the problem is solved first. Ctrl-C returns the best so far. `start` is a controller to go
-    on from, and `out` a folder to save to. `callback` gets each generation's record; returning True stops the run.
+    on from. `out` is a folder to save to; with `resume`, the run goes on from the checkpoint there. `callback`
+    gets each generation's record, and stops the run by returning True.
     """
-    began = time.perf_counter()
     seed, budget = whole(seed, "seed", least=0), Budget.of(seconds, evaluations, generations)
+    if resume and (out is None or overwrite):
+        raise InputError("To resume, give the run's folder as out=, and do not ask to overwrite it.")
     problem = traced(problem)
     if start is not None:
         start = start if isinstance(start, Controller) else load(start)
@@ -80,37 +71,59 @@ def evolve(
     task = PlantTask(problem, Options(precision, threads=threads))
     family = checked_family(_default_family(start, search) if family is None else family)
     search = _chosen_search(search, family)
-    if out is not None:
-        claim(Path(out), overwrite)
+    settings: dict[str, Any] = {
+        "seed": seed,
+        "family": _text(family),
+        "search": _text(search),
+        "start": None if start is None else str(start),
+        "precision": precision,
+    }
+    folder = None if out is None else Path(out)
     # BLAS sums in an order that depends on its thread count, which would make a seed's result depend on it too.
     with threadpool_limits(1, user_api="blas"):
         form = family.bind(task.interface, task.survey)
-        searcher = search.start(
-            form.space(task.survey),
-            np.random.SeedSequence([seed, _SEARCH_STREAM]),
-            start=None if start is None else form.candidate(start),
-            noisy=task.noisy,
-        )
+        space, first = form.space(task.survey), None if start is None else form.candidate(start)
+        searcher = search.start(space, np.random.SeedSequence([seed, _SEARCH_STREAM]), start=first, noisy=task.noisy)
         evolution = Evolution(task, form, searcher, seed)
-        stopped = _run(evolution, budget, began, callback)
-        evolution.select()
-        controller = form.controller(evolution.selection.champion)
-        validation = task.validate(controller, seed)
-    result = Result(
-        problem=task.problem,
-        controller=controller,
-        validation=validation,
-        history=evolution.history,
-        evaluations=searcher.evaluations,
-        stopped=stopped,
-        seconds=time.perf_counter() - began,
-        seed=seed,
-        family=repr(family),
-        search=repr(search),
-    )
-    if out is not None:
-        result.save(out, overwrite=True)
+        law = {"law": form.step_graph} if isinstance(form, FixedForm) and form.block == "straight" else {}
+        with files.claimed(folder, overwrite, resume) if folder else nullcontext():
+            checkpoints = folder and Checkpoints(folder, evolution, {**settings, **task.identity, **law})
+            if checkpoints:
+                checkpoints.restore() if resume else files.clear(checkpoints.path.parent)
+            with notebook_progress() as show:
+                stopped = spend(budget, evolution, [show, *filter(None, [callback])], checkpoints)
+            # An interrupt may have caught the search halfway through an update.
+            evolution.select(favourites_too=stopped != INTERRUPTED)
+            controller = form.controller(evolution.selection.champion)
+            if folder:
+                files.clear(folder, files.SUMMARY, files.REPORT)
+                controller.save(folder / files.CONTROLLER)
+            result = Result(
+                problem=task.problem,
+                controller=controller,
+                validation=task.validate(controller, seed),
+                history=History(evolution.history),
+                evaluations=searcher.evaluations,
+                stopped=stopped,
+                seconds=budget.elapsed,
+                **settings,
+                versions=_versions(),
+            )
+            if folder:
+                result.write(folder)
     return result
+
+
+def _text(settings: Any) -> str:
+    """A family or search as it would be typed, without the addresses of functions."""
+    return re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", repr(settings))
+
+
+def _versions() -> dict[str, str]:
+    """What a result that repeats bit for bit depends on, besides its settings."""
+    packages = [name for name in ("evocontrol", "numpy", "casadi", "llvmlite") if name in sys.modules]
+    versions = {name: sys.modules[name].__version__ for name in packages}
+    return {**versions, "python": platform.python_version(), "processor": host().cpu}
 
 
 def _default_family(start: Controller | None, search: Search | None) -> Any:
@@ -130,26 +143,3 @@ def _chosen_search(search: Search | None, family: Family) -> Search:
     if search == CMAES():
         return replace(CMAES(), least_population=_LEAST_POPULATION)
     return search
-
-
-def _run(evolution: Evolution, budget: Budget, began: float, callback: Callback | None) -> str:
-    """Advance until there is a reason to stop, and return it."""
-    try:
-        while True:
-            if not evolution.advance(budget.evaluations):
-                return f"the budget of {budget.evaluations:,} evaluations was used up"
-            asked_to_stop = callback is not None and callback(evolution.history[-1])
-            if evolution.selection.solved:
-                return "the problem was solved"
-            if asked_to_stop:
-                return "the callback asked to stop"
-            if len(evolution.history) >= budget.generations:
-                return f"the budget of {budget.generations:,} generations was used up"
-            if time.perf_counter() - began >= budget.seconds:
-                return f"the budget of {budget.seconds:g} s was used up"
-            if budget == Budget() and (reason := evolution.searcher.finished or evolution.stalled):
-                return reason
-    except KeyboardInterrupt:
-        if not evolution.leader.size:
-            raise
-        return "it was interrupted"

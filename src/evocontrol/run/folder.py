@@ -2,32 +2,66 @@
 
 from __future__ import annotations
 
-from itertools import count
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 
 from evocontrol.controllers.controller import FILE_NAME as CONTROLLER
 from evocontrol.errors import InputError
 
 PROBLEM, SUMMARY, HISTORY, REPORT = "problem.json", "summary.json", "history.jsonl", "report.html"
+CHECKPOINT = "checkpoint.npz"
 FORMAT_VERSION = 1
-_FILES = (CONTROLLER, PROBLEM, SUMMARY, HISTORY, REPORT)
+_FILES = (SUMMARY, CONTROLLER, PROBLEM, HISTORY, REPORT, CHECKPOINT)
 
 
-def claim(folder: Path, overwrite: bool) -> None:
-    """Make sure, before any work is done, that a run can be saved here without losing another."""
+@contextmanager
+def claimed(folder: Path, overwrite: bool = False, resume: bool = False) -> Iterator[None]:
+    """Hold a folder against other processes. A run that is in it must be resumed or overwritten, by request."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock", timeout=0)
     try:
-        if not overwrite and any((folder / name).exists() for name in _FILES):
-            raise InputError(
-                f"{folder} already holds a run. Choose another folder, "
-                "or replace it with --overwrite (in Python, overwrite=True)."
-            )
         folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another process is using {folder}. Wait for it, or choose another folder.") from None
     except OSError as error:
-        raise InputError(f"Cannot make the run folder {folder}: {error.strerror}.") from None
+        raise InputError(f"Cannot use {folder} as the run folder: {error.strerror}.") from None
+    try:
+        holds_run = any((folder / name).exists() for name in _FILES)
+        if resume and holds_run and not (folder / CHECKPOINT).exists():
+            raise InputError(f"{folder} has no checkpoint to resume from. To go on from its controller, use --start.")
+        if holds_run and not (overwrite or resume):
+            raise InputError(
+                f"{folder} already holds a run. Choose another folder, go on with --resume, or replace it with "
+                "--overwrite (in Python, resume=True or overwrite=True)."
+            )
+        yield
+    finally:
+        lock.release()
+
+
+def clear(folder: Path, *names: str) -> None:
+    """Remove these files, or else all of a run's, so that no two runs' files stand together."""
+    try:
+        for name in names or _FILES:
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot replace {error.filename}: {error.strerror}.") from None
+
+
+def _numbered(name: str) -> Iterator[Path]:
+    safe = "".join(letter if letter.isalnum() or letter in "-_" else "-" for letter in name)[:80] or "run"
+    return (Path("runs", safe if number == 1 else f"{safe}-{number}") for number in count(1))
 
 
 def unused_folder(name: str) -> Path:
     """runs/NAME, or runs/NAME-2 and so on."""
-    safe = "".join(letter if letter.isalnum() or letter in "-_" else "-" for letter in name)[:80] or "run"
-    names = (Path("runs", safe if number == 1 else f"{safe}-{number}") for number in count(1))
-    return next(path for path in names if not path.exists())
+    return next(path for path in _numbered(name) if not path.exists())
+
+
+def latest_folder(name: str) -> Path:
+    """The last that `unused_folder` gave."""
+    return [next(_numbered(name)), *takewhile(Path.exists, _numbered(name))][-1]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,15 @@ import msgspec
 from evocontrol.analysis.validation import Validation
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.errors import InputError
-from evocontrol.files import encode, read_document, read_lines, write_bytes, write_document
+from evocontrol.files import encode, read_bytes, read_document, read_lines, write_bytes, write_document
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
 from evocontrol.run.evolution import Generation
+from evocontrol.tables import Tabular
 
 
 class Summary(msgspec.Struct, frozen=True):
-    """The content of summary.json."""
+    """The content of summary.json: a result's fields, less those that have files of their own."""
 
     problem: str
     feasible: bool
@@ -32,7 +33,25 @@ class Summary(msgspec.Struct, frozen=True):
     search: str
     law: str
     validation: Validation
+    start: str | None = None
+    precision: str | None = None
+    versions: dict[str, str] = {}
     details: dict[str, Any] = {}
+
+
+class History(list[Generation], Tabular):
+    """One record for each generation."""
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The records' fields, then the search's statistics. Of a collection, such as the species, its size."""
+        found = {key: [getattr(r, key) for r in self] for key in Generation.__struct_fields__ if key != "search"}
+        for key in dict.fromkeys(key for record in self for key in record.search):
+            values = (record.search.get(key) for record in self)
+            found[f"search.{key}"] = [len(value) if isinstance(value, dict | list) else value for value in values]
+        return found
+
+    def __repr__(self) -> str:
+        return f"<History of {len(self):,} generations>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,13 +61,16 @@ class Result:
     problem: TracedProblem
     controller: Controller
     validation: Validation
-    history: list[Generation]
+    history: History
     evaluations: int
     stopped: str  # why
     seconds: float
     seed: int
     family: str
     search: str
+    start: str | None = None  # the law that it began from
+    precision: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -63,19 +85,31 @@ class Result:
     @property
     def summary(self) -> Summary:
         return Summary(
-            self.problem.name, self.feasible, self.cost, self.evaluations, len(self.history), self.seconds,
-            self.stopped, self.seed, self.family, self.search, str(self.controller), self.validation, self.details,
-        )  # fmt: skip
+            problem=self.problem.name,
+            feasible=self.feasible,
+            cost=self.cost,
+            generations=len(self.history),
+            law=str(self.controller),
+            **{name: getattr(self, name) for name in _SHARED},
+        )
 
     def save(self, folder: str | Path, overwrite: bool = False) -> Path:
-        """Write the run folder. One that already holds a run is replaced only if `overwrite`."""
+        """Write the run folder. One that already holds another run is replaced only if `overwrite`."""
         folder = Path(folder)
-        files.claim(folder, overwrite)
+        own = folder / files.CONTROLLER
+        is_this_run = own.is_file() and read_bytes(own) == self.controller.encoded()
+        with files.claimed(folder, overwrite or is_this_run):
+            if not is_this_run:
+                files.clear(folder)
+            self.write(folder)
+        return folder
+
+    def write(self, folder: Path) -> None:
+        """Into a folder that the caller has claimed. The summary comes last, and marks the run as finished."""
         self.controller.save(folder / files.CONTROLLER)
         write_document(folder / files.PROBLEM, "problem", files.FORMAT_VERSION, self.problem)
         write_bytes(folder / files.HISTORY, b"".join(encode(line) + b"\n" for line in self.history))
         write_document(folder / files.SUMMARY, "summary", files.FORMAT_VERSION, self.summary)
-        return folder
 
     @classmethod
     def load(cls, folder: str | Path) -> Result:
@@ -85,10 +119,11 @@ class Result:
             raise InputError(f"{folder} is not the folder of a finished run: it has no {files.SUMMARY}.")
         summary = read_document(folder / files.SUMMARY, "summary", files.FORMAT_VERSION, Summary)
         return cls(
-            read_document(folder / files.PROBLEM, "problem", files.FORMAT_VERSION, TracedProblem),
-            load(folder), summary.validation, read_lines(folder / files.HISTORY, Generation), summary.evaluations,
-            summary.stopped, summary.seconds, summary.seed, summary.family, summary.search, summary.details,
-        )  # fmt: skip
+            problem=read_document(folder / files.PROBLEM, "problem", files.FORMAT_VERSION, TracedProblem),
+            controller=load(folder),
+            history=History(read_lines(folder / files.HISTORY, Generation)),
+            **{name: getattr(summary, name) for name in _SHARED},
+        )
 
     def __str__(self) -> str:
         return (
@@ -97,3 +132,20 @@ class Result:
         )
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from evocontrol.view.report import brief
+
+        return brief(self).html(whole=False)
+
+    def report(self, path: str | Path) -> Path:
+        """Write the report: to this .html file, or as report.html in this folder."""
+        from evocontrol.view.report import report
+
+        path = Path(path)
+        return report(self).save(path if path.suffix.lower() in (".html", ".htm") else path / files.REPORT)
+
+
+_SHARED = [
+    entry.name for entry in fields(Result) if entry.name in Summary.__struct_fields__ and entry.name != "problem"
+]

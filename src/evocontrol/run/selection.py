@@ -19,7 +19,7 @@ class Selection:
     stopped. The scenarios that it did worst on become `hard`, or `late`, and join the training.
     """
 
-    STATE = ("champion", "key", "feasible", "solved", "first_cost", "_hard", "_late")
+    STATE = ("champion", "key", "feasible", "solved", "first_cost", "work", "_hard", "_late")
 
     def __init__(self, task: Task, form: Form, rng: np.random.Generator) -> None:
         self.task, self.form = task, form

@@ -48,7 +48,7 @@ class Standings(Protocol):
 
 class Task(Protocol):
     problem: Any  # plain data, for the run folder
-    name: str
+    identity: dict[str, Any]  # plain data that must be the same when a run is resumed
     interface: Interface
     survey: Survey
     noisy: bool  # whether scenarios differ from draw to draw
@@ -86,7 +86,8 @@ class PlantTask:
         if not has_aim:
             raise InputError("The problem does not say what is wanted. Give it minimize=, require=, fail= or succeed=.")
         self.problem, self.options = problem, options
-        self.name, self.interface, self.noisy = problem.name, problem.interface, problem.is_random
+        self.interface, self.noisy = problem.interface, problem.is_random
+        self.identity = {"value": sets.nominal(problem), "problem": problem}
         self.survey: Survey = PlantSurvey(problem)
         self.stop_at = problem.stop_at
         if self.stop_at is None and (problem.trials or not scoring.objective):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from copy import copy
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from evocontrol.errors import InputError
 from evocontrol.search.ranking import levels
+from evocontrol.state import get_state, set_state
 
 LARGEST_BATCH = 10**8  # candidates × genes
 
@@ -98,14 +97,11 @@ class Searcher(ABC):
     def state(self) -> dict[str, Any]:
         """Everything needed to go on exactly, taken between `tell` and the next `ask`."""
         names = ("generation", "evaluations", "best", "best_cost", *self._STATE)
-        values = {name: copy(reduce(getattr, name.split("."), self)) for name in names}
-        return {"rng": self.rng.bit_generator.state, **values}
+        return {"rng": self.rng.bit_generator.state, **get_state(self, names)}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from `state`, on a searcher that was started with the same settings."""
-        for name in self.state().keys() - {"rng"}:
-            *parts, last = name.split(".")
-            setattr(reduce(getattr, parts, self), last, copy(state[name]))
+        set_state(self, self.state().keys() - {"rng"}, state)
         self.rng.bit_generator.state = state["rng"]
         self._asked = None
 

@@ -1,0 +1,72 @@
+"""Running generations until there is a reason to stop."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from evocontrol.errors import positive, whole
+from evocontrol.run.checkpoint import Checkpoints
+from evocontrol.run.evolution import Evolution, Generation
+
+Callback = Callable[[Generation], Any]
+
+INTERRUPTED = "it was interrupted"
+
+
+class Budget(NamedTuple):
+    """Evaluations and generations count the whole run, also before it was resumed. Seconds count from `began`."""
+
+    began: float
+    seconds: float
+    evaluations: float
+    generations: float
+
+    @classmethod
+    def of(cls, seconds: float | None, evaluations: int | None, generations: int | None) -> Budget:
+        return cls(
+            time.perf_counter(),
+            math.inf if seconds is None else positive(seconds, "seconds"),
+            math.inf if evaluations is None else whole(evaluations, "evaluations"),
+            math.inf if generations is None else whole(generations, "generations"),
+        )
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.began
+
+    def reason_to_stop(self, evolution: Evolution) -> str | None:
+        if not evolution.history:
+            return None
+        if evolution.selection.solved:
+            return "the problem was solved"
+        if len(evolution.history) >= self.generations:
+            return f"the budget of {self.generations:,} generations was used up"
+        if self.elapsed >= self.seconds:
+            return f"the budget of {self.seconds:g} s was used up"
+        if min(self.seconds, self.evaluations, self.generations) < math.inf:
+            return None
+        return evolution.searcher.finished or evolution.stalled
+
+
+def spend(budget: Budget, evolution: Evolution, callbacks: Sequence[Callback], checkpoints: Checkpoints | None) -> str:
+    """Returns why the run stopped. Only the state between two generations is ever saved."""
+    try:
+        while not (reason := budget.reason_to_stop(evolution)):
+            if not evolution.advance(budget.evaluations):
+                return f"the budget of {budget.evaluations:,} evaluations was used up"
+            if checkpoints:
+                checkpoints.save_if_due()
+            answers = [callback(evolution.history[-1]) for callback in callbacks]
+            if any(answers):
+                reason = "the callback asked to stop"
+                break
+        if checkpoints:
+            checkpoints.save()
+    except KeyboardInterrupt:
+        if not evolution.history:
+            raise
+        return INTERRUPTED
+    return reason

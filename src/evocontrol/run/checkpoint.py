@@ -1,0 +1,123 @@
+"""A run's whole state as plain data, from which it goes on exactly."""
+
+from __future__ import annotations
+
+import io
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from evocontrol.errors import InputError
+from evocontrol.files import MAX_FILE_BYTES, decode_document, encode, encode_document, read_bytes, write_bytes
+from evocontrol.run.evolution import Evolution, Generation
+from evocontrol.run.folder import CHECKPOINT, FORMAT_VERSION
+
+_SHORTEST_INTERVAL = 0.25  # seconds
+_TIME_SHARE = 0.02
+_MOST_DIFFERENCES = 4
+_MANIFEST = "manifest"
+
+
+class _Manifest(msgspec.Struct):
+    run: dict[str, Any]  # what must not change between a run and its continuation
+    values: dict[str, Any]  # the state that is not arrays
+    history: list[Generation]
+
+
+class Checkpoints:
+    """A NumPy archive without pickles: the state's arrays, and a JSON manifest with the rest.
+
+    The clock decides only when one is written, never what a run computes.
+    """
+
+    def __init__(self, folder: Path, evolution: Evolution, run: dict[str, Any]) -> None:
+        self.path, self.evolution = folder / CHECKPOINT, evolution
+        self.run: dict[str, Any] = msgspec.json.decode(encode(run))
+        self._due = 0.0
+
+    def save_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            self.save()
+
+    def save(self) -> None:
+        began = time.monotonic()
+        state = self.evolution.state()
+        arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
+        values = {name: value for name, value in state.items() if name not in arrays}
+        # A float goes in an array, since JSON would turn one that is not finite into text.
+        arrays |= {name: np.array(values.pop(name)) for name in list(values) if isinstance(values[name], float)}
+        manifest = encode_document("checkpoint", FORMAT_VERSION, _Manifest(self.run, values, self.evolution.history))
+        archive = io.BytesIO()
+        np.savez(archive, allow_pickle=False, **arrays, **{_MANIFEST: np.frombuffer(manifest, np.uint8)})
+        write_bytes(self.path, archive.getvalue())
+        now = time.monotonic()
+        self._due = now + max(_SHORTEST_INTERVAL, (now - began) / _TIME_SHARE)
+
+    def restore(self) -> None:
+        """Go on from the checkpoint. Without one, the run stopped before its first generation, and starts over."""
+        if not self.path.exists():
+            return
+        arrays = self._arrays()
+        text = arrays.pop(_MANIFEST, np.empty(0)).tobytes()
+        manifest = decode_document(text, self.path, "checkpoint", FORMAT_VERSION, _Manifest)
+        if changes := list(dict.fromkeys(differences(manifest.run, self.run))):
+            more = "; and more" if len(changes) > _MOST_DIFFERENCES else ""
+            raise InputError(
+                f"The run in {self.path.parent} cannot be resumed, as it has changed: "
+                f"{'; '.join(changes[:_MOST_DIFFERENCES])}{more}. Undo that, or start a new run from its controller."
+            )
+        fresh, state = self.evolution.state(), {**manifest.values, **arrays}
+        for name, value in fresh.items():
+            if name in arrays and not isinstance(value, np.ndarray) and not arrays[name].ndim:
+                state[name] = arrays[name].item()
+        try:
+            if wrong := [name for name in fresh if not _alike(state.get(name), fresh[name])]:
+                raise ValueError(f"{wrong[0]} is missing or of the wrong kind")
+            self.evolution.restore(state, manifest.history)
+        except (ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
+            raise InputError(f"{self.path} is damaged: {error}.") from None
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        content = io.BytesIO(read_bytes(self.path))
+        try:
+            with zipfile.ZipFile(content) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
+                    raise ValueError("it unpacks to more than a checkpoint can hold")
+            with np.load(content, allow_pickle=False) as archive:
+                return {name: np.asarray(archive[name]) for name in archive.files}
+        except (zipfile.BadZipFile, zlib.error, ValueError, OSError, EOFError, MemoryError, RuntimeError) as error:
+            raise InputError(f"{self.path} is damaged: {error}.") from None
+
+
+def _alike(saved: Any, fresh: Any) -> bool:
+    if isinstance(fresh, np.ndarray):
+        return isinstance(saved, np.ndarray) and saved.dtype.kind in "biuf"
+    if isinstance(fresh, int | float | np.number | np.bool_):
+        return isinstance(saved, int | float)
+    return type(saved) is type(fresh)
+
+
+def differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
+    """How two pieces of plain data differ, in words."""
+    if old == new:
+        return
+    if isinstance(old, dict) and isinstance(new, dict) and "operations" not in new:
+        for key in {**old, **new}:
+            yield from differences(old.get(key), new.get(key), f"{place}.{key}" if place else key)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and isinstance(new[0], dict):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{place}[{index}]")
+    elif isinstance(old, dict) and isinstance(new, dict) and old.get("operations") == new["operations"]:
+        pairs = zip(old.get("constants", ()), new["constants"], strict=False)
+        changed = [f"{before} is now {after}" for before, after in pairs if before != after]
+        yield f"in {place}, {changed[0]}" if changed else f"{place} computes something else"
+    elif isinstance(new, dict) and "operations" in new:
+        yield f"{place} computes something else"
+    else:
+        yield f"{place} was {old!s:.120}, and is {new!s:.120}"

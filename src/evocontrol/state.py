@@ -1,0 +1,19 @@
+"""The changing attributes of an object as one flat dict, which is what a checkpoint stores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from functools import reduce
+from typing import Any
+
+
+def get_state(owner: Any, names: Iterable[str]) -> dict[str, Any]:
+    """A dotted name reaches into a part, as in `gaussian.mean`."""
+    return {name: copy(reduce(getattr, name.split("."), owner)) for name in names}
+
+
+def set_state(owner: Any, names: Iterable[str], state: Mapping[str, Any]) -> None:
+    for name in names:
+        *parts, last = name.split(".")
+        setattr(reduce(getattr, parts, owner), last, copy(state[name]))
