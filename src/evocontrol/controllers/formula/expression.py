@@ -74,7 +74,8 @@ def value_of(expression: Expression, variables: Mapping[str, Any]) -> Any:
         return OPERATORS[expression[0]].function(*[value_of(operand, variables) for operand in expression[1:]])
 
 
-def with_constants(expression: Expression, change: Callable[[float], float]) -> Expression:
+def with_leaves(expression: Expression, change: Callable[[Any], Expression]) -> Expression:
+    """With each constant and variable changed."""
     if isinstance(expression, tuple):
-        return (expression[0], *[with_constants(operand, change) for operand in expression[1:]])
-    return expression if isinstance(expression, str) else change(expression)
+        return (expression[0], *[with_leaves(operand, change) for operand in expression[1:]])
+    return change(expression)

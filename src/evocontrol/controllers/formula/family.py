@@ -6,14 +6,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.controllers.family import Family, Form, Survey, chosen_features, name_tuple, settle
 from evocontrol.controllers.formula import printing
-from evocontrol.controllers.formula.expression import EXPONENTS, OPERATORS, Expression, bounded, nodes, size, value_of
+from evocontrol.controllers.formula.expression import (
+    EXPONENTS,
+    OPERATORS,
+    Expression,
+    bounded,
+    nodes,
+    size,
+    value_of,
+    with_leaves,
+)
 from evocontrol.controllers.formula.trees import Grammar, Space
 from evocontrol.errors import InputError, unknown_name, whole
 from evocontrol.model.interface import Interface
@@ -64,6 +73,15 @@ class Formula(Family):
         return Formulas(self, interface)
 
 
+class Written(NamedTuple):
+    """A formula as plain data."""
+
+    size: int
+    text: str
+    latex: str
+    expressions: list[Any]  # for each input and then each memory: a number, a name, or [operator, operand, ...]
+
+
 class Formulas(Form):
     block = "formula"
     family: Formula
@@ -87,72 +105,79 @@ class Formulas(Form):
         starts = [entry.start for entry in self.interface.inputs]
         return Space(self.grammar, [sizes[name] for name in self.grammar.features], survey.input_sizes, starts)
 
-    def _equations(self, candidate: np.ndarray) -> list[tuple[str, Expression]]:
-        """Each input, then each memory that matters, with its expression."""
-        names, expressions = self.interface.input_names + self.grammar.memory, self.grammar.decoded(candidate)
-        return [(names[tree], expressions[tree]) for tree in self.grammar.needed(expressions)]
+    def _expressions(self, candidate: np.ndarray) -> list[Expression]:
+        """One for each input, then one for each memory that matters. Those memories take the first names."""
+        grammar = self.grammar
+        expressions = grammar.decoded(candidate)
+        needed = grammar.needed(expressions)
+        names = {
+            grammar.memory[tree - grammar.inputs]: grammar.memory[n] for n, tree in enumerate(needed[grammar.inputs :])
+        }
+        return [with_leaves(expressions[tree], lambda leaf: names.get(leaf, leaf)) for tree in needed]
 
     def size(self, candidate: np.ndarray) -> int:
-        return sum(size(expression) for _, expression in self._equations(candidate))
+        return sum(map(size, self._expressions(candidate)))
+
+    def written(self, candidate: np.ndarray) -> Written:
+        expressions, inputs = self._expressions(candidate), self.grammar.inputs
+        equations = list(enumerate(zip(self.interface.input_names + self.grammar.memory, expressions, strict=False)))
+        lines = [f"{'next ' * (n >= inputs)}{name} = {printing.text(side)}" for n, (name, side) in equations]
+        latex = [
+            f"{printing.latex(name)}{'^{+}' * (n >= inputs)} = {printing.latex(side)}" for n, (name, side) in equations
+        ]
+        return Written(
+            sum(map(size, expressions)), "\n".join(lines), r", \quad ".join(latex), _listed(tuple(expressions))
+        )
 
     def controller(self, candidate: np.ndarray) -> Controller:
-        faces, equations = self.interface, self._equations(candidate)
+        faces, expressions, written = self.interface, self._expressions(candidate), self.written(candidate)
         inputs, features = len(faces.inputs), len(faces.features)
-        memory = tuple(name for name, _ in equations[inputs:])
+        memory = self.grammar.memory[: len(expressions) - inputs]
 
         def step(signals: list[Any], past: list[Any]) -> list[Any]:
             variables = dict(zip(faces.features + memory, signals + past, strict=True))
-            values = [value_of(expression, variables) for _, expression in equations]
+            values = [value_of(expression, variables) for expression in expressions]
             return values[:inputs] + [bounded(value) for value in values[inputs:]]
 
-        parts = [node for _, expression in equations for node in nodes(expression)]
-        constants = [part for part in parts if isinstance(part, float)]
-        lines = [f"{'next ' * (n >= inputs)}{name} = {printing.text(e)}" for n, (name, e) in enumerate(equations)]
-        used = {part[0] for part in parts if isinstance(part, tuple)}
-        if meanings := [meaning for name, meaning in printing.MEANINGS.items() if name in used]:
-            lines.append(f"where {'; '.join(meanings)}")
-        latex = [
-            f"{printing.latex(name)}{'^{+}' * (n >= inputs)} = {printing.latex(expression)}"
-            for n, (name, expression) in enumerate(equations)
-        ]
-        listed = [_listed(expression) for _, expression in equations]
+        constants = [node for expression in expressions for node in nodes(expression) if isinstance(node, float)]
         design = Design(
             self.family.name,
-            "\n".join(lines),
+            printing.with_meanings(written.text),
             {f"c{number}": constant for number, constant in enumerate(constants, start=1)},
             faces,
             memory,
             trace(step, features, len(memory)),
             trace(lambda *_: [0.0] * len(memory), features, inputs, 1),
-            {"expressions": listed, "size": len(parts), "latex": r", \quad ".join(latex)},
+            written._asdict(),
         )
         return Controller(design)
 
     def candidate(self, controller: Controller) -> np.ndarray:
-        design, grammar = controller.design, self.grammar
-        if design.family != self.family.name or set(design.interface.input_names) != set(self.interface.input_names):
+        design, names = controller.design, self.interface.input_names
+        if design.family != self.family.name or design.interface.input_names != names:
             raise InputError(
                 f"The starting controller ({design.family}, for {', '.join(design.interface.input_names)}) is not a "
-                f"formula for this problem's inputs ({', '.join(self.interface.input_names)})."
+                f"formula for this problem's inputs ({', '.join(names)})."
             )
-        if len(design.memory) > len(grammar.memory):
-            raise InputError(f"The starting formula has memory. Give ec.Formula(memory={len(design.memory)}).")
-        listed = design.structure.get("expressions")
-        if not isinstance(listed, list) or len(listed) != grammar.inputs + len(design.memory):
-            raise _damaged()
-        names = {name: name for name in grammar.features} | dict(zip(design.memory, grammar.memory, strict=False))
-        read = [self._read(item, names, depth=0) for item in listed]
-        if (total := sum(map(size, read))) > grammar.max_size:
-            raise InputError(f"The starting formula has {total} nodes. Give ec.Formula(max_size={total}) or more.")
-        ordered = [read[design.interface.input_names.index(name)] for name in self.interface.input_names]
-        return grammar.encoded(ordered + read[grammar.inputs :] + [0.0] * (grammar.trees - len(read)))
+        return self.row(design.structure.get("expressions"))
 
-    def _read(self, item: Any, names: dict[str, str], depth: int) -> Expression:
-        """An expression from a file, checked against this grammar."""
+    def row(self, listed: Any) -> np.ndarray:
+        """The candidate for `Written.expressions`, which may come from a file."""
+        grammar = self.grammar
+        if not isinstance(listed, list) or len(listed) < grammar.inputs:
+            raise _damaged()
+        if len(listed) > grammar.trees:
+            raise InputError(f"The formula has memory. Give ec.Formula(memory={len(listed) - grammar.inputs}).")
+        read = [self._read(item, depth=0) for item in listed]
+        if (total := sum(map(size, read))) > grammar.max_size:
+            raise InputError(f"The formula has {total} nodes. Give ec.Formula(max_size={total}) or more.")
+        return grammar.encoded(read + [0.0] * (grammar.trees - len(read)))
+
+    def _read(self, item: Any, depth: int) -> Expression:
         if isinstance(item, str):
-            if item not in names:
-                raise unknown_name("feature in the starting formula", item, self.grammar.features)
-            return names[item]
+            if item not in self.grammar.variables:
+                raise unknown_name("variable in the formula", item, self.grammar.variables)
+            return item
         if isinstance(item, float) and math.isfinite(item):
             return item
         operator = OPERATORS.get(str(item[0])) if isinstance(item, list) and item else None
@@ -161,12 +186,12 @@ class Formulas(Form):
         if item[0] == "spow" and not (isinstance(item[2], float) and EXPONENTS[0] <= item[2] <= EXPONENTS[1]):
             raise _damaged()
         if item[0] not in self.grammar.operators:
-            raise InputError(f"The starting formula uses {operator.setting}. Add that to the family's operators.")
-        return (item[0], *[self._read(operand, names, depth + 1) for operand in item[1:]])
+            raise InputError(f"The formula uses {operator.setting}. Add that to the family's operators.")
+        return (item[0], *[self._read(operand, depth + 1) for operand in item[1:]])
 
 
 def _damaged() -> InputError:
-    return InputError("The starting controller is damaged: its structure does not hold its expressions.")
+    return InputError("The saved formula is damaged: its expressions cannot be read.")
 
 
 def _listed(expression: Expression) -> Any:

@@ -9,7 +9,7 @@ from evocontrol.controllers.formula.expression import Expression
 _SUM, _NEGATED, _PRODUCT, _ATOM = range(4)
 _BINDING = {"add": _SUM, "sub": _SUM, "neg": _NEGATED, "mul": _PRODUCT, "div": _PRODUCT}
 _SYMBOLS = {"add": " + ", "sub": " - ", "mul": "*", "div": "/"}
-MEANINGS = {
+_MEANINGS = {
     "ssqrt": "ssqrt(x) = sign(x)*sqrt(abs(x))",
     "ssquare": "ssquare(x) = x*abs(x)",
     "spow": "spow(x, n) = sign(x)*abs(x)**n",
@@ -46,6 +46,12 @@ def text(expression: Expression) -> str:
         return f"{name}({', '.join(parts)})"
     parts = [f"({part})" if _needs_brackets(name, n, operands[n], part) else part for n, part in enumerate(parts)]
     return f"-{parts[0]}" if name == "neg" else _SYMBOLS[name].join(parts)
+
+
+def with_meanings(printed: str) -> str:
+    """Followed by a line that explains the unusual functions in it."""
+    meanings = [meaning for name, meaning in _MEANINGS.items() if f"{name}(" in printed]
+    return f"{printed}\nwhere {'; '.join(meanings)}" if meanings else printed
 
 
 def _bracketed(part: str) -> str:

@@ -12,6 +12,8 @@ from typing import Any
 
 from evocontrol.controllers.formula.expression import EXPONENTS, Expression, nodes, size, value_of
 
+Factors = tuple[tuple[Any, bool], ...]  # each with whether it divides
+
 _POWERS = {"ssqrt": 0.5, "ssquare": 2.0}
 _ODD = ("sign", "tanh", "sin")
 _KEEPS_SIGN = ("sign", "tanh", "ssqrt", "ssquare", "spow")
@@ -95,56 +97,76 @@ def _chained(name: str, operands: list[Any]) -> Expression:
     return reduce(lambda a, b: (name, a, b), operands)
 
 
-def _factored(expression: Any) -> tuple[float, list[Expression]]:
-    """A product's constant, and its other factors in a standard order."""
+def _factored(expression: Any) -> tuple[float, Factors]:
+    """A product or quotient as a constant and its other factors, in a standard order."""
     if isinstance(expression, float):
-        return expression, []
+        return expression, ()
     if _is(expression, "neg"):
         constant, factors = _factored(expression[1])
         return -constant, factors
-    if _is(expression, "div") and isinstance(expression[2], float):
-        constant, factors = _factored(expression[1])
-        return float(value_of(("div", constant, expression[2]), {})), factors
-    if not _is(expression, "mul"):
-        return 1.0, [expression]
+    if _is(expression, "add", "sub") and (terms := _terms(expression)) and max(terms.values()) < 0:
+        return -1.0, ((_sum({factors: -constant for factors, constant in terms.items()}), False),)
+    if not _is(expression, "mul", "div"):
+        return 1.0, ((expression, False),)
     (first, left), (second, right) = _factored(expression[1]), _factored(expression[2])
-    return float(value_of(("mul", first, second), {})), sorted(left + right, key=lambda part: (size(part), repr(part)))
+    merged = list(left)
+    for factor, below in right:
+        below ^= expression[0] == "div"
+        if (factor, not below) in merged:
+            merged.remove((factor, not below))
+        else:
+            merged.append((factor, below))
+    merged.sort(key=lambda entry: (size(entry[0]), repr(entry)))
+    return float(value_of((expression[0], first, second), {})), tuple(merged)
 
 
-def _product(constant: float, factors: Collection[Expression]) -> Expression:
-    if not factors or constant == 0:
-        return constant
-    first, *rest = factors
-    if constant == -1:
-        return _chained("mul", [("neg", first), *rest])
-    return _chained("mul", [first, *rest] if constant == 1 else [constant, first, *rest])
+def _product(constant: float, factors: Factors) -> Expression:
+    above, below = ([factor for factor, divides in factors if divides == side] for side in (False, True))
+    if constant == 0:
+        return 0.0
+    if above and constant == -1:
+        above[0] = ("neg", above[0])
+    elif constant != 1 or not above:
+        above.insert(0, constant)
+    return ("div", _chained("mul", above), _chained("mul", below)) if below else _chained("mul", above)
 
 
-def _terms(expression: Any, sign: float, terms: dict[tuple[Expression, ...], float]) -> None:
-    if _is(expression, "add", "sub", "neg"):
-        _terms(expression[1], -sign if expression[0] == "neg" else sign, terms)
-        if expression[0] != "neg":
-            _terms(expression[2], -sign if expression[0] == "sub" else sign, terms)
-    else:
-        constant, factors = _factored(expression)
-        terms[tuple(factors)] = terms.get(tuple(factors), 0.0) + sign * constant
+def _terms(expression: Any, expand: bool = False) -> dict[Factors, float]:
+    """The constant of each term of a sum. With `expand`, a constant times a sum is multiplied out."""
+    terms: dict[Factors, float] = {}
+    waiting = [(1.0, expression)]
+    while waiting:
+        weight, part = waiting.pop()
+        if _is(part, "add", "sub"):
+            waiting += (weight if part[0] == "add" else -weight, part[2]), (weight, part[1])
+        elif _is(part, "neg"):
+            waiting.append((-weight, part[1]))
+        else:
+            constant, factors = _factored(part)
+            if expand and len(factors) == 1 and _is(factors[0][0], "add", "sub") and not factors[0][1]:
+                waiting.append((weight * constant, factors[0][0]))
+            else:
+                terms[factors] = terms.get(factors, 0.0) + weight * constant
+    return {factors: constant for factors, constant in terms.items() if constant}
+
+
+def _sum(terms: dict[Factors, float]) -> Expression:
+    """A positive term leads, and the constant comes last."""
+    # A leading minus costs a node, unless a constant carries it.
+    ranked = sorted(
+        terms, key=lambda factors: (terms[factors] < 0, terms[factors] == -1 and bool(factors), not factors)
+    )
+    total = _product(terms[ranked[0]], ranked[0]) if ranked else 0.0
+    for factors in ranked[1:]:
+        total = ("sub" if terms[factors] < 0 else "add", total, _product(abs(terms[factors]), factors))
+    return total
 
 
 def _collected(node: tuple[Any, ...]) -> Expression | None:
-    """As a sum of products, with like terms merged. A positive term leads, and the constant comes last."""
+    """As a sum of products, with like terms merged."""
     if node[0] not in ("add", "sub", "neg", "mul", "div"):
         return None
-    found: dict[tuple[Expression, ...], float] = {}
-    _terms(node, 1.0, found)
-    terms = sorted(((c, factors) for factors, c in found.items() if c), key=lambda term: (term[0] < 0, not term[1]))
-    if not terms:
-        return 0.0
-    if terms[0][0] == -1:  # a leading minus costs a node, unless a constant carries it
-        terms.sort(key=lambda term: term[0] == -1 and bool(term[1]))
-    total = _product(*terms[0])
-    for constant, factors in terms[1:]:
-        total = ("sub" if constant < 0 else "add", total, _product(abs(constant), factors))
-    return total
+    return min((_sum(_terms(node, expand)) for expand in (False, True)), key=size)
 
 
 def _rescaled(node: tuple[Any, ...]) -> Expression:
@@ -154,7 +176,7 @@ def _rescaled(node: tuple[Any, ...]) -> Expression:
 
 def _times(factor: float, expression: Expression) -> Expression:
     absorbed = _absorbed(expression, factor)
-    return _product(factor, _flattened(expression, "mul")) if absorbed is None else absorbed
+    return _product(factor, ((expression, False),)) if absorbed is None else absorbed
 
 
 def _usable(factor: float) -> bool:

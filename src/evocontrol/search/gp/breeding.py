@@ -39,7 +39,7 @@ class Breeder:
         self.allowed[[0, CONSTANT, VARIABLE, *(CODES[name] for name in self.grammar.operators)]] = True
         self.variable_sizes = np.array([*space.feature_sizes, *[1.0] * len(self.grammar.memory)])
         self.sums, self.limits = self._codes_of("add", "sub"), self._codes_of("min", "max")
-        self.unary, self.binary = (np.flatnonzero(self.allowed & (ARITY == arity)) for arity in (1, 2))
+        self.unary, self.binary = (np.flatnonzero(self.allowed & np.equal(ARITY, arity)) for arity in (1, 2))
         scales, sums = self.allowed[CODES["mul"]], self.sums.size
         shares = {
             self._add_term: 4 * bool(scales and sums),

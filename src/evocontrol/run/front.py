@@ -1,0 +1,145 @@
+"""The front of cost against size that a search for formulas ends with, and the choice from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise, product
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.formula.expression import Expression, with_leaves
+from evocontrol.controllers.formula.family import MAX_MEMORY, MAX_SIZE, Formula, Formulas
+from evocontrol.controllers.formula.printing import with_meanings
+from evocontrol.controllers.formula.trees import Grammar
+from evocontrol.errors import InputError
+from evocontrol.model.interface import Interface
+from evocontrol.model.scenarios import Scenarios
+from evocontrol.run.evolution import Evolution
+from evocontrol.run.task import Task
+from evocontrol.search.gp import GPSearcher
+from evocontrol.search.gp.breeding import DIGITS
+from evocontrol.search.ranking import levels, order
+
+_DIGITS = (2, 3, DIGITS, 6, 17)  # tried where costs are exact
+_SHARE = 0.05  # of the episodes that training took
+_MOST_ROUNDS = 128  # times the run's own selection scenarios
+_GROUPS = 16
+_MEASURABLE = 1.753  # standard errors: Student's t, one-sided at 95%, for that many groups
+_ROUNDING = 1e-6  # a smaller share of the cost is no difference
+
+
+@dataclass(frozen=True, repr=False)
+class Point:
+    """One formula of the front. `cost` and `feasible` are on the selection scenarios."""
+
+    size: int
+    text: str
+    latex: str
+    expressions: list[Any]
+    cost: float
+    feasible: bool
+    chosen: bool
+    interface: Interface = field(compare=False)
+
+    @cached_property
+    def controller(self) -> Controller:
+        form = Formula(memory=MAX_MEMORY, max_size=MAX_SIZE).bind(self.interface)
+        return form.controller(form.row(self.expressions))
+
+    def __repr__(self) -> str:
+        return f"<Point of {self.size} nodes, cost {self.cost:.6g}: {self.text}>"
+
+
+class Front(tuple[Point, ...]):
+    """From the smallest formula to the best. Each ranks ahead of all that are smaller."""
+
+    @classmethod
+    def of(cls, details: dict[str, Any], interface: Interface) -> Front:
+        """From a result's details. It is empty unless the run searched for formulas."""
+        try:
+            points = [{**point, "interface": interface} for point in details.get("front", ())]
+            return cls(msgspec.convert(points, list[Point], strict=False))
+        except (msgspec.ValidationError, TypeError) as error:
+            raise InputError(f"The run's front of formulas is damaged: {error}.") from None
+
+    def __str__(self) -> str:
+        lines = ["  Nodes         Cost   Formula"]
+        for point in self:
+            first, *rest = point.text.split("\n")
+            chosen, flag = ">" if point.chosen else " ", " " if point.feasible else "!"
+            lines.append(f"{chosen} {point.size:5} {point.cost:12.6g}{flag}  {first}")
+            lines += [" " * 23 + line for line in rest]
+        heading = "Cost against size, on the selection scenarios (> chosen"
+        heading += "):" if all(point.feasible for point in self) else ", ! not feasible):"
+        latex = [f"As LaTeX: {point.latex}" for point in self if point.chosen]
+        return "\n".join([heading, with_meanings("\n".join(lines)), *latex])
+
+
+def choose(evolution: Evolution) -> tuple[np.ndarray, dict[str, Any]]:
+    """The smallest formula that is not measurably worse than the best, and the front as a result's details."""
+    form, searcher = evolution.form, evolution.searcher
+    assert isinstance(form, Formulas) and isinstance(searcher, GPSearcher)
+    task = evolution.task.precise()
+    contenders = _printable(form.grammar, [*searcher.finalists(), evolution.champion], task.noisy)
+    # The run's selection set is too small to tell close formulas apart, or to show a rare failure.
+    affordable = _SHARE * searcher.evaluations * task.training_size / (len(contenders) * task.selection_size)
+    scenarios = evolution.selection_scenarios(int(np.clip(affordable, 1, _MOST_ROUNDS)) if task.noisy else 1)
+    standings = task.score(form, contenders, scenarios)
+    table, feasible = levels(standings.levels), standings.feasible
+
+    def allowed(contender: int) -> bool:
+        return not evolution.solved or task.passes_trials(form, contenders[contender])
+
+    sizes = np.array([form.size(row) for row in contenders])
+    front: list[int] = []
+    for contender in order(table):
+        if (not front or sizes[contender] < sizes[front[0]]) and allowed(contender):
+            front.insert(0, contender)
+    front = front[:1] + [b for a, b in pairwise(front) if (table[a] != table[b]).any()] or [len(contenders) - 1]
+    close = _as_good_as_last(task, form, contenders[front], table[front], scenarios)
+    chosen = front[np.argmax(close & (feasible[front] >= feasible[front[-1]]))]
+    points = [
+        form.written(contenders[n])._asdict()
+        | {"cost": float(table[n, -1]), "feasible": bool(feasible[n]), "chosen": bool(n == chosen)}
+        for n in front
+    ]
+    return contenders[chosen], {"front": points, "front_scenarios": len(scenarios)}
+
+
+def _printable(grammar: Grammar, candidates: list[np.ndarray], noisy: bool) -> np.ndarray:
+    """The candidates simplified and rounded, with fewer digits first so that those win a tie.
+
+    Rounding changes a formula, so it comes before scoring. The last row is the last candidate with every digit.
+    """
+    simplest = [grammar.simplified(grammar.decoded(row)) for row in candidates]
+    rows = {}
+    for digits, formula in product((DIGITS,) if noisy else _DIGITS, simplest):
+        if (short := _rounded(formula, digits)) != formula:  # a constant may have become 1, or two terms alike
+            short = _rounded(grammar.simplified(short), digits)
+        rows[tuple(short)] = grammar.encoded(short)
+    return np.array([*rows.values(), grammar.encoded(simplest[-1])])
+
+
+def _rounded(formula: list[Expression], digits: int) -> list[Expression]:
+    return [with_leaves(e, lambda x: x if isinstance(x, str) else float(f"{x:.{digits}g}")) for e in formula]
+
+
+def _as_good_as_last(
+    task: Task, form: Formulas, candidates: np.ndarray, table: np.ndarray, scenarios: Scenarios
+) -> np.ndarray:
+    """Which candidates are on no level measurably worse than the last, by a paired test on groups of scenarios."""
+    with np.errstate(invalid="ignore"):
+        margin = _ROUNDING * abs(table[-1])
+        if task.noisy and len(candidates) > 1:
+            each = len(scenarios) // _GROUPS // task.training_size * task.training_size or task.training_size
+            groups = [scenarios.take(slice(first, first + each)) for first in range(0, len(scenarios) - each + 1, each)]
+            scores = np.array([task.score(form, candidates, group).levels for group in groups])
+            if len(groups) > 1:
+                error = (scores - scores[:, -1:]).std(axis=0, ddof=1) / np.sqrt(len(groups))
+                margin = margin + _MEASURABLE * np.nan_to_num(error, nan=0.0, posinf=0.0)
+        close: np.ndarray = ((table <= table[-1]) | (table - table[-1] <= margin)).all(axis=1)
+    return close
