@@ -9,6 +9,7 @@ import numpy as np
 from evocontrol.controllers.networks.genomes import (
     MARKING,
     MARKING_BITS,
+    PLACES,
     Genomes,
     is_node,
     is_recurrent,
@@ -30,6 +31,7 @@ Genes = tuple[np.ndarray, np.ndarray, np.ndarray]  # keys, values and traits
 class Breeder:
     def __init__(self, settings: NEAT, space: NetworkSpace, rng: np.random.Generator) -> None:
         self.settings, self.space, self.rng = settings, space, rng
+        self._pairs_links = space.recurrent and settings.derivative_scale > 0
         rates = (settings.add_link, settings.add_node, settings.toggle_link, settings.remove_link)
         changing = settings.change_activation if len(space.choices) > 1 else 0.0
         self._rates = np.array([*rates, settings.remove_node, changing])
@@ -50,19 +52,24 @@ class Breeder:
         activations = rng.integers(len(space.choices), size=len(keys)) * (target_of(keys) < outputs[0])
         values = self._weights(len(keys))
         values[nodes] *= settings.bias_scale
+        self._limit(values)
         return Genomes.of(keys, values, np.where(nodes, activations, 1).astype(np.uint8), count)
 
     def children(self, parents: Genomes, mothers: np.ndarray, fathers: np.ndarray, copies: int) -> Genomes:
         """A child of each pair, with the structure of the mother, who is the fitter. The first are copies."""
         children = parents.take(mothers)
-        sizes = children.sizes
-        self._cross(children, sizes, parents, fathers, mothers != fathers)
-        self._mutate_values(children, sizes, copies)
-        return self._mutate_structure(children, copies)
+        sizes, mated = children.sizes, mothers != fathers
+        self._cross(children, sizes, parents, fathers, mated)
+        self._mutate_values(children, sizes, mated, copies)
+        children = self._mutate_structure(children, copies)
+        self._limit(children.values[children.bounds[copies] :])
+        return children
+
+    def _limit(self, values: np.ndarray) -> None:
+        np.minimum(np.maximum(values, -self.settings.weight_limit, out=values), self.settings.weight_limit, out=values)
 
     def _weights(self, count: int) -> np.ndarray:
-        limit = self.settings.weight_limit
-        return np.minimum(np.maximum(self.rng.normal(0, self.settings.initial_weight, count), -limit), limit)
+        return self.rng.normal(0, self.settings.initial_weight, count)
 
     def _cross(
         self, children: Genomes, sizes: np.ndarray, parents: Genomes, fathers: np.ndarray, mated: np.ndarray
@@ -78,8 +85,9 @@ class Breeder:
         blends, along = rng.random((2, len(fathers)))
         coin, revival = rng.random((2, len(genes)))
         from_father = coin < 0.5
-        low, high = settings.blend_range
-        share = np.where((blends < settings.blend)[child], (low + (high - low) * along)[child], from_father)
+        # A blend lies on the line through its parents, from the father to as far beyond the mother. Such lines
+        # tend to follow the narrow valleys that a choice for each gene would leave.
+        share = np.where((blends < settings.blend)[child], (2 * along - 1)[child], from_father)
         mine = children.values[genes]
         children.values[genes] = mine + share * (parents.values[theirs] - mine)
 
@@ -87,18 +95,34 @@ class Breeder:
         enabled = own & other | (revival >= settings.stay_disabled)
         children.traits[genes] = np.where(is_node(keys), np.where(from_father, other, own), enabled)
 
-    def _mutate_values(self, children: Genomes, sizes: np.ndarray, copies: int) -> None:
+    def _mutate_values(self, children: Genomes, sizes: np.ndarray, mated: np.ndarray, copies: int) -> None:
+        """Each child draws its own size of step, so that coarse and fine moves are always both tried."""
         settings, rng = self.settings, self.rng
-        chance, spread = rng.random((2, len(sizes) - copies))
-        low, high = settings.weight_step
-        steps = (low * (high / low) ** spread * (chance < settings.mutate_weights)).repeat(sizes[copies:])
-        values = children.values[children.bounds[copies] :]
-        scale = np.where(is_node(children.keys[children.bounds[copies] :]), settings.bias_scale, 1.0)
-        values += rng.standard_normal(len(values)) * steps * scale
-        replaced = rng.integers(len(values), size=rng.binomial(len(values), settings.replace_weight))
-        replaced = replaced[steps[replaced] > 0]
-        values[replaced] = self._weights(len(replaced)) * scale[replaced]
-        np.minimum(np.maximum(values, -settings.weight_limit, out=values), settings.weight_limit, out=values)
+        chance, spread = rng.random((2, len(sizes)))
+        mutated = chance < np.where(mated, settings.mutate_crossed, settings.mutate_weights)
+        mutated[:copies] = False
+        genes = mutated.repeat(sizes).nonzero()[0]
+        keys, (low, high) = children.keys[genes], settings.weight_step
+        scales = np.where(is_node(keys), settings.bias_scale, 1.0)
+        changes = rng.standard_normal(len(genes)) * scales * (low * (high / low) ** spread)[keys >> MARKING_BITS]
+        if self._pairs_links:
+            recurrent = (is_recurrent(keys) & (children.traits[genes] > 0)).nonzero()[0]
+            changes[recurrent] = self._as_derivatives(children, keys[recurrent], changes[recurrent])
+        children.values[genes] += changes
+        replaced = (rng.random(len(genes)) < settings.replace_weight).nonzero()[0]
+        children.values[genes[replaced]] = self._weights(len(replaced)) * scales[replaced]
+
+    def _as_derivatives(self, children: Genomes, keys: np.ndarray, changes: np.ndarray) -> np.ndarray:
+        """The changes to make to these links' weights, once their twins have been changed the opposite way.
+
+        A plain and a recurrent link between the same nodes are twins, and can take a derivative. That needs large
+        weights that nearly cancel, which independent mutations would hardly ever find or keep.
+        """
+        twins, paired = children.find(keys ^ PLACES)
+        paired &= children.traits[twins] > 0
+        changes = np.where(paired, changes * self.settings.derivative_scale, changes)
+        children.values[twins[paired]] -= changes[paired]
+        return changes
 
     def _mutate_structure(self, children: Genomes, copies: int) -> Genomes:
         """At most one change to each child, so that no change can undercut another."""
@@ -151,7 +175,10 @@ class Breeder:
         keys = chosen << MARKING_BITS | marking(sources, targets, recurrent)
         allowed = (recurrent | (sources < targets)) & ~children.find(keys)[1]
         keys = keys[allowed.argmax(axis=0), np.arange(len(chosen))][allowed.any(axis=0)]
-        return keys, self._weights(len(keys)), np.ones(len(keys), np.uint8)
+        weights = self._weights(len(keys))
+        if self._pairs_links:
+            weights = self._as_derivatives(children, keys, weights)
+        return keys, weights, np.ones(len(keys), np.uint8)
 
     def _new_nodes(self, children: Genomes, split: np.ndarray) -> Genes:
         """Disable these links, and lead each through a new node instead."""
@@ -165,7 +192,7 @@ class Breeder:
         places = low + (gap * (luck + (1 << 23)) >> 25)
         owners = keys & ~MARKING
         node_keys = owners | marking(0, places)
-        possible = (places > low) & children.traits[split].view(bool) & ~children.find(node_keys)[1]
+        possible = (places > low) & (children.traits[split] > 0) & ~children.find(node_keys)[1]
         keys = np.array([node_keys, owners | marking(sources, places, recurrent), owners | marking(places, targets)])
         keys, split = keys[:, possible], split[possible]
         children.traits[split] = 0

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from evocontrol.search.neat.settings import NEAT
 
 THRESHOLD_STEP = 1.1
+RESTART_GROWTH = 1.25
 SMOOTHING = 0.25  # the weight of the latest batch in a species' standing under noise
 
 
@@ -25,6 +26,7 @@ class NEATSearcher(Searcher):
 
     _STATE = (
         "species", "threshold", "_keys", "_values", "_traits", "_founded", "_ids", "_records", "_standings", "_idle",
+        "restarts", "_lowest", "_lowest_at",
     )  # fmt: skip
 
     def __init__(
@@ -38,16 +40,29 @@ class NEATSearcher(Searcher):
         super().__init__(seed)
         self.settings, self.space, self.noisy = settings, space, noisy
         self._breeder = Breeder(settings, space, self.rng)
-        self.threshold = float(settings.threshold)
-        self._founded, self._ids = 0, np.empty(0, np.int64)  # a species keeps its id for life
-        self._records = np.empty((0, 0))  # the best that each species has done, a row for each
-        self._standings = np.empty(0)
+        self._start = None if start is None else Genomes.from_rows(start)
+        self.restarts = self._founded = 0
+        self._begin()
+
+    def _begin(self) -> None:
+        self.threshold = self.settings.threshold
+        self._ids = np.empty(0, np.int64)  # a species keeps its id for life
+        self._records, self._standings = np.empty((0, 0)), np.empty(0)  # a row for each species
         self._idle = np.empty(0, np.intp)  # generations since each record was set
-        if start is None:
+        self._lowest, self._lowest_at = np.empty(0), self.generation  # the best cost since this beginning
+        if self._start is None:
             self._settle(self._breeder.first_genomes(), None)
         else:
-            parents = np.zeros(settings.population, np.intp)
-            self._settle(self._breeder.children(Genomes.from_rows(start), parents, parents, copies=1), None)
+            parents = np.zeros(self.settings.population, np.intp)
+            self._settle(self._breeder.children(self._start, parents, parents, copies=1), None)
+
+    def _is_trapped(self, lowest: np.ndarray) -> bool:
+        """Whether the whole population has stopped improving. Each restart waits longer than the last."""
+        if self.noisy or self.settings.restart is None:
+            return False
+        if not self._lowest.size or lowest.tolist() < self._lowest.tolist():
+            self._lowest, self._lowest_at = lowest, self.generation
+        return self.generation - self._lowest_at >= self.settings.restart * RESTART_GROWTH**self.restarts
 
     @property
     def _genomes(self) -> Genomes:
@@ -59,6 +74,9 @@ class NEATSearcher(Searcher):
     def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
         settings, count = self.settings, len(costs)
         order = self._order
+        if self._is_trapped(costs[order[0]]):
+            self.restarts += 1
+            return self._begin()
         ranks = _ranks(costs, order)
         sizes = np.bincount(self.species)
         members = order[self.species[order].argsort(kind="stable")]  # by species, the best first
@@ -147,6 +165,7 @@ class NEATSearcher(Searcher):
         nodes = is_node(self._keys)
         return {
             "species": dict(zip(map(str, self._ids.tolist()), np.bincount(self.species).tolist(), strict=True)),
+            "restarts": self.restarts,
             "hidden_nodes": int(np.count_nonzero(nodes)) / count - self.space.outputs,
             "links": int(np.count_nonzero(self._traits[~nodes])) / count,
         }

@@ -17,7 +17,7 @@ from evocontrol.search.neat.searcher import NEATSearcher
 STRUCTURAL = ("add_link", "add_node", "toggle_link", "remove_link", "remove_node", "change_activation")
 _SHARES = (
     *STRUCTURAL, "survival", "crossover", "interspecies", "blend", "stay_disabled", "initial_links",
-    "mutate_weights", "replace_weight", "recurrent_share",
+    "mutate_weights", "mutate_crossed", "replace_weight", "recurrent_share",
 )  # fmt: skip
 _COUNTS = {  # the least and the most
     "population": (2, MAX_GENOMES), "stagnation": (1, None), "protected_species": (1, None),
@@ -38,6 +38,7 @@ class NEAT(Search):
     weight_distance: float = 0.4
     stagnation: int = 15
     protected_species: int = 2
+    restart: int | None = 20
     # Selection
     pressure: float = 4.0
     survival: float = 0.2
@@ -46,8 +47,7 @@ class NEAT(Search):
     # Crossover
     crossover: float = 0.75
     interspecies: float = 0.001
-    blend: float = 0.5
-    blend_range: tuple[float, float] = (-1, 1)
+    blend: float = 0.9
     stay_disabled: float = 0.75
     # The first networks
     initial_hidden: int = 0
@@ -55,28 +55,31 @@ class NEAT(Search):
     # Weights. Biases start and move by `bias_scale` times as much.
     initial_weight: float = 1.0
     mutate_weights: float = 0.8
-    weight_step: tuple[float, float] = (0.03, 1.5)
+    mutate_crossed: float = 0.25
+    weight_step: tuple[float, float] = (0.02, 1.5)
     replace_weight: float = 0.01
     weight_limit: float = 30.0
-    bias_scale: float = 0.2
+    bias_scale: float = 0.1
+    derivative_scale: float = 5.0
     # The chances of the changes of structure, of which a child gets one at most
-    add_link: float = 0.3
-    add_node: float = 0.1
-    toggle_link: float = 0.02
-    remove_link: float = 0.05
-    remove_node: float = 0.03
+    add_link: float = 0.5
+    add_node: float = 0.06
+    toggle_link: float = 0.01
+    remove_link: float = 0.03
+    remove_node: float = 0.02
     change_activation: float = 0.05
-    recurrent_share: float = 0.5
+    recurrent_share: float = 0.7
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {
             name: whole(getattr(self, name), f"NEAT's {name}", *limits) for name, limits in _COUNTS.items()
         }
-        if self.species is not None:
-            checked["species"] = whole(self.species, "NEAT's species")
+        for name in ("species", "restart"):
+            if getattr(self, name) is not None:
+                checked[name] = whole(getattr(self, name), f"NEAT's {name}")
         for name in ("threshold", "initial_weight", "weight_limit", "survival"):
             checked[name] = positive(getattr(self, name), f"NEAT's {name}")
-        for name in ("unmatched_distance", "weight_distance", "pressure", "bias_scale", *_SHARES):
+        for name in ("unmatched_distance", "weight_distance", "pressure", "bias_scale", "derivative_scale", *_SHARES):
             checked[name] = positive(getattr(self, name), f"NEAT's {name}", or_zero=True)
             if name in _SHARES and checked[name] > 1:
                 raise InputError(f"NEAT's {name} must be from 0 to 1, but is {checked[name]:g}.")
@@ -93,12 +96,15 @@ class NEAT(Search):
     def original(cls, **changes: Any) -> NEAT:
         """The settings of Stanley and Miikkulainen (2002), whose networks use the activation "steep_sigmoid"."""
         published = {
-            "species": None, "threshold": 3.0, "elite_species_size": 6, "blend": 0.0, "replace_weight": 0.1,
-            "bias_scale": 1.0, "add_link": 0.05, "add_node": 0.03,
+            "threshold": 3.0, "elite_species_size": 6, "mutate_crossed": 0.8, "replace_weight": 0.1,
+            "add_link": 0.05, "add_node": 0.03,
+        }  # fmt: skip
+        absent = {
+            "species": None, "restart": None, "blend": 0.0, "bias_scale": 1.0, "derivative_scale": 0.0,
             "toggle_link": 0.0, "remove_link": 0.0, "remove_node": 0.0,
         }  # fmt: skip
         unstated = {"pressure": 1.0, "weight_step": (0.5, 2.5)}
-        return cls(**{**published, **unstated, **changes})
+        return cls(**{**published, **absent, **unstated, **changes})
 
     def start(
         self,
