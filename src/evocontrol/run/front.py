@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -22,11 +22,12 @@ from evocontrol.run.evolution import Evolution
 from evocontrol.run.task import Task
 from evocontrol.search.gp import GPSearcher
 from evocontrol.search.gp.breeding import DIGITS
-from evocontrol.search.ranking import levels, order
+from evocontrol.search.ranking import levels
 
 _DIGITS = (2, 3, DIGITS, 6, 17)  # tried where costs are exact
 _SHARE = 0.05  # of the episodes that training took
-_MOST_ROUNDS = 128  # times the run's own selection scenarios
+_MOST_SCENARIOS = 2**15
+_STREAM = 7  # of a run's seed
 _GROUPS = 16
 _MEASURABLE = 1.753  # standard errors: Student's t, one-sided at 95%, for that many groups
 _ROUNDING = 1e-6  # a smaller share of the cost is no difference
@@ -81,33 +82,52 @@ class Front(tuple[Point, ...]):
 
 def choose(evolution: Evolution) -> tuple[np.ndarray, dict[str, Any]]:
     """The smallest formula that is not measurably worse than the best, and the front as a result's details."""
-    form, searcher = evolution.form, evolution.searcher
+    form, searcher, selection = evolution.form, evolution.searcher, evolution.selection
     assert isinstance(form, Formulas) and isinstance(searcher, GPSearcher)
     task = evolution.task.precise()
-    contenders = _printable(form.grammar, [*searcher.finalists(), evolution.champion], task.noisy)
-    # The run's selection set is too small to tell close formulas apart, or to show a rare failure.
-    affordable = _SHARE * searcher.evaluations * task.training_size / (len(contenders) * task.selection_size)
-    scenarios = evolution.selection_scenarios(int(np.clip(affordable, 1, _MOST_ROUNDS)) if task.noisy else 1)
-    standings = task.score(form, contenders, scenarios)
+    contenders = _printable(form.grammar, [*searcher.finalists(), selection.champion], task.noisy)
+    scenarios = _scenarios(evolution, len(contenders))
+    standings = task.score(form, contenders, scenarios, late=selection.late)
     table, feasible = levels(standings.levels), standings.feasible
 
-    def allowed(contender: int) -> bool:
-        return not evolution.solved or task.passes_trials(form, contenders[contender])
+    def holds_up(contender: int) -> bool:
+        """A formula that seems feasible must pass all that the champion has passed."""
+        row = contenders[contender]
+        if contender == len(contenders) - 1 or not (feasible[contender] and selection.feasible):
+            return True
+        if len(scenarios) < len(selection.scenarios) and not task.score(form, row[None], selection.scenarios).feasible:
+            return False
+        lasts = not task.late_failures(form, row, selection.first)[0].size
+        reaches = selection.reaches_goal(table[contender, -1], True)
+        return lasts and (not (selection.solved and reaches) or task.passes_trials(form, row))
 
-    sizes = np.array([form.size(row) for row in contenders])
+    sizes = [form.size(row) for row in contenders]
     front: list[int] = []
-    for contender in order(table):
-        if (not front or sizes[contender] < sizes[front[0]]) and allowed(contender):
+    for contender in np.lexsort([sizes, *table.T[::-1]]):
+        if (not front or sizes[contender] < sizes[front[0]]) and holds_up(contender):
             front.insert(0, contender)
-    front = front[:1] + [b for a, b in pairwise(front) if (table[a] != table[b]).any()] or [len(contenders) - 1]
     close = _as_good_as_last(task, form, contenders[front], table[front], scenarios)
-    chosen = front[np.argmax(close & (feasible[front] >= feasible[front[-1]]))]
+    merits = np.array([(feasible[n], selection.reaches_goal(table[n, -1], feasible[n])) for n in front])
+    chosen = front[np.argmax(close & (merits >= merits[-1]).all(axis=1))]
     points = [
         form.written(contenders[n])._asdict()
         | {"cost": float(table[n, -1]), "feasible": bool(feasible[n]), "chosen": bool(n == chosen)}
         for n in front
     ]
     return contenders[chosen], {"front": points, "front_scenarios": len(scenarios)}
+
+
+def _scenarios(evolution: Evolution, contenders: int) -> Scenarios:
+    """The selection scenarios. After a long run there are more of them, to tell close formulas apart."""
+    task, known = evolution.task, evolution.selection.scenarios
+    if not task.noisy:
+        return known
+    affordable = _SHARE * evolution.searcher.evaluations * task.training_size / contenders
+    count = task.stages[0] * max(1, int(min(affordable, _MOST_SCENARIOS) / task.stages[0]))
+    if count <= len(known):
+        return known.take(slice(count))
+    more = task.draw(count, np.random.default_rng([evolution.seed, _STREAM]))
+    return known.joined(more.take(slice(len(known), None)))
 
 
 def _printable(grammar: Grammar, candidates: list[np.ndarray], noisy: bool) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from typing import Any, NamedTuple
 
@@ -68,6 +68,12 @@ class Formula(Family):
             max_size=None if self.max_size is None else whole(self.max_size, "max_size", most=MAX_SIZE),
             features=name_tuple(self.features),
         )
+
+    @classmethod
+    def like(cls, controller: Controller) -> Formula:
+        usual, used = cls(memory=len(controller.design.memory)), controller.design.structure.get("size")
+        fits = not isinstance(used, int) or used <= usual.bind(controller.design.interface).grammar.max_size
+        return usual if fits else replace(usual, max_size=used)
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> Formulas:
         return Formulas(self, interface)
