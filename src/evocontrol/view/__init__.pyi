@@ -1,3 +1,6 @@
+from .frequency import plot_gain as plot_gain
+from .frequency import plot_nyquist as plot_nyquist
+from .frequency import plot_phase as plot_phase
 from .gif import save_gif as save_gif
 from .network import plot_network as plot_network
 from .progress import plot_progress as plot_progress

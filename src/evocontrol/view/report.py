@@ -7,10 +7,13 @@ from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
 
+from evocontrol.analysis.frequency import loop_response
+from evocontrol.analysis.margins import PEAK, margins
 from evocontrol.model.metrics import Outcome
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
-from evocontrol.view.page import Page
+from evocontrol.view.frequency import plot_gain, plot_nyquist, plot_phase
+from evocontrol.view.page import Mark, Page
 from evocontrol.view.progress import has_species, plot_progress, plot_species
 from evocontrol.view.replay import Replay, replay
 from evocontrol.view.responses import FEW, draw_response
@@ -35,6 +38,7 @@ def report(result: Result) -> Page:
     _add_law(page, result)
     _add_responses(page, result, shown)
     _add_animation(page, result, shown)
+    _add_margins(page, result)
     _add_robustness(page, result, validation)
     _add_search(page, result)
     _add_recipe(page, result)
@@ -104,6 +108,37 @@ def _add_animation(page: Page, result: Result, shown: Replay) -> None:
         runs["The worst scenario"] = shown.worst
     page.heading("In motion")
     page.animation({title: Clip.of(result.problem, run, _PLAYING_SECONDS, shown.until) for title, run in runs.items()})
+
+
+def _add_margins(page: Page, result: Result) -> None:
+    problem, controller = result.problem, result.controller
+    peaks = [f.worst for f in result.validation.findings if PEAK in f.label and f.worst]
+    first = problem.cases[0] if problem.cases else {}
+    named = {"first case" if problem.cases else "nominal": first}
+    found = margins(problem, controller, [first, *peaks[:1]])
+    if not found.found[0]:
+        return
+    if peaks and found.found[1] and found.peak_sensitivity[1] != found.peak_sensitivity[0]:
+        named["highest Ms"] = peaks[0]
+    page.heading("Margins")
+    page.text("Of the sampled loop with its exact delays, broken at the plant's input and linearised at its target.")
+    columns = found.stable, found.peak_sensitivity, found.gain_margin, found.phase_margin, found.delay_margin
+    page.table(
+        ["Scenario", "Loop", "Peak sensitivity, Ms", "Gain margin (factor)", "Phase margin (°)", "Delay margin (s)"],
+        [
+            [name, Mark(bool(stable), "stable" if stable else "unstable"), *(values if stable else [None] * 4)]
+            for name, stable, *values in zip(named, *columns, strict=False)
+        ],
+    )
+    labels = list(named)
+    if len(names := problem.interface.input_names) > 1:
+        labels, named = list(names), {labels[0]: first}
+        page.text("Each curve is the loop that one input sees with the others closed.")
+    response = loop_response(problem, controller, list(named.values()))
+    if response.gain.any():
+        page.figure(partial(plot_gain, response, labels=labels), "Bode plot: gain.")
+        page.figure(partial(plot_phase, response, labels=labels), "Bode plot: phase. A dot marks where the gain is 1.")
+        page.figure(partial(plot_nyquist, response, labels=labels), "Nyquist plot, with the room left around −1.")
 
 
 def _add_robustness(page: Page, result: Result, validation: Validation) -> None:
