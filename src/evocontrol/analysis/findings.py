@@ -27,7 +27,9 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     rate_bound: float | None = None  # the lower confidence bound of the share of scenarios that pass
     unsettled: int = 0  # scenarios in which the response never settled
     settled: bool = True  # if not, `value` is no time: it only grades how far the response was from settling
+    unstable: bool = False  # if so, `value` is no margin: it only grades how unstable the loop is
     worst: Scenario | None = None
+    duration: float | None = None  # that `worst` must be replayed for, if longer than the problem's
     detail: str = ""
 
 
@@ -100,11 +102,16 @@ class Validation(msgspec.Struct, frozen=True, kw_only=True):
         return min(bounds, default=None)
 
     @property
-    def worst(self) -> Scenario | None:
-        """A scenario that `simulate` replays: the worst of the first spec that any broke, or else the costliest."""
+    def worst_finding(self) -> Finding | None:
+        """The first spec that any scenario broke, or else the cost."""
         broken = [f for f in self.findings if f.decisive and f.statistic == "worst" and f.passed != f.tried]
         ranked = (*self.missed, *broken, self.objective, *self.findings)
-        return next((finding.worst for finding in ranked if finding and finding.worst is not None), None)
+        return next((finding for finding in ranked if finding and finding.worst is not None), None)
+
+    @property
+    def worst(self) -> Scenario | None:
+        """The worst case, which `simulate` replays exactly."""
+        return self.worst_finding.worst if self.worst_finding else None
 
     def __str__(self) -> str:
         from evocontrol.analysis.wording import describe

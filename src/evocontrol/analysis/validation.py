@@ -2,32 +2,200 @@
 
 from __future__ import annotations
 
-import numpy as np
+import dataclasses
+import math
 
-from evocontrol.analysis.findings import Validation as Validation
+import numpy as np
+from msgspec.structs import replace
+
+from evocontrol.analysis import aftermath, judging
+from evocontrol.analysis.bench import Bench, affordable
+from evocontrol.analysis.confidence import CONFIDENCE
+from evocontrol.analysis.findings import Comparison, Finding, Validation, misses
+from evocontrol.analysis.judging import Sample
+from evocontrol.analysis.margins import with_defaults
+from evocontrol.analysis.sensors import blind_spots
+from evocontrol.analysis.stability import margin_findings, stability_finding, stability_measure
 from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.pid import is_pid, loop_gains, with_gains
+from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.cpu import Options
-from evocontrol.engine.scores import score
+from evocontrol.engine.scores import Scores
 from evocontrol.errors import whole
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.traced import TracedProblem
 
+__all__ = ["Validation", "check", "compare", "validate", "with_tolerances"]
+
+MAX_SCENARIOS = 1_000_000
 _STREAM = 2  # keeps these scenarios apart from those that a run with the same seed trains and selects on
+_REFINEMENT = 2
+_USUAL, _ENOUGH = 5000, 1000  # scenarios
+_WATCHED = 128  # scenarios that are looked at for limit cycles and margins
+# Operations. Heavy episodes get fewer scenarios, but fewer than _ENOUGH only at _PATIENCE times the work.
+_QUICK, _THOROUGH, _PATIENCE = 4e9, 1e11, 25
+_LEAST_WIN = 1e-6  # of the cost
 
 
 def check(problem: TracedProblem, controller: Controller, seed: int, threads: int | None = None) -> Validation:
     """The check that ends every run."""
-    problem, batch = installed(problem, controller)
-    scenarios = sets.draw(problem, sets.whole_rounds(problem, 2000), np.random.default_rng([seed, _STREAM]))
-    scores = score(problem, batch, scenarios, Options("float64", refinement=2, threads=threads))
-    failures = int((scores.outcome >= Outcome.FAILURE).sum())
+    return _verdict(_bench(problem, controller, threads), seed, None, _QUICK)
+
+
+def validate(
+    problem: Problem | TracedProblem,
+    controller: Controller,
+    seed: int = 0,
+    *,
+    scenarios: int | None = None,
+    baselines: bool = True,
+    tolerances: bool = True,
+    threads: int | None = None,
+) -> Validation:
+    """Judge any controller on unseen scenarios, in float64, with a finer step and a longer horizon.
+
+    There are 5,000 `scenarios` by default, fewer if episodes are very heavy, and only the cases if nothing is random.
+    `baselines` adds the classical designs, and `tolerances` how far each param and delay can move.
+    """
+    problem, seed = traced(problem), whole(seed, "seed", least=0)
+    count = None if scenarios is None else whole(scenarios, "scenarios", most=MAX_SCENARIOS)
+    validation = _verdict(_bench(problem, controller, threads), seed, count, _THOROUGH)
+    if baselines:
+        validation = compare(problem, controller, validation, seed, threads)
+    return with_tolerances(problem, controller, validation, seed, threads) if tolerances else validation
+
+
+def _is_race(problem: TracedProblem) -> bool:
+    """Whether the problem's own rules say when it is solved, as those of a published benchmark do."""
+    return problem.rank == "cost" and (problem.stop_at is not None or bool(problem.trials))
+
+
+def _bench(problem: TracedProblem, controller: Controller, threads: int | None) -> Bench:
+    installed(problem, controller)  # refuses what is no controller for this problem
+    refinement = 1 if problem.discrete or _is_race(problem) else _REFINEMENT
+    problem = with_defaults(problem, controller.design.family)
+    return Bench.of(problem, controller, Options("float64", refinement, threads))
+
+
+def _sample(bench: Bench, seed: int, count: int | None, work: float) -> Sample:
+    problem = bench.problem
+    drawn = sets.draw(problem, sets.whole_rounds(problem, count or _USUAL), np.random.default_rng([seed, _STREAM]))
+    if count is None:
+        fit = work / (bench.episode_work(drawn) + bench.margin_work)
+        drawn = drawn.take(slice(affordable(problem, max(fit, min(_PATIENCE * fit, _ENOUGH)), _USUAL)))
+    return Sample(problem, drawn, bench.options.refinement)
+
+
+def _verdict(bench: Bench, seed: int, count: int | None, work: float, brief: bool = False) -> Validation:
+    """If `brief`, only what decides feasibility is looked at, and no further once that is lost."""
+    problem, sample = bench.problem, _sample(bench, seed, count, work)
+    scores = bench.score(sample.scenarios)
+    findings = [*judging.outcome_findings(sample, scores), *_requirements(sample, scores)]
+    by_cost, thorough = problem.rank == "cost", work > _QUICK and not brief
+    if not (brief and misses(tuple(findings))):
+        if thorough or not by_cost:
+            later = _aftermath(bench, sample, scores, work)
+            findings += [replace(finding, decisive=False) for finding in later] if by_cost else later
+        findings += _trials(bench, seed, work)
+    is_steadied = stability_measure(problem) is not None
+    if not brief and (is_steadied or (thorough and by_cost)):
+        watched = sample.take(slice(sets.whole_rounds(problem, _ENOUGH if thorough else _WATCHED)))
+        findings += margin_findings(watched, bench.controller, with_stability=not is_steadied)
     return Validation(
-        feasible=bool(scores.feasible[0]), cost=float(scores.cost[0]), scenarios=len(scenarios), failures=failures
+        feasible=not misses(tuple(findings)),
+        cost=float(scores.cost[0]),
+        scenarios=len(sample.scenarios),
+        failures=int((scores.outcome >= Outcome.FAILURE).sum()),
+        confidence=CONFIDENCE if sample.random else None,
+        pass_rate=problem.pass_rate if sample.random else 1.0,
+        objective=judging.objective_finding(sample, scores),
+        findings=tuple(findings),
+        notes=() if brief else tuple(blind_spots(problem, sample.scenarios)),
     )
 
 
-def validate(problem: Problem | TracedProblem, controller: Controller, seed: int = 0) -> Validation:
-    return check(traced(problem), controller, whole(seed, "seed", least=0))
+def _requirements(sample: Sample, scores: Scores) -> list[Finding]:
+    problem, findings = sample.problem, []
+    for requirement in problem.scoring.requirements:
+        if (measure := stability_measure(problem, requirement)) is None:
+            findings.append(judging.requirement_finding(sample, scores, requirement))
+        else:
+            findings.append(stability_finding(sample, scores.values[measure][0]))
+    if problem.rank == "cost" and problem.stop_at is not None and problem.scoring.objective:
+        cost, goal = float(scores.cost[0]), problem.stop_at
+        findings.append(Finding(kind="trial", label="Cost", met=cost <= goal, sense="<=", limit=goal, value=cost))
+    return findings
+
+
+def _aftermath(bench: Bench, sample: Sample, scores: Scores, work: float) -> list[Finding]:
+    problem, scoring = bench.problem, bench.problem.scoring
+    lasted = sample.take(scores.outcome[0] == Outcome.TIMEOUT)
+    if scoring.can_succeed or not len(lasted.scenarios):
+        return []
+    fit = work / (aftermath.LONGER * bench.episode_work(sample.scenarios))
+    watched = affordable(problem, fit / 2, _WATCHED)
+    count = affordable(problem, fit, len(sample.scenarios)) if scoring.can_fail else watched
+    late, lasted = aftermath.late_failures(lasted.take(slice(count)), bench.batch, bench.options)
+    findings = [late] if scoring.can_fail or not late.met else []
+    if scoring.limits_failures:
+        findings = [replace(finding, decisive=False) for finding in findings]
+    if len(lasted.scenarios):
+        findings.append(
+            aftermath.limit_cycles(lasted.take(slice(watched)), bench.controller, bench.batch, bench.options)
+        )
+    return findings
+
+
+def _trials(bench: Bench, seed: int, work: float) -> list[Finding]:
+    """Each trial's own outcomes and requirements. Their scenarios are not the problem's, so none is kept to replay."""
+    findings = []
+    for trial in bench.problem.trials:
+        other = Bench.of(trial, bench.controller, bench.options)
+        sample = _sample(other, seed, None, work)
+        scores = other.score(sample.scenarios)
+        for finding in (*judging.outcome_findings(sample, scores), *_requirements(sample, scores)):
+            findings.append(replace(finding, kind="trial", label=f"{trial.name}: {finding.label}", worst=None))
+    return findings
+
+
+def compare(
+    problem: TracedProblem, controller: Controller, validation: Validation, seed: int = 0, threads: int | None = None
+) -> Validation:
+    """The validation with each baseline, judged on the same scenarios and requirements."""
+    from evocontrol.analysis.baselines import NAMES, attempt
+
+    problem, comparisons = with_defaults(problem, controller.design.family), []
+    for name, title in NAMES.items():
+        if isinstance(design := attempt(problem, name), str):
+            comparisons.append(Comparison(name=name, title=title, reason=design))
+            continue
+        bench = _bench(problem, rival := Controller(design), threads)
+        if is_pid(rival):  # with their gains as data, the PIDs share a kernel
+            form, row = with_gains(design.interface, loop_gains(rival))
+            bench = dataclasses.replace(bench, batch=pack(form, row[None], 1))
+        theirs = _verdict(bench, seed, validation.scenarios, _QUICK, brief=True)
+        cheaper = theirs.cost < validation.cost and not math.isclose(theirs.cost, validation.cost, rel_tol=_LEAST_WIN)
+        comparisons.append(
+            Comparison(
+                name=name, title=title, law=design.law, feasible=theirs.feasible, objective=theirs.objective,
+                findings=theirs.findings, wins=theirs.feasible and (cheaper or not validation.feasible),
+            )
+        )  # fmt: skip
+    return replace(validation, baselines=tuple(comparisons))
+
+
+def with_tolerances(
+    problem: TracedProblem, controller: Controller, validation: Validation, seed: int = 0, threads: int | None = None
+) -> Validation:
+    """The validation with how far each param and delay can move, and the map of where it fails."""
+    from evocontrol.analysis.tolerances import tolerances
+
+    bench = _bench(problem, controller, threads)
+    held = [finding for finding in validation.findings if finding.kind == "requirement" and finding.met]
+    hardest = [finding.worst for finding in held if finding.worst and finding.passed == finding.tried]
+    missed = {finding.label for finding in validation.missed if finding.kind == "requirement"}
+    found, grid = tolerances(bench, _sample(bench, seed, _USUAL, 0).scenarios, hardest, missed)
+    return replace(validation, tolerances=found, failure_map=grid)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,12 @@ if TYPE_CHECKING:
     from evocontrol.analysis.findings import Comparison, Edge, Finding, Tolerance, Validation
 
 Rows = list[list[str]]
+_MARGINS = {
+    "PeakSensitivity()": "Ms {:.3g}",
+    "GainMargin()": "gain ×{:.3g}",
+    "PhaseMargin()": "phase {:.3g}°",
+    "DelayMargin()": "delay {:.3g} s",
+}
 
 
 def describe(validation: Validation) -> str:
@@ -33,12 +40,16 @@ def percent(share: float) -> str:
     return f"{math.floor(share * 1e4 + 1e-9) / 100:g}%"
 
 
-def listing(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+def listing(items: Sequence[str], joint: str = "and") -> str:
+    return f" {joint} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def limit_text(label: str, sense: str | None, limit: float | None) -> str:
+    return label if limit is None else f"{label} {sense} {limit:g}"
 
 
 def requirement_text(finding: Finding) -> str:
-    return finding.label if finding.limit is None else f"{finding.label} {finding.sense} {finding.limit:g}"
+    return limit_text(finding.label, finding.sense, finding.limit)
 
 
 def headline(validation: Validation) -> str:
@@ -55,32 +66,41 @@ def headline(validation: Validation) -> str:
     )
 
 
-def number(value: float, apart_from: float | None = None) -> str:
-    """Four digits, or as many more as it takes not to look like the limit."""
-    digits = 4
+def number(value: float, apart_from: float | None = None, digits: int = 4) -> str:
+    """With as many more digits as it takes not to look like the limit."""
     while digits < 12 and value != apart_from and float(f"{value:.{digits}g}") == apart_from:
         digits += 1
     return f"{value:.{max(digits, len(f'{abs(value):.0f}')) if abs(value) < 1e7 else digits}g}"
 
 
-def result_text(finding: Finding, random: bool = True) -> str:
-    if finding.value is None:
+def _digits(finding: Finding) -> int:
+    return 6 if finding.kind == "cost" else 4
+
+
+def value_text(finding: Finding | None) -> str:
+    if finding is None or finding.value is None:
         return ""
-    text = number(finding.value, finding.limit) if finding.settled else "not settled"
-    return f"{text} ({finding.statistic})" if finding.statistic and (random or finding.tried > 1) else text
+    if finding.unstable:
+        return "unstable"
+    return number(finding.value, finding.limit, _digits(finding)) if finding.settled else "not settled"
+
+
+def result_text(finding: Finding) -> str:
+    text = value_text(finding)
+    return f"{text} ({finding.statistic})" if text and finding.statistic and finding.tried > 1 else text
 
 
 def bound_text(finding: Finding) -> str:
     if finding.rate_bound is not None:
-        return f"{percent(finding.rate_bound)} or more pass" if finding.passed else ""
+        return f">= {percent(finding.rate_bound)} pass" if finding.passed else ""
     if finding.value_bound is None or not finding.settled or not math.isfinite(finding.value_bound):
         return ""
-    return f"{number(finding.value_bound, finding.limit)} or {'more' if finding.sense == '>=' else 'less'}"
+    return f"{finding.sense or '<='} {number(finding.value_bound, finding.limit, _digits(finding))}"
 
 
 def status_text(finding: Finding) -> str:
-    if finding.kind == "margin" or (finding.kind == "cost" and finding.limit is None):
-        return finding.kind
+    if finding.kind == "cost":
+        return "cost"
     return "met" if finding.met else "MISSED" if finding.decisive else "noted"
 
 
@@ -88,17 +108,20 @@ def finding_rows(validation: Validation) -> Rows:
     """A heading, then one row for the cost and each finding."""
     confidence = validation.confidence
     rows = [[" ", "Spec", "Limit", "Result", "Passed", f"With {confidence or 0:.0%} confidence"]]
-    for finding in filter(None, (validation.objective, *validation.findings)):
+    for finding in filter(None, (validation.objective, *(f for f in validation.findings if f.kind != "margin"))):
         limit = "" if finding.limit is None else f"{finding.sense} {finding.limit:g}"
         passed = "" if finding.passed is None else f"{finding.passed:,} of {finding.tried:,}"
-        result = result_text(finding, bool(confidence))
-        rows.append([status_text(finding), finding.label, limit, result, passed, bound_text(finding)])
+        passed += " cases" * bool(passed and not confidence)
+        label = re.sub(r"\.(worst|mean|sum)\(\)$", "", finding.label) if finding.statistic else finding.label
+        rows.append([status_text(finding), label, limit, result_text(finding), passed, bound_text(finding)])
     return rows
 
 
 def remarks(validation: Validation) -> list[str]:
     """What the table leaves out, a sentence or two each."""
-    lines = []
+    margins = [_MARGINS[f.label].format(f.value) for f in validation.findings if f.kind == "margin"]
+    tried = max((finding.tried for finding in validation.findings if finding.kind == "margin"), default=0)
+    lines = [f"Margins{f', at worst over {tried:,}' * (tried > 1)}: {', '.join(margins)}."] if margins else []
     for finding in filter(None, (validation.objective, *validation.findings)):
         if finding.unsettled:
             lines.append(f"{finding.label}: not settled in {finding.unsettled:,} of {finding.tried:,}.")
@@ -109,9 +132,11 @@ def remarks(validation: Validation) -> list[str]:
         lines.append(f"A spec counts as met when {percent(validation.pass_rate)} of the scenarios pass (pass_rate).")
     lines += validation.notes
     shown = {name: value for name, value in (validation.worst or {}).items() if isinstance(value, float)}
-    if shown and validation.scenarios > 1:
+    if shown and validation.scenarios > 1 and (culprit := validation.worst_finding):
         values = ", ".join(f"{name} = {value:.4g}" for name, value in shown.items())
-        lines.append(f"Worst case: {values}. To replay it, give validation.worst to simulate().")
+        longer = f", with duration={culprit.duration:g}" if culprit.duration else ""
+        lines.append(f"Worst case for {'the cost' if culprit.kind == 'cost' else culprit.label}: {values}.")
+        lines.append(f"To replay it, give validation.worst to simulate(){longer}.")
     return lines
 
 
@@ -120,17 +145,14 @@ def _standing(comparison: Comparison) -> str:
     if not missed:
         return "feasible, and WINS" if comparison.wins else "feasible"
     first = missed[0]
-    shown = f" ({result_text(first, random=False).split(' (')[0]})" if first.value is not None else ""
+    shown = f" ({value_text(first)})" if first.value is not None else ""
     return f"misses {requirement_text(first)}{shown}" + (f" and {len(missed) - 1} more" if missed[1:] else "")
 
 
 def baseline_rows(validation: Validation) -> Rows:
-    def cost(objective: Finding | None) -> str:
-        return result_text(objective).split(" (")[0] if objective else ""
-
     applied = [comparison for comparison in validation.baselines if not comparison.reason]
-    own = ["This controller", cost(validation.objective), "feasible" if validation.feasible else "not feasible"]
-    rows = [[comparison.title, cost(comparison.objective), _standing(comparison)] for comparison in applied]
+    own = ["This controller", value_text(validation.objective), "feasible" if validation.feasible else "not feasible"]
+    rows = [[comparison.title, value_text(comparison.objective), _standing(comparison)] for comparison in applied]
     return [["Design", "Cost", "On the same scenarios"], own, *rows] if rows else []
 
 
@@ -147,7 +169,15 @@ def baseline_remarks(validation: Validation) -> list[str]:
     for comparison in validation.baselines:
         if comparison.reason:
             left_out.setdefault(comparison.reason, []).append(comparison.title)
-    return lines + [f"No {listing(titles)}: {reason}." for reason, titles in left_out.items()]
+    # A rule that gives no design at all is named once.
+    given = {comparison.title.split()[0] for comparison in validation.baselines if not comparison.reason}
+    for reason, titles in left_out.items():
+        rules = [title.split()[0] for title in titles]
+        names = [
+            rule if rule not in given and rules.count(rule) > 1 else t for rule, t in zip(rules, titles, strict=True)
+        ]
+        lines.append(f"No {listing(list(dict.fromkeys(names)), 'or')}: {reason}.")
+    return lines
 
 
 def _span(edges: tuple[Edge, Edge]) -> str:
@@ -156,6 +186,8 @@ def _span(edges: tuple[Edge, Edge]) -> str:
 
 
 def _breaks(tolerance: Tolerance) -> str:
+    if tolerance.specs[0].broke == tolerance.specs[1].broke:
+        return tolerance.specs[0].broke
     sides = zip(("below", "above"), tolerance.specs, strict=True)
     return "; ".join(f"{side}: {edge.broke}" for side, edge in sides if edge.broke)
 

@@ -1,0 +1,91 @@
+"""Notes that tell what stands in the way: specs in conflict or finer than a sensor, and genes on their bounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from evocontrol.analysis.findings import Validation
+from evocontrol.analysis.stability import stability_measure
+from evocontrol.analysis.wording import limit_text, listing
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.genes import Gene
+from evocontrol.engine.scores import Scores
+from evocontrol.model.metrics import Outcome
+from evocontrol.model.traced import TracedProblem
+
+_NEAR_BOUND = 0.005  # of a gene's range
+_LARGEST_CONFLICT = 4  # specs
+_MOST_CONFLICTS = 3
+_MOST_NAMED = 6  # genes
+
+
+def met_together(scores: Scores) -> set[int]:
+    """For each candidate whose episodes all ended well, the requirements that it met: bit n for number n."""
+    scoring = scores.problem.scoring
+    worst_allowed = Outcome.FAILURE if scoring.limits_failures else Outcome.SUCCESS
+    sound = (scores.outcome <= worst_allowed.value).all(axis=1) & (scores.shortfalls[:, 1] == 0)
+    met = [np.broadcast_to(scores.excess(limit, scores.combined), sound.shape) <= 0 for limit in scoring.requirements]
+    patterns = np.packbits(np.array([*met, np.zeros_like(sound)]).T[sound], axis=1, bitorder="little")
+    return {int.from_bytes(pattern, "little") for pattern in set(map(bytes, patterns))}
+
+
+def explained(
+    validation: Validation, problem: TracedProblem, controller: Controller, space: Any, met: Collection[int]
+) -> Validation:
+    """The verdict with what the search learnt. `space` is what it explored, and `met` all it got of `met_together`."""
+    notes = [] if validation.feasible else _conflicts(validation, problem, met)
+    return replace(validation, notes=(*notes, *validation.notes, *_bounds_reached(space, controller)))
+
+
+def _conflicts(validation: Validation, problem: TracedProblem, met: Collection[int]) -> list[str]:
+    limits = problem.scoring.requirements
+    names = [
+        limit_text(limit.formula.label, limit.sense, limit.limit)
+        if stability_measure(problem, limit) is None
+        else "stability"
+        for limit in limits
+    ]
+    if not met:
+        return ["No candidate got through all its episodes. Try another family, a larger budget or milder scenarios."]
+    if (1 << len(limits)) - 1 in met:
+        if not any(finding.kind == "requirement" for finding in validation.missed):
+            return []
+        return ["Some candidates met every spec on their few training scenarios, so a larger budget may be enough."]
+    found: list[int] = []
+    for size in range(1, _LARGEST_CONFLICT + 1):
+        for numbers in combinations(range(len(limits)), size):
+            group = sum(1 << n for n in numbers)
+            if all(group & seen != group for seen in met) and all(group & smaller != smaller for smaller in found):
+                found.append(group)
+    notes = []
+    for group in found[:_MOST_CONFLICTS]:
+        specs = [name for n, name in enumerate(names) if group >> n & 1]
+        notes.append(
+            f"No candidate met {specs[0]}, whatever else it gave up. Loosen it, or try another family."
+            if len(specs) == 1
+            else f"In conflict: {listing(specs)}. Candidates met each, but none met them together. "
+            "Loosen one; sweep() shows what that buys."
+        )
+    return notes or ["No candidate met all the specs together. Loosen one; sweep() shows what that buys."]
+
+
+def _bounds_reached(space: Any, controller: Controller) -> list[str]:
+    values, reached = controller.genes, []
+    for gene in space if isinstance(space, list | tuple) else ():
+        if isinstance(gene, Gene) and gene.bounded and values.get(gene.name):
+            scale = (lambda value: math.log(abs(value))) if gene.log else float
+            near = _NEAR_BOUND * abs(scale(gene.high) - scale(gene.low))
+            # A gain that ends at 0 is switched off, which no wider range would mend.
+            ends = [end for end in (gene.low, gene.high) if end and abs(scale(values[gene.name]) - scale(end)) <= near]
+            reached += [f"{gene.name} ({end:.4g})" for end in ends]
+    if not reached:
+        return []
+    named = reached[:_MOST_NAMED] + [f"{len(reached) - _MOST_NAMED} more"] * (len(reached) > _MOST_NAMED)
+    subject = f"Genes {listing(named)} ended on their bounds" if reached[1:] else f"Gene {named[0]} ended on its bound"
+    return [f"{subject}. A wider range may do better."]

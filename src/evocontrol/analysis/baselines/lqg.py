@@ -1,0 +1,78 @@
+"""Linear-quadratic-Gaussian control: the regulator on a Kalman filter's estimate, with delays in its model."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import scipy.linalg
+
+from evocontrol.analysis.baselines.lqr import feedback, weight_choices
+from evocontrol.analysis.baselines.sampled import Sampled, nominal_plant, plain_interface, with_delays
+from evocontrol.analysis.baselines.tuning import tuned
+from evocontrol.analysis.margins import linearised
+from evocontrol.analysis.sensors import noise_sizes
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.genes import Gene
+from evocontrol.controllers.observer import Model, Observer
+from evocontrol.model import scenarios as sets
+from evocontrol.model.traced import TracedProblem
+
+_PROBES = 16  # scenarios that are looked at for a load
+_FADING = 20  # a hand-over's offset fades in this part of the duration
+_TRUSTED = 1e6  # the first readings, against the guess that the plant is at rest
+
+
+def kalman_gain(a: np.ndarray, c: np.ndarray, disturbance: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The L of: estimate = expected + L (y − c expected), from the two covariances."""
+    spread = scipy.linalg.solve_discrete_are(a.T, c.T, disturbance, noise)
+    return np.linalg.solve(c @ spread @ c.T + noise, c @ spread).T
+
+
+def _needs_integral(problem: TracedProblem, model: Sampled) -> bool:
+    """Whether the steady input is uncertain, and a constant load at each input could be told from the readings."""
+    (a, b), plant = model.scaled, nominal_plant(problem)
+    others = linearised(problem, sets.draw(problem, sets.whole_rounds(problem, _PROBES), np.random.default_rng(0)))
+    loaded = (np.abs(others.inputs[others.found] - plant.inputs) > 1e-6 * model.input_sizes).any()
+    at_rest = np.block([[a - np.eye(len(a)), b], [model.c * model.sizes, np.zeros(plant.d[0].shape)]])
+    at_rest /= np.maximum(np.abs(at_rest).max(axis=1, keepdims=True), 1e-300)
+    told_apart = np.linalg.matrix_rank(at_rest, 1e-9) == at_rest.shape[1]
+    return bool((loaded or problem.interface.setpoints or problem.contacts) and told_apart)
+
+
+def design(problem: TracedProblem) -> Controller:
+    model, plant, faces = with_delays(problem), nominal_plant(problem), plain_interface(problem.interface)
+    n, m = model.b.shape
+    loads = m * _needs_integral(problem, model)  # further states, each added to an input
+    a = np.block([[model.a, model.b[:, :loads]], [np.zeros((loads, n)), np.eye(loads)]])
+    b, c = np.vstack([model.b, np.zeros((loads, m))]), np.hstack([model.c, np.zeros((len(model.c), loads))])
+    # The filter is designed with each state and reading in its own size.
+    sizes, reach = np.concatenate([model.sizes, model.input_sizes[:loads]]), model.size_of(model.c)
+    moves, pushes, seen = a * sizes / sizes[:, None], b * model.input_sizes / sizes[:, None], c * sizes / reach[:, None]
+    noise = np.maximum(noise_sizes(problem), np.array(problem.resolutions) / math.sqrt(12)) / reach
+    noise = np.maximum(noise / noise.max(), 0.01) if noise.any() else np.ones(len(c))
+    own = np.arange(len(a)) < len(problem.states)
+
+    weights = weight_choices(model)
+    choices = [*weights, Gene("input noise", -3.0, 7.0, bounded=False), Gene("state noise", -9.0, 1.0, bounded=False)]
+    choices += [Gene("load drift", -5.0, 5.0, bounded=False)] * bool(loads)
+
+    def gains(choice: np.ndarray) -> np.ndarray:
+        back, forward = feedback(model, choice[: len(weights)])
+        at_inputs, at_states, *drift = 10 ** choice[len(weights) :]
+        spread = at_inputs * pushes @ pushes.T + np.diag(
+            at_states * own + (np.arange(len(a)) >= n) * sum(drift) / problem.steps
+        )
+        correction = sizes[:, None] * kalman_gain(moves, seen, (spread + spread.T) / 2, np.diag(noise**2)) / reach
+        return np.concatenate([np.hstack([back, np.eye(m)[:, :loads]]).ravel(), forward.ravel(), correction.ravel()])
+
+    # The first estimate fits the readings, and is otherwise as near to rest under the held inputs as it can be.
+    fits = np.linalg.pinv(np.vstack([_TRUSTED * seen, moves - np.eye(len(a))]), 1e-13)
+    first = sizes[:, None] * np.hstack(
+        [fits[:, : len(c)] * _TRUSTED / reach, -fits[:, len(c) :] @ pushes / model.input_sizes]
+    )
+    states = (*model.states, *(f"{name}.load" for name in faces.input_names[:loads]))
+    a, b, c, first = (tuple(map(tuple, matrix.tolist())) for matrix in (a, b, c, first))
+    inputs, readings, setpoints = (tuple(row[0].tolist()) for row in (plant.inputs, plant.readings, plant.setpoints))
+    held = Model(states, a, b, c, inputs, readings, setpoints, first, math.exp(-_FADING / problem.steps))
+    return tuned(problem, Observer(held).bind(faces), gains, choices)

@@ -1,0 +1,50 @@
+"""One controller wired to one problem, and how many scenarios can be afforded on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from evocontrol.analysis.margins import for_controller
+from evocontrol.controllers.controller import Controller
+from evocontrol.engine.blocks.base import Batch
+from evocontrol.engine.blocks.finished import installed
+from evocontrol.engine.cpu import Options
+from evocontrol.engine.loop import closed_loop
+from evocontrol.engine.scores import MarginSource, Scores, score
+from evocontrol.model.scenarios import Scenarios, whole_rounds
+from evocontrol.model.traced import TracedProblem
+
+_LOOP_WORK = 1e6
+_FEWEST = 8  # scenarios; fewer would only leave lanes empty
+
+
+def affordable(problem: TracedProblem, within_budget: float, most: int) -> int:
+    """A count of scenarios, in whole rounds of the cases. It comes from the work, never from the clock."""
+    return whole_rounds(problem, int(min(max(within_budget, _FEWEST), most)))
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    problem: TracedProblem  # with the controller's own features
+    batch: Batch
+    controller: Controller
+    options: Options
+    margins: MarginSource
+
+    @classmethod
+    def of(cls, problem: TracedProblem, controller: Controller, options: Options) -> Bench:
+        return cls(*installed(problem, controller), controller, options, for_controller(problem, controller))
+
+    def score(self, scenarios: Scenarios) -> Scores:
+        return score(self.problem, self.batch, scenarios, self.options, self.margins)
+
+    @property
+    def margin_work(self) -> float:
+        """Roughly how many operations the margins of one scenario are worth."""
+        return _LOOP_WORK * any(isinstance(measure.source, str) for measure in self.problem.scoring.measures)
+
+    def episode_work(self, scenarios: Scenarios) -> float:
+        """Roughly how many operations it takes to score one scenario like these."""
+        runs = len({(), *(m.given for m in self.problem.scoring.measures if isinstance(m.source, int))})
+        step = closed_loop(self.problem, scenarios, self.options.refinement).work + self.batch.block.work
+        return float(step) * self.problem.steps * runs

@@ -1,0 +1,61 @@
+"""The verdict's findings on the linearised loop."""
+
+from __future__ import annotations
+
+import numpy as np
+from msgspec.structs import replace
+
+from evocontrol.analysis.findings import Finding
+from evocontrol.analysis.judging import Sample
+from evocontrol.analysis.margins import STABILITY, margins
+from evocontrol.controllers.controller import Controller
+from evocontrol.model.traced import Limit, TracedProblem
+
+# By the name of each margin's class: its field in `Margins`, and 1 if a large value is bad.
+FIELDS = {
+    "PeakSensitivity": ("peak_sensitivity", 1),
+    "GainMargin": ("gain_margin", -1),
+    "PhaseMargin": ("phase_margin", -1),
+    "DelayMargin": ("delay_margin", -1),
+    STABILITY: ("instability", 1),
+}
+
+
+def stability_measure(problem: TracedProblem, requirement: Limit | None = None) -> int | None:
+    """The number of the measure that keeps every loop stable, if this requirement or any does that."""
+    for limit in problem.scoring.requirements if requirement is None else [requirement]:
+        graph = limit.formula.graph
+        if not graph.operations and (limit.sense, limit.limit) == ("<=", 0):
+            measure = problem.scoring.measures[graph.outputs[0]]
+            if (measure.source, measure.combine, measure.given) == (STABILITY, "max", ()):
+                return graph.outputs[0]
+    return None
+
+
+def stability_finding(sample: Sample, instability: np.ndarray) -> Finding:
+    """Unlike a spec, it must hold in every scenario."""
+    finding = sample.count("stability", "Stable at the target", instability > 0, instability)
+    return replace(finding, met=finding.passed == finding.tried)
+
+
+def margin_findings(sample: Sample, controller: Controller, with_stability: bool) -> list[Finding]:
+    """The worst of each margin, for information; none if the plant has no equilibrium."""
+    found = margins(sample.problem, controller, sample.scenarios)
+    tried, missing = len(found.found), int((~found.found).sum())
+    if missing == tried:
+        return []
+    findings = [replace(stability_finding(sample, found.instability), decisive=False)] if with_stability else []
+    detail = f"No equilibrium was found in {missing} of {tried} scenarios, so their stability is not known."
+    stated = {STABILITY, *(measure.source for measure in sample.problem.scoring.measures)}
+    for name, (field, sign) in FIELDS.items():
+        if name not in stated and not (found.instability > 0).any():
+            values = getattr(found, field)
+            worst = np.nanargmax(sign * values)
+            findings.append(
+                Finding(
+                    kind="margin", label=f"{name}()", met=True, decisive=False, statistic="worst", tried=tried,
+                    value=float(values[worst]), worst=sample.scenario(worst),
+                    detail=detail if missing and not any(f.detail for f in findings) else "",
+                )
+            )  # fmt: skip
+    return findings
