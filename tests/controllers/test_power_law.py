@@ -71,3 +71,13 @@ def test_with_default_settings_it_does_as_well_as_a_linear_law():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ec.InputError):
         ec.PowerLaw(**settings)
+
+
+@pytest.mark.parametrize(
+    "family", [ec.PowerLaw(), ec.PowerLaw(2, ("V", "X"), as_printed=True), ec.PowerLaw(2, seeded=False)]
+)
+def test_its_settings_can_be_told_from_a_controller(family):
+    genes = np.linspace(-2, 4, len(ec.gene_names(PROBLEM, family)))
+    controller = family.bind(PROBLEM.traced.interface).controller(genes)
+    form = ec.PowerLaw.like(controller).bind(PROBLEM.traced.interface)
+    assert form.controller(form.candidate(controller)) == controller

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import (
     Family,
     FixedForm,
@@ -25,6 +26,8 @@ from evocontrol.trace.named import Named
 
 MAX_TERMS = 32
 FLOOR = 1e-6  # of a feature's magnitude, so that a negative power of zero is finite
+_EXPONENTS = (0.1, 3.0)
+_AS_PRINTED = ", even where a is 0"
 _LARGEST_EXPONENT = 75.0  # of e; leaves a product of powers room for its gain in float32
 
 
@@ -51,7 +54,7 @@ class PowerLaw(Family):
     features: Sequence[str] | None = None
     seeded: bool = True
     as_printed: bool = False
-    exponents: Any = (0.1, 3.0)
+    exponents: Any = _EXPONENTS
     ranges: Any = ()
 
     def __post_init__(self) -> None:
@@ -62,6 +65,19 @@ class PowerLaw(Family):
             exponents=stated_gene("exponents", self.exponents),
             ranges=stated_genes(self.ranges),
         )
+
+    @classmethod
+    def like(cls, controller: Controller) -> PowerLaw:
+        faces, genes = controller.design.interface, controller.genes
+        prefix = f"{faces.inputs[0].name}." if len(faces.inputs) > 1 else ""
+        terms = [number for number in range(1, MAX_TERMS + 1) if f"{prefix}K{number}" in genes]
+        powers = {f"{prefix}{name}.power{number}": name for name in faces.features for number in terms}
+        read = [powers[gene] for gene in genes if gene in powers]
+        features = list(dict.fromkeys(read))
+        exponents = [value for gene, value in genes.items() if ".power" in gene]
+        low, high = min([*exponents, _EXPONENTS[0]]), max([*exponents, _EXPONENTS[1]])
+        seeded = len(read) < len(terms) * len(features)
+        return cls(len(terms), features, seeded, controller.design.law.endswith(_AS_PRINTED), (low, high))
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> FixedForm:
         return _Terms(self, interface)
@@ -126,4 +142,5 @@ class _Terms(FixedForm):
         for row, entry in zip(self.rows, self.interface.inputs, strict=True):
             terms = [(entry.start, "")] * bool(entry.start) + [(genes[term.gain], factors(term)) for term in row]
             lines.append(f"{entry.name} = {signed_sum(terms)}")
-        return "\n".join([*lines, f"where s^a = max(|s|, {FLOOR:g})^a, negated if s < 0"])
+        lines.append(f"where s^a = max(|s|, {FLOOR:g})^a, negated if s < 0")
+        return "\n".join(lines) + (_AS_PRINTED if self.family.as_printed else "")

@@ -26,7 +26,7 @@ RANGES = {
     "B2": (-0.9, 0.9),
     "B3": (-0.9, 0.9),
 }
-GRAVITY = 9.81
+MAX_FORCE, SLOPE, GRAVITY = 20.0, 2.0, 9.81
 
 
 def _rubbing(x: Any, drive: Any, grip: Any, dt: float) -> list[Any]:
@@ -41,13 +41,23 @@ def _rubbing(x: Any, drive: Any, grip: Any, dt: float) -> list[Any]:
     ]
 
 
+def picture(s: Any) -> list[ec.Shape]:
+    side = 0.25 * s.p.mass ** (1 / 3)
+    return [
+        ec.Shape.line((-0.5, 0), (6, 0), color="grey"),
+        ec.Shape.box((s.x.x, side / 2), (side, side)),
+        ec.Shape.line((s.target("x"), 0), (s.target("x"), 0.8), color="green"),
+        ec.Shape.arrow((s.x.x, -0.2), (0.7 * np.tanh(SLOPE * s.u.signal), 0), color="blue"),
+    ]
+
+
 def problem(
     *,
     noise: float = 0.0,
     cases: list[dict[str, float]] | None = CASES,
-    max_force: float = 20.0,
+    max_force: float = MAX_FORCE,
     friction: float = 0.0,
-    slope: float = 2.0,
+    slope: float = SLOPE,
     speed_scale: float = 1.0,
     dt: float = 0.02,
     cutoff: float = 10.0,
@@ -80,6 +90,7 @@ def problem(
     plant = ec.Plant(
         step,
         discrete=True,
+        picture=picture,
         states={"x": 0.0, "v": 0.0},
         inputs={"signal": ec.Actuator(noise=cubic_noise(noise / slope))},
         sensors={

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 import evocontrol as ec
-from evocontrol.model.metrics import Metric
 from evocontrol.problems.setup import Setup
 
-DT = 0.02
+DT, MAX_FORCE = 0.02, 10.0
 SOLVED_STEPS, SHORT_STEPS, DAMPED_STEPS = 100_000, 1_000, 100
 # The usual scaling of what a controller reads.
 SCALES = {"x": 4.8, "v": 2.0, "angle1": 0.52, "rate1": 2.0, "angle2": 0.52, "rate2": 2.0}
@@ -40,11 +39,26 @@ def two_poles(t: Any, x: Any, u: Any, p: Any) -> list[Any]:
     return [x.v, cart, x.rate1, first, x.rate2, second]
 
 
+def picture(s: Any) -> list[ec.Shape]:
+    def pole(x: Any, angle: Any, length: Any) -> ec.Shape:
+        return ec.Shape.line(
+            (x, 0.1), (x + length * np.sin(angle), 0.1 + length * np.cos(angle)), color="orange", width=5
+        )
+
+    return [
+        ec.Shape.line((-2.4, 0), (-2.4, -0.12), (2.4, -0.12), (2.4, 0), color="grey"),
+        ec.Shape.box((s.x.x, 0), (0.5, 0.2)),
+        pole(s.x.x - 0.12, s.x.angle1, 2 * s.p.half_length1),
+        pole(s.x.x + 0.12, s.x.angle2, 2 * s.p.half_length2),
+        ec.Shape.arrow((s.x.x, -0.25), (s.u.force / 15, 0), color="blue"),
+    ]
+
+
 def fallen(s: Any) -> Any:
     return (abs(s.x.x) > 2.4) | (np.maximum(abs(s.x.angle1), abs(s.x.angle2)) > np.radians(36))
 
 
-class Damping(Metric):
+class Damping(ec.Metric):
     """0.75 over the sum of |x| + |v| + |angle1| + |rate1| in an episode's last 100 steps; 0 if it had fewer."""
 
     def start(self, s: Any, problem: ec.Problem) -> list[Any]:
@@ -66,8 +80,9 @@ def problem(*, velocities: bool = True, start: float = 0.07) -> ec.Problem:
     sensors = tuple(SCALES) if velocities else POSITIONS
     plant = ec.Plant(
         two_poles,
+        picture=picture,
         states={**dict.fromkeys(SCALES, 0.0), "angle1": start},
-        inputs={"force": ec.Actuator(limit=10)},
+        inputs={"force": ec.Actuator(limit=MAX_FORCE)},
         sensors={name: ec.Sensor() for name in sensors},
         params={
             "cart_mass": 1.0, "mass1": 0.1, "half_length1": 0.5, "mass2": 0.01, "half_length2": 0.05,
@@ -106,9 +121,18 @@ def problem(*, velocities: bool = True, start: float = 0.07) -> ec.Problem:
     )
 
 
+def _around_zero(names: Iterable[str], size: float) -> dict[str, ec.Gene]:
+    return {name: ec.Gene(name, -size, size, bounded=False) for name in names}
+
+
+# The benchmark counts evaluations, so the populations are small. Its features come scaled, so all gains start alike.
 def double_pole() -> Setup:
-    return Setup(problem(), ec.Linear(), ec.CMAES(least_population=10))
+    ranges = _around_zero((f"{name}_scaled" for name in SCALES), MAX_FORCE)
+    return Setup(problem(), ec.Linear(ranges=ranges), ec.CMAES(least_population=8))
 
 
 def no_velocity() -> Setup:
-    return Setup(problem(velocities=False), ec.Compensator(), ec.CMAES(least_population=10))
+    names = [f"{name}_scaled" for name in POSITIONS]
+    ranges = _around_zero(names, MAX_FORCE)
+    ranges |= _around_zero((f"{name}'" for name in names), MAX_FORCE * SCALES["angle1"] / SCALES["rate1"])
+    return Setup(problem(velocities=False), ec.Compensator(ranges=ranges), ec.CMAES(least_population=8))
