@@ -51,10 +51,10 @@ def _conflicts(validation: Validation, problem: TracedProblem, met: Collection[i
         else "stability"
         for limit in limits
     ]
-    if not met:
+    if not met and any(finding.kind in ("failure", "success") for finding in validation.missed):
         return ["No candidate got through all its episodes. Try another family, a larger budget or milder scenarios."]
-    if (1 << len(limits)) - 1 in met:
-        if not any(finding.kind == "requirement" for finding in validation.missed):
+    if not met or (1 << len(limits)) - 1 in met:
+        if not met or not any(finding.kind == "requirement" for finding in validation.missed):
             return []
         return ["Some candidates met every spec on their few training scenarios, so a larger budget may be enough."]
     found: list[int] = []
