@@ -1,4 +1,9 @@
 from . import view as view
+from .analysis.frequency import loop_response as loop_response
+from .analysis.frequency import to_system as to_system
+from .analysis.margins import Margins as Margins
+from .analysis.margins import linearised as linearised
+from .analysis.margins import margins as margins
 from .analysis.validation import Validation as Validation
 from .analysis.validation import validate as validate
 from .controllers.compensator import Compensator as Compensator
@@ -13,6 +18,7 @@ from .controllers.mlp import MLP as MLP
 from .controllers.network import Network as Network
 from .controllers.pid import PI as PI
 from .controllers.pid import PID as PID
+from .controllers.pid import pid_controller as pid_controller
 from .controllers.polynomial import Polynomial as Polynomial
 from .controllers.power_law import PowerLaw as PowerLaw
 from .engine.evaluate import Evaluation as Evaluation
@@ -30,6 +36,7 @@ from .model.hardware import Actuator as Actuator
 from .model.hardware import Sensor as Sensor
 from .model.margins import DelayMargin as DelayMargin
 from .model.margins import GainMargin as GainMargin
+from .model.margins import Instability as Instability
 from .model.margins import PeakSensitivity as PeakSensitivity
 from .model.margins import PhaseMargin as PhaseMargin
 from .model.metrics import IAE as IAE

@@ -11,6 +11,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.controllers.genes import Gene
+from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.model.interface import Interface
 from evocontrol.trace.graph import Graph
@@ -28,6 +29,19 @@ class Survey(Protocol):
     @property
     def input_sizes(self) -> Sequence[float]:
         """How far each input may usefully move from its start."""
+
+    @property
+    def feature_times(self) -> Sequence[float]:
+        """Roughly how many seconds each feature takes to change by its size; at least one step."""
+
+    def pairing(self, loops: Sequence[Loop]) -> Sequence[str] | None:
+        """The input that best serves each of these PID loops. None without a model."""
+
+    def tuning(self, loop: Loop, derivative: bool) -> Gains | None:
+        """Gains of the right sign and about the right size for this loop alone. None without a model."""
+
+    def is_stepped(self, loop: Loop) -> bool:
+        """Whether the loop's setpoint may ever differ from its first reading."""
 
 
 class Form(ABC):

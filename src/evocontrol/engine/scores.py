@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -20,8 +20,12 @@ _IN_HAND = 0.05
 _LATE = 1e-6  # keeps a failure after the declared duration ahead of those within it
 _SELDOM, _MISSES_KEPT = 0.25, 4
 
-# (a margin's name, scenarios) -> its value for each candidate and scenario
-MarginSource = Callable[[str, Scenarios], np.ndarray]
+
+class MarginSource(Protocol):
+    work: float  # roughly how many operations it has taken
+
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: np.ndarray | None = None) -> np.ndarray:
+        """A margin for each candidate and scenario. `hopeful` says which candidates got through some episode."""
 
 
 @dataclass(frozen=True)
@@ -147,11 +151,12 @@ def score(
     def values(measure: Measure) -> np.ndarray:
         if isinstance(measure.source, str):
             assert margins is not None
-            return margins(measure.source, scenarios.fixing(dict(measure.given)))
+            hopeful = (main.outcome < Outcome.FAILURE.value).any(axis=1)
+            return margins(measure.source, scenarios.fixing(dict(measure.given)), hopeful)
         run = episodes(measure.given)
         return np.where(run.outcome == Outcome.DIVERGED.value, np.nan, run.metrics[measure.source])
 
     main = episodes(())
     measured = [values(measure) for measure in problem.scoring.measures]
-    work = sum(run.work * float(run.steps.sum()) for run in runs.values())
+    work = sum(run.work * float(run.steps.sum()) for run in runs.values()) + (margins.work if margins else 0)
     return Scores(problem, measured, main.steps, main.outcome, work, fair)

@@ -24,6 +24,9 @@ class Input(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         low, high = self.bounds
+        numbers = (self.low, self.high, self.rate, self.start, self.safe)
+        if not all(math.isfinite(number) for number in numbers if number is not None):
+            raise ValueError(f"input {self.name!r} has a number that is not finite")
         if not (low < high and low <= self.start <= high and low <= self.safe <= high):
             raise ValueError(f"the limits of input {self.name!r} do not hold its start and safe values")
 
@@ -55,7 +58,7 @@ class Interface(msgspec.Struct, frozen=True, cache_hash=True):
     featurize: Graph  # (readings, setpoints) -> features
 
     def __post_init__(self) -> None:
-        if self.dt <= 0 or not self.inputs:
+        if not 0 < self.dt < math.inf or not self.inputs:
             raise ValueError("dt must be above zero, and there must be an input")
         for names in (self.readings, self.setpoints, self.features, self.input_names):
             if len(set(names)) != len(names):

@@ -68,9 +68,9 @@ def evolve(
     if start is not None:
         start = start if isinstance(start, Controller) else load(start)
         problem = installed(problem, start)[0]  # its law means something only with its own features
-    task = PlantTask(problem, Options(precision, threads=threads))
     family = checked_family(_default_family(start, search) if family is None else family)
     search = _chosen_search(search, family)
+    task = PlantTask(problem, Options(precision, threads=threads), family.name)
     settings: dict[str, Any] = {
         "seed": seed,
         "family": _text(family),

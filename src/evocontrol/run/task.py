@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from evocontrol.analysis.margins import for_candidates, with_defaults
 from evocontrol.analysis.validation import Validation, check
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form, Survey
@@ -80,12 +81,12 @@ class Task(Protocol):
 class PlantTask:
     """A traced plant on the compiled engine."""
 
-    def __init__(self, problem: TracedProblem, options: Options) -> None:
+    def __init__(self, problem: TracedProblem, options: Options, family: str) -> None:
         scoring = problem.scoring
         has_aim = scoring.objective or scoring.requirements or scoring.can_fail or scoring.can_succeed
         if not has_aim:
             raise InputError("The problem does not say what is wanted. Give it minimize=, require=, fail= or succeed=.")
-        self.problem, self.options = problem, options
+        self.problem, self.options = with_defaults(problem, family), options
         self.interface, self.noisy = problem.interface, problem.is_random
         self.identity = {"value": sets.nominal(problem), "problem": problem}
         self.survey: Survey = PlantSurvey(problem)
@@ -111,8 +112,8 @@ class PlantTask:
         fair: int | None = None,
         late: Scenarios | None = None,
     ) -> Scores:
-        batch = pack(form, candidates, len(scenarios))
-        scores = replace(score(self.problem, batch, scenarios, self.options, fair=fair), cautious=self.noisy)
+        batch, margins = pack(form, candidates, len(scenarios)), for_candidates(self.problem, form, candidates)
+        scores = replace(score(self.problem, batch, scenarios, self.options, margins, fair=fair), cautious=self.noisy)
         if late is None or not len(late):
             return scores
         lost, work = self._run_on(batch, late)
@@ -132,7 +133,8 @@ class PlantTask:
     def passes_trials(self, form: Form, candidate: np.ndarray) -> bool:
         def passes(trial: TracedProblem) -> bool:
             scenarios = sets.draw(trial, sets.whole_rounds(trial, 256), np.random.default_rng(0))
-            return bool(score(trial, pack(form, candidate[None], len(scenarios)), scenarios, self.options).feasible[0])
+            batch, margins = pack(form, candidate[None], len(scenarios)), for_candidates(trial, form, candidate[None])
+            return bool(score(trial, batch, scenarios, self.options, margins).feasible[0])
 
         return all(map(passes, self.problem.trials))
 

@@ -1,0 +1,141 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import evocontrol as ec
+from evocontrol import registry
+from evocontrol.cli.main import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder, and gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["evocontrol", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_the_arm_is_solved_and_json_is_all_that_is_printed(run, tmp_path):
+    status, output, errors = run("evolve arm --json --no-report")
+    summary = json.loads(output)
+    assert (status, summary["feasible"]) == (0, True)
+    assert 10.22 <= summary["cost"] <= 13
+    assert summary["evaluations"] > 0 < summary["seconds"]
+    assert "generation 1:" in errors
+    assert ec.load(tmp_path / "runs/arm").genes == summary["genes"]
+
+
+def test_a_starter_file_runs_and_its_prints_stay_out_of_the_json(run, tmp_path):
+    assert run("new mine.py")[0] == 0
+    path = tmp_path / "mine.py"
+    path.write_text(path.read_text() + "print('loading')\n")
+    assert run("new mine.py")[0] == 2
+    status, output, errors = run("evolve mine.py --json --no-report --generations 30")
+    assert (status, json.loads(output)["feasible"]) == (0, True)
+    assert "loading" in errors
+
+
+def test_a_folder_is_never_overwritten_unasked(run, tmp_path):
+    quick = "evolve arm --generations 1 --no-report"
+    for _ in range(2):
+        run(quick)
+    assert sorted(path.name for path in (tmp_path / "runs").iterdir()) == ["arm", "arm-2"]
+    before = ec.load("runs/arm")
+    status, _, errors = run(f"{quick} --seed 1 --out runs/arm")
+    assert (status, ec.load("runs/arm")) == (2, before)
+    assert "--overwrite" in errors
+    run(f"{quick} --seed 1 --out runs/arm --overwrite")
+    assert ec.load("runs/arm") != before
+
+
+def test_unmet_requirements_exit_with_1_and_still_save(run, tmp_path):
+    run("new mine.py")
+    path = tmp_path / "mine.py"
+    path.write_text(path.read_text().replace("<= 2.0", "<= 0.05"))
+    assert run("evolve mine.py --generations 3 --no-report --out here")[0] == 1
+    assert not ec.Result.load("here").feasible
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "parts"),
+    [
+        ("return [x.speed, ", "return [", ["mine.py, line 6", "1 value for 2 states (position, speed)"]),
+        ("p.drag", "p.darg", ["mine.py", "line 8", "Did you mean 'drag'"]),
+        ("p.drag *", "int(x.speed) *", ["line 8", "int("]),
+        ("Uniform(0.8, 1.2)", "Uniform(1.2, 0.8)", ["line 16", "reversed"]),
+        ("dt=0.02", "dt=-0.02", ["dt must be above zero"]),
+        ('ec.IAE("position")', 'ec.IAE("postion")', ["Did you mean 'position'"]),
+        ("def cart(t, x, u, p):", "def cart(t, x, u, p)", ["line 6", "expected ':'"]),
+        ("import evocontrol", "import no_such_module\nimport evocontrol", ["line 3", "no_such_module"]),
+        ("problem = ", "task = ", ["must define `problem"]),
+    ],
+)
+def test_a_fault_in_the_file_gets_a_short_message(old, new, parts, run, tmp_path):
+    run("new mine.py")
+    path = tmp_path / "mine.py"
+    path.write_text(path.read_text().replace(old, new))
+    status, output, errors = run("evolve mine.py")
+    assert (status, output) == (2, "")
+    assert all(part in errors for part in parts), errors
+    assert len(errors.splitlines()) <= 4
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "part"),
+    [
+        ("evolve cartpol", "Did you mean 'cartpole'"),
+        ("evolve arm --family mpl", "Did you mean 'mlp'"),
+        ("evolve arm --family linear --search neat", "cannot search"),
+        ("evolve missing.py", "no file missing.py"),
+        ("evolve arm --threads 0", "threads must be at least 1"),
+        ("evolve arm --start nowhere", "nowhere"),
+    ],
+)
+def test_a_bad_command_line_is_named(line, part, run):
+    status, _, errors = run(line)
+    assert status == 2
+    assert part in errors
+
+
+def test_all_that_is_listed_exists(run):
+    listing = json.loads(run("list --json")[1])
+    assert all(isinstance(ec.builtin(name).problem, ec.Problem) for name in listing["problems"])
+    assert all(registry.family_class(name).name == name for name in listing["families"])
+    assert all(hasattr(registry.search_class(name), "start") for name in listing["searches"])
+    assert all(getattr(ec, name) is not None for name in ec.__all__)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, evocontrol.cli.main; print({'numpy', 'casadi', 'llvmlite', 'rich'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+def test_a_killed_run_resumes_and_ctrl_c_saves(tmp_path):
+    def start(*more):
+        line = [sys.executable, "-m", "evocontrol", "evolve", "arm-noisy", "--no-report", "--json", "--resume", *more]
+        process = subprocess.Popen(
+            line, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )  # fmt: skip
+        return process, process.stderr.readline()
+
+    process, _ = start("--seconds", "100")
+    process.kill()
+    process.communicate()
+    process, first_line = start("--seconds", "100")
+    process.send_signal(signal.SIGINT)
+    summary = json.loads(process.communicate()[0])
+    assert not first_line.startswith("generation 1:")
+    assert "interrupted" in summary["stopped"]
+    assert ec.load(tmp_path / "runs/arm-noisy").genes == summary["genes"]

@@ -1,0 +1,156 @@
+import _thread
+import threading
+
+import control
+import numpy as np
+import pytest
+
+import evocontrol as ec
+from evocontrol.model import scenarios
+from evocontrol.run.task import PlantTask
+
+
+def cart(mass=ec.Uniform(0.8, 1.2), **settings):  # noqa: B008
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.speed, u.force / p.mass],
+        states={"place": 1.0, "speed": 0.0},
+        inputs={"force": ec.Actuator(limit=10)},
+        params={"mass": mass},
+    )
+    return ec.Problem(plant, **{"dt": 0.05, "duration": 4, "minimize": ec.IAE("place") + 0.01 * ec.Effort(), **settings})
+
+
+CART = cart()
+
+
+def test_it_finds_the_optimal_regulator_and_stops_by_itself():
+    problem = cart(1.0, duration=20, minimize=ec.Integral(lambda s: s.x.place**2 + s.x.speed**2 + s.u.force**2))
+    result = ec.evolve(problem)
+    system = control.c2d(control.ss([[0, 1], [0, 0]], [[0], [1]], np.eye(2), 0), 0.05)
+    gains = control.dlqr(system, np.eye(2), 1)[0][0]
+    assert list(result.controller.genes.values()) == pytest.approx(-gains, rel=0.01)
+    assert result.feasible
+    assert "progress" in result.stopped or "converged" in result.stopped
+
+
+@pytest.mark.parametrize("family", [ec.Linear(), ec.MLP(24)], ids=["straight", "looped"])
+def test_one_seed_gives_one_controller_with_any_threads_and_lanes(family, monkeypatch):
+    from evocontrol.engine import cpu
+
+    def run(seed, threads):
+        return ec.evolve(CART, family, seed=seed, generations=12, threads=threads).controller.encoded()
+
+    expected = run(0, 1)
+    assert run(1, 1) != expected
+    layout = cpu._layout
+    monkeypatch.setattr(cpu, "_layout", lambda *given: cpu.Layout(**{**vars(layout(*given)), "lanes": 4}))
+    monkeypatch.setattr(cpu, "_WORTH_A_THREAD", 0)
+    assert run(0, 3) == expected
+
+
+def test_it_trains_selects_and_reports_on_different_scenarios(monkeypatch):
+    drawn, draw = [], scenarios.draw
+    monkeypatch.setattr(scenarios, "draw", lambda *given, **more: drawn.append(draw(*given, **more)) or drawn[-1])
+    ec.evolve(CART, generations=5)
+    training = [each for each in drawn if len(each) == 16]
+    selection, *_, report = (each for each in drawn if len(each) > 1000)
+    masses = [set(each.column("mass")) for each in (*training, selection, report)]
+    assert len(training) >= 5
+    assert len(set.union(*masses)) == sum(map(len, masses))
+
+
+def test_a_worst_case_limit_holds_on_unseen_scenarios_though_it_binds():
+    problem = cart(minimize=ec.IAE("place"), require=[ec.Peak(lambda s: abs(s.x.speed)) <= 1.5])
+    genes = list(ec.evolve(problem, generations=60).controller.genes.values())
+    peaks = ec.evaluate(cart(minimize=ec.Peak(lambda s: abs(s.x.speed))), ec.Linear(), genes, 5000, seed=77).cost
+    assert (peaks <= 1.5).mean() >= 0.999
+    assert peaks.max() > 1.45
+
+
+def test_a_law_that_fails_only_after_the_duration_does_not_win():
+    plant = ec.Plant(lambda t, x, u, p: [u.speed], states=["place"], inputs={"speed": ec.Actuator(limit=1)})
+    problem = ec.Problem(plant, dt=0.1, duration=2, minimize=-ec.Final("place"), fail=lambda s: s.x.place > 1)
+    result = ec.evolve(problem, ec.Linear(bias=True), generations=60)
+    assert ec.simulate(problem, result.controller, duration=6).outcome == ec.Outcome.TIMEOUT
+    assert result.cost < -0.9
+
+
+def test_failing_ranks_behind_timing_out_behind_breaking_a_limit_behind_costing_more():
+    from evocontrol.engine.cpu import Options
+    from evocontrol.search.ranking import order
+
+    plant = ec.Plant(lambda t, x, u, p: [u.speed], states=["place"], inputs=["speed"])
+    problem = ec.Problem(
+        plant, dt=0.1, duration=5, minimize=ec.Duration(), require=[ec.Peak("speed") <= 2],
+        fail=lambda s: s.x.place < -1, succeed=lambda s: s.x.place > 1,
+    )  # fmt: skip
+    law = ec.Law(lambda f, g, m: [g.speed], genes={"speed": (-9, 9)})
+    speeds = np.array([[1.9], [0.5], [3], [9], [0.1], [-0.3], [-9]])
+    levels = PlantTask(problem.traced, Options(), law.name).score(
+        law.bind(problem.traced.interface), speeds[::-1], scenarios.draw(problem.traced, 1, np.random.default_rng(0))
+    ).levels  # fmt: skip
+    assert order(levels).tolist() == list(range(7))[::-1]
+
+
+def test_budgets_are_kept():
+    assert len(ec.evolve(CART, generations=3).history) == 3
+    assert ec.evolve(CART, search=ec.CMAES(population=10), evaluations=95).evaluations == 90
+    assert ec.evolve(CART, search=ec.Microbial(), evaluations=50).evaluations == 50
+    assert len(ec.evolve(CART, seconds=1e-9).history) == 1
+    assert len(ec.evolve(CART, callback=lambda record: record.generation == 4).history) == 4
+
+
+def test_ctrl_c_returns_and_saves_the_best_so_far(tmp_path):
+    def interrupt_soon(record):
+        if record.generation == 10:
+            threading.Timer(0.01, _thread.interrupt_main).start()
+
+    result = ec.evolve(CART, generations=10**9, callback=interrupt_soon, out=tmp_path)
+    assert "interrupted" in result.stopped
+    assert result.cost < 1
+    assert ec.load(tmp_path) == result.controller
+
+
+def test_a_run_goes_on_from_a_controller():
+    first = ec.evolve(cart(1.0), ec.Linear(["place", "speed"], bias=True), generations=30)
+    second = ec.evolve(cart(1.0), start=first.controller, generations=1)
+    assert second.controller.genes.keys() == first.controller.genes.keys()
+    assert second.cost <= first.cost * (1 + 1e-5)
+
+
+def test_a_saved_run_opens_whole_and_is_never_overwritten_unasked(tmp_path):
+    result, other = (ec.evolve(CART, generations=3, seed=seed) for seed in (0, 1))
+    result.save(tmp_path)
+    for attempt in (lambda: other.save(tmp_path), lambda: ec.evolve(CART, out=tmp_path)):
+        with pytest.raises(ec.InputError, match="already holds a run"):
+            attempt()
+    loaded = ec.Result.load(tmp_path)
+    assert (str(loaded), loaded.controller, loaded.history) == (str(result), result.controller, result.history)
+    assert ec.simulate(loaded.problem, loaded.controller).cost == ec.simulate(CART, result.controller).cost
+    other.save(tmp_path, overwrite=True)
+    assert ec.load(tmp_path) == other.controller
+
+
+def test_a_run_in_which_everything_diverges_is_saved_as_not_feasible(tmp_path):
+    plant = ec.Plant(lambda t, x, u, p: [x.x**2 + u.u], states={"x": 9.0}, inputs={"u": ec.Actuator(limit=1)})
+    ec.evolve(ec.Problem(plant, dt=0.01, duration=2, minimize=ec.IAE("x")), generations=2, out=tmp_path)
+    loaded = ec.Result.load(tmp_path)
+    assert (loaded.feasible, loaded.cost, loaded.history[-1].best) == (False, np.inf, np.inf)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"problem": CART.plant}, "Expected an ec.Problem"),
+        ({"problem": cart(minimize=None)}, "does not say what is wanted"),
+        ({"family": ec.Linear(), "search": ec.NEAT()}, "NEAT cannot search the linear family"),
+        ({"family": ec.Linear(["plase"])}, "Did you mean 'place'"),
+        ({"family": ec.Law(lambda f, g, m: [1, 2], genes={"k": (0, 1)})}, "2 values for 1 input"),
+        ({"seed": -1}, "seed must be at least 0"),
+        ({"seconds": 0}, "seconds must be above zero"),
+        ({"resume": True}, "give the run's folder"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(ec.InputError, match=message):
+        ec.evolve(**{"problem": CART, **arguments})
