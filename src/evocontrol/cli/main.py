@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evocontrol.cli import catalogue, evolve, report, watch
+from evocontrol.cli import catalogue, evolve, report, study, watch
 from evocontrol.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command("evolve")(evolve.evolve)
 app.command("report")(report.report)
 app.command("watch")(watch.watch)
 app.command("play")(watch.play)
+app.command("study")(study.study)
 app.command("list")(catalogue.list_all)
 app.command("new")(catalogue.new)
 

@@ -27,6 +27,10 @@ class Survey(Protocol):
         """A typical magnitude of each feature, above zero."""
 
     @property
+    def feature_times(self) -> Sequence[float]:
+        """Roughly how many seconds each feature takes to change by its size; at least one step."""
+
+    @property
     def input_sizes(self) -> Sequence[float]:
         """How far each input may usefully move from its start."""
 

@@ -94,7 +94,8 @@ def evolve(
                 stopped = spend(budget, evolution, [show, *filter(None, [callback])], checkpoints)
             # An interrupt may have caught the search halfway through an update.
             evolution.select(favourites_too=stopped != INTERRUPTED)
-            controller = form.controller(evolution.selection.champion)
+            winner, details = _winner(evolution)
+            controller = form.controller(winner)
             if folder:
                 files.clear(folder, files.SUMMARY, files.REPORT)
                 controller.save(folder / files.CONTROLLER)
@@ -106,12 +107,22 @@ def evolve(
                 evaluations=searcher.evaluations,
                 stopped=stopped,
                 seconds=budget.elapsed,
+                details=details,
                 **settings,
                 versions=_versions(),
             )
             if folder:
                 result.write(folder)
     return result
+
+
+def _winner(evolution: Evolution) -> tuple[np.ndarray, dict[str, Any]]:
+    """The candidate to return, and the result's details."""
+    if evolution.form.family.name != "formula":
+        return evolution.selection.champion, {}
+    from evocontrol.run.front import choose
+
+    return choose(evolution)
 
 
 def _text(settings: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -16,6 +16,9 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
 from evocontrol.run.evolution import Generation
 from evocontrol.tables import Tabular
+
+if TYPE_CHECKING:
+    from evocontrol.run.front import Front
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -83,6 +86,13 @@ class Result:
         return self.validation.cost
 
     @property
+    def front(self) -> Front:
+        """The best formula of each size, each with its `.controller`. Empty for other families."""
+        from evocontrol.run.front import Front
+
+        return Front.of(self.details, self.controller.design.interface)
+
+    @property
     def summary(self) -> Summary:
         return Summary(
             problem=self.problem.name,
@@ -126,9 +136,10 @@ class Result:
         )
 
     def __str__(self) -> str:
+        front = f"{self.front}\n\n" if "front" in self.details else ""
         return (
             f"{self.problem.name}: {len(self.history):,} generations and {self.evaluations:,} evaluations in "
-            f"{self.seconds:.1f} s. Stopped because {self.stopped}.\n\n{self.controller}\n\n{self.validation}"
+            f"{self.seconds:.1f} s. Stopped because {self.stopped}.\n\n{front}{self.controller}\n\n{self.validation}"
         )
 
     __repr__ = __str__

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -75,6 +76,9 @@ class Task(Protocol):
 
     def passes_trials(self, form: Form, candidate: np.ndarray) -> bool: ...
 
+    def precise(self) -> Task:
+        """The same task, scored as exactly as validation is."""
+
     def validate(self, controller: Controller, seed: int) -> Validation: ...
 
 
@@ -137,6 +141,11 @@ class PlantTask:
             return bool(score(trial, batch, scenarios, self.options, margins).feasible[0])
 
         return all(map(passes, self.problem.trials))
+
+    def precise(self) -> PlantTask:
+        task = copy(self)
+        task.options = Options("float64", refinement=2, threads=self.options.threads)
+        return task
 
     def validate(self, controller: Controller, seed: int) -> Validation:
         return check(self.problem, controller, seed, self.options.threads)
