@@ -3,6 +3,7 @@ from .frequency import plot_nyquist as plot_nyquist
 from .frequency import plot_phase as plot_phase
 from .gif import save_gif as save_gif
 from .network import plot_network as plot_network
+from .progress import plot_front as plot_front
 from .progress import plot_progress as plot_progress
 from .progress import plot_species as plot_species
 from .responses import plot_response as plot_response

@@ -13,6 +13,7 @@ from evocontrol.view.signals import drawable, span, thinned
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from evocontrol.run.front import Point
     from evocontrol.run.result import Result
 
 _BINS = 300
@@ -70,4 +71,37 @@ def plot_species(result: Result, ax: Axes | None = None) -> Axes:
         base = base + size
     ax.set(xlabel="generation", ylabel="networks, by species", xlim=edges[[0, -1]], ylim=(0, base.max()))
     style.counts(ax.xaxis)
+    return ax
+
+
+def front_of(result: Result) -> tuple[Point, ...]:
+    if "front" not in result.details:
+        return ()
+    from evocontrol.run.front import Front
+
+    return Front.of(result.details, result.controller.design.interface)
+
+
+def plot_front(result: Result, ax: Axes | None = None) -> Axes:
+    """Cost against size, of the formulas that a search ended with."""
+    if not (front := front_of(result)):
+        raise InputError(f"Only a search for formulas has a front, but this run's family was {result.family}.")
+    ax = style.axes(ax)
+    sizes, costs = np.array([point.size for point in front]), drawable([point.cost for point in front])
+    feasible, chosen = np.array([(point.feasible, point.chosen) for point in front]).T
+    ax.plot(sizes, costs, color=style.GREY, lw=1, drawstyle="steps-post")
+    for which, look in (
+        (feasible, {"marker": "o", "color": style.BLUE, "label": "feasible"}),
+        (~feasible, {"marker": "X", "color": style.RED, "label": "not feasible"}),
+        (chosen, {"marker": "o", "color": style.INK, "mfc": "none", "ms": 13, "label": "chosen"}),
+    ):
+        if which.any():
+            ax.plot(sizes[which], costs[which], ls="", **look)
+    low, high = span(costs)
+    if low > 0 and high > 20 * low:
+        style.logarithmic(ax.yaxis)
+    ax.margins(y=0.1)
+    ax.set(xlabel="size of the formula (nodes)", ylabel="cost", xlim=(0, 1.05 * sizes.max() + 1))
+    style.counts(ax.xaxis)
+    style.legend(ax)
     return ax

@@ -20,7 +20,7 @@ from evocontrol.view.signals import inputs, outputs
 if TYPE_CHECKING:
     from evocontrol.run.result import Result
 
-_STREAM = 7
+_STREAM = 20  # of a run's seed
 _OPTIONS = Options("float64", refinement=2)  # as in validation, so that its worst case repeats
 _MOST_SCENARIOS, _FEWEST_SCENARIOS = 200, 20
 _MOST_NUMBERS = 6_000_000  # recorded at once

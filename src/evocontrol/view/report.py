@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import platform
 from functools import partial
-from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
 
 from evocontrol.analysis.frequency import loop_response
@@ -13,8 +11,8 @@ from evocontrol.model.metrics import Outcome
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
 from evocontrol.view.frequency import plot_gain, plot_nyquist, plot_phase
-from evocontrol.view.page import Mark, Page
-from evocontrol.view.progress import has_species, plot_progress, plot_species
+from evocontrol.view.page import Code, Mark, Page
+from evocontrol.view.progress import front_of, has_species, plot_front, plot_progress, plot_species
 from evocontrol.view.replay import Replay, replay
 from evocontrol.view.responses import FEW, draw_response
 from evocontrol.view.robustness import plot_failure_map
@@ -23,6 +21,7 @@ from evocontrol.view.verdict import add_baselines, add_tolerances, add_verdict
 
 if TYPE_CHECKING:
     from evocontrol.analysis.findings import Validation
+    from evocontrol.run.front import Point
     from evocontrol.run.result import Result
 
 _MOST_OUTPUTS, _MOST_INPUTS = 6, 4
@@ -138,7 +137,8 @@ def _add_margins(page: Page, result: Result) -> None:
     if response.gain.any():
         page.figure(partial(plot_gain, response, labels=labels), "Bode plot: gain.")
         page.figure(partial(plot_phase, response, labels=labels), "Bode plot: phase. A dot marks where the gain is 1.")
-        page.figure(partial(plot_nyquist, response, labels=labels), "Nyquist plot, with the room left around −1.")
+        room = "with the room left around −1" if found.stable.all() else "in which an unstable loop may be far from −1"
+        page.figure(partial(plot_nyquist, response, labels=labels), f"Nyquist plot, {room}.")
 
 
 def _add_robustness(page: Page, result: Result, validation: Validation) -> None:
@@ -153,39 +153,39 @@ def _add_robustness(page: Page, result: Result, validation: Validation) -> None:
 
 def _add_search(page: Page, result: Result) -> None:
     page.heading("The search")
-    page.text(f"It stopped after {len(result.history):,} generations, because {result.stopped}.")
+    page.text(f"It stopped at generation {len(result.history):,}, because {result.stopped}.")
     if result.history:
         caption = "Each generation on its training scenarios, and the champion on a fixed second set."
         caption += " Meeting the specs comes first, so the cost can rise." * (result.problem.rank != "cost")
         page.figure(partial(plot_progress, result), caption)
     if has_species(result):
         page.figure(partial(plot_species, result), "Each band is one species.")
+    if front := front_of(result):
+        page.figure(partial(plot_front, result), "Each formula ranks ahead of all that are smaller.")
+        page.table(
+            ["Formula", "Nodes", "Cost", "On the selection scenarios"],
+            [[Code(point.text), point.size, point.cost, _standing(point)] for point in front],
+        )
+
+
+def _standing(point: Point) -> Mark:
+    return Mark(point.feasible, ("feasible" if point.feasible else "not feasible") + ", and chosen" * point.chosen)
 
 
 def _add_recipe(page: Page, result: Result) -> None:
-    problem = result.problem
     page.heading("To repeat the run")
-    page.code(
-        "result = ec.evolve(\n"
-        "    ec.Result.load(RUN).problem,\n"
-        f"    ec.{result.family},\n"
-        f"    ec.{result.search},\n"
-        f"    seed={result.seed}, generations={len(result.history)},\n)"
+    page.text(
+        "Give these to evolve, with the problem that the run folder keeps: ec.Result.load(RUN).problem. "
+        "On the same machine and versions, it gives the same controller bit for bit."
     )
-    page.table(
-        [],
-        [
-            ("Episode", f"{problem.steps:,} steps of {problem.dt:g} s"),
-            ("Versions", _versions()),
-        ],
-    )
-
-
-def _versions() -> str:
-    found = [f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"]
-    for name in ("evocontrol", "numpy", "casadi", "llvmlite"):
-        try:
-            found.append(f"{name} {version(name)}")
-        except PackageNotFoundError:
-            continue
-    return ", ".join(found)
+    facts = {
+        "Episode": f"{result.problem.steps:,} steps of {result.problem.dt:g} s",
+        "Family": result.family,
+        "Search": result.search,
+        "Seed": str(result.seed),
+        "Generations": str(len(result.history)),
+        "Start": result.start and result.start[:_LONGEST_LAW],
+        "Precision": result.precision,
+        "Versions": ", ".join(f"{name} {version}" for name, version in result.versions.items()),
+    }
+    page.table([], [fact for fact in facts.items() if fact[1]])

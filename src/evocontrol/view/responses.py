@@ -113,7 +113,8 @@ def _bands(ax: Axes, runs: list[Trajectory], values_of: Reader, until: float) ->
     t = (t[starts] + np.maximum.reduceat(t, starts)) / 2
     for share, color, label in ((0.0, "#d6e8f3", "all"), (0.05, "#9cc8e1", "90%")):
         ax.fill_between(t, _quantile(lows, share), _quantile(highs, 1 - share), color=color, lw=0, label=label)
-    ax.plot(t, _quantile((lows + highs) / 2, 0.5), color=style.BLUE, label="median", zorder=3)
+    most_go_on = np.isfinite(lows).mean(axis=0) >= 0.5
+    ax.plot(t[most_go_on], _quantile((lows + highs) / 2, 0.5)[most_go_on], color=style.BLUE, label="median", zorder=3)
 
 
 def _quantile(table: np.ndarray, share: float) -> np.ndarray:
