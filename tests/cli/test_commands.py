@@ -70,7 +70,7 @@ def test_unmet_requirements_exit_with_1_and_still_save(run, tmp_path):
     [
         ("return [x.speed, ", "return [", ["mine.py, line 6", "1 value for 2 states (position, speed)"]),
         ("p.drag", "p.darg", ["mine.py", "line 8", "Did you mean 'drag'"]),
-        ("p.drag *", "int(x.speed) *", ["line 8", "int("]),
+        ("p.drag *", "int(x.speed) *", ["line 8", "cannot be an integer"]),
         ("Uniform(0.8, 1.2)", "Uniform(1.2, 0.8)", ["line 16", "reversed"]),
         ("dt=0.02", "dt=-0.02", ["dt must be above zero"]),
         ('ec.IAE("position")', 'ec.IAE("postion")', ["Did you mean 'position'"]),

@@ -63,7 +63,7 @@ def contents(folder):
     ("change", "message"),
     [
         ({"problem": arm.problem(noise=0.02, max_force=25)}, "max_force was 20.0, and is 25.0"),
-        ({"problem": arm.problem(noise=0.02, slope=3)}, "dynamics, 2.0 is now 3.0"),
+        ({"problem": arm.problem(noise=0.02, tolerance=0.02)}, r"update, 0\.01 is now 0\.02"),
         ({"seed": 1}, "seed was 0, and is 1"),
         ({"search": ec.Microbial()}, "search was CMAES"),
     ],

@@ -72,6 +72,8 @@ class Interface(msgspec.Struct, frozen=True, cache_hash=True):
 
 def check_shape(graph: Graph, name: str, arguments: Sequence[int], outputs: int) -> None:
     """Refuse a graph, perhaps from a file, that does not fit the place where it is used."""
+    if not all(map(math.isfinite, graph.constants)):
+        raise ValueError(f"graph {name!r} has a constant that is not finite")
     if graph.arguments != tuple(arguments) or len(graph.outputs) != outputs:
         raise ValueError(
             f"graph {name!r} maps {graph.arguments} to {len(graph.outputs)} values, not {tuple(arguments)} to {outputs}"

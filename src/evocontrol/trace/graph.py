@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -29,8 +28,6 @@ class Graph(msgspec.Struct, frozen=True, cache_hash=True):
         # A graph read from a file goes on to become machine code and C, so nothing unchecked may pass.
         if any(size < 0 for size in self.arguments):
             raise ValueError("an argument has a negative size")
-        if not all(map(math.isfinite, self.constants)):
-            raise ValueError("a constant is not finite")
         known = self.first_operation
         for name, operands in self.operations:
             if name not in OPERATIONS or len(operands) != OPERATIONS[name].arity:
