@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Family, FixedForm, Survey, settle
 from evocontrol.controllers.genes import Gene, free_gene, overridden, stated_genes
-from evocontrol.controllers.pid_loops import Gains, Loop, chosen_loops
+from evocontrol.controllers.pid_loops import Gains, Loop, chosen_loops, is_limited, tracking
 from evocontrol.controllers.pid_text import describe_loops
 from evocontrol.errors import InputError, finite, positive
 from evocontrol.model.interface import Input, Interface
@@ -21,6 +21,7 @@ from evocontrol.model.plant import by_name
 from evocontrol.model.problem import traced
 from evocontrol.trace.named import Named
 
+_HAIR = 1e-12
 _SPREAD = 10.0  # a search starts within this factor of the survey's guess, and may leave
 
 
@@ -46,8 +47,19 @@ class PI(Family):
         weight = None if self.b is None else finite(self.b, "The setpoint weight b")
         settle(self, loops=loops, b=weight, ranges=stated_genes(self.ranges))
 
+    @classmethod
+    def like(cls, controller: Controller) -> PI:
+        if not is_pid(controller):
+            return cls()
+        gains, tuned = loop_gains(controller), {name.rpartition(".")[2] for name in controller.genes}
+        first = next(iter(gains.values()))
+        settings = {} if "b" in tuned else {"b": first.b}
+        if "tf" in cls.tuned and "tf" not in tuned and first.kp and first.kd and first.tf:
+            settings["n"] = abs(first.kd / first.kp) / first.tf
+        return cls(loops=tuple(gains), **settings)
+
     def bind(self, interface: Interface, survey: Survey | None = None) -> PIDForm:
-        return PIDForm(self, interface, chosen_loops(self.loops, interface, survey), survey)
+        return PIDForm(self, interface, chosen_loops(self.loops, interface, survey))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,9 +84,9 @@ class PIDForm(FixedForm):
 
     family: PI
 
-    def __init__(self, family: PI, interface: Interface, loops: Sequence[Loop], survey: Survey | None = None) -> None:
+    def __init__(self, family: PI, interface: Interface, loops: Sequence[Loop]) -> None:
         super().__init__(family, interface)
-        self.loops, self._survey = tuple(loops), survey
+        self.loops = tuple(loops)
         self.ratio, self.has_derivative = getattr(family, "n", None), "kd" in family.tuned
         fixed = {"b": family.b, "tf": self.ratio}
         self._tuned = [name for name in family.tuned if fixed.get(name) is None]
@@ -95,6 +107,8 @@ class PIDForm(FixedForm):
         gains = Gains(**{name: genes[self._gene(loop, name)] for name in self._tuned})
         if self.ratio:
             gains = gains._replace(tf=abs(gains.kd) / (self.ratio * np.maximum(abs(gains.kp), 1e-30)))
+        if not loop.setpoint:
+            return gains._replace(b=1.0)
         return gains if self.family.b is None else gains._replace(b=self.family.b)
 
     def row(self, gains: Sequence[Gains]) -> np.ndarray:
@@ -107,7 +121,9 @@ class PIDForm(FixedForm):
             alone = sum(other.input == loop.input for other in self.loops) == 1
             guess = survey.tuning(loop, self.has_derivative) if alone else None
             found = self._blind_ranges(loop, survey) if guess is None else self._ranges_around(guess)
-            found["b"] = Gene("b", 0.0, 1.0, start=0.7)
+            # A weight that no setpoint step tests is held at 1.
+            is_tested = loop.setpoint and survey.is_stepped(loop)
+            found["b"] = Gene("b", 0.0, 1.0, start=0.7) if is_tested else Gene("b", 1 - _HAIR, 1 + _HAIR, start=1.0)
             genes += [Gene(**{**vars(found[name]), "name": self._gene(loop, name)}) for name in self._tuned]
         return overridden(genes, self.family.ranges)
 
@@ -133,12 +149,11 @@ class PIDForm(FixedForm):
     def step(self, f: Named, g: Named, m: Named) -> tuple[list[Any], list[Any]]:
         dt, commands, after = self.interface.dt, {}, {}
         for entry in self._driven:
-            direct, integral, increment = 0.0, m[f"{entry.name}.integral"], 0.0
-            for loop in (loop for loop in self.loops if loop.input == entry.name):
-                kp, ki, kd, tf, b = self.gains(loop, g)
+            own = {loop: self.gains(loop, g) for loop in self.loops if loop.input == entry.name}
+            direct, integral = 0.0, m[f"{entry.name}.integral"]
+            for loop, (kp, ki, kd, tf, b) in own.items():
                 reading, setpoint = loop.read(f)
-                direct = direct + kp * (setpoint - reading)
-                increment = increment + ki * dt * (setpoint - reading)
+                direct, integral = direct + kp * (setpoint - reading), integral + ki * dt * (setpoint - reading)
                 if loop.setpoint:
                     integral = integral - kp * (1 - b) * (setpoint - m[f"{loop.signal}.last_setpoint"])
                     after[f"{loop.signal}.last_setpoint"] = setpoint
@@ -147,25 +162,17 @@ class PIDForm(FixedForm):
                     derivative = tf / (tf + dt) * m[f"{loop.signal}.derivative"] - kd / (tf + dt) * change
                     after[f"{loop.signal}.last"], after[f"{loop.signal}.derivative"] = reading, derivative
                     direct = direct + derivative
-            low, high = self._reach(entry, m)
-            # Anti-windup: the integral moves only as far as the actuator can follow.
-            if high is not None:
-                increment = np.minimum(increment, np.maximum(high - (direct + integral), 0.0))
-            if low is not None:
-                increment = np.maximum(increment, np.minimum(low - (direct + integral), 0.0))
-            after[f"{entry.name}.integral"] = integral = integral + increment
-            commands[entry.name] = direct + integral
-            if entry.rate:
-                after[f"{entry.name}.position"] = np.minimum(np.maximum(commands[entry.name], low), high)
+            commands[entry.name] = command = direct + integral
+            if is_limited(entry):
+                position = entry.limited(command)
+                if entry.rate:
+                    before = m[f"{entry.name}.position"]
+                    position = np.clip(position, before - entry.rate * dt, before + entry.rate * dt)
+                after[f"{entry.name}.position"] = position
+                integral = integral + tracking(own.values(), dt) * (position - command)
+            after[f"{entry.name}.integral"] = integral
         inputs = self.interface.inputs
         return [commands.get(entry.name, entry.start) for entry in inputs], [after[k] for k in self.memory_names]
-
-    def _reach(self, entry: Input, m: Named) -> tuple[Any, Any]:
-        """Where the actuator can be at this step; None on an open side."""
-        if not entry.rate:
-            return entry.low, entry.high
-        position, move = m[f"{entry.name}.position"], entry.rate * self.interface.dt
-        return entry.limited(position - move), entry.limited(position + move)
 
     def start(self, f: Named, g: Named, held: Named, handover: Any) -> list[Any]:
         """A cold start is a setpoint step from rest at the first reading. A hand-over repeats the held input."""
@@ -184,13 +191,9 @@ class PIDForm(FixedForm):
         return describe_loops({loop: self.gains(loop, genes) for loop in self.loops}, self.interface)
 
     def controller(self, candidate: np.ndarray) -> Controller:
-        genes = dict(zip(self.gene_names, map(float, candidate), strict=True))
-        for loop in self.loops:
-            # A weight that made no difference to the search is left at whatever it drifted to.
-            idle = self._survey and not (loop.setpoint and self._survey.is_stepped(loop))
-            if idle and "b" in self._tuned and self._gene(loop, "b") not in (gene.name for gene in self.family.ranges):
-                genes[self._gene(loop, "b")] = 1.0
-        design = super().controller(np.array(list(genes.values()))).design
+        candidate = np.where(np.abs(np.subtract(candidate, 1)) < 2 * _HAIR, 1.0, candidate)
+        design = super().controller(candidate).design
+        genes = design.genes
         loops = [
             {
                 "signal": loop.signal,

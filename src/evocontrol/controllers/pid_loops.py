@@ -1,12 +1,12 @@
-"""Which signal each PID loop controls, and with which input."""
+"""A PID's loops: their gains, the signal that each controls, and with which input."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evocontrol.errors import InputError, unknown_name
-from evocontrol.model.interface import Interface
+from evocontrol.model.interface import Input, Interface
 from evocontrol.trace.named import Named
 
 if TYPE_CHECKING:
@@ -21,6 +21,20 @@ class Gains(NamedTuple):
     kd: Any = 0.0
     tf: Any = 0.0
     b: Any = 1.0
+
+
+def is_limited(entry: Input) -> bool:
+    return (entry.low, entry.high, entry.rate) != (None, None, None)
+
+
+def tracking(loops: Collection[Gains], dt: float) -> Any:
+    """The share of what the actuator could not deliver that comes off the integral at each step.
+
+    This is Hanus's conditioning: the integral takes in the setpoint that the actuator could have followed. The loop
+    then leaves a limit as it would have left that setpoint, without the slow tail that a frozen integral gives.
+    """
+    integrating = sum(abs(gains.ki) * dt for gains in loops)
+    return integrating / (integrating + sum(abs(gains.b * gains.kp) for gains in loops) + 1e-30)
 
 
 class Loop(NamedTuple):

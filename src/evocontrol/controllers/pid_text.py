@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from evocontrol.controllers.family import signed_sum
-from evocontrol.controllers.pid_loops import Gains, Loop
+from evocontrol.controllers.pid_loops import Gains, Loop, is_limited, tracking
 from evocontrol.model.interface import Input, Interface
 
 
 def describe_loops(loops: Mapping[Loop, Gains], interface: Interface) -> str:
     inputs = {entry.name: entry for entry in interface.inputs}
-    parts = [_one_loop(loop, gains, inputs[loop.input], interface.dt) for loop, gains in loops.items()]
+    shares = {name: tracking([g for loop, g in loops.items() if loop.input == name], interface.dt) for name in inputs}
+    parts = [_one_loop(loop, g, inputs[loop.input], interface.dt, shares[loop.input]) for loop, g in loops.items()]
     if len({loop.input for loop in loops}) < len(loops):
-        parts.append("Loops on the same input add up.")
+        parts.append("Loops on the same input add up, and share one integral.")
     return "\n".join(parts)
 
 
@@ -21,7 +22,7 @@ def _listed(**values: float) -> str:
     return ", ".join(f"{name} = {value:.6g}{' s' * name.lower().startswith('t')}" for name, value in values.items())
 
 
-def _one_loop(loop: Loop, gains: Gains, entry: Input, dt: float) -> str:
+def _one_loop(loop: Loop, gains: Gains, entry: Input, dt: float, share: float) -> str:
     kp, ki, kd, tf, b = map(float, gains)
     weighted = bool(loop.setpoint) and b != 1
     reading = f"-{loop.feature}" if loop.is_error else loop.feature
@@ -42,7 +43,7 @@ def _one_loop(loop: Loop, gains: Gains, entry: Input, dt: float) -> str:
     if kd:
         lines.append(f"    d[k] = {signed_sum([(tf / (tf + dt), 'd[k-1]'), (-kd / (tf + dt), '(y[k] - y[k-1])')])}")
     lines.append(f"    u[k] = {kp:.6g} e[k] + i[k]" + " + d[k]" * bool(kd))
-    if entry.low is not None or entry.high is not None or entry.rate:
+    if is_limited(entry):
         limits = ["[{:g}, {:g}]".format(*entry.bounds)] + ([f"{entry.rate:g} a second"] if entry.rate else [])
-        lines.append(f"    u is limited to {' and '.join(limits)}, and i takes in e only as far as u can follow")
+        lines.append(f"    then i[k] += {share:.6g} (v[k] - u[k]), where v is u limited to {' and '.join(limits)}")
     return "\n".join(lines)

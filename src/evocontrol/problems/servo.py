@@ -22,6 +22,18 @@ def motor(t: Any, x: Any, u: Any, p: Any) -> list[Any]:
     ]
 
 
+def picture(s: Any) -> list[ec.Shape]:
+    def at(angle: Any, radius: float) -> tuple[Any, Any]:
+        return radius * np.cos(angle), radius * np.sin(angle)
+
+    return [
+        ec.Shape.circle((0, 0), 1, color="sky"),
+        ec.Shape.line(at(s.target("angle"), 1), at(s.target("angle"), 1.25), color="black", width=3),
+        ec.Shape.line((0, 0), at(s.x.angle, 1), color="blue", width=6),
+        ec.Shape.arrow(at(s.x.angle, 0.8), at(s.x.angle - np.pi / 2, 2 * s.p.load)),
+    ]
+
+
 def error_in_counts(s: Any) -> Any:
     return abs(s.x.angle - s.r.angle) / COUNT
 
@@ -29,6 +41,7 @@ def error_in_counts(s: Any) -> Any:
 def servo() -> Setup:
     plant = ec.Plant(
         motor,
+        picture=picture,
         states={"angle": 0.0, "speed": 0.0, "current": 0.0},
         inputs={"volts": ec.Actuator(limit=12, delay=0.01)},
         sensors={"angle": ec.Sensor(resolution=COUNT)},

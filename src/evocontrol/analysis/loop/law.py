@@ -14,6 +14,7 @@ from evocontrol.analysis.loop.target import Target
 from evocontrol.analysis.loop.transfer import Transfer
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form
+from evocontrol.controllers.observer import Observer, ObserverForm
 from evocontrol.controllers.pid import PIDForm, is_pid, loop_gains, with_gains
 from evocontrol.engine.batch import Controllers
 from evocontrol.engine.blocks.base import Batch, pack
@@ -42,7 +43,7 @@ class Laws:
 
     @classmethod
     def of_candidates(cls, form: Form, candidates: np.ndarray) -> Laws:
-        form = form.unlimited if isinstance(form, PIDForm) else form
+        form = form.unlimited if isinstance(form, PIDForm | ObserverForm) else form
         batch = pack(form, np.atleast_2d(candidates), 16)
         block = batch.block
         slopes = _exact_slopes(block.step_graph, batch.rows) if isinstance(block, Straight) else None
@@ -85,6 +86,9 @@ def exact_slopes(controller: Controller) -> np.ndarray | None:
     """As `Laws.slopes`, for one controller."""
     if is_pid(controller):
         return Laws.of_candidates(*with_gains(controller.design.interface, loop_gains(controller))).slopes
+    if controller.design.family == Observer.name:
+        form = Observer.like(controller).bind(controller.design.interface)
+        return Laws.of_candidates(form, form.candidate(controller)).slopes
     return _exact_slopes(controller.design.step, np.empty((1, 0)))
 
 

@@ -12,7 +12,7 @@ _HALVINGS = 8
 
 
 class Scales(NamedTuple):
-    """What makes equations and unknowns comparable. A weight of 0 drops an equation, and a size of 0 fixes an unknown."""
+    """What makes equations and unknowns comparable. A weight of 0 drops an equation; a size of 0 fixes an unknown."""
 
     weights: np.ndarray
     sizes: np.ndarray
@@ -30,6 +30,19 @@ def scales_of(slopes: np.ndarray) -> Scales:
 
 def finite_or_zero(values: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(values), values, 0.0)
+
+
+def _least_steps(matrices: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Elimination is several times quicker than a pseudo-inverse, where it applies."""
+    count, rows, columns = matrices.shape
+    steps = np.empty((count, columns, 1))
+    regular = np.zeros(count, bool)
+    if rows == columns:
+        regular = np.abs(np.linalg.det(matrices)) > 1e-8 * np.linalg.norm(matrices, axis=2).prod(axis=1)
+        steps[regular] = np.linalg.solve(matrices[regular], errors[regular])
+    if not regular.all():
+        steps[~regular] = np.linalg.pinv(matrices[~regular], 1e-10) @ errors[~regular]
+    return steps
 
 
 def solve(
@@ -59,7 +72,7 @@ def solve(
                 break
             matrices = finite_or_zero(slopes(points)[moving] * weights[:, None] * sizes)
             step = np.zeros_like(points)
-            step[moving] = (np.linalg.pinv(matrices, 1e-10) @ errors[moving][..., None])[..., 0]
+            step[moving] = _least_steps(matrices, errors[moving][..., None])[..., 0]
             # What is left of a value after rounding is made 0, where a sign() in the model expects it.
             crumb = 1e-13 * np.abs(step).max(axis=-1, keepdims=True)
             for _ in range(_HALVINGS):

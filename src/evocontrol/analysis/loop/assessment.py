@@ -1,0 +1,63 @@
+"""Stability and margins of laws on scenarios, as a table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evocontrol.analysis.loop.assembly import assemble
+from evocontrol.analysis.loop.crossings import crossings
+from evocontrol.analysis.loop.law import Laws
+from evocontrol.analysis.loop.nyquist import Nyquist
+from evocontrol.analysis.loop.target import Target
+from evocontrol.model.margins import DelayMargin, GainMargin, Instability, PeakSensitivity, PhaseMargin
+
+STABILITY, PEAK = Instability.__name__, PeakSensitivity.__name__
+GAIN, PHASE, DELAY = GainMargin.__name__, PhaseMargin.__name__, DelayMargin.__name__
+
+
+@dataclass(frozen=True)
+class Margins:
+    """A value for each scenario: NaN where no equilibrium was `found`, and inf for a margin that has no end.
+
+    An unstable loop has a peak sensitivity of inf and margins of 0. Frequencies are in rad/s.
+    """
+
+    found: np.ndarray
+    instability: np.ndarray
+    peak_sensitivity: np.ndarray
+    peak_frequency: np.ndarray
+    gain_margin: np.ndarray
+    phase_margin: np.ndarray  # degrees
+    delay_margin: np.ndarray  # seconds
+
+    @property
+    def stable(self) -> np.ndarray:
+        return self.instability == 0
+
+    def take(self, index: Any) -> Margins:
+        return Margins(*(values[index] for values in vars(self).values()))
+
+
+def assess(aim: Target, laws: Laws, quantities: np.ndarray, names: Collection[str]) -> Margins:
+    """As laws × rows of quantities. Margins that are not named may be left NaN."""
+    problem = aim.plant.problem
+    table = np.full((7, len(laws), len(quantities)), np.nan)
+    for part in assemble(aim, laws, quantities):
+        values = np.full((7, len(part.loops)), np.nan)
+        with np.errstate(all="ignore"):
+            curve = Nyquist(part.loops)
+            values[1] = np.where(part.broken, 1e3, curve.growth) * problem.steps
+            if PEAK in names:
+                values[2], values[3] = curve.peak[0], curve.peak[1] / problem.dt
+            if any(name in names for name in (GAIN, PHASE, DELAY)):
+                gain, phase, delay = crossings(part.loops, curve.stable)
+                values[4:] = gain, np.degrees(phase), delay * problem.dt
+        values[2:, values[1] > 0] = np.array([np.inf, np.nan, 0, 0, 0])[:, None]
+        values[0] = found = part.plant.found[part.loops.plant_of]
+        values[1:, ~found] = np.nan
+        table[:, part.laws, part.rows] = values.reshape(table[:, part.laws, part.rows].shape)
+    return Margins(table[0] > 0, *table[1:])

@@ -1,0 +1,141 @@
+"""Margins as measures for a search or a verdict to score by."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evocontrol.analysis.loop.assembly import distinct
+from evocontrol.analysis.loop.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Margins, assess
+from evocontrol.analysis.loop.law import Laws
+from evocontrol.analysis.loop.target import Target, target
+from evocontrol.errors import InputError
+from evocontrol.model.margins import UNSTABLE_PEAK
+from evocontrol.model.scenarios import Scenarios
+from evocontrol.model.traced import TracedProblem
+
+BY_DEFAULT = " by default"  # ends the label of a measure that the user did not state
+_WORST = {STABILITY: "max", PEAK: "max", GAIN: "min", PHASE: "min", DELAY: "min"}
+_CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond them by a verdict's rounding
+# Roughly how many of a kernel's operations take as long as one loop's margins, and as setting out to find any.
+_LOOP_WORK, _CALL_WORK = 1e5, 2e7
+_MOST_UNSCREENED = 400  # loops
+_SCOUTS, _SAMPLED, _SUSPECTS, _KEPT = 3, 96, 48, 2
+
+
+def _no_equilibrium(problem: TracedProblem, scenario: Mapping[str, float] | None = None) -> InputError:
+    setpoints = ", ".join(problem.interface.setpoints)
+    values = ", ".join(
+        f"{name} = {value:.4g}" for name, value in (scenario or {}).items() if name in problem.quantities
+    )
+    return InputError(
+        "Margins need an equilibrium, but no state and inputs were found that keep the plant at rest"
+        f"{f' with {setpoints} at the setpoint' * bool(setpoints)}{f' when {values}' * bool(values)}. "
+        "Check the equations and setpoints, or require no margin."
+    )
+
+
+def required_target(problem: TracedProblem) -> Target:
+    if (found := target(problem)) is None:
+        raise _no_equilibrium(problem)
+    return found
+
+
+class Source:
+    """The margins that a problem's measures ask for, with each unstable loop graded so that a search can mend it."""
+
+    slack = 1.0
+
+    def __init__(self, problem: TracedProblem, laws: Callable[[], Laws]) -> None:
+        self.problem, self._make_laws = problem, laws
+        self._measures = [measure for measure in problem.scoring.measures if isinstance(measure.source, str)]
+        self._names = frozenset(str(measure.source) for measure in self._measures)
+        self._known: dict[tuple[Any, ...], Margins] = {}
+        self.work = 0.0
+
+    @cached_property
+    def _laws(self) -> Laws:
+        return self._make_laws()
+
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: np.ndarray | None = None) -> np.ndarray:
+        """Candidates × scenarios."""
+        return self._values(name, self._laws, scenarios)
+
+    def _values(self, name: str, laws: Laws, scenarios: Scenarios) -> np.ndarray:
+        names = self._names | {name}
+        key = len(laws), names, scenarios.names, scenarios.table.tobytes()
+        if key not in self._known:
+            aim = required_target(self.problem)
+            quantities, rows = distinct(aim, scenarios)
+            self._known[key] = self._table(aim, laws, quantities, names).take(np.s_[:, rows])
+        found = self._known[key]
+        is_stated = any(m.source == name and not m.label.endswith(BY_DEFAULT) for m in self._measures)
+        if is_stated and not found.found.all():
+            raise _no_equilibrium(self.problem, scenarios[int(found.found.all(axis=0).argmin())])
+        return self._graded(name, found)
+
+    def _table(self, aim: Target, laws: Laws, quantities: np.ndarray, names: frozenset[str]) -> Margins:
+        self.work += _CALL_WORK + _LOOP_WORK * len(laws) * len(quantities)
+        return assess(aim, laws, quantities, names)
+
+    def _graded(self, name: str, found: Margins) -> np.ndarray:
+        growth = np.nan_to_num(found.instability)
+        if name == STABILITY:
+            return growth
+        if name == PEAK:
+            peak = np.fmax(np.minimum(found.peak_sensitivity * self.slack, UNSTABLE_PEAK), 0)
+            return np.where(growth > 0, UNSTABLE_PEAK * (2 + growth), peak)
+        margin = {GAIN: found.gain_margin, PHASE: found.phase_margin, DELAY: found.delay_margin}[name]
+        return np.where(growth > 0, -growth * (self.problem.dt if name == DELAY else 1), margin / self.slack)
+
+
+class SearchSource(Source):
+    """Saves what a ranking does not need. No verdict rests on it.
+
+    Where only worst cases count, a few candidates scout for the scenarios that hold them. All candidates are then
+    assessed on those, and each other scenario repeats the mildest that was found.
+    """
+
+    slack = 1 + _CAUTION
+
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: np.ndarray | None = None) -> np.ndarray:
+        """Candidates that are not `hopeful` rank by their failures, so their stability is not looked at."""
+        if hopeful is None or hopeful.all() or self._names | {name} != {STABILITY}:
+            return super().__call__(name, scenarios)
+        values = np.zeros((len(hopeful), len(scenarios)))
+        if hopeful.any():
+            values[hopeful] = self._values(name, self._laws.take(np.flatnonzero(hopeful)), scenarios)
+        return values
+
+    def _table(self, aim: Target, laws: Laws, quantities: np.ndarray, names: frozenset[str]) -> Margins:
+        only_worst = names == self._names and all(m.combine == _WORST[str(m.source)] for m in self._measures)
+        if not only_worst or len(laws) * len(quantities) <= _MOST_UNSCREENED or len(quantities) <= 2 * _SCOUTS * _KEPT:
+            return super()._table(aim, laws, quantities, names)
+        telling = names - {STABILITY} or frozenset([PEAK])  # how near a stable loop is to being unstable
+        sample = _spread(len(quantities), _SAMPLED + _SUSPECTS * (len(quantities) <= _SAMPLED + _SUSPECTS))
+        scouted = super()._table(aim, laws.take(_spread(len(laws), _SCOUTS)), quantities[sample], telling)
+        graded = [self._graded(name, scouted) * (1 if _WORST[name] == "max" else -1) for name in sorted(telling)]
+        ranks = np.vstack(graded).argsort(axis=1).argsort(axis=1)
+        mildest = sample[ranks.sum(axis=0).argmin()]
+        suspects = np.union1d(sample[(ranks >= len(sample) - _KEPT).any(axis=0)], [mildest])
+        if len(sample) < len(quantities):
+            expected = _trend(quantities[:, aim.plant.relevant], sample, ranks)
+            suspects = np.union1d(suspects, np.argpartition(expected, -_SUSPECTS, axis=1)[:, -_SUSPECTS:])
+        places = np.full(len(quantities), np.searchsorted(suspects, mildest))
+        places[suspects] = np.arange(len(suspects))
+        return super()._table(aim, laws, quantities[suspects], names).take(np.s_[:, places])
+
+
+def _spread(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def _trend(quantities: np.ndarray, sample: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Rows of values on a sample, carried to all scenarios by a parabola in each quantity."""
+    varying = quantities[:, np.ptp(quantities, axis=0) > 0]
+    standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+    terms = np.column_stack([np.ones(len(standard)), standard, standard**2])
+    return (terms @ np.linalg.lstsq(terms[sample], values.T)[0]).T
