@@ -1,4 +1,5 @@
 from . import view as view
+from .analysis.baselines import baseline as baseline
 from .analysis.frequency import loop_response as loop_response
 from .analysis.frequency import to_system as to_system
 from .analysis.margins import Margins as Margins
@@ -16,6 +17,7 @@ from .controllers.law import Law as Law
 from .controllers.linear import Linear as Linear
 from .controllers.mlp import MLP as MLP
 from .controllers.network import Network as Network
+from .controllers.observer import Observer as Observer
 from .controllers.pid import PI as PI
 from .controllers.pid import PID as PID
 from .controllers.pid import pid_controller as pid_controller
@@ -64,9 +66,12 @@ from .model.snapshot import Once as Once
 from .registry import builtin as builtin
 from .run.evolve import evolve as evolve
 from .run.result import Result as Result
+from .run.sweep import Sweep as Sweep
+from .run.sweep import sweep as sweep
 from .run.tune import tune as tune
 from .search.cmaes import CMAES as CMAES
 from .search.gp import GP as GP
 from .search.microbial import Microbial as Microbial
 from .search.neat import NEAT as NEAT
+
 __version__: str

@@ -20,6 +20,7 @@ FAMILIES = {
     "pi": Entry("controllers.pid:PI", "Proportional and integral action, with anti-windup"),
     "pid": Entry("controllers.pid:PID", "PI with a filtered derivative and a setpoint weight"),
     "compensator": Entry("controllers.compensator:Compensator", "A linear law with memory"),
+    "observer": Entry("controllers.observer:Observer", "State feedback on a Kalman filter; needs --start lqg"),
     "mlp": Entry("controllers.mlp:MLP", "A layered neural network, recurrent on request"),
     "network": Entry("controllers.network:Network", "A neural network whose shape NEAT grows"),
     "formula": Entry("controllers.formula:Formula", "A short formula whose form is discovered"),

@@ -18,7 +18,7 @@ def evolve(
     seconds: Annotated[float | None, Option(metavar="S", help="Search for this long.")] = None,
     evaluations: Annotated[int | None, Option(metavar="N", help="Score at most this many candidates.")] = None,
     generations: Annotated[int | None, Option(metavar="N", help="Run this many generations.")] = None,
-    start: Annotated[Path | None, Option(metavar="RUN", help="A run or controller file to go on from.")] = None,
+    start: Annotated[Path | None, Option(metavar="RUN", help="A run, file or baseline to go on from.")] = None,
     threads: Threads = None,
     out: Out = None,
     overwrite: Overwrite = False,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evocontrol.cli import catalogue, evolve, report, study, watch
+from evocontrol.cli import catalogue, evolve, report, study, sweep, validate, watch
 from evocontrol.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("evolve")(evolve.evolve)
+app.command("validate")(validate.validate)
+app.command("sweep")(sweep.sweep)
 app.command("report")(report.report)
 app.command("watch")(watch.watch)
 app.command("play")(watch.play)

@@ -126,6 +126,17 @@ def _with_noise(noises: Sequence[Quantity], values: Sequence[Any], shares: Seque
     ]
 
 
+def default_features(
+    sensors: Sequence[str], readings: Sequence[Any], setpoints: Sequence[str], targets: Sequence[Any]
+) -> dict[str, Any]:
+    features = dict(zip(sensors, readings, strict=True))
+    for name, target in zip(setpoints, targets, strict=True):
+        features.setdefault(f"{name}_setpoint", target)
+        if name in sensors:
+            features.setdefault(f"{name}_error", target - features[name])
+    return features
+
+
 def _interface(problem: Problem) -> Interface:
     sensors, setpoints = list(problem.plant.sensors), list(problem.setpoints)
     names: list[str] = []
@@ -133,11 +144,7 @@ def _interface(problem: Problem) -> Interface:
     def featurize(readings: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
         y, r = Named("sensor", sensors, list(readings)), Named("setpoint", setpoints, list(targets))
         if problem.features is None:
-            features = dict(zip(sensors, readings, strict=True))
-            for name in setpoints:
-                features.setdefault(f"{name}_setpoint", r[name])
-                if name in sensors:
-                    features.setdefault(f"{name}_error", r[name] - y[name])
+            features = default_features(sensors, readings, setpoints, targets)
         else:
             features = call(problem.features, y, r)
             if not isinstance(features, Mapping) or not features:

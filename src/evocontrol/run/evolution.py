@@ -45,6 +45,7 @@ class Generation(msgspec.Struct, frozen=True):
 class Evolution:
     _STATE = (
         *("leader", "_doublings", "_doubled_at", "_work", "_selected_at", "_mark", "_marked_at", "_mark_work"),
+        "met",
         *(f"selection.{name}" for name in Selection.STATE),
     )
 
@@ -53,6 +54,7 @@ class Evolution:
         self.selection = Selection(task, form, np.random.default_rng([seed, _SELECTION]))
         self.history: list[Generation] = []
         self.leader = np.empty(0)  # of the latest generation
+        self.met: list[int] = []  # which requirements candidates have met together, until one meets them all
         self._doublings, self._doubled_at = 0, 0
         self._work, self._selected_at = 0.0, 0
         # The champion's key, the generation and the work done, when it last gained enough to count.
@@ -84,6 +86,8 @@ class Evolution:
             promising |= selection.reaches_goal(levels[first, -1], standings.feasible[first])
             if not task.noisy:  # these scenarios are all that there are
                 selection.challenge(candidates, standings)
+            if not selection.feasible or not self.met:
+                self.met = sorted({*self.met, *task.met_together(standings)})
             searcher.tell(levels)
             self._work += standings.work + _ROUND_WORK
         if not leaders:

@@ -14,6 +14,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from evocontrol import registry
+from evocontrol.analysis.advice import explained
+from evocontrol.analysis.baselines import NAMES as BASELINES
+from evocontrol.analysis.baselines import baseline
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.finished import installed
@@ -58,14 +61,16 @@ def evolve(
 
     Without a budget (`seconds`, `evaluations`, `generations`) the run stops when progress ends; with one, it
     uses it up unless the problem is solved first. Ctrl-C returns the best so far. `start` is a controller to go
-    on from. `out` is a folder to save to; with `resume`, the run goes on from the checkpoint there. `callback`
-    gets each generation's record, and stops the run by returning True.
+    on from, or a baseline's name. `out` is a folder to save to; with `resume`, the run goes on from the checkpoint
+    there. `callback` gets each generation's record, and stops the run by returning True.
     """
     seed, budget = whole(seed, "seed", least=0), Budget.of(seconds, evaluations, generations)
     if resume and (out is None or overwrite):
         raise InputError("To resume, give the run's folder as out=, and do not ask to overwrite it.")
     problem = traced(problem)
     if start is not None:
+        if isinstance(start, str | Path) and str(start) in BASELINES and not Path(start).exists():
+            start = baseline(problem, str(start))
         start = start if isinstance(start, Controller) else load(start)
         problem = installed(problem, start)[0]  # its law means something only with its own features
     family = checked_family(_default_family(start, search) if family is None else family)
@@ -102,7 +107,7 @@ def evolve(
             result = Result(
                 problem=task.problem,
                 controller=controller,
-                validation=task.validate(controller, seed),
+                validation=explained(task.validate(controller, seed), task.problem, controller, space, evolution.met),
                 history=History(evolution.history),
                 evaluations=searcher.evaluations,
                 stopped=stopped,

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from evocontrol.analysis.advice import met_together
 from evocontrol.analysis.margins import for_candidates, with_defaults
 from evocontrol.analysis.validation import Validation, check
 from evocontrol.controllers.controller import Controller
@@ -79,6 +80,9 @@ class Task(Protocol):
     def precise(self) -> Task:
         """The same task, scored as exactly as validation is."""
 
+    def met_together(self, standings: Any) -> set[int]:
+        """For each candidate whose episodes all ended well, the requirements that it met, as bits."""
+
     def validate(self, controller: Controller, seed: int) -> Validation: ...
 
 
@@ -146,6 +150,9 @@ class PlantTask:
         task = copy(self)
         task.options = Options("float64", refinement=2, threads=self.options.threads)
         return task
+
+    def met_together(self, standings: Scores) -> set[int]:
+        return met_together(standings)
 
     def validate(self, controller: Controller, seed: int) -> Validation:
         return check(self.problem, controller, seed, self.options.threads)
