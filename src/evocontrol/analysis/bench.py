@@ -14,7 +14,7 @@ from evocontrol.engine.scores import MarginSource, Scores, score
 from evocontrol.model.scenarios import Scenarios, whole_rounds
 from evocontrol.model.traced import TracedProblem
 
-_LOOP_WORK = 1e6
+_LOOP_WORK = 6e5
 _FEWEST = 8  # scenarios; fewer would only leave lanes empty
 
 

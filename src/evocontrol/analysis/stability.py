@@ -7,18 +7,34 @@ from msgspec.structs import replace
 
 from evocontrol.analysis.findings import Finding
 from evocontrol.analysis.judging import Sample
-from evocontrol.analysis.margins import STABILITY, margins
+from evocontrol.analysis.margins import STABILITY, Margins, margins
 from evocontrol.controllers.controller import Controller
+from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, TracedProblem
 
 # By the name of each margin's class: its field in `Margins`, and 1 if a large value is bad.
-FIELDS = {
+_FIELDS = {
     "PeakSensitivity": ("peak_sensitivity", 1),
     "GainMargin": ("gain_margin", -1),
     "PhaseMargin": ("phase_margin", -1),
     "DelayMargin": ("delay_margin", -1),
     STABILITY: ("instability", 1),
 }
+
+
+class LenientMargins:
+    """A source of margins for plants far from the declared ones: NaN, and no error, where there is no equilibrium."""
+
+    work = 0.0
+
+    def __init__(self, problem: TracedProblem, controller: Controller) -> None:
+        self.problem, self.controller = problem, controller
+        self._known: dict[bytes, Margins] = {}
+
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: np.ndarray | None = None) -> np.ndarray:
+        if (key := scenarios.table.tobytes()) not in self._known:
+            self._known[key] = margins(self.problem, self.controller, scenarios)
+        return getattr(self._known[key], _FIELDS[name][0])[None]
 
 
 def stability_measure(problem: TracedProblem, requirement: Limit | None = None) -> int | None:
@@ -47,7 +63,7 @@ def margin_findings(sample: Sample, controller: Controller, with_stability: bool
     findings = [replace(stability_finding(sample, found.instability), decisive=False)] if with_stability else []
     detail = f"No equilibrium was found in {missing} of {tried} scenarios, so their stability is not known."
     stated = {STABILITY, *(measure.source for measure in sample.problem.scoring.measures)}
-    for name, (field, sign) in FIELDS.items():
+    for name, (field, sign) in _FIELDS.items():
         if name not in stated and not (found.instability > 0).any():
             values = getattr(found, field)
             worst = np.nanargmax(sign * values)

@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,8 +13,7 @@ from msgspec.structs import replace
 from evocontrol.analysis.bench import Bench, affordable
 from evocontrol.analysis.findings import Edge, FailureMap, Scenario, Tolerance
 from evocontrol.analysis.judging import is_worst_case
-from evocontrol.analysis.margins import Margins, margins
-from evocontrol.analysis.stability import FIELDS, stability_measure
+from evocontrol.analysis.stability import LenientMargins, stability_measure
 from evocontrol.engine.scores import Scores
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
@@ -74,23 +72,16 @@ class _Probe:
 
     def __init__(self, bench: Bench, axes: Sequence[_Axis], drawn: Scenarios, hard: Scenarios, points: int) -> None:
         problem = self.problem = bench.problem
-        self._known: dict[bytes, Margins] = {}
         # The integration step is chosen from a problem's scenarios, so these must include the extremes.
         extremes = tuple({axis.name: end} for axis in axes for end in axis.ends if not axis.is_delay)
         stressed = replace(problem, cases=extremes) if extremes else problem
-        self.bench = dataclasses.replace(bench, problem=stressed, margins=self._margins)
+        self.bench = dataclasses.replace(bench, problem=stressed, margins=LenientMargins(problem, bench.controller))
         columns = dict(zip(problem.quantities, drawn.joined(hard).quantities(problem), strict=True))
         every = drawn.joined(hard).fixing({axis.name: columns[axis.name] for axis in axes})
         self.widest = every.take([0]).fixing({axis.name: axis.at(0.999) for axis in axes if axis.is_delay})
         work = points * (self.bench.episode_work(every.joined(self.widest)) + bench.margin_work)
         self.fair = min(affordable(problem, _WORK / work, _GROUP), len(drawn))
         self.group = every.take([*range(self.fair), *range(len(drawn), len(every))][: 2 * self.fair])
-
-    def _margins(self, name: str, scenarios: Scenarios, *_: Any) -> np.ndarray:
-        """NaN where the plant has lost its equilibrium: out here that is a finding, and no fault of the user's."""
-        if (key := scenarios.table.tobytes()) not in self._known:
-            self._known[key] = margins(self.problem, self.bench.controller, scenarios)
-        return getattr(self._known[key], FIELDS[name][0])[None]
 
     def faults(self, points: Sequence[Mapping[str, float]]) -> dict[str, np.ndarray]:
         """For each thing that can break, whether it does: points × scenarios."""

@@ -36,7 +36,8 @@ _REFINEMENT = 2
 _USUAL, _ENOUGH = 5000, 1000  # scenarios
 _WATCHED = 128  # scenarios that are looked at for limit cycles and margins
 # Operations. Heavy episodes get fewer scenarios, but fewer than _ENOUGH only at _PATIENCE times the work.
-_QUICK, _THOROUGH, _PATIENCE = 4e9, 1e11, 25
+_QUICK, _THOROUGH, _PATIENCE = 1e10, 1e11, 10
+_LATE_SHARE = 0.2  # of that again goes to the longer horizon
 _LEAST_WIN = 1e-6  # of the cost
 
 
@@ -135,7 +136,7 @@ def _aftermath(bench: Bench, sample: Sample, scores: Scores, work: float) -> lis
     lasted = sample.take(scores.outcome[0] == Outcome.TIMEOUT)
     if scoring.can_succeed or not len(lasted.scenarios):
         return []
-    fit = work / (aftermath.LONGER * bench.episode_work(sample.scenarios))
+    fit = _LATE_SHARE * work / (aftermath.LONGER * bench.episode_work(sample.scenarios))
     watched = affordable(problem, fit / 2, _WATCHED)
     count = affordable(problem, fit, len(sample.scenarios)) if scoring.can_fail else watched
     late, lasted = aftermath.late_failures(lasted.take(slice(count)), bench.batch, bench.options)
