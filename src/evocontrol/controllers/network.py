@@ -12,7 +12,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.controllers.family import Family, Form, Survey, chosen_features, name_tuple, settle, signed_sum
-from evocontrol.controllers.networks.activations import Activation
+from evocontrol.controllers.networks.activations import ACTIVATIONS, Activation
 from evocontrol.controllers.networks.program import Program
 from evocontrol.controllers.networks.space import NetworkSpace
 from evocontrol.controllers.networks.wiring import Link, Wiring
@@ -40,6 +40,17 @@ class Network(Family):
     def __post_init__(self) -> None:
         activations = NetworkSpace(1, 1, activations=self.activations).choices
         settle(self, activations=activations, features=name_tuple(self.features))
+
+    @classmethod
+    def like(cls, controller: Controller) -> Network:
+        structure = structure_of(controller)
+        wiring = structure.wiring
+        used = dict.fromkeys(node.activation for node in wiring.nodes[: wiring.hidden])
+        if own := [name for name in used if name not in ACTIVATIONS]:
+            raise InputError(f"The network has an activation of your own, {own[0]}. Give Network(activations=...) too.")
+        features = tuple(structure.labels[: wiring.inputs])
+        chosen = None if features == controller.design.interface.features else features
+        return cls(tuple(used) or cls.activations, bool(wiring.remembered), chosen)
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> Grown:
         return Grown(self, interface, survey if self.scaled else None)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from evocontrol.search.neat.settings import NEAT
 
 LINK_TRIES = 4
+LARGEST_RELATIVE = 3.0  # a step in proportion to its weight stops growing at this weight
 _SCRAMBLE = 0x5851F42D4C957F2D  # an odd multiplier whose products have well-mixed high bits
 
 Genes = tuple[np.ndarray, np.ndarray, np.ndarray]  # keys, values and traits
@@ -50,8 +51,7 @@ class Breeder:
         keys = keys[is_node(keys) | (rng.random(len(keys)) < settings.initial_links)]
         nodes = is_node(keys)
         activations = rng.integers(len(space.choices), size=len(keys)) * (target_of(keys) < outputs[0])
-        values = self._weights(len(keys))
-        values[nodes] *= settings.bias_scale
+        values = self._weights(len(keys)) * self._scales(keys)
         self._limit(values)
         return Genomes.of(keys, values, np.where(nodes, activations, 1).astype(np.uint8), count)
 
@@ -70,6 +70,11 @@ class Breeder:
 
     def _weights(self, count: int) -> np.ndarray:
         return self.rng.normal(0, self.settings.initial_weight, count)
+
+    def _scales(self, keys: np.ndarray) -> np.ndarray:
+        """An output's bias moves little, since it shifts the equilibrium of all that the network does."""
+        output_biases = is_node(keys) & (target_of(keys) >= self.space.first_output)
+        return np.where(output_biases, self.settings.output_bias_scale, 1.0)
 
     def _cross(
         self, children: Genomes, sizes: np.ndarray, parents: Genomes, fathers: np.ndarray, mated: np.ndarray
@@ -98,13 +103,15 @@ class Breeder:
     def _mutate_values(self, children: Genomes, sizes: np.ndarray, mated: np.ndarray, copies: int) -> None:
         """Each child draws its own size of step, so that coarse and fine moves are always both tried."""
         settings, rng = self.settings, self.rng
-        chance, spread = rng.random((2, len(sizes)))
+        chance, spread, manner = rng.random((3, len(sizes)))
         mutated = chance < np.where(mated, settings.mutate_crossed, settings.mutate_weights)
         mutated[:copies] = False
         genes = mutated.repeat(sizes).nonzero()[0]
         keys, (low, high) = children.keys[genes], settings.weight_step
-        scales = np.where(is_node(keys), settings.bias_scale, 1.0)
-        changes = rng.standard_normal(len(genes)) * scales * (low * (high / low) ** spread)[keys >> MARKING_BITS]
+        scales = self._scales(keys)
+        child, relative = keys >> MARKING_BITS, np.minimum(np.abs(children.values[genes]), LARGEST_RELATIVE)
+        changes = rng.standard_normal(len(genes)) * (low * (high / low) ** spread)[child]
+        changes *= np.where((manner < settings.relative_steps)[child], relative, scales)
         if self._pairs_links:
             recurrent = (is_recurrent(keys) & (children.traits[genes] > 0)).nonzero()[0]
             changes[recurrent] = self._as_derivatives(children, keys[recurrent], changes[recurrent])

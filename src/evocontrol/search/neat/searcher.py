@@ -11,23 +11,25 @@ from evocontrol.controllers.networks.space import NetworkSpace
 from evocontrol.search.base import Searcher
 from evocontrol.search.neat.breeding import Breeder
 from evocontrol.search.neat.speciation import speciate
-from evocontrol.search.ranking import better
+from evocontrol.search.neat.species import Species
 
 if TYPE_CHECKING:
     from evocontrol.search.neat.settings import NEAT
 
-THRESHOLD_STEP = 1.1
+THRESHOLD_STEP, THRESHOLD_RANGE = 1.1, (1e-3, 1e6)
 RESTART_GROWTH = 1.25
-SMOOTHING = 0.25  # the weight of the latest batch in a species' standing under noise
+# Under noise, a newcomer counts as having ranked this far down the population in the batch before.
+NEWCOMER = 0.1
 
 
 class NEATSearcher(Searcher):
-    """`species` gives each genome's species. Arrays about species are indexed by it."""
+    """With noisy costs, `best` is the genome that has ranked highest of late, not the luckiest ever."""
 
     _STATE = (
-        "species", "threshold", "_keys", "_values", "_traits", "_founded", "_ids", "_records", "_standings", "_idle",
-        "restarts", "_lowest", "_lowest_at",
-    )  # fmt: skip
+        *(f"_genomes.{name}" for name in ("keys", "values", "traits", "bounds")),
+        *(f"_species.{name}" for name in Species.STATE),
+        *("threshold", "restarts", "_homes", "_past_ranks", "_lowest", "_lowest_at"),
+    )
 
     def __init__(
         self,
@@ -41,88 +43,76 @@ class NEATSearcher(Searcher):
         self.settings, self.space, self.noisy = settings, space, noisy
         self._breeder = Breeder(settings, space, self.rng)
         self._start = None if start is None else Genomes.from_rows(start)
-        self.restarts = self._founded = 0
+        self._species, self.restarts = Species(), 0
+        self._past_ranks = np.empty(0)  # of the genomes that were copied, which come first
         self._begin()
 
     def _begin(self) -> None:
-        self.threshold = self.settings.threshold
-        self._ids = np.empty(0, np.int64)  # a species keeps its id for life
-        self._records, self._standings = np.empty((0, 0)), np.empty(0)  # a row for each species
-        self._idle = np.empty(0, np.intp)  # generations since each record was set
+        self.threshold, self._species = self.settings.threshold, Species(self._species.founded)
         self._lowest, self._lowest_at = np.empty(0), self.generation  # the best cost since this beginning
         if self._start is None:
-            self._settle(self._breeder.first_genomes(), None)
+            self._populate(self._breeder.first_genomes(), None)
         else:
             parents = np.zeros(self.settings.population, np.intp)
-            self._settle(self._breeder.children(self._start, parents, parents, copies=1), None)
-
-    def _is_trapped(self, lowest: np.ndarray) -> bool:
-        """Whether the whole population has stopped improving. Each restart waits longer than the last."""
-        if self.noisy or self.settings.restart is None:
-            return False
-        if not self._lowest.size or lowest.tolist() < self._lowest.tolist():
-            self._lowest, self._lowest_at = lowest, self.generation
-        return self.generation - self._lowest_at >= self.settings.restart * RESTART_GROWTH**self.restarts
-
-    @property
-    def _genomes(self) -> Genomes:
-        return Genomes.of(self._keys, self._values, self._traits, len(self.species))
+            self._populate(self._breeder.children(self._start, parents, parents, copies=1), None)
 
     def _propose(self) -> np.ndarray:
         return self._genomes.rows()
 
     def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
-        settings, count = self.settings, len(costs)
-        order = self._order
-        if self._is_trapped(costs[order[0]]):
+        settings, count, order = self.settings, len(costs), self._order
+        ranks = _ranks(costs, order) / count
+        if self.noisy:
+            past = np.full(count, NEWCOMER)
+            past[: len(self._past_ranks)] = self._past_ranks
+            lasting = (ranks + past) / 2
+            order = lasting.argsort(kind="stable")
+            self.best, self.best_cost = candidates[order[0]].copy(), costs[order[0]].copy()
+        elif self._is_trapped(costs[order[0]]):
             self.restarts += 1
             return self._begin()
-        ranks = _ranks(costs, order)
-        sizes = np.bincount(self.species)
-        members = order[self.species[order].argsort(kind="stable")]  # by species, the best first
+        sizes = np.bincount(self._homes)
+        members = order[self._homes[order].argsort(kind="stable")]  # by species, the best first
         firsts = sizes.cumsum() - sizes
         champions = members[firsts]
         # Fitness sharing: a species earns the mean of its members' fitness, however many they are.
-        shares = np.bincount(self.species, (1 - ranks / count) ** settings.pressure) / sizes
+        shares = np.bincount(self._homes, (1 - ranks) ** settings.pressure) / sizes
+        self._species.observe(costs[champions], shares, self.noisy)
+        quotas, elites = self._quotas(shares, sizes, ranks[champions], self._homes[order[0]])
 
-        self._track_progress(costs[champions], shares)
-        thriving = self._idle < settings.stagnation
-        leading = ranks[champions].argsort(kind="stable")
-        thriving[leading[: settings.protected_species]] = True
-        quotas = _apportion(shares * thriving, count - 1, self.rng.random())
-        quotas[leading[0]] += 1
-
-        elites = np.minimum(np.minimum(sizes, quotas), settings.elitism) * (sizes >= settings.elite_species_size)
-        elites[leading[0]] = max(elites[leading[0]], min(1, settings.elitism))
         copied = members[np.arange(count) < (firsts + elites).repeat(sizes)]
+        if self.noisy:
+            self._past_ranks = lasting[copied]
         mothers, fathers = self._pairs(members, firsts, sizes, quotas - elites, ranks)
-        parents = self._genomes
         children = self._breeder.children(
-            parents, np.concatenate((copied, mothers)), np.concatenate((copied, fathers)), len(copied)
+            self._genomes, np.concatenate((copied, mothers)), np.concatenate((copied, fathers)), len(copied)
         )
         alive = quotas.nonzero()[0]
-        self._keep_species(alive)
-        self._settle(children, parents.take(champions[alive]))
+        self._species.keep(alive)
+        self._populate(children, self._genomes.take(champions[alive]))
 
-    def _track_progress(self, champion_costs: np.ndarray, shares: np.ndarray) -> None:
-        """Count the generations since each species did better than ever. New species come last."""
-        known = len(self._idle)
-        scores = champion_costs
-        standings = shares.copy()
-        if self.noisy:
-            # Costs of different batches cannot be compared, and a champion may be lucky. How all the members
-            # rank against the other species, over several batches, suffers from neither.
-            standings[:known] += (1 - SMOOTHING) * (self._standings - shares[:known])
-            scores = -standings[:, None]
-        idle = np.zeros(len(shares), np.intp)
-        if known:
-            stuck = (~better(scores[:known], self._records)).nonzero()[0]
-            idle[stuck], scores[stuck] = self._idle[stuck] + 1, self._records[stuck]
-        self._records, self._standings, self._idle = scores, standings, idle
+    def _is_trapped(self, lowest: np.ndarray) -> bool:
+        """Whether the whole population has stopped improving. Each restart waits longer than the last."""
+        if not self._lowest.size or lowest.tolist() < self._lowest.tolist():
+            self._lowest, self._lowest_at = lowest.copy(), self.generation
+        wait = self.settings.restart
+        return wait is not None and self.generation - self._lowest_at >= wait * RESTART_GROWTH**self.restarts
 
-    def _keep_species(self, kept: np.ndarray) -> None:
-        self._ids, self._idle = self._ids[kept], self._idle[kept]
-        self._records, self._standings = self._records[kept], self._standings[kept]
+    def _quotas(
+        self, shares: np.ndarray, sizes: np.ndarray, champion_ranks: np.ndarray, leader: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each species' places in the next generation, and how many of them go to unchanged copies."""
+        settings = self.settings
+        thriving = self._species.idle < settings.stagnation
+        thriving[champion_ranks.argsort(kind="stable")[: settings.protected_species]] = True
+        thriving[leader] = True
+        quotas = _apportion(shares * thriving, settings.population - 1, self.rng.random())
+        quotas[leader] += 1
+        worthy = sizes >= settings.elite_species_size
+        worthy[leader] = True
+        # Under noise, a proven genome and the newcomer that challenges it both stay.
+        most = min(settings.elitism * (1 + self.noisy), settings.population // 2)
+        return quotas, np.minimum(np.minimum(sizes, quotas), most) * worthy
 
     def _pairs(
         self, members: np.ndarray, firsts: np.ndarray, sizes: np.ndarray, births: np.ndarray, ranks: np.ndarray
@@ -132,42 +122,50 @@ class NEATSearcher(Searcher):
         homes = np.arange(len(sizes)).repeat(births)
         breeders = np.ceil(sizes * settings.survival)
         first, second, mating, abroad = self.rng.random((4, len(homes)))
-        mates = np.where(
-            mating < settings.crossover * settings.interspecies, homes[(abroad * len(homes)).astype(np.intp)], homes
-        )
+        foreign = homes[(abroad * len(homes)).astype(np.intp)]
+        mates = np.where(mating < settings.crossover * settings.interspecies, foreign, homes)
         one = members[firsts[homes] + (first * breeders[homes]).astype(np.intp)]
         other = members[firsts[mates] + (second * breeders[mates]).astype(np.intp)]
         other = np.where(mating < settings.crossover, other, one)
         fitter = np.where(ranks[other] < ranks[one], other, one)
         return fitter, one + other - fitter
 
-    def _settle(self, genomes: Genomes, representatives: Genomes | None) -> None:
+    def _populate(self, genomes: Genomes, representatives: Genomes | None) -> None:
         """Make these genomes the population, and divide them into species."""
-        target = self.settings.species
-        most = min(target or len(genomes), len(genomes) // 2)
-        species = speciate(genomes, representatives, self.threshold, most, self.settings)
-        peopled = np.bincount(species, minlength=len(self._idle)) > 0
-        if not peopled.all():
-            self._keep_species(peopled[: len(self._idle)])
-            species = (peopled.cumsum() - 1)[species]
+        wanted, known = self.settings.species, len(self._species.ids)
+        most = min(wanted or len(genomes), len(genomes) // 2)
+        homes = speciate(genomes, representatives, self.threshold, most, self.settings)
+        peopled = np.bincount(homes, minlength=known) > 0
         count = int(np.count_nonzero(peopled))
-        if founded := count - len(self._ids):
-            self._ids = np.append(self._ids, self._founded + 1 + np.arange(founded))
-            self._founded += founded
-        if target is not None:
-            step = THRESHOLD_STEP if count >= most else 1 / THRESHOLD_STEP
-            self.threshold = min(max(self.threshold * step, 1e-3), 1e6)
-        self.species = species
-        self._keys, self._values, self._traits = genomes.keys, genomes.values, genomes.traits
+        if count < len(peopled):
+            self._species.keep(peopled[:known])
+            homes = (peopled.cumsum() - 1)[homes]
+        self._species.found(count - len(self._species.ids))
+        if wanted is not None:
+            threshold = self.threshold * (THRESHOLD_STEP if count >= most else 1 / THRESHOLD_STEP)
+            self.threshold = min(max(threshold, THRESHOLD_RANGE[0]), THRESHOLD_RANGE[1])
+        self._genomes, self._homes = genomes, homes
+
+    @property
+    def species(self) -> np.ndarray:
+        """The id of the species of each genome that `ask` gives."""
+        return self._species.ids[self._homes]
+
+    def favourites(self) -> np.ndarray | None:
+        return self.best[None] if self.noisy and self.generation else None
+
+    @property
+    def patience(self) -> int:
+        # A population that began again needs time to catch up.
+        return super().patience * min(1 + self.restarts, 3)
 
     def statistics(self) -> dict[str, Any]:
-        count = len(self.species)
-        nodes = is_node(self._keys)
+        count, nodes = len(self._homes), is_node(self._genomes.keys)
         return {
-            "species": dict(zip(map(str, self._ids.tolist()), np.bincount(self.species).tolist(), strict=True)),
-            "restarts": self.restarts,
+            "species": dict(zip(map(str, self._species.ids.tolist()), np.bincount(self._homes).tolist(), strict=True)),
             "hidden_nodes": int(np.count_nonzero(nodes)) / count - self.space.outputs,
-            "links": int(np.count_nonzero(self._traits[~nodes])) / count,
+            "links": int(np.count_nonzero(self._genomes.traits[~nodes])) / count,
+            "restarts": self.restarts,
         }
 
 

@@ -17,7 +17,7 @@ from evocontrol.search.neat.searcher import NEATSearcher
 STRUCTURAL = ("add_link", "add_node", "toggle_link", "remove_link", "remove_node", "change_activation")
 _SHARES = (
     *STRUCTURAL, "survival", "crossover", "interspecies", "blend", "stay_disabled", "initial_links",
-    "mutate_weights", "mutate_crossed", "replace_weight", "recurrent_share",
+    "mutate_weights", "mutate_crossed", "relative_steps", "replace_weight", "recurrent_share",
 )  # fmt: skip
 _COUNTS = {  # the least and the most
     "population": (2, MAX_GENOMES), "stagnation": (1, None), "protected_species": (1, None),
@@ -52,18 +52,19 @@ class NEAT(Search):
     # The first networks
     initial_hidden: int = 0
     initial_links: float = 1.0
-    # Weights. Biases start and move by `bias_scale` times as much.
+    # Weights and biases
     initial_weight: float = 1.0
     mutate_weights: float = 0.8
     mutate_crossed: float = 0.25
     weight_step: tuple[float, float] = (0.02, 1.5)
+    relative_steps: float = 0.5
     replace_weight: float = 0.01
     weight_limit: float = 30.0
-    bias_scale: float = 0.1
+    output_bias_scale: float = 0.1
     derivative_scale: float = 5.0
     # The chances of the changes of structure, of which a child gets one at most
     add_link: float = 0.5
-    add_node: float = 0.06
+    add_node: float = 0.08
     toggle_link: float = 0.01
     remove_link: float = 0.03
     remove_node: float = 0.02
@@ -79,7 +80,7 @@ class NEAT(Search):
                 checked[name] = whole(getattr(self, name), f"NEAT's {name}")
         for name in ("threshold", "initial_weight", "weight_limit", "survival"):
             checked[name] = positive(getattr(self, name), f"NEAT's {name}")
-        for name in ("unmatched_distance", "weight_distance", "pressure", "bias_scale", "derivative_scale", *_SHARES):
+        for name in ("unmatched_distance", "weight_distance", "pressure", "output_bias_scale", "derivative_scale", *_SHARES):
             checked[name] = positive(getattr(self, name), f"NEAT's {name}", or_zero=True)
             if name in _SHARES and checked[name] > 1:
                 raise InputError(f"NEAT's {name} must be from 0 to 1, but is {checked[name]:g}.")
@@ -100,10 +101,10 @@ class NEAT(Search):
             "add_link": 0.05, "add_node": 0.03,
         }  # fmt: skip
         absent = {
-            "species": None, "restart": None, "blend": 0.0, "bias_scale": 1.0, "derivative_scale": 0.0,
-            "toggle_link": 0.0, "remove_link": 0.0, "remove_node": 0.0,
+            "species": None, "restart": None, "blend": 0.0, "output_bias_scale": 1.0, "derivative_scale": 0.0,
+            "relative_steps": 0.0, "toggle_link": 0.0, "remove_link": 0.0, "remove_node": 0.0,
         }  # fmt: skip
-        unstated = {"pressure": 1.0, "weight_step": (0.5, 2.5)}
+        unstated = {"pressure": 2.0, "initial_weight": 0.6, "weight_step": (0.1, 1.0)}
         return cls(**{**published, **absent, **unstated, **changes})
 
     def start(
