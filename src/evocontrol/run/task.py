@@ -139,10 +139,12 @@ class PlantTask:
         return time_lost(run.steps, run.outcome, horizon), run.work * float(run.steps.sum())
 
     def passes_trials(self, form: Form, candidate: np.ndarray) -> bool:
+        exact = replace(self.options, precision="float64")  # as the verdict will judge them
+
         def passes(trial: TracedProblem) -> bool:
             scenarios = sets.draw(trial, sets.whole_rounds(trial, 256), np.random.default_rng(0))
             batch, margins = pack(form, candidate[None], len(scenarios)), for_candidates(trial, form, candidate[None])
-            return bool(score(trial, batch, scenarios, self.options, margins).feasible[0])
+            return bool(score(trial, batch, scenarios, exact, margins).feasible[0])
 
         return all(map(passes, self.problem.trials))
 
