@@ -13,6 +13,7 @@ from evocontrol.engine.ir import BITS
 from evocontrol.engine.jit import Compiled, address_of, host
 from evocontrol.engine.kernel import Kernel, Layout
 from evocontrol.engine.loop import ClosedLoop, closed_loop
+from evocontrol.engine.precision import float32_suffices
 from evocontrol.engine.recording import channels
 from evocontrol.engine.threads import run_together, thread_count
 from evocontrol.errors import InputError, unknown_name, whole
@@ -22,7 +23,6 @@ from evocontrol.model.traced import TracedProblem
 MAX_EPISODES = 200_000_000
 MAX_RECORDED = 250_000_000  # numbers
 _KINDS = {"float32": "float", "float64": "double"}
-_MOST_FLOAT32_STEPS = 20_000  # over more, the rounding of float32 sums begins to show
 # Amounts of work, in operations on one lane.
 _WORTH_A_THREAD, _WORTH_OWN_KERNEL, _LONG = 4e6, 1e9, 5e9
 _EMPTY_QUEUE = 1 << 40
@@ -32,7 +32,7 @@ _EMPTY_QUEUE = 1 << 40
 class Options:
     """How to run episodes. Only `precision` and `refinement` change results.
 
-    `refinement` multiplies the integration steps. `precision` is float32 by default, unless episodes are long.
+    `refinement` multiplies the integration steps. `precision` is float32 by default, unless its rounding would show.
     """
 
     precision: str | None = None
@@ -48,7 +48,7 @@ class Options:
             raise InputError(f"lanes must be a power of two, but is {self.lanes}.")
 
     def real(self, problem: TracedProblem) -> str:
-        return _KINDS[self.precision or ("float32" if problem.steps <= _MOST_FLOAT32_STEPS else "float64")]
+        return _KINDS[self.precision or ("float32" if float32_suffices(problem) else "float64")]
 
 
 class Episodes(NamedTuple):

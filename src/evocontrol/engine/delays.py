@@ -27,6 +27,9 @@ class DelayLine:
         whole = code.intrinsic("floor", steps)
         return whole, steps - whole
 
+    def fraction(self, quantities: Sequence[Value]) -> Value | float:
+        return self.delay.steps % 1 if self.delay.column is None else self.split(quantities)[1]
+
     def write(self, tick: Value, value: Value) -> None:
         self._ring[tick & (self.delay.capacity - 1)] = value
 

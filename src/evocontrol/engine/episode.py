@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 
+from evocontrol.engine.advance import Integrator, pieces
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.delays import DelayLine
 from evocontrol.engine.emit import emit, real, truth
@@ -56,7 +57,8 @@ class Episode:
         (self._commanded,) = self._variables(1)  # their sum since the last check
         self.progress = Progress(code, together)
         self._tick = code.variable("i32", wide=False)
-        self.variables += [*self.progress.variables, self._tick]
+        self._integrator = Integrator(loop, self.state, self.progress, self.situation)
+        self.variables += [*self.progress.variables, self._tick, *self._integrator.variables]
         self._read = Noisy(self.problem.reading, keys, 0)
         self._disturb = Noisy(self.problem.disturbing, keys, len(faces.readings))
         self._input_lines, self._sensor_lines = (
@@ -127,6 +129,7 @@ class Episode:
             fresh,
         )
         self.progress.start(fresh, horizon)
+        self._integrator.start(fresh)
         self.block.start(code, self.row, self.memory, fresh, self.features(zero, readings), self._held())
 
     def look_ahead(self, steps: int) -> None:
@@ -190,45 +193,19 @@ class Episode:
         Returns the true values of the sensors that are read partway through.
         """
         code, quantities = self.code, self._quantities()
-        switches = {n: line.split(quantities)[1] for n, line in self._input_lines.items() if line.delay.fractional}
-        taps = {n: 1 - line.split(quantities)[1] for n, line in self._sensor_lines.items() if line.delay.fractional}
-        if not switches and not taps:
-            self._advance(step, code.constant(0), code.constant(1), late)
-            return {}
-        marks = [*switches.values(), *taps.values(), code.constant(1)]
+        switches = {n: line.fraction(quantities) for n, line in self._input_lines.items() if line.delay.fractional}
+        taps = {n: 1 - line.fraction(quantities) for n, line in self._sensor_lines.items() if line.delay.fractional}
         tapped = {n: code.variable() for n in taps}
-        reached = code.variable()
-        reached.set(0)
-        with code.count(len(marks)):
-            begin = reached.get()
-            ahead = [code.select(mark > begin, mark, 1) for mark in marks]
-            end = reduce(lambda a, b: code.select(a < b, a, b), ahead)
-            inputs = [code.select(begin < switches[n], early[n], u) if n in switches else u for n, u in enumerate(late)]
-            self._advance(step, begin, end - begin, inputs)
-            now = self.situation(step, (step.to(code.real) + end) * self.problem.dt)
-            true = self.run(self.loop.sensing, *now, _get(self.state), inputs)
+        for piece in pieces(code, self.loop, [*switches.values(), *taps.values()]):
+            inputs = [
+                code.select(piece.begin < switches[n], early[n], u) if n in switches else u for n, u in enumerate(late)
+            ]
+            self._integrator.advance(step, piece, inputs)
             for n, tap in taps.items():
-                _set([tapped[n]], [true[n]], end <= tap)
-            reached.set(end)
+                now = self.situation(step, (step.to(code.real) + piece.end) * self.problem.dt)
+                true = self.run(self.loop.sensing, *now, _get(self.state), inputs)
+                _set([tapped[n]], [true[n]], piece.end <= tap)
         return {n: variable.get() for n, variable in tapped.items()}
-
-    def _advance(self, step: Value, begin: Value, share: Value, inputs: Sequence[Value]) -> None:
-        code, substeps, dt = self.code, self.loop.substeps, self.problem.dt
-        length = code.constant(dt / substeps) if share.number == 1 else share * (dt / substeps)
-        t = self.time(step) if begin.number == 0 else (step.to(code.real) + begin) * dt
-
-        def substep(t: Value) -> None:
-            _set(
-                self.state,
-                self.run(self.loop.advance, *self.situation(step, t), _get(self.state), inputs, [length]),
-            )
-
-        if substeps == 1:
-            substep(t)
-        else:
-            self.situation(step, t)  # so that its random draws are made once, outside the loop
-            with code.count(substeps) as index:
-                substep(code.fma(index.to(code.real), length, t))
 
     def results(self) -> tuple[list[Value], Value, Value]:
         """The metrics, steps and outcome. A metric that is not finite counts as divergence."""

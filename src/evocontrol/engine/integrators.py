@@ -52,7 +52,7 @@ def exponential(dynamics: Graph, doublings: int, length: float | None) -> Graph:
         tiny = (length or h) * 2.0**-doublings
         scaled = _each(np.reshape(np.array(slopes(*point)), (size, size)), tiny)
         series = np.eye(size)
-        for order in (4, 3, 2):
+        for order in (5, 4, 3, 2):
             series = np.eye(size) + _product(scaled, _each(series, 1 / order))
         # exp(Jt) - 1 keeps the digits of slow modes that exp(Jt) would round away.
         change = _product(scaled, series)
@@ -85,7 +85,13 @@ def rosenbrock(dynamics: Graph) -> Graph:
         third = solve(at(dynamics, end, x + 2 * first) + gap)
         rough = 2 * first + third
         error = solve(at(dynamics, end, x + rough) + gap - third * (8 / 3 * per_step))
-        return [*(x + (rough + error)), *error]
+        # The estimate is damped by the stiffness at the start. Where that fades within the step, it is not trusted.
+        before, after = (
+            np.array([2 * per_step + abs(_finite(slope)) for slope in at(slopes, t, state)[:: size + 1]])
+            for t, state in ((begin, x), (end, x + rough))
+        )
+        doubt = [np.maximum(a / b, 1.0) ** 4 for a, b in zip(before, after, strict=True)]
+        return [*(x + (rough + error)), *(error * doubt)]
 
     return trace(advance, *dynamics.arguments, 1)
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.engine.method import Method, choose, stepper
+from evocontrol.engine.method import choose
+from evocontrol.engine.stepping import Method, folded, in_time_loop, stepper
 from evocontrol.engine.work import work
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios, nominal
@@ -19,6 +20,7 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
 MAX_DELAY_STEPS = 100_000
+_USUAL_ATTEMPTS = 4  # of the adaptive method in each control step
 _WHOLE = 1e-6  # a delay this near to a whole number of steps is one
 
 
@@ -39,6 +41,7 @@ class ClosedLoop:
     varying: tuple[str, ...]
     input_delays: tuple[Delay, ...]
     sensor_delays: tuple[Delay, ...]
+    method: Method
     refinement: int
 
     @cached_property
@@ -46,31 +49,25 @@ class ClosedLoop:
         return nominal(self.problem)
 
     def specialised(self, graph: Graph) -> Graph:
-        """A graph of the situation with the fixed quantities folded in, which simplifies it."""
+        return folded(self.problem, self.varying, graph)
 
-        def folded(clock: list[Any], varying: list[Any], *rest: list[Any]) -> list[Any]:
-            values = {**self.fixed, **dict(zip(self.varying, varying, strict=True))}
-            return graph(clock, list(values.values()), *rest)
-
-        return trace(folded, 2, len(self.varying), *graph.arguments[2:])
-
-    @cached_property
-    def whole_steps(self) -> bool:
-        """Whether no delay splits a control step."""
-        return not any(delay.fractional for delay in (*self.input_delays, *self.sensor_delays))
-
-    @cached_property
-    def method(self) -> Method:
-        return _method(self.problem, self.whole_steps)
+    @property
+    def fixed_lengths(self) -> bool:
+        return _fixed_lengths((*self.input_delays, *self.sensor_delays))
 
     @cached_property
     def substeps(self) -> int:
         return 1 if self.problem.discrete else self.method.substeps * self.refinement
 
+    def stepper(self, share: float | None) -> Graph:
+        """One integration step within this share of a control step; None if the share differs between scenarios."""
+        return stepper(self.problem, self.varying, self.method, share and share * self.problem.dt / self.substeps)
+
     @cached_property
     def advance(self) -> Graph:
-        length = self.problem.dt / self.substeps if self.whole_steps else None
-        return stepper(self.problem, self.specialised(self.problem.motion), self.method, length)
+        """The operations of an integration step that stay in the time loop, by which its cost is judged."""
+        step = self.stepper(1.0 if self.fixed_lengths else None)
+        return in_time_loop(step) if self.method.name == "exact" else step
 
     @cached_property
     def schedule(self) -> Graph:
@@ -114,24 +111,33 @@ class ClosedLoop:
         problem = self.problem
         noises = sum(problem.reading.used(1)) + sum(problem.disturbing.used(1)) + len(problem.redraw_periods)
         graphs = (self.sensing, problem.reading, problem.interface.featurize, problem.disturbing, self.update)
-        return self.substeps * work(self.advance) + sum(map(work, graphs)) + 10 * (noises + 1)
+        pieces = 1 + sum(delay.fractional for delay in (*self.input_delays, *self.sensor_delays))
+        attempts = _USUAL_ATTEMPTS if self.method.name == "adaptive" else 1
+        return pieces * attempts * self.substeps * work(self.advance) + sum(map(work, graphs)) + 10 * (noises + 1)
 
 
-_method = lru_cache(maxsize=64)(choose)
 _shared = lru_cache(maxsize=64)(ClosedLoop)
 
 
 def closed_loop(problem: TracedProblem, scenarios: Scenarios, refinement: int = 1) -> ClosedLoop:
     """The loop that can run these scenarios, with `refinement` times the usual integration steps."""
-    inputs, sensors = _delay_names(problem)
-    if not any(name in scenarios.names for name in (*inputs, *sensors)):
-        return _with_fixed_delays(problem, scenarios.names, refinement)
-    return _loop(problem, scenarios, refinement)
+    names = scenarios.names
+    if any(name in names for group in _delay_names(problem) for name in group):
+        inputs, sensors = _delays(problem, scenarios)
+    else:
+        inputs, sensors = _fixed_delays(problem, names)
+    method = choose(problem, scenarios, _fixed_lengths(inputs + sensors))
+    return _shared(problem, names, inputs, sensors, method, refinement)
+
+
+def _fixed_lengths(delays: Sequence[Delay]) -> bool:
+    """Whether delays split a control step at the same places in every scenario."""
+    return not any(delay.fractional and delay.column is not None for delay in delays)
 
 
 @lru_cache(maxsize=64)
-def _with_fixed_delays(problem: TracedProblem, names: tuple[str, ...], refinement: int) -> ClosedLoop:
-    return _loop(problem, Scenarios(names, np.empty((0, len(names) + 1))), refinement)
+def _fixed_delays(problem: TracedProblem, names: tuple[str, ...]) -> tuple[tuple[Delay, ...], tuple[Delay, ...]]:
+    return _delays(problem, Scenarios(names, np.empty((0, len(names) + 1))))
 
 
 @lru_cache(maxsize=64)
@@ -140,7 +146,7 @@ def _delay_names(problem: TracedProblem) -> tuple[list[str], list[str]]:
     return list(map(input_delay, faces.input_names)), list(map(sensor_delay, faces.readings))
 
 
-def _loop(problem: TracedProblem, scenarios: Scenarios, refinement: int) -> ClosedLoop:
+def _delays(problem: TracedProblem, scenarios: Scenarios) -> tuple[tuple[Delay, ...], tuple[Delay, ...]]:
     if built_in := [name for name in scenarios.names if name not in problem.quantities]:
         raise InputError(f"{built_in[0]!r} cannot vary, because the plant's code needs it as a plain number.")
     fixed = nominal(problem)
@@ -162,4 +168,4 @@ def _loop(problem: TracedProblem, scenarios: Scenarios, refinement: int) -> Clos
         return Delay(length, column, capacity, fractional)
 
     inputs, sensors = (tuple(map(delay, names)) for names in _delay_names(problem))
-    return _shared(problem, scenarios.names, inputs, sensors, refinement)
+    return inputs, sensors

@@ -1,36 +1,56 @@
-"""Which way to integrate a plant, and in how many steps."""
+"""Which way to integrate a plant, and in how many steps. Every test here is free of the states' units."""
 
 from __future__ import annotations
 
 import math
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from evocontrol.engine import integrators
 from evocontrol.engine.integrators import STATE
-from evocontrol.engine.sticking import sticking
-from evocontrol.model import scenarios
+from evocontrol.engine.probes import Points, Probes, explore, starts
+from evocontrol.engine.stepping import Method, folded, motion, stepper
+from evocontrol.errors import InputError
+from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import MAX_SUBSTEPS, TracedProblem
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
 
-
-class Method(NamedTuple):
-    name: Literal["discrete", "rk4", "exact", "adaptive"]
-    substeps: int = 1
-    doublings: int = 0
-
-
-def stepper(problem: TracedProblem, dynamics: Graph, method: Method, length: float | None = None) -> Graph:
-    """(situation, state, inputs, (length,)) -> the state that much later. `dynamics` is the problem's `motion`."""
-    if method.name == "exact":
-        step = integrators.exponential(dynamics, method.doublings, length)
-    else:
-        step = {"discrete": integrators.discrete, "rk4": integrators.runge_kutta}[method.name](dynamics)
-    return sticking(step, dynamics, problem.contacts) if problem.contacts else step
+_STABLE = 1.8  # the largest |eigenvalue| × step; RK4 is unstable from about 2.8
+_DRIFT = 5e-3  # the error that a mode may gather over its life
+_USUAL_ERROR, _WORST_ERROR = 1e-4, 2e-2  # of a step, as a share of the state's range
+_MOST_EXPLICIT = 16  # beyond these RK4 steps for stability's sake, the adaptive method is quicker
+_FOR_JUMPS = 128
+_SAMPLES = 128
+_SERIES_REACH = 5  # the exact method's series is for |eigenvalue| × time up to 2 ** -this
+_MOST_EXACT_OPERATIONS, _MOST_EXACT_STATES, _FEW_STATES = 5000, 40, 8
 
 
+def choose(problem: TracedProblem, scenarios: Scenarios, fixed_lengths: bool) -> Method:
+    """`fixed_lengths` says that no drawn delay splits the control step."""
+    if problem.discrete or problem.substeps:
+        return Method("discrete") if problem.discrete else Method("rk4", problem.substeps or 1)
+    usual = _usual(problem, scenarios.names, fixed_lengths)
+    if usual.name == "adaptive" or not (unusual := _unusual_rows(problem, scenarios)):
+        return usual
+    # A sweep, or a scenario written by hand, may be faster than any that the problem draws.
+    points = _sample(starts(problem).points if usual.name == "exact" else _visited(problem))
+    values = np.array(scenarios.take(unusual).quantities(problem))[:, np.arange(points.state.shape[1]) % len(unusual)]
+    points, size = points._replace(quantities=values), len(problem.states)
+    found = np.vstack([_modes(problem, problem.quantities, p) for p in (points, points._replace(state=values[:size]))])
+    if is_linear(problem.motion):
+        wanted = _for_linear(problem, scenarios.names, fixed_lengths, found)
+        if wanted.name == usual.name:
+            more = math.ceil(max(wanted.doublings - usual.doublings, 0) / 4) * 4  # so that few kernels serve a sweep
+            return usual._replace(substeps=max(usual.substeps, wanted.substeps), doublings=usual.doublings + more)
+        return usual if wanted == Method("rk4") else wanted
+    stable, lasting = _needs(found, problem.steps, 0.98)
+    wanted = _explicit_if_quick(max(stable, lasting), lasting)
+    return usual if wanted.name == "rk4" and wanted.substeps <= usual.substeps else wanted
+
+
+@lru_cache(maxsize=64)
 def is_linear(dynamics: Graph) -> bool:
     """Whether the equations are linear in the state, with no term that changes within a control step."""
 
@@ -45,18 +65,151 @@ def is_linear(dynamics: Graph) -> bool:
     return not dynamics.used(0)[1] and max(dynamics.walk(degrees, lambda _: 0, degree)) < 2
 
 
-def choose(problem: TracedProblem, whole_steps: bool) -> Method:
-    if problem.discrete or problem.substeps:
-        return Method("discrete") if problem.discrete else Method("rk4", problem.substeps or 1)
-    quantities = scenarios.draw(problem, 32, np.random.default_rng(0)).quantities(problem)
-    n = len(problem.states)
-    inputs = [entry.start for entry in problem.interface.inputs]
-    slopes = jacobian(problem.dynamics, STATE)(
-        [0, 0], quantities, [0.5] * len(problem.redraw_periods), quantities[:n], inputs
+@lru_cache(maxsize=64)
+def _start_modes(problem: TracedProblem) -> np.ndarray:
+    begin = starts(problem)
+    return _modes(problem, begin.varying, begin.points)
+
+
+@lru_cache(maxsize=256)
+def _usual(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths: bool) -> Method:
+    if is_linear(problem.motion):
+        return _for_linear(problem, varying, fixed_lengths, _start_modes(problem))
+    return _for_nonlinear(problem)
+
+
+def _for_linear(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths: bool, modes: np.ndarray) -> Method:
+    stable, lasting = _needs(modes, problem.steps)
+    slopes, size = jacobian(motion(problem, varying), STATE), len(problem.states)
+    doublings = max(0, math.frexp(np.abs(modes).max(initial=2.0**-_SERIES_REACH))[1] + _SERIES_REACH)
+    easy = max(stable, lasting) == 1
+    if fixed_lengths and not slopes.operations and min(slopes.outputs) >= sum(slopes.arguments):
+        exact = size <= (_FEW_STATES if easy else _MOST_EXACT_STATES)
+    else:
+        exact = not easy and _product_size(slopes, size) * 4 * (doublings + 3) <= _MOST_EXACT_OPERATIONS
+    return Method("exact", 1, doublings) if exact else _explicit_if_quick(max(stable, lasting), lasting)
+
+
+def _product_size(slopes: Graph, size: int) -> int:
+    """The multiplications in squaring exp(Jt), which is as full as the states' reach on one another."""
+    first = sum(slopes.arguments)
+    zeros = [number for number, value in enumerate(slopes.constants, first) if value == 0]
+    linked = ~np.isin(slopes.outputs, zeros).reshape(size, size)
+    for _ in range(size.bit_length()):
+        linked |= linked @ linked
+    return int(linked.sum(axis=0) @ linked.sum(axis=1))
+
+
+@lru_cache(maxsize=64)
+def _for_nonlinear(problem: TracedProblem) -> Method:
+    """Try ever more RK4 steps on the probes, until they are stable and accurate wherever those go."""
+    stable, lasting = _needs(_start_modes(problem), problem.steps)
+    count = max(stable, lasting)
+    while (method := _explicit_if_quick(count, lasting)).name == "rk4":
+        probes = explore(problem, method)
+        usual, worst = _step_errors(problem, probes, method)
+        if not worst <= _WORST_ERROR:
+            count *= 2
+            continue
+        modes = _modes(problem, starts(problem).varying, _sample(probes.points))
+        stable, lasting = _needs(modes, problem.steps, 0.98)[0], max(lasting, _needs(modes, problem.steps, 0.9)[1])
+        if usual <= _USUAL_ERROR and max(stable, lasting) <= count:
+            return method
+        if usual > _USUAL_ERROR and count >= _MOST_EXPLICIT and stable <= count:
+            # Not stiffness, then, but fast forcing or a jump within most steps, such as a switch in the model.
+            return Method("rk4", max(2 * count, _FOR_JUMPS))
+        count = max(stable, lasting, count if usual <= _USUAL_ERROR else 2 * count)
+    # An implicit step looks at the clock only at its ends, and would miss a pulse between them.
+    switches = any(name in ("floor", "ceil", "sign") for name, _ in _of_time(problem.motion))
+    return method._replace(substeps=max(method.substeps, _MOST_EXPLICIT)) if switches else method
+
+
+def _of_time(graph: Graph) -> list[tuple[str, tuple[int, ...]]]:
+    """The operations that depend on the running time."""
+    timed = {1}
+    for number, (_, operands) in enumerate(graph.operations, graph.first_operation):
+        if not timed.isdisjoint(operands):
+            timed.add(number)
+    return [entry for number, entry in enumerate(graph.operations, graph.first_operation) if number in timed]
+
+
+def _explicit_if_quick(count: int, lasting: int) -> Method:
+    if lasting > MAX_SUBSTEPS:
+        raise InputError(
+            f"The plant rings or grows so fast that each control step needs {lasting:,} integration steps, and the "
+            f"limit is {MAX_SUBSTEPS:,}. Shorten dt, check the params' units, or damp that mode."
+        )
+    quick = count <= min(max(_MOST_EXPLICIT, 2 * lasting), MAX_SUBSTEPS)
+    return Method("rk4", count) if quick else Method("adaptive", lasting)
+
+
+def _needs(modes: np.ndarray, steps: int, share: float = 1.0) -> tuple[int, int]:
+    """The RK4 steps for stability, and for the accuracy of modes that outlast a step, at this share of the points."""
+    size = np.minimum(np.abs(modes), 1e30)
+    life = 1 / np.maximum(np.abs(modes.real), 1 / steps)
+    # Each of n steps is wrong by (size / n)⁵ / 120, and a mode that dies takes its error with it.
+    lasting = (size**5 * life * np.exp(np.minimum(modes.real, 0) / 2) / (120 * _DRIFT)) ** 0.25
+    stable, accurate = (np.r_[need.max(axis=1, initial=0), 1] for need in (size / _STABLE, lasting))
+    return max(1, math.ceil(np.quantile(stable, share))), max(1, math.ceil(np.quantile(accurate, share)))
+
+
+@lru_cache(maxsize=64)
+def _slopes(problem: TracedProblem, varying: tuple[str, ...]) -> Graph:
+    return jacobian(folded(problem, varying, problem.dynamics), STATE)
+
+
+def linearised(problem: TracedProblem, varying: Sequence[str], points: Points) -> np.ndarray:
+    """The Jacobian at each point that has one; only once if it is constant. A jump has no slope, so is no mode."""
+    size, slopes = len(problem.states), points.apply(_slopes(problem, tuple(varying))).T
+    slopes = slopes[:1] if (slopes == slopes[0]).all() else slopes
+    return slopes[np.isfinite(slopes).all(axis=1)].reshape(-1, size, size)
+
+
+def _modes(problem: TracedProblem, varying: Sequence[str], points: Points) -> np.ndarray:
+    return np.linalg.eigvals(linearised(problem, varying, points)) * problem.dt
+
+
+def _sample(points: Points) -> Points:
+    return points.take(np.random.default_rng(0).integers(points.state.shape[1], size=_SAMPLES))
+
+
+@lru_cache(maxsize=64)
+def _visited(problem: TracedProblem) -> Points:
+    linear = is_linear(problem.motion)
+    return _sample(starts(problem).points if linear else explore(problem, _for_nonlinear(problem)).points)
+
+
+def _step_errors(problem: TracedProblem, probes: Probes, method: Method) -> tuple[float, float]:
+    """The median error of a control step and the largest of any step, from taking each again in two unequal parts."""
+    step, length = stepper(problem, starts(problem).varying, method), problem.dt / method.substeps
+    points = probes.points
+    part = points._replace(
+        clock=points.clock + np.array([[0], [0.4 * length]]), state=points.apply(step, [0.4 * length])
     )
-    matrices = np.array([np.broadcast_to(v, 32) for v in slopes]).T.reshape(32, n, n)
-    modes = np.linalg.eigvals(matrices[np.isfinite(matrices).all(axis=(1, 2))]) * problem.dt
-    needed = math.ceil((np.abs(modes) / np.where(modes.real < -4, 1.5, 0.5)).max(initial=1))
-    if is_linear(problem.motion) and whole_steps and n <= 6:
-        return Method("exact", 1, max(0, math.ceil(math.log2(np.abs(modes).max() + 1e-9)) + 10))
-    return Method("rk4", min(needed, MAX_SUBSTEPS))
+    with np.errstate(all="ignore"):
+        gaps = np.abs(part.apply(step, [0.6 * length]) - probes.after)
+        shares = (gaps / (probes.reach + 1e-9 * np.abs(probes.after) + 1e-300)).max(axis=0)
+    whole_steps = np.add.reduceat(shares, np.arange(0, len(shares), method.substeps))
+    return float(np.median(whole_steps)), float(shares.max())
+
+
+@lru_cache(maxsize=256)
+def _probed_range(problem: TracedProblem, varying: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """For each column of a table of scenarios, the values that the usual choice holds for."""
+    count, seen = len(problem.quantities), starts(problem).whole.quantities
+    seen = np.column_stack([seen, *(problem.draw([share] * count) for share in (2.0**-41, 1 - 2.0**-41))])
+    matters = np.array(problem.motion.used(1))
+    matters[: len(problem.states)] = not is_linear(problem.motion)
+    rows = [problem.quantities.index(name) for name in varying]
+    low, high = np.where(matters, seen.min(axis=1), -np.inf), np.where(matters, seen.max(axis=1), np.inf)
+    return np.r_[low[rows], -np.inf], np.r_[high[rows], np.inf]
+
+
+def _unusual_rows(problem: TracedProblem, scenarios: Scenarios) -> list[int]:
+    low, high = _probed_range(problem, scenarios.names)
+    table = scenarios.table
+    outside = (table < low) | (table > high)
+    if not outside.any():
+        return []
+    columns = table[:, outside.any(axis=0)]
+    return sorted({*columns.argmin(axis=0).tolist(), *columns.argmax(axis=0).tolist()})

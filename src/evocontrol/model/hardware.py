@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -75,7 +76,8 @@ class Actuator:
 class Sensor:
     """A true value is delayed, given noise, and then rounded to a multiple of `resolution`.
 
-    `read(t, x, p)` gives the true value; by default it is the state of the same name.
+    `read(t, x, p)` gives the true value; by default it is the state of the same name. Written as
+    `read(t, x, u, p)`, it also sees the inputs that were applied up to this moment.
     """
 
     read: Callable[..., Any] | None = None
@@ -88,3 +90,8 @@ class Sensor:
             raise InputError(f"The 'read' of Sensor must be a function read(t, x, p), but is {self.read!r}.")
         positive(self.resolution, "The resolution of Sensor", or_zero=True)
         _check_noise_and_delay(self)
+
+    @property
+    def reads_inputs(self) -> bool:
+        arguments = inspect.signature(self.read).parameters.values() if self.read else ()
+        return sum(entry.default is entry.empty for entry in arguments) == 4

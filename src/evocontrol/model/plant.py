@@ -52,7 +52,7 @@ def one_for_each(returned: Any, names: Iterable[str], function: Any, kind: str, 
     return values
 
 
-def _devices(given: Any, what: str, kind: type) -> dict[str, Any]:
+def devices(given: Any, what: str, kind: type) -> dict[str, Any]:
     devices = by_name(given, what, kind())
     for name, device in devices.items():
         if not isinstance(device, kind):
@@ -91,13 +91,41 @@ class Plant:
             name: quantity(start, f"The start of state {name!r}")
             for name, start in by_name(states, "states", 0.0).items()
         }
-        self.inputs: dict[str, Actuator] = _devices(inputs, "inputs", Actuator)
-        self.sensors: dict[str, Sensor] = _devices(list(self.states) if sensors is None else sensors, "sensors", Sensor)
+        self.inputs: dict[str, Actuator] = devices(inputs, "inputs", Actuator)
+        self.sensors: dict[str, Sensor] = devices(list(self.states) if sensors is None else sensors, "sensors", Sensor)
         self.params = by_name({} if params is None else params, "params")
         self.units = {name: str(unit) for name, unit in by_name(units or {}, "units").items()}
         self.frictions = {name: value for name, value in self.params.items() if isinstance(value, Friction)}
         self._check_names()
         self._check_frictions()
+        self.sample_time: float | None = None  # of a discrete system that states one
+
+    @classmethod
+    def from_system(
+        cls,
+        system: Any,
+        *,
+        delay: Any = None,
+        limit: Any = None,
+        params: Mapping[str, Any] | None = None,
+        states: Mapping[str, Any] | None = None,
+        inputs: Mapping[str, Actuator] | None = None,
+        sensors: Mapping[str, Sensor] | None = None,
+        units: Mapping[str, str] | None = None,
+    ) -> Plant:
+        """A plant from a system of python-control or SciPy, continuous or discrete.
+
+        A lone input is named `u`, with a param `load` added to it after the limit, and a lone output `y`. Several
+        keep their labels, with u[0] as `u0`. `delay` and `limit` hold for every input, or are dicts by name.
+        `states` gives starts other than 0, and `inputs` and `sensors` give further hardware, by name.
+        """
+        from evocontrol.model import systems
+
+        found = systems.read(system)
+        named = (given or {} for given in (params, states, inputs, sensors))
+        plant = cls(**systems.plant_arguments(found, {"delay": delay, "limit": limit}, *named), units=units)
+        plant.sample_time = float(found.dt) if found.dt and found.dt is not True else None
+        return plant
 
     def _check_names(self) -> None:
         for what, named in (("state", self.states), ("input", self.inputs), ("sensor", self.sensors)):
@@ -141,6 +169,12 @@ class Plant:
         return [
             x[name]
             if sensor.read is None
-            else one_for_each(call(sensor.read, t, x, p), [name], sensor.read, "sensor", "Return one number.")[0]
+            else one_for_each(
+                call(sensor.read, *((t, x, u, p) if sensor.reads_inputs else (t, x, p))),
+                [name],
+                sensor.read,
+                "sensor",
+                "Return one number.",
+            )[0]
             for name, sensor in self.sensors.items()
         ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,12 @@ if TYPE_CHECKING:
 
 def trace_problem(problem: Problem) -> TracedProblem:
     """Keep every param as a signal, so that scenarios can vary it, unless the user's code needs the number."""
+    own = problem.plant.sample_time
+    if own is not None and not math.isclose(own, problem.dt, rel_tol=1e-6):
+        raise InputError(
+            f"The system's sample time is {own:g} s, but the problem's dt is {problem.dt:g} s. "
+            f"Give dt={own:g}, or use the continuous system."
+        )
     try:
         return _trace(problem, ())
     except InputError:

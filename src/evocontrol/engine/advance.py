@@ -1,0 +1,138 @@
+"""The kernel's code that moves the plant on through part of a control step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evocontrol.engine.emit import emit, real, truth
+from evocontrol.engine.ir import Code, Value, Variable
+from evocontrol.engine.loop import ClosedLoop
+from evocontrol.engine.progress import Progress
+from evocontrol.trace.graph import Graph
+from evocontrol.trace.tracer import trace
+
+_TOLERANCE = 1e-4  # of an adaptive step, as a share of the range that each state has covered in the episode
+_SHORTEST = 2.0**-36  # of a control step
+# After so many attempts in one control step, so many more cover the rest whatever their errors.
+_PATIENCE, _LAST_ATTEMPTS = 1000, 64
+
+
+class Piece(NamedTuple):
+    """Part of a control step, in shares of it. `share` is its length, if that is the same in every scenario."""
+
+    begin: Value
+    end: Value
+    share: float | None
+
+
+def pieces(code: Code, loop: ClosedLoop, marks: Sequence[Value | float]) -> Iterator[Piece]:
+    """The parts of a control step between these marks. The code that handles them may be put in a loop."""
+    # The exact method works out its matrices outside the time loop, which takes lengths that it can see are steady.
+    unrolled = loop.method.name == "exact"
+    if not marks or (unrolled and loop.fixed_lengths):
+        for first, last in pairwise(sorted({0.0, *(mark for mark in marks if isinstance(mark, float)), 1.0})):
+            yield Piece(code.constant(first), code.constant(last), last - first)
+        return
+
+    def following(begin: Value) -> Piece:
+        ahead = [code.select(code.value(mark) > begin, mark, 1) for mark in marks]
+        return Piece(begin, reduce(lambda a, b: code.select(a < b, a, b), ahead), None)
+
+    if unrolled:
+        piece = Piece(code.constant(0), code.constant(0), None)
+        for _ in range(len(marks) + 1):
+            yield (piece := following(piece.end))
+    else:
+        reached = code.variable()
+        reached.set(0)
+        with code.count(len(marks) + 1):
+            yield (piece := following(reached.get()))
+            reached.set(piece.end)
+
+
+class Integrator:
+    """Moves `state`. `situation(step, t)` gives the first arguments of the plant's equations."""
+
+    def __init__(
+        self, loop: ClosedLoop, state: Sequence[Variable], progress: Progress, situation: Callable[..., Any]
+    ) -> None:
+        self.code = code = state[0].code
+        self.loop, self.state, self.progress, self.situation = loop, state, progress, situation
+        self.adaptive = loop.method.name == "adaptive"
+        # The least and the most of each state so far.
+        self.variables = [code.variable() for _ in range(2 * len(state) * self.adaptive)]
+
+    def start(self, fresh: Value) -> None:
+        for bound, state in zip(self.variables, [*self.state, *self.state], strict=False):
+            bound.set(self.code.select(fresh, state.get(), bound.get()))
+
+    def advance(self, step: Value, piece: Piece, inputs: Sequence[Value]) -> None:
+        code, substeps, dt = self.code, self.loop.substeps, self.loop.problem.dt
+        share = piece.end - piece.begin if piece.share is None else piece.share
+        number = step.to(code.real)
+        t = number * dt if piece.begin.number == 0 else (number + piece.begin) * dt
+        graph, length = self.loop.stepper(piece.share), code.value(share * (dt / substeps))
+
+        def attempt(t: Value, length: Value) -> list[Value]:
+            state = [variable.get() for variable in self.state]
+            return [real(value) for value in emit(code, graph, *self.situation(step, t), state, inputs, [length])]
+
+        if substeps == 1 and not self.adaptive:
+            _set(self.state, attempt(t, length))
+            return
+        self.situation(step, t)  # so that its random draws are made once, outside the loop
+        if self.adaptive:
+            self._adapt(attempt, t, code.select(self.progress.running, code.value(share * dt), 0))
+        else:
+            with code.count(substeps) as index:
+                _set(self.state, attempt(code.fma(index.to(code.real), length, t), length))
+
+    def _adapt(self, attempt: Callable[[Value, Value], list[Value]], t: Value, span: Value) -> None:
+        """Each lane takes its own steps, and waits unchanged for the others, so its result is its own."""
+        code, loop = self.code, self.loop
+        rounding = 1e-6 if code.real == "float" else 1e-12
+        longest = loop.problem.dt / loop.method.substeps
+        judge = _judge(len(self.state), loop.problem.dt, longest, _TOLERANCE / loop.refinement**3, rounding)
+        left, length, attempts = (code.variable() for _ in range(3))
+        _set([left, length, attempts], [span, code.select(span < longest, span, longest), code.constant(0)])
+        changing = [*self.state, *self.variables, left, length, attempts]
+        with code.loop() as leave_if:
+            busy = left.get() > 0
+            leave_if(code.lane_bits(busy.widen()).equals(0))
+            now = [variable.get() for variable in changing]
+            after = emit(code, judge, now, attempt(t + (span - left.get()), length.get()))
+            _set(changing, [code.select(truth(busy), real(new), old) for new, old in zip(after, now, strict=True)])
+
+
+def _set(variables: Sequence[Variable], values: Sequence[Value]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.set(value)
+
+
+@lru_cache(maxsize=64)
+def _judge(size: int, dt: float, longest: float, tolerance: float, rounding: float) -> Graph:
+    """((state, least, most, time left, length, attempts), (tried state, its errors)) -> the first, moved on."""
+
+    def judge(now: list[Any], attempt: list[Any]) -> list[Any]:
+        left, length, attempts = now[-3:]
+        tried, errors = attempt[:size], attempt[size:]
+        least = [np.minimum(a, b) for a, b in zip(now[size : 2 * size], tried, strict=True)]
+        most = [np.maximum(a, b) for a, b in zip(now[2 * size : 3 * size], tried, strict=True)]
+        allowed = [tolerance * (b - a) + rounding * abs(x) + 1e-37 for a, b, x in zip(least, most, tried, strict=True)]
+        excess = reduce(np.maximum, [abs(error) / bound for error, bound in zip(errors, allowed, strict=True)])
+        excess = np.where(excess < 1e6, excess, 1e6)  # NaN too
+        patience = _PATIENCE + 4 * dt / longest
+        shortest = np.where(attempts < patience, _SHORTEST * dt, min(longest, dt / _LAST_ATTEMPTS))
+        kept = np.logical_or(excess <= 1, length <= shortest)
+        # A lane that has diverged would otherwise creep through the rest.
+        left = np.where(abs(sum(now[:size])) < np.inf, np.where(kept, left - length, left), 0.0)
+        length = np.clip(length * np.clip(0.9 * (excess + 1e-3) ** (-1 / 3), 0.1, 6), shortest, longest)
+        moved = [np.where(kept, new, old) for new, old in zip([*tried, *least, *most], now, strict=False)]
+        return [*moved, left, np.minimum(length, left), attempts + 1]
+
+    return trace(judge, 3 * size + 3, 2 * size)

@@ -1,0 +1,105 @@
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+from plant_runs import method_of, scripted, solved, worst_share
+
+import evocontrol as ec
+
+
+class Case(NamedTuple):
+    rates: Any
+    start: list
+    dt: float
+    method: str | None = None
+    limit: Any = 1.0
+    steps: int = 60
+    options: dict = {}  # noqa: RUF012
+
+
+def wave(k):
+    return np.where(np.sin(0.23 * k) > 0.5, 1.0, 0.6 * np.sin(0.11 * k + 3))
+
+
+def stiff_lag(rate):
+    return lambda t, x, u: [x[1] - x[0], rate * (u - x[1])]
+
+
+def stiff_cubic(rate, size=1.0):
+    return lambda t, x, u: [x[1] - x[0], rate * size * (2 * u - x[1] / size - (x[1] / size) ** 3)]
+
+
+def pendulum(size):
+    return lambda t, x, u: [x[1], size * (3 * u - 9.81 * np.sin(x[0] / size)) - 0.3 * x[1]]
+
+
+def robertson(t, y, u):
+    made, used, paired = 0.04 * (1.5 + u) * y[0], 1e4 * y[1] * y[2], 3e7 * y[1] ** 2
+    return [used - made, made - used - paired, paired]
+
+
+def end_stop(t, x, u):
+    depth = np.maximum(x[0] - 0.05, 0)
+    return [x[1], 5 * u + 1 - x[1] - depth * (1e7 + 1e8 * x[1] * (x[1] > 0))]
+
+
+def diode(t, x, u):
+    current = 1e-9 * np.expm1(np.minimum((5 * u - x[0]) / 0.05, 200))
+    return [(current / (1 + current * 1e-3) - x[0] / 100) / 1e-4]
+
+
+CASES = {
+    "lag": Case(stiff_lag(3), [0, 0], 0.05, "exact"),
+    "lag 1e2": Case(stiff_lag(2e3), [0, 0], 0.05, "exact"),
+    "lag 1e9": Case(stiff_lag(2e10), [0, 0], 0.05, "exact", options={"method": "Radau", "rtol": 1e-6}, steps=12),
+    "ringing": Case(lambda t, x, u: [x[1], 1e6 * (u - x[0]) - 2 * x[1]], [0, 0], 0.01, "exact", steps=20),
+    "input in the matrix": Case(
+        lambda t, x, u: [(12 - (0.5 - 0.3 * u) * x[1]) / 1e-5, ((0.5 - 0.3 * u) * x[0] - x[1] / 2) / 1e-5],
+        [0, 0], 1e-4, "exact",
+    ),
+    "pendulum": Case(pendulum(1), [0.5, 0], 0.02, "rk4"),
+    "tiny pendulum": Case(pendulum(1e-6), [5e-7, 0], 0.02, "rk4"),
+    "huge pendulum": Case(pendulum(1e6), [5e5, 0], 0.02, "rk4"),
+    "coarsely sampled pendulum": Case(pendulum(1), [0.5, 0], 0.5, "rk4"),
+    "cubic 1e1": Case(stiff_cubic(100), [0, 0], 0.05),
+    "cubic 1e4": Case(stiff_cubic(2e5), [0, 0], 0.05, "adaptive"),
+    "tiny cubic": Case(stiff_cubic(2e5, 1e-6), [0, 0], 0.05, "adaptive"),
+    "huge cubic": Case(stiff_cubic(2e5, 1e6), [0, 0], 0.05, "adaptive"),
+    "no slope at the start": Case(lambda t, x, u: [1e4 * (u - x[0] ** 3)], [0], 0.05, "adaptive"),
+    "stiff only later": Case(lambda t, x, u: [1, (u - x[1]) * np.exp(4 * x[0])], [0, 0], 0.05, "adaptive"),
+    "robertson": Case(robertson, [1, 0, 0], 1.0, "adaptive", options={"atol": 1e-14}),
+    "end stop": Case(end_stop, [0, 0], 0.02, steps=25),
+    "diode": Case(diode, [0], 1e-3, "adaptive"),
+    "steep smooth friction": Case(lambda t, x, u: [x[1], u - 0.7 * np.tanh(x[1] / 1e-5)], [0, 0], 0.02, "adaptive"),
+    "tank that empties": Case(
+        lambda t, x, u: [np.maximum(u, 0) - 2 * np.sqrt(np.maximum(x[0], 0))], [0.2], 0.05, options={"method": "RK45"}
+    ),
+    "fast forcing": Case(lambda t, x, u: [u - x[0] + 50 * np.sin(2 * np.pi * 41 * t)], [0], 0.05, "rk4"),
+    "stiff with forcing": Case(lambda t, x, u: [1e6 * (u + np.sin(30 * t) - x[0])], [0], 0.05, "adaptive", steps=12),
+    "switch within the step": Case(
+        lambda t, x, u: [(t % 0.05 < 0.05 * (0.5 + 0.3 * u)) - 2 * x[0]], [0], 0.05, "rk4", steps=30,
+        options={"max_step": 0.005},
+    ),
+}  # fmt: skip
+
+
+def problem_of(case, **settings):
+    plant = ec.Plant(
+        lambda t, x, u, p: case.rates(t, x, u.u),
+        states={f"x{n}": value for n, value in enumerate(case.start)},
+        inputs={"u": ec.Actuator(limit=case.limit)},
+    )
+    return ec.Problem(plant, dt=case.dt, duration=case.dt * case.steps, **settings)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_default_integration_agrees_with_scipy(name):
+    case = CASES[name]
+    problem = problem_of(case)
+    found = ec.simulate(problem, scripted(problem, wave))
+    scale = 1e-6 if "tiny" in name else 1e6 if "huge" in name else 1
+    truth = solved(case.rates, case.start, wave, dt=case.dt, steps=case.steps, scale=scale, **case.options)
+    method = method_of(problem)
+    print(name, method, worst_share(found.x, truth))
+    assert worst_share(found.x, truth) < (1e-5 if method.name == "exact" else 3e-3)
+    assert case.method in (None, method.name)
