@@ -33,7 +33,10 @@ def test_without_axes_a_figure_makes_its_own_and_leaves_the_settings(result):
     assert ax.figure is pyplot.gcf()
     pyplot.close()
     assert {**matplotlib.rcParams} == before
-    assert line(ax, "champion").tolist() == [[r.evaluations for r in result.history], [r.champion for r in result.history]]
+    assert line(ax, "champion").tolist() == [
+        [r.evaluations for r in result.history],
+        [r.champion for r in result.history],
+    ]
 
 
 def test_a_trajectory_has_its_name_unit_and_setpoint(result, ax):
@@ -63,7 +66,9 @@ def test_bands_are_the_quantiles_of_the_scenarios(ax):
 
 def test_a_spike_of_one_step_in_a_long_episode_is_drawn(ax):
     load = ec.Pulses(1000.0, every=77.777, width=0.001)
-    plant = ec.Plant(lambda t, x, u, p: [p.load + u.f], states=["a"], inputs=["f"], params={"load": load}, discrete=True)
+    plant = ec.Plant(
+        lambda t, x, u, p: [p.load + u.f], states=["a"], inputs=["f"], params={"load": load}, discrete=True
+    )
     view.plot_response(fixed(ec.Problem(plant, dt=0.001, duration=100, minimize=ec.IAE("a")), lambda f: 0 * f.a), ax=ax)
     t, values = line(ax, "response")
     assert len(t) < 1000
@@ -80,7 +85,9 @@ def test_bode_and_nyquist_plots_agree_with_python_control(ax):
     assert np.interp(0, decibels[::-1], shown[::-1]) == pytest.approx(crossover, rel=1e-3)
     assert line(ax, "sensitivity")[1].max() == pytest.approx(-20 * np.log10(room), abs=0.01)
     ax.clear()
-    assert np.interp(crossover, *line(view.plot_phase(response, ax), "loop")) == pytest.approx(phase_margin - 180, abs=0.1)
+    assert np.interp(crossover, *line(view.plot_phase(response, ax), "loop")) == pytest.approx(
+        phase_margin - 180, abs=0.1
+    )
     ax.clear()
     x, y = line(view.plot_nyquist(response, ax), f"radius {room:.2g}")
     np.testing.assert_allclose(np.hypot(x + 1, y), room, rtol=1e-3)

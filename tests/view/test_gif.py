@@ -22,13 +22,17 @@ def test_the_gif_shows_the_episode_at_its_own_pace(result, tmp_path):
 
 
 def test_without_a_picture_the_traces_grow(network_result, tmp_path):
-    with Image.open(save_gif(network_result.problem, network_result.controller, tmp_path / "a.gif", seconds=0.4)) as gif:
+    with Image.open(
+        save_gif(network_result.problem, network_result.controller, tmp_path / "a.gif", seconds=0.4)
+    ) as gif:
         ends = [columns_of(frame, style.BLUE).max(initial=0) for frame in ImageSequence.Iterator(gif)]
     assert ends == sorted(ends)
     assert ends[1] < 150 < 500 < ends[-1]
 
 
-@pytest.mark.parametrize(("name", "seconds", "message"), [("run.mp4", 1, r"end in \.gif"), ("a.gif", 1e6, "at most 120")])
+@pytest.mark.parametrize(
+    ("name", "seconds", "message"), [("run.mp4", 1, r"end in \.gif"), ("a.gif", 1e6, "at most 120")]
+)
 def test_what_cannot_be_made_is_refused(result, tmp_path, name, seconds, message):
     with pytest.raises(ec.InputError, match=message):
         save_gif(result.problem, result.controller, tmp_path / name, seconds=seconds)

@@ -25,11 +25,13 @@ def watch(
     from evocontrol.run.result import Result
 
     result = Result.load(run)
-    scenario = result.validation.worst if worst else None
+    culprit = result.validation.worst_finding if worst else None
+    scenario, duration = (culprit.worst, culprit.duration) if culprit else (None, None)
     if save is None:
         view.watch(result.problem, result.controller, scenario, seed, speed=speed)
     else:
-        print(f"Wrote {view.save_gif(result.problem, result.controller, save, scenario, seed, seconds=seconds)}")
+        view.save_gif(result.problem, result.controller, save, scenario, seed, duration=duration, seconds=seconds)
+        print(f"Wrote {save}")
 
 
 def play(problem: ProblemName, speed: Speed = 1.0, seed: Seed = 0) -> None:

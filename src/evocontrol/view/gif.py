@@ -13,12 +13,11 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.errors import InputError, positive
 from evocontrol.files import write_bytes
 from evocontrol.model.problem import Problem, traced
-from evocontrol.model.scenarios import chosen
 from evocontrol.model.traced import TracedProblem
 from evocontrol.view import style
 from evocontrol.view.clip import FRAME_RATE, Clip, View, clock_text
 from evocontrol.view.painter import BAR, STRIP, Painter
-from evocontrol.view.replay import recorded
+from evocontrol.view.replay import episode
 
 MAX_SECONDS = 120
 _WIDTH = 560
@@ -32,6 +31,7 @@ def save_gif(
     scenario: Mapping[str, float] | None = None,
     seed: int = 0,
     *,
+    duration: float | None = None,
     seconds: float = 10.0,
 ) -> Path:
     """One episode, chosen as `simulate` chooses it, in a GIF that plays for at most `seconds`."""
@@ -40,7 +40,7 @@ def save_gif(
         raise InputError(f"The animation is a GIF, so the name {path} must end in .gif.")
     if positive(seconds, "seconds") > MAX_SECONDS:
         raise InputError(f"A GIF can play for at most {MAX_SECONDS} s, not {seconds:g}.")
-    clip = Clip.of(problem, recorded(problem, controller, chosen(problem, scenario, seed))[0], seconds)
+    clip = Clip.of(problem, episode(problem, controller, scenario, seed, duration), seconds)
     view = View.around(clip.picture, clip.numbers) if clip.picture else None
     picture_height, strips_height = view.height_for(_WIDTH) if view else 0, STRIP * len(clip.strips)
     palette = _palette()

@@ -42,6 +42,9 @@ class Page:
     def text(self, text: str) -> None:
         self._blocks.append(("text", text))
 
+    def notes(self, lines: Sequence[str]) -> None:
+        self._blocks.append(("notes", lines))
+
     def code(self, text: str) -> None:
         self._blocks.append(("code", text))
 
@@ -66,6 +69,9 @@ class Page:
     def animation(self, clips: Mapping[str, Clip]) -> None:
         """A player, with a choice among these titles."""
         self._blocks.append(("animation", [playable(title, clip) for title, clip in clips.items()]))
+
+    def extend(self, other: Page) -> None:
+        self._blocks += other._blocks
 
     def html(self, whole: bool = True) -> str:
         """The document, or else a fragment to show inside another, such as a notebook."""

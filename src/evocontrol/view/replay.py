@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,17 +12,17 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.engine.cpu import Options
 from evocontrol.engine.recording import channels
 from evocontrol.engine.simulate import Trajectory, trajectories
+from evocontrol.errors import positive, whole
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.traced import MAX_STEPS, TracedProblem
 from evocontrol.view.signals import inputs, outputs
 
 if TYPE_CHECKING:
     from evocontrol.run.result import Result
 
 _STREAM = 20  # of a run's seed
-_OPTIONS = Options("float64", refinement=2)  # as in validation, so that its worst case repeats
 _MOST_SCENARIOS, _FEWEST_SCENARIOS = 200, 20
 _MOST_NUMBERS = 6_000_000  # recorded at once
 _STILL = 0.02  # of a signal's range
@@ -47,22 +48,44 @@ def _stride(problem: TracedProblem, count: int, steps: int) -> int:
     return -(-count * _numbers(problem, steps) // _MOST_NUMBERS) | 1
 
 
-def recorded(problem: TracedProblem, controller: Controller, scenarios: Scenarios, steps: int = 0) -> list[Trajectory]:
-    steps = steps or problem.steps
-    return trajectories(problem, controller, scenarios, _OPTIONS, steps, _stride(problem, len(scenarios), steps))
+def recorded(
+    problem: TracedProblem, controller: Controller, scenarios: Scenarios, steps: int = 0, refinement: int = 1
+) -> list[Trajectory]:
+    steps, options = steps or problem.steps, Options("float64", refinement)
+    return trajectories(problem, controller, scenarios, options, steps, _stride(problem, len(scenarios), steps))
+
+
+def episode(
+    problem: TracedProblem,
+    controller: Controller,
+    scenario: Mapping[str, float] | None,
+    seed: int = 0,
+    duration: float | None = None,
+) -> Trajectory:
+    """The one that `simulate` gives, in bounded memory."""
+    scenarios = sets.chosen(problem, scenario, seed)
+    steps = (
+        0 if duration is None else whole(round(positive(duration, "duration") / problem.dt), "steps", most=MAX_STEPS)
+    )
+    return recorded(problem, controller, scenarios, steps, _refinement(scenario))[0]
+
+
+def _refinement(scenario: Mapping[str, float] | None) -> int:
+    return whole((scenario or {}).get(sets.REFINEMENT, 1), sets.REFINEMENT, most=64)
 
 
 def replay(result: Result) -> Replay:
     problem, controller, rng = result.problem, result.controller, np.random.default_rng([result.seed, _STREAM])
+    culprit, refinement = result.validation.worst_finding, _refinement(result.validation.worst)
     count = int(np.clip(_MOST_NUMBERS // _numbers(problem, problem.steps), _FEWEST_SCENARIOS, _MOST_SCENARIOS))
     scenarios = sets.draw(problem, count if problem.is_random else min(len(problem.cases) or 1, 4 * count), rng)
-    many = recorded(problem, controller, scenarios)
-    ranked = sorted(range(len(many)), key=lambda n: (many[n].outcome >= Outcome.FAILURE, many[n].cost))
-    middle, coarse = ranked[(len(ranked) - 1) // 2], _stride(problem, len(many), problem.steps) > 1
-    typical = worst = recorded(problem, controller, scenarios.take([middle]))[0] if coarse else many[middle]
-    if len(many) > 1:
-        named = result.validation.worst or scenarios[ranked[-1]]
-        worst = recorded(problem, controller, sets.listed(problem, [named], rng))[0]
+    many = recorded(problem, controller, scenarios, refinement=refinement)
+    ranked = sorted(many, key=lambda run: (run.outcome >= Outcome.FAILURE, run.cost))
+    typical, coarse = ranked[(len(ranked) - 1) // 2], _stride(problem, len(many), problem.steps) > 1
+    if coarse and len(many) > 1:
+        typical = episode(problem, controller, typical.scenario)
+    named, duration = (culprit.worst, culprit.duration) if culprit else (ranked[-1].scenario, None)
+    worst = episode(problem, controller, named, duration=duration) if len(many) > 1 or duration else typical
 
     longest = max(run.t[-1] for run in (*many, worst))
     active = max(_active_until(problem, run) for run in (typical, worst, *many[:_FEWEST_SCENARIOS]))
@@ -70,7 +93,7 @@ def replay(result: Result) -> Replay:
     cut_short = not failed and 0 < active < longest / 10
     until = max(2 * active, min(longest, 50 * problem.dt)) if cut_short else longest
     if coarse and until < problem.duration / 2:
-        many = recorded(problem, controller, scenarios, int(np.ceil(until / problem.dt)))
+        many = recorded(problem, controller, scenarios, int(np.ceil(until / problem.dt)), refinement)
     return Replay(many, typical, worst, until, cut_short and until < longest)
 
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from evocontrol.analysis.frequency import loop_response
 from evocontrol.analysis.margins import PEAK, margins
+from evocontrol.analysis.validation import with_tolerances
 from evocontrol.model.metrics import Outcome
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
@@ -15,12 +18,12 @@ from evocontrol.view.page import Code, Mark, Page
 from evocontrol.view.progress import front_of, has_species, plot_front, plot_progress, plot_species
 from evocontrol.view.replay import Replay, replay
 from evocontrol.view.responses import FEW, draw_response
+from evocontrol.view.rivals import Question, meanwhile
 from evocontrol.view.robustness import plot_failure_map
 from evocontrol.view.signals import inputs, outputs
-from evocontrol.view.verdict import add_baselines, add_tolerances, add_verdict
+from evocontrol.view.verdict import add_tolerances, add_verdict
 
 if TYPE_CHECKING:
-    from evocontrol.analysis.findings import Validation
     from evocontrol.run.front import Point
     from evocontrol.run.result import Result
 
@@ -30,17 +33,19 @@ _LONGEST_LAW = 20_000  # letters
 
 
 def report(result: Result) -> Page:
-    page = Page(result.problem.name, _subtitle(result))
-    validation, shown = result.validation, replay(result)
-    add_verdict(page, validation)
-    add_baselines(page, validation)
-    _add_law(page, result)
-    _add_responses(page, result, shown)
-    _add_animation(page, result, shown)
-    _add_margins(page, result)
-    _add_robustness(page, result, validation)
-    _add_search(page, result)
-    _add_recipe(page, result)
+    problem, controller, validation = result.problem, result.controller, result.validation
+    page, evidence = Page(problem.name, _subtitle(result)), Page("")
+    with meanwhile(Question(problem, controller.design, validation, result.seed)) as baselines:
+        shown = replay(result)
+        _add_law(evidence, result)
+        _add_responses(evidence, result, shown)
+        _add_animation(evidence, result, shown)
+        _add_margins(evidence, result)
+        _add_robustness(evidence, result)
+        _add_search(evidence, result)
+        _add_recipe(evidence, result)
+        add_verdict(page, replace(validation, baselines=baselines()))
+    page.extend(evidence)
     return page
 
 
@@ -48,7 +53,6 @@ def brief(result: Result) -> Page:
     """What a notebook shows: only what the result holds, so nothing is simulated."""
     page = Page("", f"{result.problem.name}. {_subtitle(result)}")
     add_verdict(page, result.validation)
-    add_baselines(page, result.validation)
     page.code(str(result.controller))
     return page
 
@@ -111,6 +115,9 @@ def _add_animation(page: Page, result: Result, shown: Replay) -> None:
 
 def _add_margins(page: Page, result: Result) -> None:
     problem, controller = result.problem, result.controller
+    judged = any(finding.kind in ("stability", "margin") for finding in result.validation.findings)
+    if problem.scoring.can_succeed and not judged:
+        return  # an episode ends on arrival, so the loop is never asked to stay there
     peaks = [f.worst for f in result.validation.findings if PEAK in f.label and f.worst]
     first = problem.cases[0] if problem.cases else {}
     named = {"first case" if problem.cases else "nominal": first}
@@ -141,7 +148,10 @@ def _add_margins(page: Page, result: Result) -> None:
         page.figure(partial(plot_nyquist, response, labels=labels), f"Nyquist plot, {room}.")
 
 
-def _add_robustness(page: Page, result: Result, validation: Validation) -> None:
+def _add_robustness(page: Page, result: Result) -> None:
+    validation = result.validation
+    if not validation.failure_map:
+        validation = with_tolerances(result.problem, result.controller, validation, result.seed)
     if not (validation.failure_map or validation.tolerances):
         return
     page.heading("Where it fails")

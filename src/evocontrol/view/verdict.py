@@ -19,18 +19,12 @@ def add_verdict(page: Page, validation: Validation) -> None:
         decided = status in ("met", "MISSED")
         marked.append([Mark(status == "met", label) if decided else f"{status.capitalize()}: {label}", *rest])
     _add_table(page, [header, *marked])
-    for remark in wording.remarks(validation):
-        page.text(remark)
-
-
-def add_baselines(page: Page, validation: Validation) -> None:
-    rows: list[list[Any]] = wording.baseline_rows(validation)
+    rivals: list[list[Any]] = wording.baseline_rows(validation)
     standings = [validation, *(comparison for comparison in validation.baselines if not comparison.reason)]
-    for row, standing in zip(rows[1:], standings, strict=False):
+    for row, standing in zip(rivals[1:], standings, strict=False):
         row[-1] = Mark(standing.feasible, row[-1])
-    _add_table(page, rows)
-    for remark in wording.baseline_remarks(validation):
-        page.text(remark)
+    _add_table(page, rivals)
+    page.notes([*wording.remarks(validation), *wording.baseline_remarks(validation)])
 
 
 def add_tolerances(page: Page, validation: Validation) -> None:
