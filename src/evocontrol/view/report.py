@@ -156,7 +156,7 @@ def _add_robustness(page: Page, result: Result) -> None:
         return
     page.heading("Where it fails")
     if validation.failure_map:
-        caption = "In each cell these two are fixed, and all else varies as declared. To fail is to be unstable too."
+        caption = "In each cell these two are fixed, and all else varies as declared. An unstable loop fails."
         page.figure(partial(plot_failure_map, result.problem, validation), caption)
     add_tolerances(page, validation)
 

@@ -100,11 +100,12 @@ def counts(axis: Axis) -> None:
 
 def logarithmic(axis: Axis) -> None:
     """A log scale with plain numbers. Matplotlib's own labels are TeX, which is slow to set."""
-    from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
     low, high = sorted(axis.get_data_interval())
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
     few_decades = low > 0 and high < 300 * low
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=7))
+    decades = LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=7)
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if 0 < low < high < 8 * low else decades)
     axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     axis.set_minor_locator(NullLocator())

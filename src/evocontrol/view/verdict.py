@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from evocontrol.analysis import wording
-from evocontrol.analysis.findings import Validation
+from evocontrol.analysis.findings import Comparison, Finding, Validation
 from evocontrol.view.page import Mark, Page
 
 
@@ -17,14 +17,40 @@ def add_verdict(page: Page, validation: Validation) -> None:
     marked: list[list[Any]] = []
     for status, label, *rest in rows:
         decided = status in ("met", "MISSED")
-        marked.append([Mark(status == "met", label) if decided else f"{status.capitalize()}: {label}", *rest])
+        marked.append([Mark(status == "met", label) if decided else f"{status.capitalize()}: {label}", *map(_signs, rest)])
     _add_table(page, [header, *marked])
-    rivals: list[list[Any]] = wording.baseline_rows(validation)
-    standings = [validation, *(comparison for comparison in validation.baselines if not comparison.reason)]
-    for row, standing in zip(rivals[1:], standings, strict=False):
-        row[-1] = Mark(standing.feasible, row[-1])
-    _add_table(page, rivals)
+    if rivals := [comparison for comparison in validation.baselines if not comparison.reason]:
+        _add_rivals(page, validation, rivals)
     page.notes([*wording.remarks(validation), *wording.baseline_remarks(validation)])
+
+
+def _add_rivals(page: Page, validation: Validation, rivals: list[Comparison]) -> None:
+    """A column for each spec that has a limit, and for any other check that a design fails."""
+    every = [finding for design in (validation, *rivals) for finding in design.findings if finding.decisive]
+    specs = {f.label: f for f in every if f.limit is not None or not f.met}
+
+    def row(title: str, design: Validation | Comparison, wins: bool = False) -> list[Any]:
+        own = {finding.label: Mark(finding.met, _result(finding)) for finding in design.findings}
+        standing = Mark(design.feasible, "wins" if wins else "yes" if design.feasible else "no")
+        return [title, standing, wording.value_text(design.objective), *(own.get(label) for label in specs)]
+
+    page.text("Classical designs, on the same scenarios and specs:")
+    header = ["Design", "Feasible", "Cost", *map(_short, specs.values())]
+    _add_table(page, [header, row("This controller", validation), *(row(c.title, c, c.wins) for c in rivals)])
+
+
+def _result(finding: Finding) -> str:
+    return wording.value_text(finding) or f"{finding.passed or 0:,} of {finding.tried:,}"
+
+
+def _short(finding: Finding) -> str:
+    """Without the options that the table above has already given."""
+    label = re.sub(r"\(\)|\.(worst|mean|sum)\(\)$|, \w+=[^,()]+", "", finding.label)
+    return _signs(label if finding.limit is None else f"{label} {finding.sense} {finding.limit:g}")
+
+
+def _signs(text: str) -> str:
+    return text.replace("<= ", "≤\N{NO-BREAK SPACE}").replace(">= ", "≥\N{NO-BREAK SPACE}")
 
 
 def add_tolerances(page: Page, validation: Validation) -> None:
