@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evocontrol.cli.options import Json, Overwrite, Seed, Threads
-from evocontrol.errors import unknown_name
+from evocontrol.errors import unknown_name, whole
 
 STUDIES = ("arm", "pendulum")
 
@@ -33,14 +33,16 @@ def study(
     import msgspec
 
     from evocontrol.cli.output import print_json
-    from evocontrol.run.folder import REPORT, claim, unused_folder
+    from evocontrol.run.folder import REPORT, unused_folder
+    from evocontrol.studies.study import MOST_RUNS, claimed
 
+    whole(runs, "--runs", most=MOST_RUNS)
     folder = out or unused_folder(f"{name}-study")
-    claim(folder, overwrite)
-    found = import_module(f"evocontrol.studies.{name}").run(
-        runs, seed, threads=threads, callback=lambda step: print(step, file=sys.stderr, flush=True)
-    )
-    found.save(folder, overwrite=True)
+    with claimed(folder, overwrite):
+        found = import_module(f"evocontrol.studies.{name}").run(
+            runs, seed, threads=threads, callback=lambda step: print(f"running: {step}", file=sys.stderr, flush=True)
+        )
+        found.write(folder)
     if as_json:
         print_json({**msgspec.structs.asdict(found.summary), "folder": str(folder)})
     else:

@@ -107,6 +107,8 @@ def problem(
     )
     # Going out of bounds once must score worse than running out of time in every case.
     penalty = cutoff * len(cases or CASES)
+    # Under noise a few episodes run out of time, and the cost already prices that.
+    leniency: dict[str, Any] = {"pass_rate": 0.95} if noise else {}
     return ec.Problem(
         plant,
         dt=dt,
@@ -119,6 +121,7 @@ def problem(
         cases=cases,
         rank="cost",
         name=name,
+        **leniency,
     )
 
 

@@ -11,6 +11,7 @@ from scipy import stats
 from evocontrol.view.style import number
 
 SIGNIFICANCE = 0.05
+_RESAMPLES = 2_000
 
 
 class Estimate(NamedTuple):
@@ -22,7 +23,11 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         value, low, high = (number(figure, 3) for figure in self)
-        return value if np.isnan([self.low, self.high]).any() else f"{value} ({low} to {high})"
+        return (
+            value
+            if np.isnan([self.low, self.high]).any()
+            else f"{value} ({low}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{high})"
+        )
 
 
 def median(sample: ArrayLike) -> Estimate:
@@ -31,6 +36,15 @@ def median(sample: ArrayLike) -> Estimate:
         return Estimate(np.nan, np.nan, np.nan)
     ends = stats.quantile_test(values).confidence_interval(1 - SIGNIFICANCE)
     return Estimate(float(np.median(values)), *map(float, ends))
+
+
+def mean(sample: ArrayLike) -> Estimate:
+    """With the interval of a bootstrap, which stays within the values that are possible."""
+    values = np.asarray(sample, dtype=float)
+    if values.size < 2:
+        return Estimate(values[0] if values.size else np.nan, np.nan, np.nan)
+    resampled = np.random.default_rng(0).choice(values, (_RESAMPLES, values.size)).mean(axis=1)
+    return Estimate(float(values.mean()), *np.quantile(resampled, [SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2]).tolist())
 
 
 def percent(flags: ArrayLike) -> Estimate:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +13,7 @@ import msgspec
 import numpy as np
 
 from evocontrol.controllers.controller import Controller
+from evocontrol.errors import InputError
 from evocontrol.files import write_bytes, write_document
 from evocontrol.run import folder as files
 from evocontrol.studies.statistics import Estimate
@@ -21,10 +23,24 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_RUNS = 1_000
+_RUN_FILES = (files.SUMMARY, files.REPORT, files.CONTROLLER, files.PROBLEM, files.HISTORY, files.CHECKPOINT)
+_PLACES = (*_RUN_FILES, "tables", "figures", "controllers")
 _READING = (
     "Brackets hold 95% intervals. A claim that one thing beats another holds only if the runs show it at p < 0.05, "
     "by Mann and Whitney's test or, for counts, Fisher's."
 )
+
+
+@contextmanager
+def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
+    """Hold a folder in which a study would replace nothing, unless that is asked for."""
+    with files.claimed(folder, overwrite=True):
+        if not overwrite and (taken := [name for name in _PLACES if (folder / name).exists()]):
+            raise InputError(
+                f"{folder} already holds {taken[0]}. Choose another folder, "
+                "or replace it with --overwrite (in Python, overwrite=True)."
+            )
+        yield
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -116,7 +132,13 @@ class Study:
     def save(self, folder: str | Path, overwrite: bool = False) -> Path:
         """Write report.html and summary.json, with each table, figure and best controller in a file of its own."""
         folder = Path(folder)
-        files.claim(folder, overwrite)
+        with claimed(folder, overwrite):
+            self.write(folder)
+        return folder
+
+    def write(self, folder: Path) -> None:
+        """Into a folder that the caller has claimed."""
+        files.clear(folder)
         page = Page(self.title, self.subtitle)
         page.heading("The paper's claims")
         page.text(_READING)
@@ -136,7 +158,6 @@ class Study:
             controller.save(folder / "controllers" / f"{name}.json")
         page.save(folder / files.REPORT)
         write_document(folder / files.SUMMARY, "study", files.FORMAT_VERSION, self.summary)
-        return folder
 
     def __str__(self) -> str:
         claims = (f"{claim}\n    {claim.evidence}" for claim in self.claims)

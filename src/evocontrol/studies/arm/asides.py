@@ -13,7 +13,7 @@ from evocontrol.problems import arm
 from evocontrol.studies.arm import figures
 from evocontrol.studies.arm.learning import SUMMARY, Bench, Condition, medians, problem
 from evocontrol.studies.arm.limit import least_total
-from evocontrol.studies.statistics import difference, median, percent
+from evocontrol.studies.statistics import difference
 from evocontrol.studies.study import Study
 
 _FULL_SIGNAL = 10.0  # the actuator's tanh of this is 1
@@ -43,9 +43,9 @@ def bang_bang(study: Study, bench: Bench) -> None:
     )
     study.table(
         "bang-bang",
-        ["Law", "Episodes that succeed (%)", "Median swings a second"],
+        ["Law", "Noise", "Episodes that succeed (%)", "Median swings a second"],
         (
-            [f"{law}, {'noise' if noisy else 'no noise'}", percent(motion.succeeded), median(rates[law, noisy])]
+            [law, "yes" if noisy else "no", 100 * motion.succeeded.mean(), np.median(rates[law, noisy])]
             for (law, noisy), motion in motions.items()
         ),
     )

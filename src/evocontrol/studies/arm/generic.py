@@ -61,8 +61,8 @@ def _claims(study: Study, bench: Bench, found: dict[str, dict[str, Winners]]) ->
     study.claim(
         "From an unseeded start, the power law hardly converges.",
         solved.mean() < 0.1,
-        f"{solved.sum()} of {len(solved)} winners solve all 8 cases, and the median is {np.median(unseeded):.1f} s "
-        "of a possible 80. We take “hardly” as under a tenth.",
+        f"{solved.sum()} of {len(solved)} winners solve all 8 cases, and the median is {np.median(unseeded):.1f} s, "
+        "where solving none takes 80. We take “hardly” as under a tenth.",
     )
     solving, solving_corrected = (pooled(name, "solved") for name in ("seeded, as printed", "seeded, corrected"))
     study.claim(
@@ -89,7 +89,7 @@ def under_cmaes(study: Study, bench: Bench) -> None:
             winners.problem, winners.family, start=winners.controller, seed=bench.seed, evaluations=_EVALUATIONS,
             threads=bench.options.threads,
         )  # fmt: skip
-        rows.append([str(key), winners.fresh[winners.best], result.cost, result.cost / least_total()])
+        rows.append([str(key), winners.fresh[winners.best], round(result.cost, 3), result.cost / least_total()])
         study.controllers[f"{key.slug}-cmaes"] = result.controller
     study.section(
         "The polynomial under CMA-ES",

@@ -26,7 +26,7 @@ from evocontrol.studies.statistics import difference, median, percent
 
 NOISE = 0.02
 TOURNAMENTS = 400
-SUMMARY = ["Best (s)", "That best again (s)", "Median (s)", "Solve all 8 (%)"]
+SUMMARY = ["Best (s)", "Median (s)", "Solve all 8 (%)"]
 FRESH_DRAWS = 100  # of the noise, for each case
 
 
@@ -80,7 +80,7 @@ class Winners:
 
     def row(self) -> list[Any]:
         """For a table with the columns of SUMMARY."""
-        return [self.total.min(), self.fresh[self.best], median(self.total), percent(self.solved)]
+        return [self.total.min(), median(self.total), percent(self.solved)]
 
     def take(self, runs: slice) -> Winners:
         return replace(self, **{name: getattr(self, name)[runs] for name in ("genes", "total", "solved", "fresh")})

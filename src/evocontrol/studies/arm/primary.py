@@ -36,8 +36,8 @@ def conditions(study: Study, bench: Bench) -> None:
     )
     study.table(
         "conditions",
-        ["Condition", *SUMMARY, "Median again (s)", "Best again / least possible"],
-        ([str(key), *w.row(), median(w.fresh), w.fresh[w.best] / limit] for key, w in winners.items()),
+        ["Condition", *SUMMARY, "Best again (s)", "Median again (s)", "Best again / limit"],
+        ([str(key), *w.row(), w.fresh[w.best], median(w.fresh), w.fresh[w.best] / limit] for key, w in winners.items()),
     )
     names = winners[CONDITIONS[0]].form.gene_names
     study.data["runs"] = Table(
