@@ -2,9 +2,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
-from plant_runs import method_of, scripted, solved, worst_share
+from plant_runs import method_of, run, scripted, solved, worst_share
+from scipy.linalg import expm
 
 import evocontrol as ec
+from evocontrol.engine.cpu import Options
+from evocontrol.engine.simulate import trajectories
+from evocontrol.model import scenarios
+
+
+HOLD = ec.Law(lambda f, g, m: [g.level], genes={"level": (0, 1)})
 
 
 class Case(NamedTuple):
@@ -100,6 +107,77 @@ def test_default_integration_agrees_with_scipy(name):
     scale = 1e-6 if "tiny" in name else 1e6 if "huge" in name else 1
     truth = solved(case.rates, case.start, wave, dt=case.dt, steps=case.steps, scale=scale, **case.options)
     method = method_of(problem)
-    print(name, method, worst_share(found.x, truth))
     assert worst_share(found.x, truth) < (1e-5 if method.name == "exact" else 3e-3)
     assert case.method in (None, method.name)
+
+
+@pytest.mark.parametrize("name", ["pendulum", "tiny pendulum", "huge pendulum"])
+def test_easy_plants_take_one_step(name):
+    assert method_of(problem_of(CASES[name]))[:2] == ("rk4", 1)
+
+
+def test_a_jump_is_not_a_fast_mode():
+    case = Case(lambda t, x, u: [x[1], u - 0.4 * np.sign(x[1]) - x[1]], [0, 0], 0.01, steps=500)
+    assert method_of(problem_of(case))[:2] == ("rk4", 1)
+
+
+def test_stated_substeps_are_rk4_and_converge_at_its_order():
+    case = CASES["coarsely sampled pendulum"]._replace(steps=5)
+    truth = solved(case.rates, case.start, wave, dt=case.dt, steps=case.steps, rtol=1e-12)
+    problems = [problem_of(case, substeps=count) for count in (8, 16)]
+    coarse, fine = (worst_share(ec.simulate(problem, scripted(problem, wave)).x, truth) for problem in problems)
+    assert coarse / fine == pytest.approx(16, rel=0.2)
+
+
+def test_drawn_params_get_their_own_exact_matrices():
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.b, (u.u - x.a - x.b) / p.mass],
+        states=["a", "b"], inputs=["u"], params={"mass": ec.LogUniform(1e-7, 10)},
+    )  # fmt: skip
+    problem = ec.Problem(plant, dt=0.1, duration=1, minimize=ec.Final("a"))
+    masses = np.geomspace(1e-7, 10, 9)
+    truth = [1 - expm(np.array([[0, 1], [-1 / mass, -1 / mass]]))[0, 0] for mass in masses]
+    found = ec.evaluate(problem, HOLD, [[1.0]], [{"mass": mass} for mass in masses]).cost[0]
+    assert found == pytest.approx(truth, rel=1e-5)
+
+
+@pytest.mark.parametrize("bend", [lambda x: x, np.sinh])
+@pytest.mark.parametrize("tau", [1e-2, 1e-9])
+def test_a_scenario_far_faster_than_the_problem_is_still_right(bend, tau):
+    plant = ec.Plant(lambda t, x, u, p: [(u.u - bend(x.a)) / p.tau], states=["a"], inputs=["u"], params={"tau": 5.0})
+    assert bend(run(plant, lambda k: 1.0, dt=0.2, steps=5, scenario={"tau": tau}).x.a[1:]) == pytest.approx(1, rel=1e-3)
+
+
+def test_a_rare_corner_of_the_params_sets_the_step():
+    params = {name: ec.LogUniform(0.1, 10) for name in "abc"}
+    plant = ec.Plant(
+        lambda t, x, u, p: [p.a * p.b * p.c * (u.u - np.sinh(x.x))], states=["x"], inputs=["u"], params=params
+    )
+    found = run(plant, lambda k: 1.0, dt=0.02, steps=5, scenario=dict.fromkeys("abc", 10)).x.x
+    assert found[1:] == pytest.approx(np.arcsinh(1), rel=1e-3)
+
+
+def test_adaptive_lanes_do_not_depend_on_their_neighbours():
+    problem = problem_of(CASES["cubic 1e4"], minimize=ec.IAE("x0"), fail=lambda s: s.x.x0 > 0.5)
+    law = ec.Law(lambda f, g, m: [g.k / 9 - 0.2 * f.x1], genes={"k": (0, 9)})
+    gains = np.r_[np.linspace(0, 9, 40), np.nan][:, None]
+    narrow, wide = (ec.evaluate(problem, law, gains, lanes=lanes) for lanes in (1, 16))
+    assert np.array_equal(narrow.cost, wide.cost)
+    assert np.isinf(wide.cost[:, 0]).tolist() == [False] * 40 + [True]
+    assert len(set(wide.steps[:, 0])) > 2
+
+
+def test_refinement_tightens_the_adaptive_method():
+    case = CASES["no slope at the start"]._replace(steps=15)
+    problem, truth = problem_of(case), solved(case.rates, case.start, wave, dt=case.dt, steps=case.steps)
+    one = scenarios.draw(problem.traced, 1, np.random.default_rng(0))
+    usual, fine = (
+        worst_share(trajectories(problem.traced, scripted(problem, wave), one, Options("float64", n))[0].x, truth)
+        for n in (1, 4)
+    )
+    assert fine < usual / 8
+
+
+def test_ringing_too_fast_to_follow_is_refused():
+    with pytest.raises(ec.InputError, match="Shorten dt"):
+        method_of(problem_of(Case(lambda t, x, u: [x[1], u - 1e14 * np.sin(x[0])], [0, 0], 0.1)))

@@ -24,8 +24,8 @@ class DelayLine:
         steps = quantities[delay.column] * (1 / self.dt)
         if not delay.fractional:
             return code.intrinsic("floor", steps + 0.5), code.constant(0)
-        whole = code.intrinsic("floor", steps)
-        return whole, steps - whole
+        whole = code.intrinsic("floor", steps * (1 + 3e-7))  # so that 2.9999999 steps are 3
+        return whole, code.select(steps > whole, steps - whole, 0)
 
     def fraction(self, quantities: Sequence[Value]) -> Value | float:
         return self.delay.steps % 1 if self.delay.column is None else self.split(quantities)[1]

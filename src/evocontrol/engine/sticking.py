@@ -73,12 +73,12 @@ def _motion(speed: Any, sliding_end: Any, grip: Any, keep: Any, breakaway: float
     """`grip` is the speed that friction takes away in a whole step, and `keep` the share of speed that lasts it."""
     sign = np.sign(speed)
     goes_on = np.logical_or(sliding_end * sign > 0, grip <= 0)
-    slid = np.where(speed == 0, 0.0, speed / (speed - sliding_end))
+    slid = speed / np.where(np.logical_or(goes_on, speed == 0), 1.0, speed - sliding_end)
     from_rest = sliding_end + sign * grip - keep * speed
     holds = abs(from_rest) <= breakaway * grip
     end = np.where(holds, 0.0, (1 - slid) * (from_rest - np.sign(from_rest) * grip))
     return _Motion(
-        np.where(goes_on, sign, sign + (sliding_end - end) / grip),
+        np.where(goes_on, sign, sign + (sliding_end - end) / np.where(goes_on, 1.0, grip)),
         np.where(goes_on, 1.0, slid),
         np.logical_and(holds, np.logical_not(goes_on)),
     )

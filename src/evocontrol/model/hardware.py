@@ -14,6 +14,15 @@ from evocontrol.errors import InputError, finite, interval, positive
 from evocontrol.model.distributions import Distribution, Normal, Quantity
 
 
+def takes(function: Callable[..., Any], count: int) -> bool:
+    """Whether a function can be called with this many arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def _check_noise_and_delay(device: Actuator | Sensor) -> None:
     for name in ("noise", "delay"):
         if not isinstance(value := getattr(device, name), Distribution):
@@ -48,7 +57,10 @@ class Actuator:
         low, high = self.bounds
         if self.rate is not None:
             positive(self.rate, "The rate of Actuator")
-        positive(self.deadband, "The dead band of Actuator", or_zero=True)
+        if positive(self.deadband, "The dead band of Actuator", or_zero=True) >= max(-low, high):
+            raise InputError(
+                f"The dead band of Actuator, {self.deadband:g}, covers its limit, so nothing gets through."
+            )
         _check_noise_and_delay(self)
         for name in ("start", "safe"):
             value = getattr(self, name)
@@ -86,12 +98,11 @@ class Sensor:
     delay: Quantity = 0.0
 
     def __post_init__(self) -> None:
-        if self.read is not None and not callable(self.read):
+        if self.read is not None and not (takes(self.read, 3) or takes(self.read, 4)):
             raise InputError(f"The 'read' of Sensor must be a function read(t, x, p), but is {self.read!r}.")
         positive(self.resolution, "The resolution of Sensor", or_zero=True)
         _check_noise_and_delay(self)
 
     @property
     def reads_inputs(self) -> bool:
-        arguments = inspect.signature(self.read).parameters.values() if self.read else ()
-        return sum(entry.default is entry.empty for entry in arguments) == 4
+        return self.read is not None and not takes(self.read, 3)

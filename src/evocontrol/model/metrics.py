@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from types import NoneType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -77,6 +78,8 @@ class Succeeded(Metric):
 class Windowed(Metric):
     """A metric of the steps `after` one time and `before` another, or of the duration's `last` seconds."""
 
+    _SUBJECTS: tuple[Any, ...] = (str,)
+
     def __init__(
         self,
         subject: Any,
@@ -85,6 +88,9 @@ class Windowed(Metric):
         before: float | None = None,
         last: float | None = None,
     ) -> None:
+        if not isinstance(subject, self._SUBJECTS):
+            wanted = "a function of the snapshot, or " * (Callable in self._SUBJECTS)
+            raise InputError(f"{type(self).__name__} needs {wanted}the name of a signal, but got {subject!r}.")
         self.subject = subject
         window = {"after": after, "before": before, "last": last}
         self.window = {
@@ -125,6 +131,7 @@ class Running(Windowed):
     """Folds one number from each step into one. Its subject is a function of the snapshot, or a name."""
 
     subject: Callable[[Snapshot], Any] | str
+    _SUBJECTS: tuple[Any, ...] = (str, Callable)
     _START = 0.0
 
     def sample(self, s: Snapshot, problem: Problem) -> Any:
@@ -175,6 +182,7 @@ class IAE(Integral):
     """The integral of the absolute error of a signal, from its setpoint or else from 0."""
 
     subject: str
+    _SUBJECTS = (str,)
 
     def sample(self, s: Snapshot, problem: Problem) -> Any:
         return abs(s.value(self.subject) - s.target(self.subject))
@@ -189,6 +197,8 @@ class ITAE(IAE):
 
 class Effort(Integral):
     """The integral of an input's square; by default, of all inputs."""
+
+    _SUBJECTS = (str, NoneType)
 
     def __init__(self, name: str | None = None, **window: float) -> None:
         super().__init__(name, **window)
@@ -218,6 +228,8 @@ class Travel(Windowed):
 
 class Chatter(Travel):
     """An input's total variation for each second of the window; by default, that of all inputs."""
+
+    _SUBJECTS = (str, NoneType)
 
     def __init__(self, name: str | None = None, **window: float) -> None:
         super().__init__(name, **window)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from evocontrol.errors import InputError, finite, unknown_name
-from evocontrol.model.distributions import quantity
+from evocontrol.model.distributions import Distribution, quantity
 from evocontrol.model.friction import Friction
-from evocontrol.model.hardware import Actuator, Sensor
+from evocontrol.model.hardware import Actuator, Sensor, takes
+from evocontrol.model.schedules import Schedule
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import call
 
@@ -82,8 +83,12 @@ class Plant:
         discrete: bool = False,
         picture: Callable[..., Any] | None = None,
     ) -> None:
+        if hasattr(f, "ninputs") or hasattr(f, "to_ss"):
+            raise InputError("Make a plant of a python-control or SciPy system with ec.Plant.from_system(system).")
         if not callable(f):
             raise InputError(f"A plant's first argument must be its function f(t, x, u, p), but is {f!r}.")
+        if not takes(f, 4):
+            raise InputError(f"{function_name(f)} must take the four arguments (t, x, u, p), even if it needs fewer.")
         if not (picture is None or callable(picture)):
             raise InputError(f"picture must be a function of the snapshot that returns shapes, but is {picture!r}.")
         self.f, self.discrete, self.picture = f, bool(discrete), picture
@@ -136,6 +141,10 @@ class Plant:
                 raise InputError(f"{name!r} names both a state and a param. Rename one of them.")
             if isinstance(value, Real):
                 finite(value, f"Param {name!r}")
+            if isinstance(value, list | tuple) and any(isinstance(part, Distribution | Schedule) for part in value):
+                raise InputError(
+                    f"Param {name!r} holds something that varies. Give each such value a param of its own."
+                )
         for name, sensor in self.sensors.items():
             if sensor.read is None and name not in self.states:
                 raise InputError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -96,6 +96,8 @@ class Profile(Schedule):
     """Straight lines between points, held level outside them. Give a time twice for a jump."""
 
     def __init__(self, times: Sequence[float], values: Sequence[Quantity]) -> None:
+        if not (isinstance(times, Iterable) and isinstance(values, Iterable)):
+            raise InputError("Profile takes two lists, as in Profile([0, 10], [20, 80]): the times, then the values.")
         self.times = tuple(finite(time, "Each time of Profile") for time in times)
         self.values = tuple(quantity(value, "Each value of Profile") for value in values)
         if len(self.times) != len(self.values) or not self.times:

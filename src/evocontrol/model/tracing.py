@@ -20,6 +20,7 @@ from evocontrol.model.scenarios import checked_values
 from evocontrol.model.scoring import trace_scoring
 from evocontrol.model.specs import Judged
 from evocontrol.model.traced import Contact, TracedProblem
+from evocontrol.trace.blame import Located
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named
@@ -39,7 +40,7 @@ def trace_problem(problem: Problem) -> TracedProblem:
         )
     try:
         return _trace(problem, ())
-    except InputError:
+    except Located:
         varied = {name for case in problem.cases or () for name in case}
         for spec in filter(None, [problem.minimize, *(requirement.spec for requirement in problem.require)]):
             varied.update(name for part in spec.parts() if isinstance(part, Judged) for name in part.fixed or ())

@@ -1,0 +1,184 @@
+import control as ct
+import numpy as np
+import pytest
+from plant_runs import scripted
+
+import evocontrol as ec
+from evocontrol.engine.blocks.finished import installed
+from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.model import scenarios
+
+DT = 0.002
+
+
+def measured(plant, command, metrics, *, dt=DT, duration=10, precision="float64", **settings):
+    """Each metric's value in one episode."""
+    problem = ec.Problem(plant, dt=dt, duration=duration, require=[metric <= 1 for metric in metrics], **settings)
+    traced, batch = installed(problem.traced, scripted(problem, command))
+    one = scenarios.draw(traced, 1, np.random.default_rng(0))
+    return run_episodes(traced, batch, one, Options(precision)).metrics[:, 0, 0].tolist()
+
+
+def following(signal):
+    """A plant whose true output is a known function of time, behind a poor sensor."""
+    sensor = ec.Sensor(lambda t, x, p: signal(t), noise=0.5, resolution=0.3, delay=0.1)
+    return ec.Plant(lambda t, x, u, p: [0.0], states=["x"], inputs=["u"], sensors={"y": sensor})
+
+
+def judged(signal, setpoint, *metrics, **settings):
+    return measured(following(signal), lambda k: 0.0, metrics, setpoints={"y": setpoint}, **settings)
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("numerator", "denominator", "size"),
+    [([9], [1, 1.8, 9], 2.0), ([9], [1, 1.8, 9], -0.5), ([1], [0.5, 1], -3.0), ([-2, 4], [1, 2.4, 4], 1.0)],
+)
+def test_step_metrics_agree_with_python_control(numerator, denominator, size, precision):
+    system, times = ct.tf(numerator, denominator), np.arange(0, 10, DT)
+    metrics = [ec.Overshoot("y"), ec.SettlingTime("y"), ec.SettlingTime("y", band=0.05), ec.IAE("y"), ec.ITAE("y")]
+    found = measured(ec.Plant.from_system(system), lambda k: size, metrics, setpoints={"y": size}, precision=precision)
+    response = ct.step_response(system, times)
+    narrow, wide = (
+        ct.step_info(np.asarray(response.outputs), times, yfinal=1, SettlingTimeThreshold=band) for band in (0.02, 0.05)
+    )
+    error = abs(size * (1 - np.asarray(response.outputs)))
+    assert found[:3] == pytest.approx([narrow["Overshoot"] / 100, narrow["SettlingTime"], wide["SettlingTime"]], abs=DT)
+    assert found[3:] == pytest.approx([np.trapezoid(error, times), np.trapezoid(times * error, times)], rel=3e-3)
+
+
+def ringing(t):
+    """From 0 to 1, with an overshoot of exp(-π/3)."""
+    since = np.maximum(t, 0)
+    return 1 - np.exp(-since) * (np.cos(3 * since) + np.sin(3 * since) / 3)
+
+
+def rising(t):
+    return -np.expm1(-2 * np.maximum(t, 0))
+
+
+@pytest.mark.parametrize("size", [4.0, -4.0])
+def test_steps_are_measured_from_where_and_when_they_begin(size):
+    step = ec.Step(size, at=2, start=350)
+    assert judged(lambda t: 350 + size * ringing(t - 2), step, ec.Overshoot("y")) == pytest.approx(
+        [np.exp(-np.pi / 3)], 1e-4
+    )
+    assert judged(lambda t: 350 + size * ringing(t), 350 + size, ec.Overshoot("y")) == pytest.approx(
+        [np.exp(-np.pi / 3)], 1e-4
+    )
+    metrics = ec.SettlingTime("y"), ec.SettlingTime("y", floor=0.4), ec.SettlingTime("y", after=1), ec.Overshoot("y")
+    found = judged(lambda t: 350 + size * rising(t - 2), step, *metrics)
+    assert found == pytest.approx([np.log(50) / 2, np.log(10) / 2, np.log(50) / 2, 0], abs=1e-5)
+
+
+def test_each_of_several_steps_has_its_window():
+    profile = ec.Profile([1, 1, 12, 12], [0, 2, 2, 1])
+    found = judged(
+        lambda t: 2 * ringing(t - 1) - rising(t - 12), profile,
+        ec.Overshoot("y", before=12), ec.Overshoot("y", after=12), ec.SettlingTime("y", after=12), duration=20,
+    )  # fmt: skip
+    assert found == pytest.approx([np.exp(-np.pi / 3), 0, np.log(50) / 2], abs=1e-3)
+
+
+def test_overshoot_after_a_ramp_is_a_share_of_the_whole_move():
+    found = judged(lambda t: np.interp(t, [1, 3, 4, 5], [1, 5, 5.4, 5]), ec.Profile([1, 3], [1, 5]), ec.Overshoot("y"))
+    assert found == pytest.approx([0.1])
+
+
+def test_recovery_from_a_load_is_judged_by_the_largest_error():
+    found = judged(
+        lambda t: 5 - 0.3 * (t > 3) * (1 - rising(t - 3)), 5, ec.SettlingTime("y", after=3), ec.Overshoot("y")
+    )
+    assert found == pytest.approx([np.log(50) / 2, 0], abs=2 * DT)
+
+
+@pytest.mark.parametrize(
+    "signal",
+    [
+        lambda t: 0.9 * rising(t),
+        lambda t: 1 - np.cos(np.pi * t / 4),  # it crosses the band just as the episode ends
+        lambda t: rising(t) + 1e-5 * np.expm1(t),
+        lambda t: 0 * t,
+    ],
+)
+def test_a_response_that_does_not_settle_scores_more_than_its_window(signal):
+    assert judged(signal, 1, ec.SettlingTime("y"))[0] > 10
+
+
+def test_unsettled_responses_are_graded():
+    scores = [judged(lambda t, end=end: end * rising(t), 1, ec.SettlingTime("y"))[0] for end in (0.97, 0.9, -5)]
+    assert 10 < scores[0] < scores[1] < scores[2]
+
+
+def test_an_episode_that_fails_has_not_settled_but_one_that_succeeds_may():
+    assert judged(rising, 1, ec.SettlingTime("y"), fail=lambda s: s.t > 8)[0] > 10
+    assert judged(rising, 1, ec.SettlingTime("y"), succeed=lambda s: s.t > 2)[0] == pytest.approx(np.log(50) / 2, 1e-5)
+    assert judged(rising, 1, ec.SettlingTime("y"), succeed=lambda s: s.t > 1)[0] > 10
+
+
+def test_windows_hold_the_steps_that_end_within_them():
+    windows = [
+        {},
+        {"after": 0.3},
+        {"before": 0.3},
+        {"last": 0.2},
+        {"after": 0.2, "before": 0.5},
+        {"before": 0.7, "last": 0.1},
+    ]
+    held = [range(1, 11), range(4, 11), range(1, 4), range(9, 11), range(3, 6), range(7, 8)]
+    kinds = ec.Integral, ec.Peak, ec.Final
+    metrics = [kind(lambda s: -s.t, **window) for window in windows for kind in kinds]
+    expected = [value for steps in held for value in (-0.01 * sum(steps), -0.1 * steps[0], -0.1 * steps[-1])]
+    assert judged(rising, 1, *metrics, dt=0.1, duration=1) == pytest.approx(expected)
+
+
+def test_itae_counts_time_from_the_window():
+    assert judged(lambda t: 0 * t, -2, ec.ITAE("y", after=6), ec.IAE("y", after=6)) == pytest.approx([16, 8], 1e-3)
+
+
+def test_effort_chatter_and_travel_judge_the_applied_inputs():
+    plant = ec.Plant(
+        lambda t, x, u, p: [u.a], states=["x"], inputs={"a": ec.Actuator(limit=2), "b": ec.Actuator(start=3)}
+    )
+    metrics = [
+        ec.Effort("a"),
+        ec.Effort(),
+        ec.Chatter("a"),
+        ec.Chatter(last=0.5),
+        ec.Chatter("b"),
+        ec.Travel("x", after=1),
+    ]
+    found = measured(plant, lambda k: [5 - 10 * (k % 2), 3], metrics, dt=0.1, duration=2)
+    assert found == pytest.approx([8, 26, (2 + 19 * 4) / 2, 40, 0, 2])
+
+
+@pytest.mark.parametrize(
+    ("ends", "expected"),
+    [
+        ({}, [1, 0, 0]),
+        ({"fail": lambda s: s.t > 0.25}, [0.3, 1, 0]),
+        ({"succeed": lambda s: s.t > 0.45}, [0.5, 0, 1]),
+        ({"succeed": lambda s: s.t > 0.45, "fail": lambda s: s.t > 0.45}, [0.5, 1, 0]),
+    ],
+)
+def test_endings(ends, expected):
+    metrics = ec.Duration(), ec.Failed(), ec.Succeeded(), 1 - 2 * ec.Duration() ** 2 / ec.Peak(lambda s: 4.0)
+    found = judged(rising, 1, *metrics, dt=0.1, duration=1, **ends)
+    assert found == pytest.approx([*expected, 1 - expected[0] ** 2 / 2])
+
+
+def test_once_stays_true_and_can_be_nested():
+    high = ec.Once(lambda s: s.true.y > 0.5)
+    back = ec.Once(lambda s: high(s) & (s.true.y < 0))
+    found = judged(
+        np.sin, 0, ec.Integral(high), ec.Integral(back), ec.Duration(), fail=lambda s: back(s) & (s.true.y > 0)
+    )
+    assert found == pytest.approx([2 * np.pi - np.pi / 6, np.pi, 2 * np.pi], abs=2 * DT)
+
+
+def test_once_is_forgotten_between_episodes():
+    plant = ec.Plant(lambda t, x, u, p: [-x.x], states={"x": ec.Choice(0, 1)}, inputs=["u"])
+    seen = ec.Once(lambda s: s.x.x > 0.5)
+    problem = ec.Problem(plant, dt=0.1, duration=3, minimize=ec.Final(seen), succeed=lambda s: s.t > 1)
+    law = ec.Law(lambda f, g, m: [g.k], genes={"k": (0, 1)})
+    assert ec.evaluate(problem, law, [[0]], [{"x": 1}, {"x": 0}] * 2, lanes=1).cost.tolist() == [[1, 0, 1, 0]]
