@@ -27,7 +27,7 @@ from evocontrol.search.ranking import levels
 _DIGITS = (2, 3, DIGITS, 6, 17)  # tried where costs are exact
 _SHARE = 0.05  # of the episodes that training took
 _MOST_SCENARIOS = 2**15
-_STREAM = 7  # of a run's seed
+_STREAM = 11  # of a run's seed
 _GROUPS = 16
 _MEASURABLE = 1.753  # standard errors: Student's t, one-sided at 95%, for that many groups
 _ROUNDING = 1e-6  # a smaller share of the cost is no difference

@@ -87,6 +87,10 @@ class Grammar:
         return self.features + self.memory
 
     @property
+    def codes(self) -> list[int]:
+        return [EMPTY, CONSTANT, VARIABLE, *(CODES[name] for name in self.operators)]
+
+    @property
     def trees(self) -> int:
         return self.inputs + len(self.memory)
 
@@ -120,6 +124,17 @@ class Grammar:
             return (NAMES[code], *[read() for _ in range(ARITY[code])], *[value] * (code == SPOW))
 
         return [read() for _ in range(self.trees)]
+
+    def check(self, trees: Trees) -> None:
+        """Raise ValueError unless each row holds whole trees of this grammar, and nothing after them."""
+        codes, values = trees
+        if codes.shape != values.shape or codes.shape[1:] != (self.length,) or not np.isin(codes, self.codes).all():
+            raise ValueError("a formula has the wrong length, or an unknown operator")
+        if not (np.isfinite(values).all() and np.isin(values[codes == VARIABLE], range(len(self.variables))).all()):
+            raise ValueError("a formula has an unknown variable, or a constant that is not finite")
+        missing = self.trees + np.cumsum(np.where(codes == EMPTY, 0, ARITY[codes] - 1), axis=1)
+        if missing[:, -1].any() or ((missing[:, :-1] > 0) != (codes[:, 1:] != EMPTY)).any() or not codes[:, 0].all():
+            raise ValueError("a formula has too few or too many operands")
 
     def needed(self, expressions: Sequence[Expression]) -> list[int]:
         """The numbers of the trees that reach an input, directly or through memory."""

@@ -35,8 +35,7 @@ def rounded(trees: Trees) -> Trees:
 class Breeder:
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self.space, self.grammar, self.rng = space, space.grammar, rng
-        self.allowed = np.zeros(len(ARITY), bool)
-        self.allowed[[0, CONSTANT, VARIABLE, *(CODES[name] for name in self.grammar.operators)]] = True
+        self.allowed = np.isin(range(len(ARITY)), self.grammar.codes)
         self.variable_sizes = np.array([*space.feature_sizes, *[1.0] * len(self.grammar.memory)])
         self.sums, self.limits = self._codes_of("add", "sub"), self._codes_of("min", "max")
         self.unary, self.binary = (np.flatnonzero(self.allowed & np.equal(ARITY, arity)) for arity in (1, 2))

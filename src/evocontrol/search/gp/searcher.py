@@ -24,6 +24,7 @@ _TUNED_SHARE = 0.35
 _ISLAND_PATIENCE = 40  # generations
 _PROGRESS = 1e-3
 _LONGEST_MEMORY = 50  # scores
+_FOLLOWING = 0.05
 _CAUTION = 1.5  # standard deviations
 _FAVOURITES = 3
 
@@ -84,6 +85,9 @@ class GPSearcher(Searcher):
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self.ledger.reindex()
+        # These become programs for the kernel, which trusts them.
+        for trees in self.members.trees, Trees(self.tuners.codes, self.tuners.values).take(self.tuners.busy):
+            self.grammar.check(trees)
 
     def _propose(self) -> np.ndarray:
         with one_thread():
@@ -147,7 +151,9 @@ class GPSearcher(Searcher):
         if leading.size:
             changes = costs[leading, -1] - members.costs[leading, -1]
             shift = np.median(changes)
-            costs[:, -1] -= shift
+            # The members' means follow a little, or the luck of the leaders would pass for endless progress.
+            costs[:, -1] -= (1 - _FOLLOWING) * shift
+            members.costs[:, -1] += _FOLLOWING * shift
             self.spread += (1.5 * float(np.median(abs(changes - shift))) - self.spread) / min(self.generation - 1, 10)
         members.scores = np.minimum(members.scores + 1, _LONGEST_MEMORY)
         share = 1 / members.scores[:, None]
