@@ -13,7 +13,15 @@ from msgspec.structs import replace
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Family, FixedForm, Survey, settle
 from evocontrol.controllers.genes import Gene, free_gene, overridden, stated_genes
-from evocontrol.controllers.pid_loops import Gains, Loop, chosen_loops, is_limited, tracking
+from evocontrol.controllers.pid_loops import (
+    SHORTEST_FILTER,
+    Gains,
+    Loop,
+    chosen_loops,
+    derivative_filter,
+    is_limited,
+    tracking,
+)
 from evocontrol.controllers.pid_text import describe_loops
 from evocontrol.errors import InputError, finite, positive
 from evocontrol.model.interface import Input, Interface
@@ -135,7 +143,7 @@ class PIDForm(FixedForm):
         }
         dt = self.interface.dt
         lag = max(guess.tf, dt)
-        return {**genes, "tf": Gene("tf", dt / 20, lag * 100, log=True, start=lag)}
+        return {**genes, "tf": Gene("tf", dt * SHORTEST_FILTER, lag * 100, log=True, start=lag)}
 
     def _blind_ranges(self, loop: Loop, survey: Survey) -> dict[str, Gene]:
         """Either sign, for a loop whose response says nothing of its gains."""
@@ -144,7 +152,7 @@ class PIDForm(FixedForm):
         gain = reach / survey.feature_sizes[faces.features.index(loop.feature)]
         sizes = {"kp": gain, "ki": gain / (100 * faces.dt), "kd": gain * 10 * faces.dt}
         genes = {name: free_gene(name, size) for name, size in sizes.items()}
-        return {**genes, "tf": Gene("tf", faces.dt / 20, faces.dt * 100, log=True, start=faces.dt)}
+        return {**genes, "tf": Gene("tf", faces.dt * SHORTEST_FILTER, faces.dt * 100, log=True, start=faces.dt)}
 
     def step(self, f: Named, g: Named, m: Named) -> tuple[list[Any], list[Any]]:
         dt, commands, after = self.interface.dt, {}, {}
@@ -159,7 +167,8 @@ class PIDForm(FixedForm):
                     after[f"{loop.signal}.last_setpoint"] = setpoint
                 if self.has_derivative:
                     change = reading - m[f"{loop.signal}.last"]
-                    derivative = tf / (tf + dt) * m[f"{loop.signal}.derivative"] - kd / (tf + dt) * change
+                    pole, slope = derivative_filter(kd, tf, dt)
+                    derivative = pole * m[f"{loop.signal}.derivative"] - slope * change
                     after[f"{loop.signal}.last"], after[f"{loop.signal}.derivative"] = reading, derivative
                     direct = direct + derivative
             commands[entry.name] = command = direct + integral

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.model.interface import Input, Interface
 from evocontrol.trace.named import Named
 
 if TYPE_CHECKING:
     from evocontrol.controllers.family import Survey
+
+SHORTEST_FILTER = 0.2  # steps; Tustin's rule makes a quicker one ring
 
 
 class Gains(NamedTuple):
@@ -21,6 +25,12 @@ class Gains(NamedTuple):
     kd: Any = 0.0
     tf: Any = 0.0
     b: Any = 1.0
+
+
+def derivative_filter(kd: Any, tf: Any, dt: float) -> tuple[Any, Any]:
+    """The pole and gain of kd s / (tf s + 1) by Tustin's rule, which adds no lag as a backward difference does."""
+    lag = np.maximum(tf, SHORTEST_FILTER * dt) + dt / 2
+    return 1 - dt / lag, kd / lag
 
 
 def is_limited(entry: Input) -> bool:

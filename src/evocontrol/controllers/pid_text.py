@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from evocontrol.controllers.family import signed_sum
-from evocontrol.controllers.pid_loops import Gains, Loop, is_limited, tracking
+from evocontrol.controllers.pid_loops import Gains, Loop, derivative_filter, is_limited, tracking
 from evocontrol.model.interface import Input, Interface
 
 
@@ -41,7 +41,8 @@ def _one_loop(loop: Loop, gains: Gains, entry: Input, dt: float, share: float) -
         f"    i[k] = {signed_sum([(1, 'i[k-1]'), *increment]).removeprefix('1 ')}",
     ]
     if kd:
-        lines.append(f"    d[k] = {signed_sum([(tf / (tf + dt), 'd[k-1]'), (-kd / (tf + dt), '(y[k] - y[k-1])')])}")
+        pole, slope = derivative_filter(kd, tf, dt)
+        lines.append(f"    d[k] = {signed_sum([(pole, 'd[k-1]'), (-slope, '(y[k] - y[k-1])')])}")
     lines.append(f"    u[k] = {kp:.6g} e[k] + i[k]" + " + d[k]" * bool(kd))
     if is_limited(entry):
         limits = ["[{:g}, {:g}]".format(*entry.bounds)] + ([f"{entry.rate:g} a second"] if entry.rate else [])

@@ -34,6 +34,12 @@ def picture(s: Any) -> list[ec.Shape]:
     ]
 
 
+def in_whole_counts(y: Any, r: Any) -> dict[str, Any]:
+    """A setpoint between two counts is never read as reached, and an integral hunts around it for ever."""
+    setpoint = np.floor(r.angle / COUNT + 0.5) * COUNT
+    return {"angle": y.angle, "angle_setpoint": setpoint, "angle_error": setpoint - y.angle}
+
+
 def error_in_counts(s: Any) -> Any:
     return abs(s.x.angle - s.r.angle) / COUNT
 
@@ -67,6 +73,7 @@ def servo() -> Setup:
         dt=0.005,
         duration=3.0,
         setpoints={"angle": ec.LogUniform(0.2, 3.0)},
+        features=in_whole_counts,
         minimize=ec.SettlingTime("angle", band=0.02, floor=1.5 * COUNT, before=LOAD_TIME).worst(),
         require=[
             ec.Overshoot("angle", before=LOAD_TIME) <= 0.05,
