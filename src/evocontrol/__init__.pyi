@@ -75,3 +75,4 @@ from .search.microbial import Microbial as Microbial
 from .search.neat import NEAT as NEAT
 
 __version__: str
+from .export.write import write_export as write_export

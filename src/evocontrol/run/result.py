@@ -149,6 +149,12 @@ class Result:
 
         return brief(self).html(whole=False)
 
+    def export(self, folder: str | Path, to: str = "c", **options: Any) -> list[Path]:
+        """Write the controller as "c" or "python". The options are those of `write_export`."""
+        from evocontrol.export.write import write_export
+
+        return write_export(self, folder, to, **options)
+
     def report(self, path: str | Path) -> Path:
         """Write the report: to this .html file, or as report.html in this folder."""
         from evocontrol.view.report import report

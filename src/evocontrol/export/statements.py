@@ -1,0 +1,93 @@
+"""A graph as readable statements, in any language that has infix arithmetic."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from evocontrol.trace.graph import Graph
+
+# How tightly an expression binds.
+CHOICE, LOGIC, COMPARISON, SUM, PRODUCT, UNARY, ATOM = range(7)
+_LONGEST_INLINED = 72  # characters
+_INFIX = {
+    "add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "div": ("/", PRODUCT),
+    "lt": ("<", COMPARISON), "le": ("<=", COMPARISON), "eq": ("==", COMPARISON), "ne": ("!=", COMPARISON),
+}  # fmt: skip
+
+
+class Text(NamedTuple):
+    code: str
+    binding: int = ATOM
+    is_condition: bool = False
+
+    def within(self, binding: int) -> str:
+        return self.code if self.binding >= binding else f"({self.code})"
+
+
+@dataclass(frozen=True)
+class Language:
+    number: Callable[[float], str]
+    functions: Mapping[str, str]  # an operation's function; this overrides an infix form
+    logic: Mapping[str, str]  # and, or, not
+    choice: str  # of `condition`, `yes` and `no`
+    as_number: str  # of a `condition`
+    assignment: str  # of `name` and `value`
+    condition_assignment: str
+
+    def literal(self, value: float) -> Text:
+        code = self.number(value)
+        return Text(code, UNARY if code.startswith("-") else ATOM)
+
+    def real(self, value: Text) -> Text:
+        return Text(self.as_number.format(condition=value.code), UNARY) if value.is_condition else value
+
+    def truth(self, value: Text) -> Text:
+        return value if value.is_condition else Text(f"{value.within(SUM)} != {self.number(0)}", COMPARISON, True)
+
+    def apply(self, name: str, operands: Sequence[Text]) -> Text:
+        if name == "inf":
+            return self.literal(float("inf"))
+        if name == "not":
+            return Text(self.logic[name] + self.truth(operands[0]).within(ATOM), LOGIC, True)
+        if name in self.logic:
+            return Text(self.logic[name].join(self.truth(o).within(COMPARISON) for o in operands), LOGIC, True)
+        if name == "where":
+            yes, no = (self.real(operand).within(SUM) for operand in operands[1:])
+            return Text(self.choice.format(condition=self.truth(operands[0]).within(LOGIC), yes=yes, no=no), CHOICE)
+        values = [self.real(operand) for operand in operands]
+        if name in self.functions:
+            return Text(f"{self.functions[name]}({', '.join(value.code for value in values)})")
+        if name == "neg":
+            return Text(f"-{values[0].within(ATOM)}", UNARY)
+        # Rounding depends on the order of operations, so the right side keeps its brackets.
+        symbol, binding = _INFIX[name]
+        left, right = values[0].within(max(binding, SUM)), values[1].within(binding + 1)
+        return Text(f"{left} {symbol} {right}", binding, binding == COMPARISON)
+
+
+class Statements(NamedTuple):
+    lines: list[str]
+    outputs: list[str]
+    operations: set[str]
+
+
+def statements(graph: Graph, language: Language, *arguments: Sequence[str]) -> Statements:
+    """Lines that name what is long or used twice, and then an expression for each output."""
+    needed, first = graph.needed(), graph.first_operation
+    live = {number: entry for number, entry in enumerate(graph.operations, first) if number in needed}
+    uses = Counter([*graph.outputs, *(operand for _, operands in live.values() for operand in operands)])
+    given = [*(Text(name) for names in arguments for name in names), *map(language.literal, graph.constants)]
+    values, lines = dict(enumerate(given)), list[str]()
+    for number, (name, operands) in live.items():
+        value = language.apply(name, [values[operand] for operand in operands])
+        if operands and (uses[number] > 1 or len(value.code) > _LONGEST_INLINED):
+            variable = f"v{len(lines) + 1}"
+            form = language.condition_assignment if value.is_condition else language.assignment
+            lines.append(form.format(name=variable, value=value.code))
+            value = Text(variable, ATOM, value.is_condition)
+        values[number] = value
+    outputs = [language.real(values[output]).code for output in graph.outputs]
+    return Statements(lines, outputs, {name for name, _ in live.values()})

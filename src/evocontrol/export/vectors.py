@@ -1,0 +1,62 @@
+"""Test vectors: a short history of readings, and what the controller makes of it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evocontrol.controllers.controller import Controller
+from evocontrol.engine.simulate import simulate
+from evocontrol.model.traced import TracedProblem
+
+_NUMBERS = 200  # in all, so that the vectors fit in a small microcontroller's RAM
+_FEWEST, _MOST = 6, 24
+_ROUNDINGS, _REPLICAS = 100, 12
+
+
+class Vectors(NamedTuple):
+    """One row a step. The third has a reading that is not a number, and a hand-over comes before `handover`."""
+
+    signals: np.ndarray  # readings, then setpoints
+    inputs: np.ndarray
+    tolerances: np.ndarray
+    faults: list[int]
+    handover: int
+    held: list[float]
+
+
+def vectors(controller: Controller, problem: TracedProblem | None, precision: type[np.floating]) -> Vectors:
+    faces, rng = controller.design.interface, np.random.default_rng(0)
+    width = len(faces.readings) + len(faces.setpoints)
+    count = int(np.clip(_NUMBERS // (width + 2 * len(faces.inputs) + 1), _FEWEST, _MOST))
+    signals = rng.uniform(0.01, 0.2, (count, width))
+    if problem is not None:
+        run = simulate(problem, controller)
+        columns = [*(run.y[name] for name in faces.readings), *(run.r[name] for name in faces.setpoints)]
+        history = np.column_stack(columns)
+        history = history[(np.abs(history) < 1e30).all(axis=1)]
+        signals = history[np.geomspace(1, len(history), count).astype(int) - 1] if len(history) else signals
+    signals = signals.astype(precision).astype(float)
+    signals[2, 0] = np.nan
+    handover = count - 3
+    held = [float(precision(entry.limited(entry.start + 0.25))) for entry in faces.inputs]
+
+    def replay(rows: np.ndarray) -> tuple[np.ndarray, list[int]]:
+        copy, inputs, faults = Controller(controller.design), [], []
+        for number, row in enumerate(rows.tolist()):
+            readings = dict(zip(faces.readings, row, strict=False))
+            if number == handover:
+                copy.reset(readings, dict(zip(faces.input_names, held, strict=True)))
+            inputs.append(
+                list(copy.step(readings, dict(zip(faces.setpoints, row[len(readings) :], strict=True))).values())
+            )
+            faults.append(int(copy.fault))
+        return np.array(inputs), faults
+
+    # Another compiler rounds differently. How much that can matter shows when the readings are jittered.
+    inputs, faults = replay(signals)
+    jitter = _ROUNDINGS * float(np.finfo(precision).eps)
+    jittered = [replay(signals * (1 + rng.uniform(-jitter, jitter, signals.shape)))[0] for _ in range(_REPLICAS)]
+    tolerances = 2 * np.abs(np.array(jittered) - inputs).max(axis=0) + jitter * np.abs(inputs).max(axis=0)
+    return Vectors(signals, inputs, tolerances, faults, handover, held)
