@@ -10,17 +10,17 @@ import time
 import neat_peer
 import numpy as np
 
-from evocontrol.controllers.networks.space import NetworkSpace
-from evocontrol.search.neat import NEAT
+from evocontrol import NEAT, NetworkSpace
 
-INPUTS, SPECIES = 6, 12
+INPUTS = 6
 
 
-def theirs(size, generations):
+def theirs(size, generations, threshold):
     """Seconds, species and genes a genome, for each generation."""
     rng = np.random.default_rng(0)
     population = neat_peer.population(size, INPUTS, 1, seed=0)
     config, species = population.config, population.species
+    config.species_set_config.compatibility_threshold = threshold
     for generation in range(generations):
         for genome, fitness in zip(population.population.values(), rng.random(size), strict=False):
             genome.fitness = float(fitness)
@@ -28,7 +28,6 @@ def theirs(size, generations):
         population.population = population.reproduction.reproduce(config, species, size, generation)
         species.speciate(config, population.population, generation)
         seconds = time.process_time() - start
-        config.species_set_config.compatibility_threshold *= 0.95 if len(species.species) < SPECIES else 1.1
         genes = np.mean([len(genome.nodes) + len(genome.connections) for genome in population.population.values()])
         yield seconds, len(species.species), genes
 
@@ -55,10 +54,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--populations", type=int, nargs="+", default=[150, 1000, 10000])
     parser.add_argument("--generations", type=int, default=16)
+    parser.add_argument("--threshold", type=float, default=2.0, help="neat-python's; lower gives more species")
     options = parser.parse_args()
     print(f"{'population':>10}  {'neat-python: ms, species, genes':>32}  {'ours':>22}  {'ratio':>6}")
     for size in options.populations:
-        peer = later_half(theirs(size, options.generations))
+        peer = later_half(theirs(size, options.generations, options.threshold))
         own = later_half(ours(size, options.generations, round(peer[1])))
         cells = [f"{seconds * 1e3:8.2f} {species:6.0f} {genes:6.1f}" for seconds, species, genes in (peer, own)]
         print(f"{size:>10,}  {cells[0]:>32}  {cells[1]:>22}  {peer[0] / own[0]:5.1f}×")
