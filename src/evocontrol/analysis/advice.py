@@ -15,6 +15,7 @@ from evocontrol.analysis.stability import stability_measure
 from evocontrol.analysis.wording import limit_text, listing
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.genes import Gene
+from evocontrol.controllers.pid import is_pid
 from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.traced import TracedProblem
@@ -76,9 +77,10 @@ def _conflicts(validation: Validation, problem: TracedProblem, met: Collection[i
 
 
 def _bounds_reached(space: Any, controller: Controller) -> list[str]:
-    values, reached = controller.genes, []
+    values, pid, reached = controller.genes, is_pid(controller), []
     for gene in space if isinstance(space, list | tuple) else ():
-        if isinstance(gene, Gene) and gene.bounded and values.get(gene.name):
+        # A PID's own bounds, which come with a first guess, are where a weight or a filter stops acting.
+        if isinstance(gene, Gene) and gene.bounded and values.get(gene.name) and not (pid and gene.start):
             scale = (lambda value: math.log(abs(value))) if gene.log else float
             near = _NEAR_BOUND * abs(scale(gene.high) - scale(gene.low))
             # A gain that ends at 0 is switched off, which no wider range would mend.

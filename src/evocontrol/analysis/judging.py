@@ -86,8 +86,9 @@ def requirement_finding(sample: Sample, scores: Scores, requirement: Limit) -> F
 
 
 def objective_finding(sample: Sample, scores: Scores) -> Finding | None:
-    objective = sample.problem.scoring.objective
-    return objective and replace(_measured(sample, scores, objective, 1), value=float(scores.cost[0]))
+    if (objective := sample.problem.scoring.objective) is None:
+        return None
+    return replace(_measured(sample, scores, objective, 1), value=float(scores.cost[0]))
 
 
 def _measures(problem: TracedProblem, formula: Formula) -> dict[int, Measure]:

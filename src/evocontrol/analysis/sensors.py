@@ -28,7 +28,7 @@ def blind_spots(problem: TracedProblem, scenarios: Scenarios) -> list[str]:
     for n, (sensor, (size, _)) in enumerate(blurs.items()):
         offsets[[1 + 2 * n, 2 + 2 * n], sensor] = size, -size
     scores, scoring = _scores(problem, scenarios.take(slice(_SCENARIOS)), offsets), problem.scoring
-    broken = {
+    broken: dict[str, Any] = {
         limit_text(limit.formula.label, limit.sense, limit.limit): scores.excess(limit, scores.combined) > 0
         for limit in scoring.requirements
     }

@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from evocontrol.analysis.bench import Bench, affordable
 from evocontrol.analysis.findings import Edge, FailureMap, Scenario, Tolerance
@@ -23,10 +24,19 @@ from evocontrol.model.traced import TracedProblem, input_delay, sensor_delay
 _REACH = 10.0  # a param is tried up to this factor beyond its declared range
 _LONGEST_DELAY = 2000  # steps beyond the declared one
 _LADDER = np.geomspace(0.002, 1, 12)
-_REFINEMENTS, _FINER = 2, np.arange(1, 6) / 6
-_GROUP, _GRID = 16, 15  # scenarios at each point, and points along a side of the map
-_WORK = 3e10  # operations for the params, again for the delays, and again for the map
+_FINER = np.arange(1, 6) / 6
+_GROUP = 16  # scenarios at each point
 _UNSTABLE, _FAILS = "stability", "failure"
+
+
+class Effort(NamedTuple):
+    refinements: int
+    grid: int  # points along a side of the map
+    work: float  # operations for the params, again for the delays, and again for the map
+    idle_sensor_delays: bool  # whether to try a delay on each sensor that has none, or only on the first
+
+
+FULL, QUICK = Effort(2, 15, 3e10, True), Effort(1, 11, 4e9, False)
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,14 @@ class _Axis:
 def _axes(problem: TracedProblem, scenarios: Scenarios) -> list[_Axis]:
     faces, nominal, axes = problem.interface, sets.nominal(problem), []
     delays = [*map(input_delay, faces.input_names), *map(sensor_delay, faces.readings)]
+    ends_of = dict(zip(problem.quantities, problem.draw([np.array([0.0, 1.0])] * len(nominal)), strict=True))
     uses = problem.motion.used(1), problem.sensing.used(1)
     for name, values, *used in zip(problem.quantities, scenarios.quantities(problem), *uses, strict=True):
-        low, high = float(values.min()), float(values.max())
+        # Where a distribution has ends, the sample only comes near to them.
+        low, high = (
+            float(next((end for end in np.ravel(ends_of[name]) if abs(end - seen) <= 0.01 * np.ptp(values)), seen))
+            for seen in (values.min(), values.max())
+        )
         middle = min(max(nominal[name], low), high)
         if name in delays:
             ends = 0.0, high + min(problem.steps / 4 + 1, _LONGEST_DELAY) * problem.dt
@@ -68,30 +83,31 @@ def _axes(problem: TracedProblem, scenarios: Scenarios) -> list[_Axis]:
 
 
 class _Probe:
-    """Runs one group of scenarios with some quantities moved. All its calls share one kernel."""
+    """Runs one group of scenarios with some quantities moved."""
 
-    def __init__(self, bench: Bench, axes: Sequence[_Axis], drawn: Scenarios, hard: Scenarios, points: int) -> None:
+    def __init__(self, bench: Bench, axes: Sequence[_Axis], drawn: Scenarios, hard: Scenarios, work: float) -> None:
+        """`work` is what one point may take. The group is as many of `drawn` as that allows, then the `hard` ones."""
         problem = self.problem = bench.problem
-        # The integration step is chosen from a problem's scenarios, so these must include the extremes.
-        extremes = tuple({axis.name: end} for axis in axes for end in axis.ends if not axis.is_delay)
-        stressed = replace(problem, cases=extremes) if extremes else problem
-        self.bench = dataclasses.replace(bench, problem=stressed, margins=LenientMargins(problem, bench.controller))
-        columns = dict(zip(problem.quantities, drawn.joined(hard).quantities(problem), strict=True))
-        every = drawn.joined(hard).fixing({axis.name: columns[axis.name] for axis in axes})
-        self.widest = every.take([0]).fixing({axis.name: axis.at(0.999) for axis in axes if axis.is_delay})
-        work = points * (self.bench.episode_work(every.joined(self.widest)) + bench.margin_work)
-        self.fair = min(affordable(problem, _WORK / work, _GROUP), len(drawn))
+        self.bench = dataclasses.replace(bench, margins=LenientMargins(problem, bench.controller))
+        every = drawn.joined(hard)
+        columns = dict(zip(problem.quantities, every.quantities(problem), strict=True))
+        every = every.fixing({axis.name: columns[axis.name] for axis in axes})
+        # The engine sizes its integrator and delay lines to a batch. With these in each, all calls share one kernel.
+        ends = [every.take([0]).fixing({axis.name: axis.at(place)}) for axis in axes for place in (-1, 0.999)]
+        self.extremes = reduce(Scenarios.joined, ends)
+        each = self.bench.episode_work(every.joined(self.extremes)) + bench.margin_work
+        self.fair = min(affordable(problem, work / each, _GROUP), len(drawn))
         self.group = every.take([*range(self.fair), *range(len(drawn), len(every))][: 2 * self.fair])
 
     def faults(self, points: Sequence[Mapping[str, float]]) -> dict[str, np.ndarray]:
         """For each thing that can break, whether it does: points × scenarios."""
-        table = np.vstack([*(self.group.fixing(point).table for point in points), self.widest.table])
-        scenarios, shape = Scenarios(self.group.names, table), (len(points), len(self.group))
+        table = np.vstack([*(self.group.fixing(point).table for point in points), self.extremes.table])
+        shape, scoring = (len(points), len(self.group)), self.problem.scoring
 
         def grouped(values: np.ndarray) -> np.ndarray:
-            return values[0, :-1].reshape(shape)
+            return values[0, : -len(self.extremes)].reshape(shape)
 
-        flat, scoring = self.bench.score(scenarios), self.problem.scoring
+        flat = self.bench.score(Scenarios(self.group.names, table))
         values = [grouped(each) for each in flat.values]
         scores = Scores(self.problem, values, grouped(flat.steps), grouped(flat.outcome), 0.0, self.fair)
         found = {_UNSTABLE: np.zeros(shape, bool), _FAILS: scores.outcome >= Outcome.FAILURE}
@@ -105,87 +121,95 @@ class _Probe:
         return found
 
 
-def _search(
-    probe: _Probe, axes: Sequence[_Axis], missed: Collection[str]
-) -> dict[tuple[str, bool, int], tuple[float, str]]:
-    """The last good place and what breaks beyond it, by (name, whether only stability counts, direction)."""
-    keys = [(axis, strict, side) for axis in axes for strict, side in product((False, True), (-1, 1))]
-    good, bad, causes = dict.fromkeys(keys, 0.0), dict.fromkeys(keys, 0.0), dict.fromkeys(keys, "")
-    places = {key: key[2] * _LADDER for key in keys}
-    for _ in range(1 + _REFINEMENTS):
-        moves = list(dict.fromkeys((key[0].name, key[0].at(place)) for key in places for place in places[key]))
+@dataclass
+class _Bracket:
+    """The search for one edge: on one side of an axis, for any break or only for a `fatal` one."""
+
+    axis: _Axis
+    side: int
+    fatal: bool
+    good: float = 0.0
+    bad: float = 0.0
+    cause: str = ""
+
+    @property
+    def edge(self) -> Edge:
+        return Edge(self.axis.at(self.good), self.cause)
+
+
+def _narrow(probe: _Probe, brackets: Sequence[_Bracket], missed: Collection[str], refinements: int) -> None:
+    trials = [(bracket, bracket.side * _LADDER) for bracket in brackets]
+    for _ in range(1 + refinements):
+        moves = dict.fromkeys((each.axis.name, each.axis.at(place)) for each, places in trials for place in places)
         faults = probe.faults([{}, *({name: value} for name, value in moves)])
         # What is broken as declared says nothing about moving away from there.
         broken = {label: (flags[1:] & ~flags[0]).any(axis=1) for label, flags in faults.items() if label not in missed}
-        rows = {move: row for row, move in enumerate(moves)}
-        for key, tried in places.items():
-            axis, strict, _ = key
-            for place in tried:
-                row = rows[axis.name, axis.at(place)]
-                if cause := next((k for k in ((_UNSTABLE, _FAILS) if strict else broken) if broken[k][row]), ""):
-                    bad[key], causes[key] = place, cause
+        causes = {move: [label for label in broken if broken[label][row]] for row, move in enumerate(moves)}
+        for bracket, places in trials:
+            for place in places:
+                found = causes[bracket.axis.name, bracket.axis.at(place)]
+                if found and (not bracket.fatal or found[0] in (_UNSTABLE, _FAILS)):
+                    bracket.bad, bracket.cause = place, found[0]
                     break
-                good[key] = place
-        places = {key: good[key] + (bad[key] - good[key]) * _FINER for key in keys if causes[key]}
-    return {
-        (axis.name, strict, side): (good[axis, strict, side], causes[axis, strict, side]) for axis, strict, side in keys
-    }
+                bracket.good = place
+        trials = [(each, each.good + (each.bad - each.good) * _FINER) for each in brackets if each.cause]
 
 
 def tolerances(
-    bench: Bench, scenarios: Scenarios, hardest: Sequence[Scenario], missed: Collection[str]
+    bench: Bench, scenarios: Scenarios, hardest: Sequence[Scenario], missed: Collection[str], effort: Effort
 ) -> tuple[tuple[Tolerance, ...], FailureMap]:
     """Each point is judged on the first of `scenarios`, and on the `hardest` that the verdict found.
 
     Specs that it `missed` have no edge to find, but they show on the map.
     """
     problem, axes = bench.problem, _axes(bench.problem, scenarios)
+    if not effort.idle_sensor_delays:
+        idle = set(map(sensor_delay, problem.interface.readings[1:]))
+        axes = [axis for axis in axes if axis.name not in idle or any(axis.declared)]
     drawn = scenarios.take(slice(sets.whole_rounds(problem, _GROUP)))
-    hard = drawn.take(slice(0))
+    hard = none = drawn.take(slice(0))
     if hardest and problem.is_random:
         hard = sets.listed(problem, hardest, np.random.default_rng(0))
-    edges: dict[tuple[str, bool, int], tuple[float, str]] = {}
+    # For each axis: down and up for the specs, then down and up for stability.
+    found = {axis: [_Bracket(axis, side, fatal) for fatal, side in product((False, True), (-1, 1))] for axis in axes}
     for delays in (False, True):
         if chosen := [axis for axis in axes if axis.is_delay == delays]:
-            points = len(chosen) * (2 * len(_LADDER) + 4 * _REFINEMENTS * len(_FINER))
-            edges |= _search(_Probe(bench, chosen, drawn, hard, points), chosen, missed)
-
-    def span(axis: _Axis, strict: bool) -> tuple[Edge, Edge]:
-        low, high = (
-            Edge(axis.at(edges[axis.name, strict, side][0]), edges[axis.name, strict, side][1]) for side in (-1, 1)
-        )
-        return low, high
-
-    found = tuple(
-        Tolerance(name=a.name, nominal=a.nominal, declared=a.declared, specs=span(a, False), stable=span(a, True))
-        for a in axes
-    )
+            points = len(chosen) * (2 * len(_LADDER) + 4 * effort.refinements * len(_FINER))
+            probe = _Probe(bench, chosen, drawn, hard, effort.work / points)
+            _narrow(probe, [bracket for axis in chosen for bracket in found[axis]], missed, effort.refinements)
 
     def interest(axis: _Axis) -> tuple[bool, bool, float]:
-        """First those that are uncertain, then those that the user gave a value, then the touchiest."""
-        room = min(abs(edges[axis.name, False, side][0]) for side in (-1, 1))
-        return axis.declared[0] == axis.declared[1] or room == 1, not any(axis.declared), room
+        """First those that are uncertain and matter, then those that the user gave a value, then the touchiest."""
+        broken, spread = [bracket for bracket in found[axis] if bracket.cause], np.ptp(axis.declared)
+        rooms = [abs(each.edge.value - axis.nominal) / spread if spread else abs(each.good) for each in broken]
+        return not (spread and broken), not any(axis.declared), min(rooms, default=np.inf)
 
     pair = sorted(axes, key=interest)[:2]
-    places = [[edges[axis.name, True, side][0] for side in (-1, 1)] for axis in pair]
-    specs = [[edges[axis.name, False, side][0] for side in (-1, 1)] for axis in pair]
-    return found, _map(_Probe(bench, pair, drawn, hard.take(slice(0)), _GRID**2), pair, specs, places)
-
-
-def _ticks(axis: _Axis, specs: Sequence[float], stable: Sequence[float]) -> list[float]:
-    """Evenly spaced values that take in the declared range and the edge of the specs, and if near, of stability."""
-    reach = [
-        min(1.3 * max(abs(near), min(abs(far), 4 * abs(near)), 0.1), 1) for near, far in zip(specs, stable, strict=True)
+    probe = _Probe(bench, pair, drawn, none, effort.work / effort.grid**2)
+    spans = [
+        Tolerance(
+            name=axis.name,
+            nominal=axis.nominal,
+            declared=axis.declared,
+            specs=(a.edge, b.edge),
+            stable=(c.edge, d.edge),
+        )
+        for axis, (a, b, c, d) in found.items()
     ]
-    low, high = min(axis.at(-reach[0]), axis.declared[0]), max(axis.at(reach[1]), axis.declared[1])
-    ticks = np.geomspace(low, high, _GRID) if low * high > 0 and not axis.is_delay else np.linspace(low, high, _GRID)
+    return tuple(spans), _map(probe, pair, [_ticks(axis, found[axis], effort.grid) for axis in pair])
+
+
+def _ticks(axis: _Axis, brackets: Sequence[_Bracket], count: int) -> list[float]:
+    """Evenly spaced values that take in the declared range and the edges of the specs, and if near, of stability."""
+    near, far = np.abs([bracket.good for bracket in brackets]).reshape(2, 2)
+    down, up = np.clip(1.3 * np.minimum(far, 4 * near), 0.13, 1)
+    low, high = min(axis.at(-down), axis.declared[0]), max(axis.at(up), axis.declared[1])
+    ticks = np.geomspace(low, high, count) if low * high > 0 and not axis.is_delay else np.linspace(low, high, count)
     return np.unique(np.round(ticks / axis.unit) * axis.unit if axis.unit else ticks).tolist()
 
 
-def _map(
-    probe: _Probe, pair: Sequence[_Axis], specs: Sequence[list[float]], stable: Sequence[list[float]]
-) -> FailureMap:
-    (first, second), (across, up) = pair, map(_ticks, pair, specs, stable)
+def _map(probe: _Probe, pair: Sequence[_Axis], ticks: Sequence[list[float]]) -> FailureMap:
+    (first, second), (across, up) = pair, ticks
     faults = probe.faults([{first.name: x, second.name: y} for y, x in product(up, across)])
 
     def shares(*flags: np.ndarray) -> list[list[float]]:

@@ -189,14 +189,25 @@ def compare(
 
 
 def with_tolerances(
-    problem: TracedProblem, controller: Controller, validation: Validation, seed: int = 0, threads: int | None = None
+    problem: TracedProblem,
+    controller: Controller,
+    validation: Validation,
+    seed: int = 0,
+    threads: int | None = None,
+    *,
+    quick: bool = False,
 ) -> Validation:
-    """The validation with how far each param and delay can move, and the map of where it fails."""
-    from evocontrol.analysis.tolerances import tolerances
+    """The validation with how far each param and delay can move, and the map of where it fails; coarser if `quick`."""
+    from evocontrol.analysis.tolerances import FULL, QUICK, tolerances
 
     bench = _bench(problem, controller, threads)
+    if quick:
+        bench = dataclasses.replace(bench, options=Options(threads=threads))
     held = [finding for finding in validation.findings if finding.kind == "requirement" and finding.met]
     hardest = [finding.worst for finding in held if finding.worst and finding.passed == finding.tried]
     missed = {finding.label for finding in validation.missed if finding.kind == "requirement"}
-    found, grid = tolerances(bench, _sample(bench, seed, _USUAL, 0).scenarios, hardest, missed)
-    return replace(validation, tolerances=found, failure_map=grid)
+    scenarios = _sample(bench, seed, _USUAL, 0).scenarios
+    found, grid = tolerances(bench, scenarios, hardest, missed, QUICK if quick else FULL)
+    # What is already broken has no tolerance; the map shows where.
+    is_broken = any(finding.kind in ("stability", "failure", "success") for finding in validation.missed)
+    return replace(validation, tolerances=() if is_broken else found, failure_map=grid)

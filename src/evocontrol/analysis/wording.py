@@ -145,8 +145,10 @@ def _standing(comparison: Comparison) -> str:
     if not missed:
         return "feasible, and WINS" if comparison.wins else "feasible"
     first = missed[0]
-    shown = f" ({value_text(first)})" if first.value is not None else ""
-    return f"misses {requirement_text(first)}{shown}" + (f" and {len(missed) - 1} more" if missed[1:] else "")
+    if any(finding.kind == "stability" for finding in missed):
+        return "unstable"
+    shown = value_text(first) if first.value is not None else f"{first.passed:,} of {first.tried:,} pass"
+    return f"misses {requirement_text(first)} ({shown})" + (f" and {len(missed) - 1} more" if missed[1:] else "")
 
 
 def baseline_rows(validation: Validation) -> Rows:
@@ -181,7 +183,7 @@ def baseline_remarks(validation: Validation) -> list[str]:
 
 
 def _span(edges: tuple[Edge, Edge]) -> str:
-    low, high = (f"{edge.value:.3g}{'' if edge.broke or not edge.value else '*'}" for edge in edges)
+    low, high = (f"{number(edge.value, digits=3)}{'' if edge.broke or not edge.value else '*'}" for edge in edges)
     return f"{low} to {high}"
 
 
@@ -193,8 +195,10 @@ def _breaks(tolerance: Tolerance) -> str:
 
 
 def tolerance_rows(validation: Validation) -> Rows:
-    rows = [["Tolerance (* or further)", "Declared", "Specs hold", "Stable", "First to break"]]
+    specs = "Other specs hold" if any(finding.kind == "requirement" for finding in validation.missed) else "Specs hold"
+    is_checked = any(finding.kind == "stability" and finding.decisive for finding in validation.findings)
+    rows = [["Tolerance (* or further)", "Declared", specs, "Stable" if is_checked else "No failure", "First to break"]]
     for tolerance in validation.tolerances:
-        declared = " to ".join(dict.fromkeys(f"{end:.3g}" for end in tolerance.declared))
+        declared = " to ".join(dict.fromkeys(number(end, digits=3) for end in tolerance.declared))
         rows.append([tolerance.name, declared, _span(tolerance.specs), _span(tolerance.stable), _breaks(tolerance)])
     return rows

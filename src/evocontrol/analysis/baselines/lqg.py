@@ -14,7 +14,7 @@ from evocontrol.analysis.margins import linearised
 from evocontrol.analysis.sensors import noise_sizes
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.genes import Gene
-from evocontrol.controllers.observer import Model, Observer
+from evocontrol.controllers.observer import Matrix, Model, Observer
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 
@@ -38,6 +38,10 @@ def _needs_integral(problem: TracedProblem, model: Sampled) -> bool:
     at_rest /= np.maximum(np.abs(at_rest).max(axis=1, keepdims=True), 1e-300)
     told_apart = np.linalg.matrix_rank(at_rest, 1e-9) == at_rest.shape[1]
     return bool((loaded or problem.interface.setpoints or problem.contacts) and told_apart)
+
+
+def _rows(matrix: np.ndarray) -> Matrix:
+    return tuple(map(tuple, matrix.tolist()))
 
 
 def design(problem: TracedProblem) -> Controller:
@@ -72,7 +76,7 @@ def design(problem: TracedProblem) -> Controller:
         [fits[:, : len(c)] * _TRUSTED / reach, -fits[:, len(c) :] @ pushes / model.input_sizes]
     )
     states = (*model.states, *(f"{name}.load" for name in faces.input_names[:loads]))
-    a, b, c, first = (tuple(map(tuple, matrix.tolist())) for matrix in (a, b, c, first))
     inputs, readings, setpoints = (tuple(row[0].tolist()) for row in (plant.inputs, plant.readings, plant.setpoints))
-    held = Model(states, a, b, c, inputs, readings, setpoints, first, math.exp(-_FADING / problem.steps))
+    fade = math.exp(-_FADING / problem.steps)
+    held = Model(states, _rows(a), _rows(b), _rows(c), inputs, readings, setpoints, _rows(first), fade)
     return tuned(problem, Observer(held).bind(faces), gains, choices)

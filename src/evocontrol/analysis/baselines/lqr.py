@@ -28,11 +28,11 @@ def weight_choices(model: Sampled) -> list[Gene]:
     """Powers of ten: for the states against the inputs, then for each signal with a setpoint and each state."""
     problem = model.problem
     states = problem.states if len(problem.states) <= _MOST_WEIGHTS else ("states",)
-    usual = -3.0 if problem.interface.setpoints else 0.0
+    usual = -2.0 if problem.interface.setpoints else 0.0
     return [
         Gene("all", -5.0, 7.0, bounded=False),
         *(Gene(f"{name} held", -2.0, 2.0, bounded=False) for name in problem.interface.setpoints),
-        *(Gene(f"{name} state", usual - 4, usual + 4, bounded=False) for name in states),
+        *(Gene(f"{name} state", usual - 3, usual + 3, bounded=False) for name in states),
     ]
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
-import scipy.optimize
 
 from evocontrol.analysis.baselines import simc
 from evocontrol.analysis.baselines.paths import Path
@@ -35,8 +34,12 @@ def paths(problem: TracedProblem) -> dict[tuple[str, str], Path]:
         return Path(*matrices, delay, problem.dt, problem.discrete, problem.duration)
 
     table = [[path(faces.readings.index(name), column) for column in range(len(faces.inputs))] for name in signals]
-    gains = np.array([[each.response(1j / problem.duration) for each in row] for row in table])
-    pairs = zip(*scipy.optimize.linear_sum_assignment(np.abs(gains * np.linalg.pinv(gains).T - 1)), strict=True)
+    pairs: Iterable[tuple[int, int]] = [(0, 0)]
+    if len(faces.inputs) > 1:
+        from scipy.optimize import linear_sum_assignment
+
+        gains = np.array([[each.response(1j / problem.duration) for each in row] for row in table])
+        pairs = zip(*linear_sum_assignment(np.abs(gains * np.linalg.pinv(gains).T - 1)), strict=True)
     return {(signals[row], faces.input_names[column]): table[row][column] for row, column in pairs}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -17,7 +16,7 @@ from evocontrol.controllers.genes import Gene
 from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.cpu import Options
 from evocontrol.engine.loop import closed_loop
-from evocontrol.engine.scores import score
+from evocontrol.engine.scores import Scores, score
 from evocontrol.errors import InputError
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
@@ -25,50 +24,63 @@ from evocontrol.search.cmaes import CMAES
 from evocontrol.search.ranking import order
 
 _STREAM = 5  # apart from the scenarios that any verdict draws
-_POPULATION, _GENERATIONS = 24, 12
-_SCENARIOS, _FINALISTS, _FINAL_SCENARIOS = 32, 12, 1000
-_WORK = 4e10  # operations for the search, and again for the final
-# The share by which limits are tightened during the search, so that they still hold on unseen scenarios.
-_IN_HAND = (0.05, 0.0, 0.15)
+_POPULATION, _GENERATIONS, _ROUNDS = 24, 5, 5
+_SCENARIOS, _FINAL_SCENARIOS = 48, 1000
+_WORK = 3e10  # operations for the search, and again for the finals
+_IN_HAND = 0.01  # the share by which limits are tightened, so that they still hold on unseen scenarios
+
+Design = Callable[[np.ndarray], np.ndarray]
 
 
-def tuned(
-    problem: TracedProblem, form: FixedForm, design: Callable[[np.ndarray], np.ndarray], choices: Sequence[Gene]
-) -> Controller:
-    """The best controller that `design` makes, by a short search over its `choices`. It may raise LinAlgError."""
-    problem = replace(problem, interface=form.interface)
-    rng = np.random.default_rng([0, _STREAM])
-    every = sets.draw(problem, sets.whole_rounds(problem, _FINAL_SCENARIOS), rng)
-    work = (closed_loop(problem, every).work + 2 * len(form.step_graph.operations)) * problem.steps
-    training = every.take(slice(affordable(problem, _WORK / (work * _POPULATION * _GENERATIONS), _SCENARIOS)))
-    final = every.take(slice(affordable(problem, _WORK / (work * _FINALISTS), _FINAL_SCENARIOS)))
+def tuned(problem: TracedProblem, form: FixedForm, design: Design, choices: Sequence[Gene]) -> Controller:
+    """The best controller that `design` makes, by a short search over its `choices`. It may raise LinAlgError.
 
-    def scored(rows: np.ndarray, scenarios: sets.Scenarios, shares: Sequence[float]) -> list[np.ndarray]:
-        """The levels to rank by, for each share in hand."""
-        margins = for_candidates(problem, form, rows)
-        scores = score(problem, pack(form, rows, len(scenarios)), scenarios, Options(), margins)
-        return [dataclasses.replace(scores, problem=_tightened(problem, share)).levels for share in shares]
+    After each round the best so far meets many scenarios, and those that are hardest for it join the training.
+    """
+    problem = _tightened(replace(problem, interface=form.interface), _IN_HAND * problem.is_random)
+    every = sets.draw(problem, sets.whole_rounds(problem, _FINAL_SCENARIOS), np.random.default_rng([0, _STREAM]))
+    work = _ROUNDS * (closed_loop(problem, every).work + 2 * len(form.step_graph.operations)) * problem.steps
+    fair = affordable(problem, _WORK / (work * _POPULATION * _GENERATIONS), _SCENARIOS)
+    final = every.take(slice(affordable(problem, _WORK / work, _FINAL_SCENARIOS)))
 
-    in_hand = _IN_HAND if problem.is_random else (0.0,)
-    searcher = CMAES(population=_POPULATION).start(list(choices), 0)
-    tried, levels = [], []
-    for _ in range(_GENERATIONS):
-        designs = {}
-        for number, choice in enumerate(searcher.ask()):
-            with suppress(np.linalg.LinAlgError, ValueError), np.errstate(all="ignore"):
-                designs[number] = np.asarray_chkfinite(design(choice))
-        if not designs:
+    def scored(rows: np.ndarray, scenarios: sets.Scenarios, fair: int | None = None) -> Scores:
+        batch, margins = pack(form, rows, len(scenarios)), for_candidates(problem, form, rows)
+        return score(problem, batch, scenarios, Options(), margins, fair=fair)
+
+    searcher, training = CMAES(population=_POPULATION).start(list(choices), 0), list(range(fair))
+    winners, standings = [], []
+    goal = np.inf if problem.scoring.objective is None else -np.inf if problem.stop_at is None else problem.stop_at
+    for _ in range(_ROUNDS):
+        tried, levels = [], []
+        for _ in range(_GENERATIONS):
+            numbers, rows = _designs(design, searcher.ask())
+            scores = scored(rows, every.take(training), fair)
+            found = scores.levels
+            told = np.full((_POPULATION, found.shape[1]), np.inf)
+            told[numbers] = found
+            searcher.tell(told)
+            tried += list(rows)
+            levels += list(found)
+            if (scores.feasible & (scores.cost <= goal)).any():
+                break
+        winners.append(tried[order(levels)[0]])
+        scores = scored(winners[-1][None], final)
+        standings.append(scores.levels[0])
+        if scores.feasible[0] and scores.cost[0] <= goal:
             break
-        tried += designs.values()
-        levels.append(scored(np.array(list(designs.values())), training, in_hand))
-        told = np.full((_POPULATION, levels[-1][0].shape[1]), np.inf)
-        told[list(designs)] = levels[-1][0]
-        searcher.tell(told)
-    if not tried:
+        training = list(dict.fromkeys([*training, *scores.hardest(0).tolist()]))
+    return form.controller(winners[order(standings)[0]])
+
+
+def _designs(design: Design, choices: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """Which of the choices give a design, and those designs."""
+    found = {}
+    for number, choice in enumerate(choices):
+        with suppress(np.linalg.LinAlgError, ValueError), np.errstate(all="ignore"):
+            found[number] = np.asarray_chkfinite(design(choice))
+    if not found:
         raise InputError("the linearised plant has a mode that no input steadies, or that no sensor sees")
-    leaders = [order(np.vstack(each))[: _FINALISTS // len(in_hand)] for each in zip(*levels, strict=True)]
-    finalists = np.array(tried)[np.unique(leaders)]
-    return form.controller(finalists[order(scored(finalists, final, [in_hand[0] / 5])[0])[0]])
+    return list(found), np.array(list(found.values()))
 
 
 def _tightened(problem: TracedProblem, share: float) -> TracedProblem:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import scipy.optimize
 
 from evocontrol.analysis.baselines.paths import Path, parallel
 from evocontrol.errors import InputError
 
-_POINTS = 2000
+_POINTS, _PASSES = 2000, 3
 
 
 def ultimate(path: Path) -> tuple[float, float]:
@@ -19,16 +18,16 @@ def ultimate(path: Path) -> tuple[float, float]:
     if integrators > 1:
         raise InputError(f"the plant integrates {integrators} times, which is too often for this rule")
 
-    def phase_left(rate: float) -> float:
-        turned = np.angle(1 + 1j * rate * leads).sum() - np.angle(1 + 1j * rate * lags).sum()
-        return math.pi * (1 - integrators / 2) - rate * delay + turned
-
-    slowest = 0.01 / (delay + np.abs(lags).sum() + np.abs(leads).sum())
-    rates = np.geomspace(slowest, math.pi * (2 + len(leads)) / max(delay, path.dt / 2), _POINTS)
-    past = next((n for n, rate in enumerate(rates) if phase_left(rate) < 0), None)
-    if past is None:
-        raise InputError("no proportional gain makes the loop oscillate")
-    rate = scipy.optimize.brentq(phase_left, rates[past - 1], rates[past], xtol=1e-12 * slowest)
+    low = 0.01 / (delay + np.abs(lags).sum() + np.abs(leads).sum())
+    high = math.pi * (2 + len(leads)) / max(delay, path.dt / 2)
+    for _ in range(_PASSES):  # each closes in on the first frequency at which the phase is −180°
+        rates = np.geomspace(low, high, _POINTS)
+        turned = [np.angle(1 + 1j * np.outer(rates, times)).sum(axis=1) for times in (leads, lags)]
+        past = int(np.argmax(math.pi * (1 - integrators / 2) - rates * delay + turned[0] - turned[1] < 0))
+        if not past:
+            raise InputError("no proportional gain makes the loop oscillate")
+        low, high = rates[past - 1], rates[past]
+    rate = float(high)
     size = np.prod(np.abs(1 + 1j * rate * leads)) / np.prod(np.abs(1 + 1j * rate * lags)) / rate**integrators
     return float(1 / (gain * size)), 2 * math.pi / rate
 
