@@ -10,7 +10,6 @@ from evocontrol.engine.cpu import Options
 from evocontrol.engine.simulate import trajectories
 from evocontrol.model import scenarios
 
-
 HOLD = ec.Law(lambda f, g, m: [g.level], genes={"level": (0, 1)})
 
 

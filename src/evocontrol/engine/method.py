@@ -24,7 +24,7 @@ _MOST_EXPLICIT = 16  # beyond these RK4 steps for stability's sake, the adaptive
 _FOR_JUMPS = 128
 _SAMPLES = 128
 _SERIES_REACH = 5  # the exact method's series is for |eigenvalue| × time up to 2 ** -this
-_MOST_EXACT_OPERATIONS, _MOST_EXACT_STATES, _FEW_STATES = 5000, 40, 8
+_MOST_EXACT_OPERATIONS, _MOST_EXACT_STATES, _FEW_STATES = 20_000, 60, 8
 
 
 def choose(problem: TracedProblem, scenarios: Scenarios, fixed_lengths: bool) -> Method:
@@ -140,7 +140,7 @@ def _explicit_if_quick(count: int, lasting: int) -> Method:
             f"limit is {MAX_SUBSTEPS:,}. Shorten dt, check the params' units, or damp that mode."
         )
     quick = count <= min(max(_MOST_EXPLICIT, 2 * lasting), MAX_SUBSTEPS)
-    return Method("rk4", count) if quick else Method("adaptive", lasting)
+    return Method("rk4", count) if quick else Method("adaptive", max(1, lasting // 4))
 
 
 def _needs(modes: np.ndarray, steps: int, share: float = 1.0) -> tuple[int, int]:

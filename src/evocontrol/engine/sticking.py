@@ -31,25 +31,21 @@ def sticking(step: Graph, rubbing: Graph, contacts: Sequence[Contact]) -> Graph:
     count, size = len(contacts), step.arguments[STATE]
     carried = [_carried_by(rubbing, contact.state) for contact in contacts]
 
-    def nudged(clock: Any, q: Any, draws: Any, x: Any, u: Any, h: Any, shares: Any, speeds: Any) -> list[Any]:
+    def nudged(clock: Any, q: Any, draws: Any, x: Any, u: Any, h: Any, shares_and_speeds: Any) -> list[Any]:
         x = list(x)
-        for contact, speed in zip(contacts, speeds, strict=True):
+        for contact, speed in zip(contacts, shares_and_speeds[count:], strict=True):
             x[contact.state] = speed
-        return step(clock, q, draws, x, [*u, *shares], h)[:size]
+        return step(clock, q, draws, x, [*u, *shares_and_speeds[:count]], h)[:size]
 
     sizes = (*step.arguments[:INPUTS], step.arguments[INPUTS] - count, 1)
-    split = trace(nudged, *sizes, count, count)
-    by_share, by_speed = jacobian(split, len(sizes)), jacobian(split, len(sizes) + 1)
+    slopes = jacobian(trace(nudged, *sizes, 2 * count), len(sizes))
 
     def advance(*arguments: list[Any]) -> list[Any]:
         clock, q, draws, x, u, h = arguments
         speeds = [x[contact.state] for contact in contacts]
         signs = [np.sign(speed) for speed in speeds]
         result = step(clock, q, draws, x, [*u, *signs], h)
-        pushes, keeps = (
-            np.array(graph(*arguments, signs, speeds), dtype=object).reshape(size, count)
-            for graph in (by_share, by_speed)
-        )
+        pushes, keeps = np.hsplit(np.array(slopes(*arguments, signs + speeds), dtype=object).reshape(size, -1), 2)
         motions = [_Motion(sign, 1.0, 0.0) for sign in signs]
         for _ in range(_SWEEPS if count > 1 else 1):
             for n, (row, breakaway) in enumerate((c.state, c.breakaway) for c in contacts):
