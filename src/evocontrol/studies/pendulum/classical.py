@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import evocontrol as ec
 from evocontrol.analysis.baselines import baseline
@@ -40,7 +41,8 @@ def _designs(problem: ec.Problem, seed: int, threads: int | None) -> dict[str, e
 
 
 def compare(study: Study, found: Found, options: Options) -> None:
-    pushed, rows, shown = cartpole.problem(pushed=True), [], {}
+    pushed, shown, verdicts = cartpole.problem(pushed=True), {}, ""
+    rows: list[list[Any]] = []
     for sensors, problem in (("exact", pushed), ("noisy", _with_noise(pushed))):
         designs, trial = _designs(problem, study.seed, options.threads), watched(problem)
         study.controllers |= {f"{name.lower().replace(' ', '-')}-{sensors}": made for name, made in designs.items()}
@@ -52,13 +54,16 @@ def compare(study: Study, found: Found, options: Options) -> None:
             result = episodes(*installed(trial, controller), fresh_scenarios(trial, _EPISODES, study.seed), options)
             motion = (mean(values[result.balanced]) for values in (result.travel, result.chatter))
             rows.append([sensors, name, percent(result.balanced), *motion])
+        reliable = {row[1]: row[3].value for row in rows if row[0] == sensors and row[2].value >= 99}
+        if reliable:
+            verdicts += f" With {sensors} sensors, {min(reliable, key=reliable.__getitem__)} travels least."
     study.section(
         "Against PID, LQR and LQG",
         f"Each is designed once for the paper's fitness under pushes, and then meets {_EPISODES:,} fresh episodes. "
         f"NEAT and the PIDs get {_EVALUATIONS:,} evaluations of many episodes each, since no tuning rule applies to an "
         "unstable plant; LQR and LQG have their weights tuned. The paper's rules give the middle first balancer. "
         "Noisy sensors err by 0.005 m, 0.005 rad and 0.05 m/s (standard deviations). Travel and chatter are means "
-        "over the balanced episodes.",
+        f"over the balanced episodes.{verdicts}",
     )
     study.table("classical", ["Sensors", "Controller", "Balance (%)", "Travel (m)", "Chatter (N/s)"], rows)
-    motions(study, "classical", True, shown)
+    motions(study, "classical", True, shown, "with exact sensors")

@@ -99,17 +99,15 @@ def _networks(study: Study, found: Found, key: Condition) -> None:
             study.figure(f"network-{key.slug}-{stage}", partial(plot_network, typical), caption)
 
 
-def motions(study: Study, name: str, pushed: bool, controllers: Mapping[str, ec.Controller | None]) -> None:
+def motions(study: Study, name: str, pushed: bool, controllers: Mapping[str, ec.Controller | None], whose: str) -> None:
     """Traces of several controllers on the same episode."""
     shown = {
         label: ec.simulate(problem(pushed), controller, seed=study.seed, duration=_SHOWN_SECONDS)
         for label, controller in controllers.items()
         if controller
     }
-    for signal, caption in (("cart_position", "The cart."), ("force", "The force.")) if shown else ():
-        study.figure(
-            f"{name}-{signal}", partial(figures.motion, shown, signal), f"{caption} All meet the same episode."
-        )
+    for signal, subject in (("cart_position", "cart"), ("force", "force")) if shown else ():
+        study.figure(f"{name}-{subject}", partial(figures.motion, shown, signal), f"The {subject} {whose}.")
 
 
 def _against(first: np.ndarray, second: np.ndarray, unit: str) -> str:
@@ -126,7 +124,7 @@ def penalty(study: Study, found: Found) -> None:
     )
     _winners_table(study, "penalty", found, TIME_ONLY, PENALTY)
     shown = {"time only": found[TIME_ONLY].last.typical, "distance penalty": found[PENALTY].last.typical}
-    motions(study, "penalty", False, shown)
+    motions(study, "penalty", False, shown, f"under the middle winners of generation {GENERATIONS}")
     plain = found[TIME_ONLY].first.fresh
     chatter = plain.typical(plain.chatter)
     study.claim(
@@ -135,6 +133,13 @@ def penalty(study: Study, found: Found) -> None:
         f"The median first balancer's force varies by {median(chatter).value:.2g} N a second. "
         f"{(chatter > 10).sum()} of {len(chatter)} vary by more than 10 N, its limit, which we take as rapid.",
     )
+    runs = found[PENALTY]
+    rivals = runs.balancers[runs.solved, runs.generations[runs.solved].astype(int) - 1]
+    remarks = {
+        "first": f" So early, the penalty can only choose among one generation's balancers, and {(rivals > 1).sum()} "
+        f"of {len(rivals)} runs had more than one.",
+        "last": "",
+    }
     for stage, when in (
         ("first", "if a run stops at its first balancer"),
         ("last", f"after {GENERATIONS} generations"),
@@ -144,7 +149,7 @@ def penalty(study: Study, found: Found) -> None:
         study.claim(
             f"The penalty gives smoother controllers {when}.",
             difference(*travel).lower,
-            f"Median travel {_against(*travel, ' m')}; chatter {_against(*chatter_pair, ' N/s')}.",
+            f"Median travel {_against(*travel, ' m')}; chatter {_against(*chatter_pair, ' N/s')}." + remarks[stage],
         )
 
 
@@ -178,7 +183,8 @@ def pushes(study: Study, found: Found) -> None:
     _winners_table(study, "pushes", found, PUSHED)
     _networks(study, found, PUSHED)
     pushed, calm = found[PUSHED], found[PENALTY]
-    motions(study, "pushes", True, {moment: getattr(pushed, stage).typical for stage, moment in _STAGES.items()})
+    shown = {moment: getattr(pushed, stage).typical for stage, moment in _STAGES.items()}
+    motions(study, "pushes", True, shown, "under the middle winners")
     study.claim(
         f"Under pushes NEAT still finds a balancer within {GENERATIONS} generations.",
         pushed.solved.mean() >= _RELIABLY,
@@ -193,8 +199,8 @@ def pushes(study: Study, found: Found) -> None:
     study.claim(
         "The first network to balance under pushes handles them well.",
         first.value >= 99,
-        f"It balances {first}% of fresh episodes, since one lucky episode counts as success. We ask for 99%. "
-        f"After {GENERATIONS} generations, winners balance {last}%.",
+        f"It balances {first.value:.1f}% of fresh episodes on average: one lucky episode counts as success. "
+        f"We ask for 99%. After {GENERATIONS} generations, winners balance {last.value:.1f}%.",
     )
     links = pushed.first.sizes[1], calm.first.sizes[1]
     study.claim(
@@ -205,7 +211,7 @@ def pushes(study: Study, found: Found) -> None:
     )
     travel = [fresh.typical(fresh.travel) for fresh in (pushed.first.tried(False), calm.first.fresh)]
     study.claim(
-        "They move as smoothly as those evolved with the penalty alone.",
+        "Networks evolved under pushes move as smoothly as those evolved with the penalty alone.",
         all(map(len, travel)) and not difference(*travel).higher,
         f"Median travel of the first balancer, without pushes: {_against(*travel, ' m')}.",
     )

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _NUMBERS = np.arange(1, GENERATIONS + 1)
-_SIGNALS = {"cart_position": "cart position (m)", "angle": "angle (rad)", "force": "force (N)"}
+_SIGNALS = {"cart_position": "cart position (m)", "force": "force (N)"}
 
 
 def solved(generations: Mapping[str, np.ndarray], ax: Axes) -> None:
