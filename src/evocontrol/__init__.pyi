@@ -17,6 +17,7 @@ from .controllers.law import Law as Law
 from .controllers.linear import Linear as Linear
 from .controllers.mlp import MLP as MLP
 from .controllers.network import Network as Network
+from .controllers.networks.space import NetworkSpace as NetworkSpace
 from .controllers.observer import Observer as Observer
 from .controllers.pid import PI as PI
 from .controllers.pid import PID as PID

@@ -27,7 +27,10 @@ MOTOR = ec.Problem(
     minimize=ec.IAE("angle") + 0.05 * ec.Travel("volts"),
 )
 _SLIDING = ec.Law(
-    lambda f, g, m: ([g.k * f.angle_error - f.speed + m.sum], [m.sum + (0.01 * f.angle_error if abs(m.sum) < 1 else 0)]),
+    lambda f, g, m: (
+        [g.k * f.angle_error - f.speed + m.sum],
+        [m.sum + (0.01 * f.angle_error if abs(m.sum) < 1 else 0)],
+    ),
     genes={"k": (1, 9)},
     memory={"sum": 0.1},
 )
@@ -49,7 +52,9 @@ FAMILIES = {
 @pytest.fixture(scope="session", params=[*registry.FAMILIES, "law"])
 def evolved(request):
     """A short run of each family."""
-    return ec.evolve(MOTOR, FAMILIES[request.param], generations=3, start="lqg" if request.param == "observer" else None)
+    return ec.evolve(
+        MOTOR, FAMILIES[request.param], generations=3, start="lqg" if request.param == "observer" else None
+    )
 
 
 @pytest.fixture(scope="session")

@@ -115,10 +115,24 @@ def test_micropython_runs_the_module(every_operation, tmp_path, tool):
 
 @pytest.mark.parametrize("kind", ["float", "python"])
 def test_any_name_stays_text(kind, tmp_path, tool):
-    names = ["int", "Int", "tank level", "温度", "流量", "*/ exit(1); /*", "a\\", "x\nimport os", "??/", "\u202e", '"""']
+    names = [
+        "int",
+        "Int",
+        "tank level",
+        "温度",
+        "流量",
+        "*/ exit(1); /*",
+        "a\\",
+        "x\nimport os",
+        "??/",
+        "\u202e",
+        '"""',
+    ]
     plant = ec.Plant(lambda t, x, u, p: [0] * len(names), states=names, inputs=names, units=dict.fromkeys(names, "*/"))
     problem = ec.Problem(plant, dt=1, duration=1, setpoints=dict.fromkeys(names, 1.0), minimize=ec.IAE("int"))
-    law = ec.Law(lambda f, g, m: (np.array(list(f)[: len(names)]) * g[0] + m, m), {"*/": (1, 2)}, dict.fromkeys(names, 3))
+    law = ec.Law(
+        lambda f, g, m: (np.array(list(f)[: len(names)]) * g[0] + m, m), {"*/": (1, 2)}, dict.fromkeys(names, 3)
+    )
     result = ec.evolve(problem, law, generations=1)
     controller, readings = exported(result, kind, tmp_path, tool), dict(zip(names, range(99), strict=False))
     controller.reset()
@@ -140,7 +154,9 @@ def test_two_named_exports_share_a_program_and_the_sketch_compiles(pid, every_op
     tool("gcc", *STRICT, "main.c", "outer.c", "inner.c", "-lm", cwd=tmp_path)
     (tmp_path / "Arduino.h").write_text(ARDUINO)
     for name in ("outer", "inner"):
-        tool("g++", *STRICT, "-include", "Arduino.h", "-x", "c++", "-c", f"{name}_sketch/{name}_sketch.ino", cwd=tmp_path)
+        tool(
+            "g++", *STRICT, "-include", "Arduino.h", "-x", "c++", "-c", f"{name}_sketch/{name}_sketch.ino", cwd=tmp_path
+        )
 
 
 def test_exporting_again_keeps_what_the_user_wrote(pid, tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,19 +11,13 @@ import numpy as np
 
 from evocontrol.controllers.family import Family, FixedForm, Survey, chosen_features, name_tuple, settle
 from evocontrol.controllers.genes import Gene, free_gene
+from evocontrol.controllers.networks.activations import ACTIVATIONS
 from evocontrol.errors import InputError, unknown_name, whole
 from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
 MAX_WEIGHTS = 100_000
 _MOST_UNROLLED = 80  # weights; beyond this, loops compile faster and run as fast
-
-ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
-    "tanh": np.tanh,
-    "relu": lambda z: np.maximum(z, 0.0),
-    "sigmoid": lambda z: 0.5 + 0.5 * np.tanh(0.5 * z),
-    "identity": lambda z: z,
-}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from evocontrol.controllers.mlp import ACTIVATIONS, Layer, Layers
+from evocontrol.controllers.mlp import Layer, Layers
+from evocontrol.controllers.networks.activations import ACTIVATIONS
 from evocontrol.engine.blocks.base import Batch, Block
 from evocontrol.engine.emit import emit, real
 from evocontrol.engine.ir import Array, Code, Value
