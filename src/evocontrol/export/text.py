@@ -49,8 +49,8 @@ def description(design: Design, units: dict[str, str]) -> list[str]:
     lines += [f"Reading {n}: {named(name)}" for n, name in enumerate(faces.readings)]
     lines += [f"Setpoint {n}: {named(name)}" for n, name in enumerate(faces.setpoints)]
     lines += [
-        f"Input {n}: {named(entry.name)}, from {entry.bounds[0]:.9g} to {entry.bounds[1]:.9g}; {entry.safe:.9g} on a fault"
-        for n, entry in enumerate(faces.inputs)
+        f"Input {n}: {named(u.name)}, from {u.bounds[0]:.9g} to {u.bounds[1]:.9g}; {u.safe:.9g} on a fault"
+        for n, u in enumerate(faces.inputs)
     ]
     return [comment(line) for line in lines]
 

@@ -32,7 +32,7 @@ from evocontrol.run.checkpoint import Checkpoints
 from evocontrol.run.evolution import Evolution
 from evocontrol.run.notebook import notebook_progress
 from evocontrol.run.result import History, Result
-from evocontrol.run.task import PlantTask
+from evocontrol.run.task import PlantTask, Task
 from evocontrol.search.base import Search
 from evocontrol.search.cmaes import CMAES
 
@@ -64,9 +64,7 @@ def evolve(
     on from, or a baseline's name. `out` is a folder to save to; with `resume`, the run goes on from the checkpoint
     there. `callback` gets each generation's record, and stops the run by returning True.
     """
-    seed, budget = whole(seed, "seed", least=0), Budget.of(seconds, evaluations, generations)
-    if resume and (out is None or overwrite):
-        raise InputError("To resume, give the run's folder as out=, and do not ask to overwrite it.")
+    budget = Budget.of(seconds, evaluations, generations)
     problem = traced(problem)
     if start is not None:
         if isinstance(start, str | Path) and str(start) in BASELINES and not Path(start).exists():
@@ -76,6 +74,30 @@ def evolve(
     family = checked_family(_default_family(start, search) if family is None else family)
     search = _chosen_search(search, family)
     task = PlantTask(problem, Options(precision, threads=threads), family.name)
+    return run_task(
+        task, family, search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
+        callback=callback, precision=precision,
+    )  # fmt: skip
+
+
+def run_task(
+    task: Task,
+    family: Family,
+    search: Search,
+    budget: Budget,
+    *,
+    seed: int = 0,
+    start: Controller | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    callback: Callback | None = None,
+    precision: str | None = None,
+) -> Result:
+    """`evolve`, for a task that is already made."""
+    seed = whole(seed, "seed", least=0)
+    if resume and (out is None or overwrite):
+        raise InputError("To resume, give the run's folder as out=, and do not ask to overwrite it.")
     settings: dict[str, Any] = {
         "seed": seed,
         "family": _text(family),
