@@ -9,6 +9,8 @@ import numpy as np
 
 CONFIDENCE = 0.95
 _HALVINGS = 40
+_RESAMPLED_VALUES, _LONGEST_RESAMPLE = 1_000_000, 10_000
+_MOST_RESAMPLES, _LEAST_RESAMPLES = 1000, 100
 
 
 @lru_cache(maxsize=256)
@@ -30,7 +32,9 @@ def allowed_misses(tried: int, pass_rate: float) -> int:
     return math.floor(tried * (1 - pass_rate) + 1e-9)
 
 
-def resampled(count: int, cases: int, times: int) -> np.ndarray:
-    """Bootstrap indices, times × count, that keep each case in its place in the round."""
-    rounds = np.random.default_rng(0).integers(count // cases, size=(times, count))
-    return rounds * cases + np.arange(count) % cases
+def resampled(count: int, cases: int) -> np.ndarray:
+    """Rows of bootstrap indices that keep each case in its place in the round. A very large sample gets shorter rows."""
+    size = min(count, max(_LONGEST_RESAMPLE // cases, 1) * cases)
+    times = min(max(_RESAMPLED_VALUES // size, _LEAST_RESAMPLES), _MOST_RESAMPLES)
+    rounds = np.random.default_rng(0).integers(count // cases, size=(times, size))
+    return rounds * cases + np.arange(size) % cases

@@ -32,6 +32,13 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     duration: float | None = None  # that `worst` must be replayed for, if longer than the problem's
     detail: str = ""
 
+    @property
+    def is_close(self) -> bool:
+        """Whether it is met, but by too little to be confident that it is on all scenarios."""
+        if not self.met or self.limit is None or self.value_bound is None:
+            return False
+        return self.value_bound > self.limit if self.sense == "<=" else self.value_bound < self.limit
+
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A classical design on the same scenarios and requirements, or the `reason` why it does not apply."""

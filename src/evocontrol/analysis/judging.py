@@ -18,8 +18,7 @@ from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import REFINEMENT, Scenarios
 from evocontrol.model.traced import Formula, Limit, Measure, TracedProblem
 
-_RESAMPLED_VALUES = 1_000_000  # in one bootstrap
-_MOST_RESAMPLES, _LEAST_RESAMPLES = 1000, 100
+_LEAST_ROUNDS = 30  # of the cases; the bootstrap says little about fewer
 
 
 @dataclass(frozen=True)
@@ -124,9 +123,11 @@ def _measured(sample: Sample, scores: Scores, formula: Formula, sign: int) -> Fi
             averaged = measure.combine in ("mean", "sum")
             settled &= bool(never.sum() <= sample.allowed if averaged else scores.combined[n][0] <= measure.ceiling)
     value, bound = sign * float(badness(scores.combined)[0]), None
-    if sample.random and "worst" not in statistics and math.isfinite(value) and tried > len(sample.problem.cases):
-        spread = badness(_bootstrap(sample, scores, measures))
-        bound = sign * float(np.quantile(spread, CONFIDENCE, method="higher"))
+    cases = len(sample.problem.cases) or 1
+    if sample.random and "worst" not in statistics and math.isfinite(value) and tried >= _LEAST_ROUNDS * cases:
+        picks = resampled(tried, cases)
+        far = sign * float(np.quantile(badness(_bootstrap(scores, measures, picks)), CONFIDENCE, method="higher"))
+        bound = value + (far - value) * math.sqrt(picks.shape[1] / tried)
     return Finding(
         kind="cost",
         label=formula.label,
@@ -148,10 +149,7 @@ def _grades_instability(measure: Measure, value: float) -> bool:
     return isinstance(measure.source, str) and value < 0
 
 
-def _bootstrap(sample: Sample, scores: Scores, measures: dict[int, Measure]) -> list[np.ndarray]:
+def _bootstrap(scores: Scores, measures: dict[int, Measure], picks: np.ndarray) -> list[np.ndarray]:
     """The measures, combined over each of many resamples of the scenarios."""
-    count = len(sample.scenarios)
-    times = min(max(_RESAMPLED_VALUES // count, _LEAST_RESAMPLES), _MOST_RESAMPLES)
-    picks = resampled(count, len(sample.problem.cases) or 1, times)
     values = [values[0][picks] if n in measures else values for n, values in enumerate(scores.values)]
-    return Scores(sample.problem, values, scores.steps, scores.outcome, 0.0).combined
+    return Scores(scores.problem, values, scores.steps, scores.outcome, 0.0).combined

@@ -27,7 +27,8 @@ def blind_spots(problem: TracedProblem, scenarios: Scenarios) -> list[str]:
     offsets = np.zeros((1 + 2 * len(blurs), len(problem.interface.readings)))
     for n, (sensor, (size, _)) in enumerate(blurs.items()):
         offsets[[1 + 2 * n, 2 + 2 * n], sensor] = size, -size
-    scores, scoring = _scores(problem, scenarios.take(slice(_SCENARIOS)), offsets), problem.scoring
+    with np.errstate(all="ignore"):
+        scores, scoring = _scores(problem, scenarios.take(slice(_SCENARIOS)), offsets), problem.scoring
     broken: dict[str, Any] = {
         limit_text(limit.formula.label, limit.sense, limit.limit): scores.excess(limit, scores.combined) > 0
         for limit in scoring.requirements

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -41,9 +42,11 @@ _LATE_SHARE = 0.2  # of that again goes to the longer horizon
 _LEAST_WIN = 1e-6  # of the cost
 
 
-def check(problem: TracedProblem, controller: Controller, seed: int, threads: int | None = None) -> Validation:
+def check(
+    problem: TracedProblem, controller: Controller, seed: int, threads: int | None = None, scenarios: int | None = None
+) -> Validation:
     """The check that ends every run."""
-    return _verdict(_bench(problem, controller, threads), seed, None, _QUICK)
+    return _verdict(_bench(problem, controller, threads), seed, scenarios, _QUICK)
 
 
 def validate(
@@ -163,13 +166,19 @@ def _trials(bench: Bench, seed: int, work: float) -> list[Finding]:
 
 
 def compare(
-    problem: TracedProblem, controller: Controller, validation: Validation, seed: int = 0, threads: int | None = None
+    problem: TracedProblem,
+    controller: Controller,
+    validation: Validation,
+    seed: int = 0,
+    threads: int | None = None,
+    names: Sequence[str] | None = None,
 ) -> Validation:
-    """The validation with each baseline, judged on the same scenarios and requirements."""
+    """The validation with each baseline, or those in `names`, judged on the same scenarios and requirements."""
     from evocontrol.analysis.baselines import NAMES, attempt
 
     problem, comparisons = with_defaults(problem, controller.design.family), []
-    for name, title in NAMES.items():
+    for name in NAMES if names is None else names:
+        title = NAMES[name]
         if isinstance(design := attempt(problem, name), str):
             comparisons.append(Comparison(name=name, title=title, reason=design))
             continue

@@ -58,12 +58,14 @@ def headline(validation: Validation) -> str:
     if not validation.feasible:
         where = where if confidence else f"{count} case{'s' * (count > 1)}"
         return f"NOT FEASIBLE on {where}. Missed: {'; '.join(map(requirement_text, validation.missed))}."
-    if not confidence or validation.reliability is None:
-        return f"Feasible on {where}."
-    return (
-        f"Feasible on {where}: with {confidence:.0%} confidence, "
-        f"each worst-case spec holds in at least {percent(validation.reliability)} of all scenarios."
-    )
+    claims, bounded = [], [f for f in validation.findings if f.kind == "requirement" and f.value_bound is not None]
+    if validation.reliability is not None:
+        claims.append(f"each worst-case spec holds in at least {percent(validation.reliability)} of all scenarios")
+    if bounded and not any(finding.is_close for finding in bounded):
+        claims.append("each mean or quantile is within its limit")
+    sure = f": with {confidence:.0%} confidence, {', and '.join(claims)}" if claims else ""
+    close = [finding.label for finding in bounded if finding.is_close]
+    return f"Feasible on {where}{sure}." + (f" Too close to the limit to be sure: {'; '.join(close)}." if close else "")
 
 
 def number(value: float, apart_from: float | None = None, digits: int = 4) -> str:
