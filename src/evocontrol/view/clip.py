@@ -85,6 +85,10 @@ class Strip(NamedTuple):
         target = None if setpoints is None else thinned(t, setpoints, _BINS)
         return cls(channel, thinned(t, values, _BINS), target, *span(values, setpoints))
 
+    def text(self, value: float) -> str:
+        """With enough digits to tell the ends of the range apart, as for 300.0 to 300.4 K."""
+        return style.number(value, 3 + int(np.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low)).clip(0, 6)))
+
     @property
     def color(self) -> str:
         return style.ORANGE if self.channel.group == "u" else style.BLUE

@@ -68,12 +68,12 @@ class Painter:
                 self._draw.line((_FINE * np.column_stack([x, y])).ravel().tolist(), fill=color, width=width)
         name, unit = style.shortened(strip.channel.name, 40), style.shortened(strip.channel.unit, 12)
         self._texts += [
-            ((left, self.top + _LABEL / 2), f"{name} = {style.number(value, 3)} {unit}", style.INK, 12, "lm"),
-            ((left - 4, top + 3), style.number(strip.high, 3), style.GREY, 10, "rm"),
-            ((left - 4, bottom - 3), style.number(strip.low, 3), style.GREY, 10, "rm"),
+            ((left, self.top + _LABEL / 2), f"{name} = {strip.text(value)} {unit}", style.INK, 12, "lm"),
+            ((left - 4, top + 3), strip.text(strip.high), style.GREY, 10, "rm"),
+            ((left - 4, bottom - 3), strip.text(strip.low), style.GREY, 10, "rm"),
         ]
         if strip.setpoint is not None:
-            target = style.number(float(np.interp(now, *strip.setpoint)), 3)
+            target = strip.text(float(np.interp(now, *strip.setpoint)))
             self._texts += [((right, self.top + _LABEL / 2), f"setpoint {target}", style.GREY, 12, "rm")]
         self.top += height
 

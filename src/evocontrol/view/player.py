@@ -64,7 +64,7 @@ def _strip(strip: Strip, times: tuple[float, float], readouts: np.ndarray) -> di
         "color": strip.color,
         "line": points(*strip.line),
         "setpoint": strip.setpoint and points(*strip.setpoint),
-        "low": style.number(strip.low, 3),
-        "high": style.number(strip.high, 3),
-        "values": [style.number(value, 3) for value in readouts.tolist()],
+        "low": strip.text(strip.low),
+        "high": strip.text(strip.high),
+        "values": [strip.text(value) for value in readouts.tolist()],
     }

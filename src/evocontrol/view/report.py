@@ -59,7 +59,7 @@ def brief(result: Result) -> Page:
 
 def _subtitle(result: Result) -> str:
     return (
-        f"A controller of the {result.controller.design.family} family, from {result.evaluations:,} evaluations "
+        f"{result.family.split('(')[0]} controller, from {result.evaluations:,} evaluations "
         f"in {result.seconds:.1f} s."
     )
 
@@ -151,7 +151,7 @@ def _add_margins(page: Page, result: Result) -> None:
 def _add_robustness(page: Page, result: Result) -> None:
     validation = result.validation
     if not validation.failure_map:
-        validation = with_tolerances(result.problem, result.controller, validation, result.seed)
+        validation = with_tolerances(result.problem, result.controller, validation, result.seed, quick=True)
     if not (validation.failure_map or validation.tolerances):
         return
     page.heading("Where it fails")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -60,7 +60,10 @@ def draw_response(ax: Axes, problem: TracedProblem, shown: Replay, entry: Channe
     alone = shown.worst is shown.typical
     t, values = line(shown.worst, values_of(shown.worst))
     color = style.BLUE if alone else style.RED
-    ax.plot(t, values, color=color, lw=1.5 if alone else 1, label="response" if alone else "worst")
+    # A line that is all noise would paint over the bands.
+    is_dense = not alone and np.nansum(abs(np.diff(values))) > 80 * np.ptp(span(values))
+    look: dict[str, Any] = {"color": color, "lw": 1.5 if alone else 0.5 if is_dense else 1.1, "alpha": 0.6 if is_dense else 1}
+    ax.plot(t, values, **look, label="response" if alone else "worst")
     if shown.worst.outcome >= Outcome.FAILURE and (known := np.flatnonzero(np.isfinite(values))).size:
         ax.plot(t[known[-1]], values[known[-1]], "X", color=style.RED, mec="white", ms=9, zorder=4, clip_on=False)
     if entry.has_setpoint:

@@ -57,7 +57,7 @@ def plain(text: str, most: int = 40) -> str:
 
 def shortened(text: str, most: int) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
 def labelled(name: str, unit: str | None) -> str:
@@ -98,14 +98,21 @@ def counts(axis: Axis) -> None:
     axis.set_major_formatter(lambda value, _: f"{value / 1e6:g} M" if value >= 1e6 else f"{value:,.0f}")
 
 
+def _brief(value: float) -> str:
+    if 1e-3 <= value <= 1e4:
+        return number(value)
+    digits, power = f"{value:.3e}".split("e")
+    return f"{float(digits):g}e{int(power)}".replace("-", "−")
+
+
 def logarithmic(axis: Axis) -> None:
     """A log scale with plain numbers. Matplotlib's own labels are TeX, which is slow to set."""
     from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
     low, high = sorted(axis.get_data_interval())
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
-    few_decades = low > 0 and high < 300 * low
+    few_decades = low > 0.005 and high < min(300 * low, 10_000)  # and short labels
     decades = LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=7)
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if 0 < low < high < 8 * low else decades)
-    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if 0 < low < high < 12 * low else decades)
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _brief(value)))
     axis.set_minor_locator(NullLocator())
