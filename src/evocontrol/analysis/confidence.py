@@ -33,7 +33,7 @@ def allowed_misses(tried: int, pass_rate: float) -> int:
 
 
 def resampled(count: int, cases: int) -> np.ndarray:
-    """Rows of bootstrap indices that keep each case in its place in the round. A very large sample gets shorter rows."""
+    """Rows of bootstrap indices that keep each case in its place. A very large sample gets shorter rows."""
     size = min(count, max(_LONGEST_RESAMPLE // cases, 1) * cases)
     times = min(max(_RESAMPLED_VALUES // size, _LEAST_RESAMPLES), _MOST_RESAMPLES)
     rounds = np.random.default_rng(0).integers(count // cases, size=(times, size))

@@ -121,7 +121,10 @@ def finding_rows(validation: Validation) -> Rows:
 
 def remarks(validation: Validation) -> list[str]:
     """What the table leaves out, a sentence or two each."""
-    margins = [_MARGINS[f.label].format(f.value) for f in validation.findings if f.kind == "margin"]
+    # A margin without an end, as of a loop whose gain never reaches 1, says nothing.
+    margins = [
+        _MARGINS[f.label].format(f.value) for f in validation.findings if f.kind == "margin" and f.value != math.inf
+    ]
     tried = max((finding.tried for finding in validation.findings if finding.kind == "margin"), default=0)
     lines = [f"Margins{f', at worst over {tried:,}' * (tried > 1)}: {', '.join(margins)}."] if margins else []
     for finding in filter(None, (validation.objective, *validation.findings)):

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from verdict_plants import lag
+
+import evocontrol as ec
+from evocontrol.analysis.sensors import blind_spots
+from evocontrol.model import scenarios as sets
+
+
+def constant_input(require, low=-5, high=5, minimize=None):
+    law = ec.Law(lambda f, g, m: [g.level], genes={"level": (low, high)})
+    return ec.evolve(lag(require=require, minimize=minimize), law, generations=25)
+
+
+def test_the_specs_in_conflict_are_named_and_the_bystander_is_not():
+    result = constant_input([ec.Final("y") >= 2, ec.Chatter() <= 100, ec.Effort() <= 8])
+    (note,) = result.validation.notes
+    assert not result.feasible
+    assert note.startswith("In conflict: Final('y') >= 2 and Effort() <= 8.") and note in str(result)
+
+
+def test_a_spec_that_is_out_of_reach_on_its_own_is_no_conflict():
+    notes = constant_input([ec.Final("y") >= 20, ec.Chatter() <= 100]).validation.notes
+    assert notes[0].startswith("No candidate met Final('y') >= 20") and "conflict" not in str(notes)
+
+
+def test_a_gene_on_its_bound_is_named():
+    assert (
+        constant_input([], 0.1, 0.5, ec.IAE("y")).validation.notes[0].startswith("Gene level (0.5) ended on its bound")
+    )
+    assert constant_input([], 0.1, 3.0, ec.IAE("y")).validation.notes == ()
+
+
+def error(s):
+    return abs(s.x.y - s.r.y)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "settings", "expected"),
+    [
+        (ec.Sensor(resolution=0.05), {"require": ec.Peak(error, last=1) <= 0.03}, "the resolution of sensor y (0.05)"),
+        (ec.Sensor(resolution=0.05), {"require": ec.Peak(error, last=1) <= 0.07}, None),
+        (ec.Sensor(noise=0.1), {"require": ec.Overshoot("y") <= 0.05}, "the noise of sensor y (0.0997)"),
+        (ec.Sensor(resolution=0.05), {"minimize": ec.SettlingTime("y")}, "The band of SettlingTime"),
+        (ec.Sensor(resolution=0.05), {"minimize": ec.SettlingTime("y", floor=0.08)}, None),
+        (ec.Sensor(resolution=0.05), {"require": [ec.Effort() >= 1, ec.PeakSensitivity() <= 2]}, None),
+        (ec.Sensor(), {"require": ec.Peak(error, last=1) <= 1e-9}, None),
+    ],
+)
+def test_a_spec_finer_than_its_sensor_is_named(sensor, settings, expected):
+    problem = lag(sensor=sensor, **settings).traced
+    notes = blind_spots(problem, sets.draw(problem, 4, np.random.default_rng(0)))
+    assert [expected in note for note in notes] == [True] if expected else notes == []
+
+
+def test_the_note_reaches_the_printed_result():
+    problem = lag(sensor=ec.Sensor(resolution=0.1), minimize=ec.SettlingTime("y"))
+    assert "is finer than the resolution of sensor y" in str(ec.evolve(problem, ec.Linear(), generations=1))
