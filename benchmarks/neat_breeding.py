@@ -13,12 +13,13 @@ import numpy as np
 from evocontrol import NEAT, NetworkSpace
 
 INPUTS = 6
+GROWTH = {"conn_add_prob": 0.5, "node_add_prob": 0.2}  # its tries often fail, so these grow genomes as ours do
 
 
 def theirs(size, generations, threshold):
     """Seconds, species and genes a genome, for each generation."""
     rng = np.random.default_rng(0)
-    population = neat_peer.population(size, INPUTS, 1, seed=0)
+    population = neat_peer.population(size, INPUTS, 1, seed=0, **GROWTH)
     config, species = population.config, population.species
     config.species_set_config.compatibility_threshold = threshold
     for generation in range(generations):
@@ -54,7 +55,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--populations", type=int, nargs="+", default=[150, 1000, 10000])
     parser.add_argument("--generations", type=int, default=16)
-    parser.add_argument("--threshold", type=float, default=2.0, help="neat-python's; lower gives more species")
+    parser.add_argument("--threshold", type=float, default=3.0, help="neat-python's; lower gives more species")
     options = parser.parse_args()
     print(f"{'population':>10}  {'neat-python: ms, species, genes':>32}  {'ours':>22}  {'ratio':>6}")
     for size in options.populations:
