@@ -24,13 +24,13 @@ from evocontrol.search.gp import GPSearcher
 from evocontrol.search.gp.breeding import DIGITS
 from evocontrol.search.ranking import levels
 
-_DIGITS = (2, 3, DIGITS, 6, 17)  # tried where costs are exact
+_DIGITS = (2, 3, DIGITS, 6)  # tried where costs are exact
 _SHARE = 0.05  # of the episodes that training took
 _MOST_SCENARIOS = 2**15
 _STREAM = 11  # of a run's seed
 _GROUPS = 16
 _MEASURABLE = 1.753  # standard errors: Student's t, one-sided at 95%, for that many groups
-_ROUNDING = 1e-6  # a smaller share of the cost is no difference
+_ROUNDING = 1e-9  # a smaller share of the cost is no difference
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,11 +68,13 @@ class Front(tuple[Point, ...]):
             raise InputError(f"The run's front of formulas is damaged: {error}.") from None
 
     def __str__(self) -> str:
+        costs = {point.cost for point in self}
+        digits = next((n for n in range(5, 10) if len({f"{cost:.{n}g}" for cost in costs}) == len(costs)), 10)
         lines = ["  Nodes         Cost   Formula"]
         for point in self:
             first, *rest = point.text.split("\n")
             chosen, flag = ">" if point.chosen else " ", " " if point.feasible else "!"
-            lines.append(f"{chosen} {point.size:5} {point.cost:12.6g}{flag}  {first}")
+            lines.append(f"{chosen} {point.size:5} {point.cost:12.{digits}g}{flag}  {first}")
             lines += [" " * 23 + line for line in rest]
         heading = "Cost against size, on the selection scenarios (> chosen"
         heading += "):" if all(point.feasible for point in self) else ", ! not feasible):"
@@ -90,25 +92,30 @@ def choose(evolution: Evolution) -> tuple[np.ndarray, dict[str, Any]]:
     standings = task.score(form, contenders, scenarios, late=selection.late)
     table, feasible = levels(standings.levels), standings.feasible
 
+    merits = np.array(
+        [(met, selection.reaches_goal(cost, met)) for met, cost in zip(feasible, table[:, -1], strict=True)]
+    )
+
     def holds_up(contender: int) -> bool:
         """A formula that seems feasible must pass all that the champion has passed."""
-        row = contenders[contender]
-        if contender == len(contenders) - 1 or not (feasible[contender] and selection.feasible):
+        row, (met, reaches_goal) = contenders[contender], merits[contender]
+        if not (met and selection.feasible):
             return True
         if len(scenarios) < len(selection.scenarios) and not task.score(form, row[None], selection.scenarios).feasible:
             return False
         lasts = not task.late_failures(form, row, selection.first)[0].size
-        reaches = selection.reaches_goal(table[contender, -1], True)
-        return lasts and (not (selection.solved and reaches) or task.passes_trials(form, row))
+        return lasts and (not (selection.solved and reaches_goal) or task.passes_trials(form, row))
 
-    sizes = [form.size(row) for row in contenders]
+    sizes, unrounded = [form.size(row) for row in contenders], len(contenders) - 1
     front: list[int] = []
     for contender in np.lexsort([sizes, *table.T[::-1]]):
-        if (not front or sizes[contender] < sizes[front[0]]) and holds_up(contender):
+        if contender != unrounded and (not front or sizes[contender] < sizes[front[0]]) and holds_up(contender):
             front.insert(0, contender)
+    # Rounding must not lose what the champion had reached.
+    if not front or (selection.feasible and (merits[unrounded] > merits[front[-1]]).any()):
+        front = [*(n for n in front if sizes[n] < sizes[unrounded]), unrounded]
     close = _as_good_as_last(task, form, contenders[front], table[front], scenarios)
-    merits = np.array([(feasible[n], selection.reaches_goal(table[n, -1], feasible[n])) for n in front])
-    chosen = front[np.argmax(close & (merits >= merits[-1]).all(axis=1))]
+    chosen = front[np.argmax(close & (merits[front] >= merits[front[-1]]).all(axis=1))]
     points = [
         form.written(contenders[n])._asdict()
         | {"cost": float(table[n, -1]), "feasible": bool(feasible[n]), "chosen": bool(n == chosen)}

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.controllers.formula.expression import OPERATORS, Expression, nodes
+from evocontrol.controllers.formula.expression import OPERATORS, Expression, nodes, with_leaves
 from evocontrol.controllers.formula.simplify import simplified
 
 NAMES = ("empty", "constant", "variable", *OPERATORS)
@@ -52,24 +53,28 @@ class Trees(NamedTuple):
 
 
 def subtree_ends(codes: np.ndarray) -> np.ndarray:
-    """For each node, the position after its last descendant. A second operand starts at the end of the first."""
-    count, length = codes.shape
-    arity, rows = ARITY[codes.T], np.arange(count)
-    ends = np.repeat(np.arange(1, length + 2)[:, None], count, axis=1)
-    ends[-1] = length
-    for position in np.flatnonzero(arity.any(axis=1))[::-1]:
-        first = ends[position + 1]
-        np.copyto(ends[position], first, where=arity[position] == 1)
-        np.copyto(ends[position], ends.take(first * count + rows), where=arity[position] == 2)
-    return np.ascontiguousarray(ends[:-1].T)
+    """For each node of the flattened array, the place after its last descendant.
+
+    A second operand starts at the end of the first.
+    """
+    length, arity = codes.shape[1], ARITY[codes]
+    ends = np.arange(1, codes.size + 1)
+    columns, rows = np.nonzero(arity.T)
+    at, edges = rows * length + columns, np.searchsorted(columns, range(length + 1))
+    binary = arity.take(at) == 2
+    for first, stop in reversed(list(pairwise(edges.tolist()))):
+        if first < stop:
+            after = ends[at[first:stop] + 1]
+            ends[at[first:stop]] = np.where(binary[first:stop], ends.take(after, mode="clip"), after)
+    return ends
 
 
-def roots(ends: np.ndarray, trees: int) -> np.ndarray:
-    """Where each tree starts: N × trees."""
-    starts = np.zeros((len(ends), trees), int)
-    for tree in range(1, trees):
-        starts[:, tree] = ends[np.arange(len(ends)), starts[:, tree - 1]]
-    return starts
+def roots(ends: np.ndarray, starts: np.ndarray, trees: int) -> np.ndarray:
+    """Where each tree starts, for the formulas that start at these places: N × trees."""
+    found = [starts]
+    for _ in range(1, trees):
+        found.append(ends[found[-1]])
+    return np.column_stack(found)
 
 
 @dataclass(frozen=True)
@@ -146,6 +151,9 @@ class Grammar:
 
     def simplified(self, expressions: Sequence[Expression]) -> list[Expression]:
         shorter = [simplified(expression, self.operators) for expression in expressions]
+        if idle := [name for name, tree in zip(self.memory, shorter[self.inputs :], strict=True) if tree == 0]:
+            zeroed = (with_leaves(tree, lambda leaf: 0.0 if leaf in idle else leaf) for tree in shorter)
+            shorter = [simplified(tree, self.operators) for tree in zeroed]
         needed = self.needed(shorter)
         return [expression if tree in needed else 0.0 for tree, expression in enumerate(shorter)]
 

@@ -118,12 +118,12 @@ def pack(form: Formulas, candidates: np.ndarray, episodes: int) -> Batch:
 def _programs(trees: Trees, block: Interpreter) -> np.ndarray:
     count, length = trees.codes.shape
     ends, codes, values = subtree_ends(trees.codes), trees.codes.ravel(), trees.values.ravel()
-    starts = roots(ends, block.inputs + block.memories) + length * np.arange(count)[:, None]
+    starts = roots(ends, length * np.arange(count), block.inputs + block.memories)
     computed = codes > VARIABLE
     at = np.flatnonzero(computed)
     binary = ARITY[codes[at]] == 2
     left = at + 1
-    right = np.where(binary, ends.take(left) + at // length * length, left)
+    right = np.where(binary, ends[left], left)
     # A leaf takes an instruction only if it is a whole tree, or a constant with nothing else to start a chain.
     computed[starts] = True
     computed[left[(codes[left] == CONSTANT) & (codes[right] == CONSTANT)]] = True

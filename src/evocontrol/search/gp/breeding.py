@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from evocontrol.controllers.formula.expression import EXPONENTS
-from evocontrol.controllers.formula.trees import ARITY, CODES, CONSTANT, SPOW, VARIABLE, Space, Trees, roots
+from evocontrol.controllers.formula.trees import ARITY, CODES, CONSTANT, SPOW, VARIABLE, Space, Trees
 from evocontrol.search.gp.splicing import Span, Stock
 
 DIGITS = 4
@@ -36,7 +36,9 @@ class Breeder:
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self.space, self.grammar, self.rng = space, space.grammar, rng
         self.allowed = np.isin(range(len(ARITY)), self.grammar.codes)
-        self.variable_sizes = np.array([*space.feature_sizes, *[1.0] * len(self.grammar.memory)])
+        self.variable_sizes = np.array(
+            [*space.feature_sizes, *[np.median(space.feature_sizes)] * len(self.grammar.memory)]
+        )
         self.sums, self.limits = self._codes_of("add", "sub"), self._codes_of("min", "max")
         self.unary, self.binary = (np.flatnonzero(self.allowed & np.equal(ARITY, arity)) for arity in (1, 2))
         scales, sums = self.allowed[CODES["mul"]], self.sums.size
@@ -44,6 +46,7 @@ class Breeder:
             self._add_term: 4 * bool(scales and sums),
             self._modulate: 2 * bool(scales and sums),
             self._offset: 1 * bool(sums),
+            self._remember: 2 * bool(scales and sums and self.grammar.memory),
             self._scale: 1 * scales,
             self._limit: 1 * bool(self.limits.size),
             self._combine: 2 * bool(self.binary.size),
@@ -75,8 +78,7 @@ class Breeder:
             for name, wanted in ("mul", True), ("add", start != 0):
                 if wanted and name in grammar.operators:
                     stock = self.stock = Stock(trees, self.variable_sizes)
-                    first = np.arange(count) * grammar.length
-                    at = roots(stock.ends.reshape(count, -1) - first[:, None], tree + 1)[:, tree] + first
+                    at = stock.roots(np.arange(count), tree + 1)[:, tree]
                     gains = self._signed(0.1, 30, at) * size / stock.scales[at]
                     constant = stock.new("constant", gains if name == "mul" else np.full(count, start))
                     whole = stock.subtree(at)
@@ -170,6 +172,27 @@ class Breeder:
         rest = [self._node("mul", at).where(~constant), x.where(~constant)]
         varying = [self._node(self.sums[:1], at), stock.new("constant", base), stock.subtree(gifts)]
         return x, [*self._times(factors), *rest, *varying]
+
+    def _remember(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+        """x + c m or x + c (t - m), where x is in an input's tree and m becomes a sum, a delay or a lag of t.
+
+        A memory is of no use until it is both written and read, which separate changes would seldom arrange.
+        """
+        stock, grammar, rng = self.stock, self.grammar, self.rng
+        starts, which = stock.roots(at // stock.length, grammar.trees), rng.integers(len(grammar.memory), size=len(at))
+        x = stock.subtree(
+            np.where(rng.random(len(at)) < 0.5, starts[:, 0], rng.integers(starts[:, 0], starts[:, grammar.inputs]))
+        )
+        old, term = stock.subtree(starts[np.arange(len(at)), grammar.inputs + which]), stock.subtree(gifts)
+        memory = stock.new("variable", which + float(len(grammar.features)))
+        add, sub = self._node(self.sums[:1], at), self._node(self.sums[-1:], at)
+        sums, lags = rng.random((2, len(at))) < 0.5
+        lags &= ~sums
+        factors = self._signed(0.003, 1, at) * np.where(sums, 0.3, 30) * stock.scales[x.start] / stock.scales[gifts]
+        reading = [add, x, *self._times(factors), sub.where(~sums), term.where(~sums), memory]
+        easing = [*self._times(self._between(0.02, 0.7, at)), sub]
+        writing = [add.where(sums | lags), memory.where(sums | lags), *(span.where(lags) for span in easing), term]
+        return Span(x.start, old.stop), [*reading, Span(x.stop, old.start), *writing, memory.where(lags)]
 
     def _offset(self, at: np.ndarray, gifts: np.ndarray) -> Change:
         """x + c"""

@@ -14,15 +14,13 @@ from evocontrol.search.gaussian import one_thread
 from evocontrol.search.gp.breeding import Breeder
 from evocontrol.search.gp.islands import FIELDS, Members
 from evocontrol.search.gp.ledger import Ledger, keys
-from evocontrol.search.gp.tuning import SAMPLES, Tuners
-from evocontrol.search.ranking import better
+from evocontrol.search.gp.tuning import SAMPLES, Tuners, gains
 
 MAINLAND = 0  # the island that takes the best of all the others, and never starts again
 _ISLAND = 128  # candidates of a generation, for each island
 _ROOM = 32  # survivors on an island
 _TUNED_SHARE = 0.35
 _ISLAND_PATIENCE = 40  # generations
-_PROGRESS = 1e-3
 _LONGEST_MEMORY = 50  # scores
 _FOLLOWING = 0.05
 _CAUTION = 1.5  # standard deviations
@@ -40,7 +38,7 @@ class GP(Search):
     population: int = 1024
 
     def __post_init__(self) -> None:
-        self._settle(population=whole(self.population, "population", least=2))
+        self._settle(population=whole(self.population, "population", least=4))
 
     def start(
         self,
@@ -75,7 +73,7 @@ class GPSearcher(Searcher):
         length = self.grammar.length
         self._start = Trees.of(np.empty((0, 0)) if start is None else np.asarray(start, float)[None], length)
         self.members = Members.unscored(self._start.take(slice(0)), np.empty(0, int))
-        self.tuners = Tuners(round(_TUNED_SHARE * population / (SAMPLES + 1)), length)
+        self.tuners = Tuners(int(_TUNED_SHARE * population / (SAMPLES + 1)), length)
         # For each tuner, the island that its formula came from and how often that will have been tuned.
         self.homes, self.tunings = np.zeros((2, len(self.tuners.busy)), int)
         self.records, self.idle = np.empty((0, 0)), np.zeros(self.islands, int)
@@ -121,6 +119,8 @@ class GPSearcher(Searcher):
             abroad = rng.integers(len(members), size=len(islands))
             mates = np.where(islands == MAINLAND, abroad, members.drawn(islands, rng))
             children, born = self.breeder.children(members.trees, members.drawn(islands, rng), mates)
+            if not born.size:  # none was small enough
+                children, born = self.breeder.first(1), np.zeros(1, int)
             parts.append(Members.unscored(children, islands[born]))
         return parts
 
@@ -174,8 +174,7 @@ class GPSearcher(Searcher):
         best = members.cautious_costs(_CAUTION * self.spread)[leaders]
         if not self.records.size:
             self.records = np.full((self.islands, best.shape[1]), np.inf)
-        same = np.isclose(best, self.records[islands], rtol=_PROGRESS, atol=0)
-        gained = better(np.where(same, self.records[islands], best), self.records[islands])
+        gained = gains(best, self.records[islands])
         self.idle += 1
         self.records[islands[gained]], self.idle[islands[gained]] = best[gained], 0
         stalled = self.idle >= _ISLAND_PATIENCE

@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evocontrol.controllers.formula.trees import ARITY, CODES, CONSTANT, NAMES, SPOW, VARIABLE, Trees, subtree_ends
+from evocontrol.controllers.formula.trees import (
+    ARITY,
+    CODES,
+    CONSTANT,
+    NAMES,
+    SPOW,
+    VARIABLE,
+    Trees,
+    roots,
+    subtree_ends,
+)
 
 # The logarithm of an operator's typical result, as weights on those of its operands and on the larger of them.
 # A missing operand counts as 1 in size, so (1, 0, -1) is the smaller of the operand and 1.
@@ -36,9 +46,9 @@ class Stock:
     """The nodes of some formulas in one flat array, to which single nodes can be added."""
 
     def __init__(self, trees: Trees, variable_sizes: np.ndarray) -> None:
-        count, self.length = trees.codes.shape
+        self.length = trees.codes.shape[1]
         self.codes, self.values = trees.codes.ravel(), trees.values.ravel()
-        self.ends = (subtree_ends(trees.codes) + self.length * np.arange(count)[:, None]).ravel()
+        self.ends = subtree_ends(trees.codes)
         self.used = np.count_nonzero(trees.codes, axis=1)
         self.scales = self._scales(variable_sizes)
         self._codes, self._values = [np.zeros(self.length, np.int8)], [np.zeros(self.length)]
@@ -63,6 +73,9 @@ class Stock:
 
     def subtree(self, nodes: np.ndarray) -> Span:
         return Span(nodes, self.ends[nodes])
+
+    def roots(self, formulas: np.ndarray, trees: int) -> np.ndarray:
+        return roots(self.ends, formulas * self.length, trees)
 
     def new(self, codes: np.ndarray | str, values: np.ndarray) -> Span:
         """One new node for each value."""

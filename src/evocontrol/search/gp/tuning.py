@@ -19,6 +19,12 @@ _MASS = 1 / (_WEIGHTS**2).sum()
 _WIDEST_STEP, _FARTHEST = 1.5, 20.0
 _MOST_TUNED = 16  # constants at once; of more, a random choice
 _PATIENCE = 6  # generations without a record, and one more for each constant
+_PROGRESS = 1e-3
+
+
+def gains(costs: np.ndarray, records: np.ndarray) -> np.ndarray:
+    """Row by row, whether the costs beat the record by enough to go on for."""
+    return better(np.where(np.isclose(costs, records, rtol=_PROGRESS, atol=0), records, costs), records)
 
 
 class Tuners:
@@ -80,7 +86,7 @@ class Tuners:
         self.shape[busy] = shape * np.minimum(growth[..., None], _WIDEST_STEP / abs(shape).max((1, 2), keepdims=True))
 
         typical = sampled[rows, order[:, SAMPLES // 4]]
-        gained = better(typical, self.record[busy])
+        gained = gains(typical, self.record[busy])
         self.record[busy[gained]] = typical[gained]
         self.idle[busy] = np.where(gained, 0, self.idle[busy] + 1)
         self.busy[busy] = self.idle[busy] < _PATIENCE + n[:, 0]
