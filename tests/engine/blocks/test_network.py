@@ -26,7 +26,8 @@ def interface(states):
     ("states", "family"),
     [(3, ec.Network()), (10, ec.Network(["tanh", "sin", "relu", "sigmoid"], recurrent=True))],
 )
-def test_the_kernel_agrees_with_a_plain_evaluation(episodes, kind, states, family):
+def test_the_kernel_agrees_with_a_plain_evaluation(episodes, kind, states, family, monkeypatch):
+    monkeypatch.setattr("evocontrol.engine.blocks.network._WIDEST_DENSE", 10**6)
     rng, faces = np.random.default_rng(0), interface(states)
     form = family.bind(faces)
     sizes = (3, 0, 100, 1, 7, 40, 100, 2, 15, 8)
@@ -42,20 +43,21 @@ def test_the_kernel_agrees_with_a_plain_evaluation(episodes, kind, states, famil
         assert np.allclose(commands[:, number, 1], expected, rtol=1e-10, atol=1e-12)
 
 
-def test_results_depend_on_neither_the_block_nor_the_lanes_nor_the_neighbours():
+def test_results_depend_on_neither_the_block_nor_the_lanes_nor_the_neighbours(monkeypatch):
     problem, rng = cartpole.problem(pushed=True, duration=4).traced, np.random.default_rng(0)
     form = ec.Network(["tanh", "relu"], recurrent=True).bind(problem.interface)
     genomes = padded([random_genome(form.space(), hidden, rng) for hidden in rng.integers(7, size=90)])
     scenarios = sets.draw(problem, 3, rng)
 
-    def run(rows, episodes, **options):
-        return run_episodes(problem, pack(form, rows, episodes), scenarios, Options(**options))
+    def run(rows, kind, **options):
+        monkeypatch.setattr("evocontrol.engine.blocks.network._lists_pay", lambda *_: kind is Listed)
+        return run_episodes(problem, pack(form, rows, 3), scenarios, Options(**options))
 
-    usual = run(genomes, 1)
+    usual = run(genomes, Dense)
     assert len(np.unique(usual.steps)) > 10
-    for other in (run(genomes, 16), run(genomes, 1, lanes=4, threads=1)):
+    for other in (run(genomes, Listed), run(genomes, Dense, lanes=4, threads=1)):
         assert np.array_equal(other.metrics, usual.metrics) and np.array_equal(other.steps, usual.steps)
-    assert np.array_equal(run(genomes[5:9], 1).metrics, usual.metrics[:, 5:9])
+    assert np.array_equal(run(genomes[5:9], Dense).metrics, usual.metrics[:, 5:9])
 
 
 def test_an_unread_feature_or_place_that_is_not_finite_does_no_harm():

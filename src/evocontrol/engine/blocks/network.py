@@ -18,11 +18,10 @@ from evocontrol.engine.emit import emit, real
 from evocontrol.engine.ir import Array, Code, Value, Variable
 from evocontrol.trace.graph import Graph
 
-_FEWEST_TO_SHARE = 6  # episodes of a candidate
 _WIDEST_DENSE = 50_000  # numbers in a row
 _MOST_DENSE = 25_000_000  # numbers in all rows
 _LONGEST_UNROLLED = 8  # inputs
-_ACTIVATION_WORK = 15
+_ACTIVATION_WORK, _PLANT_WORK, _USUAL_LANES = 15, 100, 16
 
 
 @dataclass(frozen=True)
@@ -143,7 +142,7 @@ class Dense(_Networks):
 
     @property
     def work(self) -> int:
-        return (_ACTIVATION_WORK * self.nodes + self.width) // 2
+        return (_ACTIVATION_WORK * self.nodes + self.width) // 4
 
     def step(self, code: Code, row: Array, memory: Array, features: Sequence[Value]) -> list[Value]:
         inputs = len(self.sources)
@@ -210,7 +209,15 @@ def _most(counts: Value) -> Value:
 
 def _room(needed: int, least: int) -> int:
     """A size that changes seldom as networks grow, since each one is compiled anew."""
-    return max(least, 1 << (int(needed) - 1).bit_length())
+    return least << ((int(needed) - 1) // least).bit_length()
+
+
+def _lists_pay(program: Program, sizes: np.ndarray, episodes: int, recurrent: bool) -> bool:
+    """Whether skipping the matrices' zeros gains more than a second kernel and some empty lanes cost."""
+    common = len(program) * _PLANT_WORK + _ACTIVATION_WORK * len(program.owners)
+    cells = (sizes * (program.inputs + sizes / 2 + recurrent * (program.inputs + sizes))).sum()
+    filled = episodes / max(_USUAL_LANES, episodes + -episodes % _USUAL_LANES)
+    return bool(1.3 * (common + 2 * len(program.targets)) < filled * (common + 2 * cells))
 
 
 def pack(form: Grown, candidates: np.ndarray, episodes: int) -> Batch:
@@ -219,8 +226,9 @@ def pack(form: Grown, candidates: np.ndarray, episodes: int) -> Batch:
     activations = np.array([graphs.index(graph) for graph in form.activation_graphs])[program.activations]
     common = form.sources, graphs, form.command_graph, form.family.recurrent
     sizes = np.diff(program.node_bounds)
-    dense = Dense(*common, _room(sizes.max(), 8))
-    if episodes < _FEWEST_TO_SHARE and dense.width <= min(_WIDEST_DENSE, _MOST_DENSE / len(program)):
+    dense = Dense(*common, _room(sizes.max(), 12))
+    fits = dense.width <= min(_WIDEST_DENSE, _MOST_DENSE / len(program))
+    if fits and not _lists_pay(program, sizes, episodes, dense.recurrent):
         order = (-sizes).argsort(kind="stable")  # so that lanes side by side have about as much to do
         return Batch(dense, dense.rows(program, activations, order.argsort()), order)
     links = np.bincount(program.owners[program.targets], minlength=1).max()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 THRESHOLD_STEP, THRESHOLD_RANGE = 1.1, (1e-3, 1e6)
 RESTART_GROWTH = 1.25
+PATIENCE = 20  # generations
 # Under noise, a newcomer counts as having ranked this far down the population in the batch before.
 NEWCOMER = 0.1
 
@@ -157,7 +158,7 @@ class NEATSearcher(Searcher):
     @property
     def patience(self) -> int:
         # A population that began again needs time to catch up.
-        return super().patience * min(1 + self.restarts, 3)
+        return PATIENCE * min(1 + self.restarts, 3)
 
     def statistics(self) -> dict[str, Any]:
         count, nodes = len(self._homes), is_node(self._genomes.keys)
