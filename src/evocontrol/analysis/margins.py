@@ -65,11 +65,11 @@ def linearised(
 
 
 def for_controller(problem: TracedProblem, controller: Controller) -> Source:
-    return Source(problem, lambda: Laws.of_controller(problem, controller))
+    return Source(problem, 1, lambda: Laws.of_controller(problem, controller))
 
 
 def for_candidates(problem: TracedProblem, form: Form, candidates: np.ndarray) -> Source:
-    return SearchSource(problem, lambda: Laws.of_candidates(form, candidates))
+    return SearchSource(problem, len(candidates), lambda: Laws.of_candidates(form, candidates))
 
 
 def with_defaults(problem: TracedProblem, family: str) -> TracedProblem:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -17,6 +18,7 @@ from evocontrol.model.traced import Limit, Measure, TracedProblem
 
 # In standard deviations: 2.5 standard errors of the difference between two means of thousands of scenarios.
 _IN_HAND = 0.05
+_MOST_OUTLIERS = 1e-3
 _LATE = 1e-6  # keeps a failure after the declared duration ahead of those within it
 _SELDOM, _MISSES_KEPT = 0.25, 4
 
@@ -24,8 +26,11 @@ _SELDOM, _MISSES_KEPT = 0.25, 4
 class MarginSource(Protocol):
     work: float  # roughly how many operations it has taken
 
-    def __call__(self, name: str, scenarios: Scenarios, hopeful: np.ndarray | None = None) -> np.ndarray:
-        """A margin for each candidate and scenario. `hopeful` says which candidates got through some episode."""
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
+        """A margin for each candidate and scenario.
+
+        `hopeful()` lists the candidates that got through some episode, from best to worst if all were stable.
+        """
 
 
 @dataclass(frozen=True)
@@ -64,10 +69,35 @@ class Scores:
         total = values.sum(axis=1) * (scale / values.shape[1])
         return total + scale * shift * values.std(axis=1) if shift else total
 
+    @property
+    def _outliers(self) -> int:
+        """How many scenarios a search leaves out of a worst-case cost: the share that the pass rate lets go.
+
+        The very worst of thousands is a matter of luck, and a search that chases it only fits those draws.
+        """
+        share = min(1 - self.problem.pass_rate, _MOST_OUTLIERS) if self.cautious and self.fair is None else 0
+        return round(self.steps.shape[1] * share)
+
+    @property
+    def _aimed_at(self) -> list[np.ndarray]:
+        """The measures as the cost takes them."""
+        measures, combined = self.problem.scoring.measures, list(self.combined)
+        for index in self._worst_cases_in_cost if self._outliers else ():
+            ordered = np.sort(self.values[index], axis=1)[:, :: -1 if measures[index].combine == "max" else 1]
+            combined[index] = ordered[:, self._outliers]
+        return combined
+
+    @property
+    def _worst_cases_in_cost(self) -> list[int]:
+        scoring = self.problem.scoring
+        used = scoring.objective.graph.used(0) if scoring.objective else []
+        pairs = enumerate(zip(scoring.measures, used, strict=False))
+        return [n for n, (m, in_cost) in pairs if in_cost and m.combine in ("max", "min") and isinstance(m.source, int)]
+
     @cached_property
     def cost(self) -> np.ndarray:
         objective = self.problem.scoring.objective
-        cost = np.zeros(len(self.steps)) + (objective.graph(self.combined)[0] if objective else 0.0)
+        cost = np.zeros(len(self.steps)) + (objective.graph(self._aimed_at)[0] if objective else 0.0)
         return np.where(np.isnan(cost) | (self.outcome == Outcome.DIVERGED.value).any(axis=1), np.inf, cost)
 
     def excess(self, requirement: Limit, values: list[np.ndarray]) -> np.ndarray:
@@ -118,9 +148,10 @@ class Scores:
             return np.empty(0, int)
         missed = np.flatnonzero(outcome != (Outcome.SUCCESS if scoring.can_succeed else Outcome.TIMEOUT).value)
         found = missed[:_MISSES_KEPT].tolist() if len(missed) < _SELDOM * len(outcome) else []
-        for measure, values in zip(scoring.measures, self.values, strict=True):
+        for index, (measure, values) in enumerate(zip(scoring.measures, self.values, strict=True)):
             if measure.combine in ("max", "min") and values[candidate].min() < values[candidate].max():
-                found += np.argsort(values[candidate] * (-1 if measure.combine == "max" else 1))[:2].tolist()
+                worst_first = np.argsort(values[candidate] * (-1 if measure.combine == "max" else 1))
+                found += worst_first[self._outliers * (index in self._worst_cases_in_cost) :][:2].tolist()
         return np.array(found, int)
 
 
@@ -151,10 +182,16 @@ def score(
     def values(measure: Measure) -> np.ndarray:
         if isinstance(measure.source, str):
             assert margins is not None
-            hopeful = (main.outcome < Outcome.FAILURE.value).any(axis=1)
             return margins(measure.source, scenarios.fixing(dict(measure.given)), hopeful)
         run = episodes(measure.given)
         return np.where(run.outcome == Outcome.DIVERGED.value, np.nan, run.metrics[measure.source])
+
+    def hopeful() -> np.ndarray:
+        ideal = [
+            np.zeros(main.steps.shape) if isinstance(m.source, str) else values(m) for m in problem.scoring.measures
+        ]
+        ranked = np.lexsort(Scores(problem, ideal, main.steps, main.outcome, 0, fair).levels.T[::-1])
+        return ranked[(main.outcome[ranked] < Outcome.FAILURE.value).any(axis=1)]
 
     main = episodes(())
     measured = [values(measure) for measure in problem.scoring.measures]

@@ -16,13 +16,14 @@ from evocontrol.search.ranking import order
 from evocontrol.state import get_state, set_state
 
 _TRAINING, _SELECTION = 0, 1  # streams of a run's seed
-_PROGRESS = 1e-3  # the relative gain that counts
+_PROGRESS, _NOISY_PROGRESS = 1e-3, 5e-3  # the relative gain that counts
 _INFEASIBLE_PATIENCE = 4
 _MOST_DOUBLINGS = 3  # of the training scenarios
 _SELECTION_SHARE = 0.4  # of the work that training takes
 # Amounts of work, in operations on one lane.
 _ROUND_WORK = 1e7  # what the Python around one batch is worth
 _LEAST_IDLE_WORK = 2e9  # a cheap problem can afford to look for longer
+_DEAR_IDLE_WORK = 1.5e10
 _HEAVY_GENERATION = 1e9
 
 
@@ -125,12 +126,14 @@ class Evolution:
 
     def _take_stock(self, generation_work: float) -> None:
         generation, key = len(self.history), self.selection.key
-        if not self._mark.size or _gains(key, self._mark):
+        if not self._mark.size or _gains(key, self._mark, _NOISY_PROGRESS if self.task.noisy else _PROGRESS):
             self._mark, self._marked_at, self._mark_work = key, generation, self._work
         # When progress slows, chance is likely to be drowning the differences between candidates.
         slowed = self._selected_at - max(self._marked_at, self._doubled_at) >= self.searcher.patience / 4
         if self.task.noisy and slowed and self._doublings < _MOST_DOUBLINGS and generation_work < _HEAVY_GENERATION:
             self._doublings, self._doubled_at = self._doublings + 1, generation
+        elif self._doublings and generation_work > 3 * _HEAVY_GENERATION:  # the population has grown instead
+            self._doublings -= 1
 
     @property
     def stalled(self) -> str | None:
@@ -138,14 +141,17 @@ class Evolution:
         idle, idle_work = self._selected_at - self._marked_at, self._work - self._mark_work
         unfinished = not self.selection.feasible or self.task.stop_at is not None
         patience = _INFEASIBLE_PATIENCE if unfinished else 1
-        if idle >= patience * self.searcher.patience and idle_work >= patience * _LEAST_IDLE_WORK:
+        is_spent = idle >= patience * self.searcher.patience and idle_work >= patience * _LEAST_IDLE_WORK
+        # Under noise, small gains keep coming by luck and at ever greater cost, so costly waits are cut short.
+        is_dear = idle >= self.searcher.patience / 3 and idle_work >= max(_DEAR_IDLE_WORK, self._mark_work / 2)
+        if is_spent or (is_dear and self.task.noisy and not unfinished):
             return f"there was no progress in the last {idle} generations"
         return None
 
 
-def _gains(levels: np.ndarray, mark: np.ndarray) -> bool:
+def _gains(levels: np.ndarray, mark: np.ndarray, share: float) -> bool:
     """Whether the first level that differs by much is better."""
-    differs = ~np.isclose(levels, mark, rtol=_PROGRESS, atol=0, equal_nan=True)
+    differs = ~np.isclose(levels, mark, rtol=share, atol=0, equal_nan=True)
     return bool(differs.any() and levels[differs][0] < mark[differs][0])
 
 

@@ -9,7 +9,7 @@ from evocontrol.model.scenarios import Scenarios
 from evocontrol.run.task import Standings, Task
 from evocontrol.search.ranking import better, order
 
-_MOST_HARD, _MOST_LATE = 16, 4
+_MOST_HARD, _MOST_LATE = 48, 4
 
 
 class Selection:
@@ -56,13 +56,18 @@ class Selection:
                     0,
                 )
             levels, feasible = standings.levels[index], bool(standings.feasible[index])
-            if self.task.noisy:
+            falls_short = levels[:-1].any()
+            loses = not falls_short and self._cannot_win(first_cost, levels[-1], feasible)
+            # Only the stage that it stops at, so that milder scenarios do not push the telling ones out.
+            if self.task.noisy and (falls_short or loses or cleared + 1 == len(self.task.stages)):
                 self._hard = _with_newest(standings.hardest(index), self._hard, _MOST_HARD)
-            if levels[:-1].any():
+            if falls_short:
                 break
-            if self._cannot_win(first_cost, levels[-1], feasible):
+            if loses:
                 return
         else:
+            if self.key.size and not self.task.confirms(self.form, candidate):
+                return
             cleared += 1 + self._lasts(candidate)
         key = np.concatenate([[-cleared], levels])
         passed = cleared > len(self.task.stages)

@@ -75,6 +75,9 @@ class Task(Protocol):
     def late_failures(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[np.ndarray, float]:
         """The scenarios that fail if they run on past their end, and the work that finding them took."""
 
+    def confirms(self, form: Form, candidate: np.ndarray) -> bool:
+        """Whether a candidate that meets the limits still does in the verdict's arithmetic."""
+
     def passes_trials(self, form: Form, candidate: np.ndarray) -> bool: ...
 
     def precise(self) -> Task:
@@ -137,6 +140,15 @@ class PlantTask:
         horizon = min(_RUN_ON * self.problem.steps, MAX_STEPS)
         run = run_episodes(self.problem, batch, scenarios, self.options, horizon=horizon)
         return time_lost(run.steps, run.outcome, horizon), run.work * float(run.steps.sum())
+
+    def confirms(self, form: Form, candidate: np.ndarray) -> bool:
+        # With nothing random, a search ends on its limits to the last digit. Margins have their own slack.
+        measures, limits = self.problem.scoring.measures, self.problem.scoring.requirements
+        used = (m for limit in limits for m, uses in zip(measures, limit.formula.graph.used(0), strict=True) if uses)
+        if self.noisy or self.problem.rank == "cost" or all(isinstance(m.source, str) for m in used):
+            return True
+        cases = self.draw(self.stages[0], np.random.default_rng(0))
+        return bool(self.precise().score(form, candidate[None], cases).feasible[0])
 
     def passes_trials(self, form: Form, candidate: np.ndarray) -> bool:
         exact = replace(self.options, precision="float64")  # as the verdict will judge them

@@ -25,7 +25,9 @@ def on_arrays(graph: Graph, *arguments: np.ndarray) -> np.ndarray:
     """A graph on arrays that broadcast together, each with its argument's elements on the last axis."""
     shape = np.broadcast_shapes(*(argument.shape[:-1] for argument in arguments))
     results = np.empty((*shape, len(graph.outputs)))
-    for index, value in enumerate(graph(*(np.moveaxis(argument, -1, 0) for argument in arguments))):
+    for index, value in enumerate(
+        graph(*(argument.transpose(-1, *range(argument.ndim - 1)) for argument in arguments))
+    ):
         results[..., index] = value
     return results
 

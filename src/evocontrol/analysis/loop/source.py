@@ -21,8 +21,9 @@ BY_DEFAULT = " by default"  # ends the label of a measure that the user did not 
 _WORST = {STABILITY: "max", PEAK: "max", GAIN: "min", PHASE: "min", DELAY: "min"}
 _CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond them by a verdict's rounding
 # Roughly how many of a kernel's operations take as long as one loop's margins, and as setting out to find any.
-_LOOP_WORK, _CALL_WORK = 1e5, 2e7
+_LOOP_WORK, _CALL_WORK = 1.5e5, 6e7
 _MOST_UNSCREENED = 400  # loops
+_ENOUGH_STABLE = 32  # candidates of a batch
 _SCOUTS, _SAMPLED, _SUSPECTS, _KEPT = 3, 96, 48, 2
 
 
@@ -49,8 +50,8 @@ class Source:
 
     slack = 1.0
 
-    def __init__(self, problem: TracedProblem, laws: Callable[[], Laws]) -> None:
-        self.problem, self._make_laws = problem, laws
+    def __init__(self, problem: TracedProblem, count: int, laws: Callable[[], Laws]) -> None:
+        self.problem, self._count, self._make_laws = problem, count, laws
         self._measures = [measure for measure in problem.scoring.measures if isinstance(measure.source, str)]
         self._names = frozenset(str(measure.source) for measure in self._measures)
         self._known: dict[tuple[Any, ...], Margins] = {}
@@ -60,17 +61,17 @@ class Source:
     def _laws(self) -> Laws:
         return self._make_laws()
 
-    def __call__(self, name: str, scenarios: Scenarios, hopeful: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
         """Candidates × scenarios."""
-        return self._values(name, self._laws, scenarios)
+        return self._values(name, scenarios, np.arange(self._count))
 
-    def _values(self, name: str, laws: Laws, scenarios: Scenarios) -> np.ndarray:
+    def _values(self, name: str, scenarios: Scenarios, chosen: np.ndarray) -> np.ndarray:
         names = self._names | {name}
-        key = len(laws), names, scenarios.names, scenarios.table.tobytes()
+        key = chosen.tobytes(), names, scenarios.names, scenarios.table.tobytes()
         if key not in self._known:
             aim = required_target(self.problem)
             quantities, rows = distinct(aim, scenarios)
-            self._known[key] = self._table(aim, laws, quantities, names).take(np.s_[:, rows])
+            self._known[key] = self._table(aim, self._laws.take(chosen), quantities, names).take(np.s_[:, rows])
         found = self._known[key]
         is_stated = any(m.source == name and not m.label.endswith(BY_DEFAULT) for m in self._measures)
         if is_stated and not found.found.all():
@@ -101,13 +102,16 @@ class SearchSource(Source):
 
     slack = 1 + _CAUTION
 
-    def __call__(self, name: str, scenarios: Scenarios, hopeful: np.ndarray | None = None) -> np.ndarray:
-        """Candidates that are not `hopeful` rank by their failures, so their stability is not looked at."""
-        if hopeful is None or hopeful.all() or self._names | {name} != {STABILITY}:
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
+        """Stability is looked at from the best candidate down, until enough are stable. The rest rank behind those."""
+        if hopeful is None or self._names | {name} != {STABILITY}:
             return super().__call__(name, scenarios)
-        values = np.zeros((len(hopeful), len(scenarios)))
-        if hopeful.any():
-            values[hopeful] = self._values(name, self._laws.take(np.flatnonzero(hopeful)), scenarios)
+        ranked, done = hopeful(), 0
+        values = np.zeros((self._count, len(scenarios)))
+        while done < len(ranked) and (~values[ranked[:done]].any(axis=1)).sum() < _ENOUGH_STABLE:
+            chosen = np.sort(ranked[done : done + max(4 * _ENOUGH_STABLE, 2 * done)])
+            values[chosen] = self._values(name, scenarios, chosen)
+            done += len(chosen)
         return values
 
     def _table(self, aim: Target, laws: Laws, quantities: np.ndarray, names: frozenset[str]) -> Margins:
