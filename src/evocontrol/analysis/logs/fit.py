@@ -25,7 +25,7 @@ class Fit:
     model: ProcessModel
     spread: Spread
     rms_error: float
-    noise: float  # the deviation of the readings' own scatter
+    noise: float  # the deviation of the readings' own scatter, rounding included
     rest_input: float  # an input at which the model is still
     rest_output: float  # and its output there
     rivals: dict[str, float]  # the RMS error of each form of model
@@ -60,7 +60,7 @@ def fit_log(log: Log) -> Fit:
         model=model,
         spread=spread,
         rms_error=trial.rms_error,
-        noise=trial.noise,
+        noise=max(trial.noise, _resolution(record.readings[1]) / math.sqrt(12)),
         rest_input=trial.rest_input,
         rest_output=float(trial.coefficients[1]),
         rivals={each.shape.kind: each.rms_error for each in trials},
@@ -123,6 +123,12 @@ def _surely_at_rest(record: Record) -> bool:
         return True
     drift = np.ptp([part.mean() for part in np.array_split(before, 3)])
     return bool(drift < 0.003 * np.ptp(record.outputs) + 3 * np.diff(before).std() / math.sqrt(len(before) / 3))
+
+
+def _resolution(readings: np.ndarray) -> float:
+    """The step between the levels that readings take, or 0 if they take too many to tell."""
+    levels = np.unique(readings)
+    return float(np.quantile(np.diff(levels), 0.25)) if 1 < len(levels) < len(readings) / 2 else 0.0
 
 
 def _was_off(trial: Trial, log: Log) -> bool:
