@@ -92,7 +92,7 @@ def first_balancers(seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=2, help="runs of neat-python")
+    parser.add_argument("--seeds", type=int, default=1, help="runs of neat-python")
     parser.add_argument("--first", action="store_true")
     parser.add_argument("--no-command", action="store_true", help="do not time the whole command")
     options = parser.parse_args()

@@ -67,7 +67,8 @@ def other_speed(study: Study, bench: Bench) -> None:
     study.section("The other v_max", "The speed by which V is divided; order 3 with Cn and no noise.")
     study.table("other-speed", ["v_max", *SUMMARY], [["√(F L / m)", *usual.row()], ["√(2 F L / m)", *other.row()]])
     peak = ec.Peak(lambda s: abs(s.x.v) / np.sqrt(s.p.max_force * s.r.x / s.p.mass)) * ec.Succeeded()
-    laws = bench.rng("first laws").uniform(*np.transpose(list(arm.RANGES.values())), (_FIRST_LAWS, len(arm.RANGES)))
+    low, high = np.transpose(list(arm.RANGES.values()))
+    laws = bench.rng("first laws").uniform(low, high, (_FIRST_LAWS, len(low)))
     watched = arm.problem().replace(minimize=peak)
     fastest = ec.evaluate(watched, arm.polynomial(3, False), laws, threads=bench.options.threads).cost.max(axis=1)
     study.claim(

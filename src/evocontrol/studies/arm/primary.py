@@ -54,8 +54,8 @@ def conditions(study: Study, bench: Bench) -> None:
         ("noise", "With noise, as the paper scores it.", True, "total"),
         ("fresh-noise", "The same winners on fresh noise.", True, "fresh"),
     ):
-        totals = {key.law: getattr(w, column) for key, w in winners.items() if key.noisy == noisy}
-        study.figure(f"ranked-{name}", partial(figures.ranked, totals), caption)
+        by_law = {key.law: getattr(w, column) for key, w in winners.items() if key.noisy == noisy}
+        study.figure(f"ranked-{name}", partial(figures.ranked, by_law), caption)
     totals, fresh = {key: w.total for key, w in winners.items()}, {key: w.fresh for key, w in winners.items()}
     _claims_with_noise(study, totals, fresh)
     _claims_without_noise(study, totals)

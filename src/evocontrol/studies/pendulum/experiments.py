@@ -110,7 +110,7 @@ def motions(study: Study, name: str, pushed: bool, controllers: Mapping[str, ec.
         study.figure(f"{name}-{subject}", partial(figures.motion, shown, signal), f"The {subject} {whose}.")
 
 
-def _against(first: np.ndarray, second: np.ndarray, unit: str) -> str:
+def _against(first: np.ndarray, second: np.ndarray, *, unit: str = "") -> str:
     values = [f"{median(sample).value:.3g}{unit}" for sample in (first, second)]
     return f"{values[0]} against {values[1]} ({difference(first, second)})"
 
@@ -149,7 +149,8 @@ def penalty(study: Study, found: Found) -> None:
         study.claim(
             f"The penalty gives smoother controllers {when}.",
             difference(*travel).lower,
-            f"Median travel {_against(*travel, ' m')}; chatter {_against(*chatter_pair, ' N/s')}." + remarks[stage],
+            f"Median travel {_against(*travel, unit=' m')}; chatter {_against(*chatter_pair, unit=' N/s')}."
+            + remarks[stage],
         )
 
 
@@ -171,7 +172,7 @@ def recurrence(study: Study, found: Found) -> None:
     study.claim(
         "Recurrence makes a balancer harder to find.",
         difference(recurrent.generations, forward.generations).higher,
-        f"Median generations: {_against(recurrent.generations, forward.generations, '')}.",
+        f"Median generations: {_against(recurrent.generations, forward.generations)}.",
     )
 
 
@@ -193,7 +194,7 @@ def pushes(study: Study, found: Found) -> None:
     study.claim(
         "Pushes take more generations.",
         difference(pushed.generations, calm.generations).higher,
-        f"Median generations: {_against(pushed.generations, calm.generations, '')}.",
+        f"Median generations: {_against(pushed.generations, calm.generations)}.",
     )
     first, last = (mean(100 * winners.fresh.balanced.mean(axis=1)) for winners in (pushed.first, pushed.last))
     study.claim(
@@ -206,12 +207,12 @@ def pushes(study: Study, found: Found) -> None:
     study.claim(
         "Networks evolved under pushes are more complex.",
         difference(*links).higher,
-        f"Median links of the first balancer: {_against(*links, '')}. After {GENERATIONS} generations: "
-        f"{_against(pushed.last.sizes[1], calm.last.sizes[1], '')}.",
+        f"Median links of the first balancer: {_against(*links)}. After {GENERATIONS} generations: "
+        f"{_against(pushed.last.sizes[1], calm.last.sizes[1])}.",
     )
     travel = [fresh.typical(fresh.travel) for fresh in (pushed.first.tried(False), calm.first.fresh)]
     study.claim(
         "Networks evolved under pushes move as smoothly as those evolved with the penalty alone.",
         all(map(len, travel)) and not difference(*travel).higher,
-        f"Median travel of the first balancer, without pushes: {_against(*travel, ' m')}.",
+        f"Median travel of the first balancer, without pushes: {_against(*travel, unit=' m')}.",
     )

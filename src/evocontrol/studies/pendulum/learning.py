@@ -130,7 +130,7 @@ class Runs:
 
     @property
     def solved(self) -> np.ndarray:
-        return self.balancers.any(axis=1)
+        return self.balancers.sum(axis=1) > 0
 
     @property
     def generations(self) -> np.ndarray:
