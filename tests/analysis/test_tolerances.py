@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from verdict_plants import fixed_law, lag
+from verdict_plants import fixed_law, idle, lag, lottery
 
 import evocontrol as ec
 
@@ -74,3 +74,9 @@ def test_an_unstable_loop_has_a_map_but_no_tolerance():
     problem = lag(actuator=ec.Actuator(delay=0.5, limit=5), minimize=ec.IAE("y"))
     validation = ec.validate(problem, proportional(problem, 5), baselines=False)
     assert validation.tolerances == () and 0 < np.mean(validation.failure_map.stable) < 1
+
+
+def test_a_mean_that_is_met_holds_over_the_whole_declared_range():
+    problem = lottery(require=ec.Final("x").mean() <= 0.6)
+    validation = ec.validate(problem, idle(problem), baselines=False, scenarios=200)
+    assert validation.feasible and by_name(validation)["draw"].specs[1].value == pytest.approx(1, abs=0.02)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from evocontrol.analysis.confidence import allowed_misses
 from evocontrol.analysis.findings import Finding
 from evocontrol.analysis.judging import Sample
 from evocontrol.controllers.controller import Controller
@@ -54,6 +55,9 @@ def late_failures(sample: Sample, batch: Batch, options: Options) -> tuple[Findi
     run = run_episodes(_held(problem) if timed else problem, batch, sample.scenarios, options, horizon=horizon(problem))
     failed, steps = run.outcome[0] >= Outcome.FAILURE, run.steps[0]
     finding = sample.count("late", f"No failure by {horizon(problem) * problem.dt:g} s", failed, -steps)
+    # Failures that come at the rate that is allowed do not show that the horizon was exploited.
+    allowed = allowed_misses((LONGER - 1) * len(failed), problem.pass_rate) if sample.random else 0
+    finding = replace(finding, met=bool(failed.sum() <= allowed))
     if failed.any():
         first = steps[failed].min() * problem.dt
         detail = f"It lasts the declared {problem.duration:g} s but fails later, as early as {first:g} s."

@@ -34,9 +34,12 @@ class Effort(NamedTuple):
     grid: int  # points along a side of the map
     work: float  # operations for the params, again for the delays, and again for the map
     idle_sensor_delays: bool  # whether to try a delay on each sensor that has none, or only on the first
+    stride: int = 1  # through the ladder
+    one_kernel: bool = False  # it runs slower than three that each vary less, but compiles once
 
 
-FULL, QUICK = Effort(2, 15, 3e10, True), Effort(1, 11, 4e9, False)
+FULL, QUICK = Effort(2, 15, 3e10, True), Effort(1, 11, 4e9, False, one_kernel=True)
+ROUGH = Effort(0, 7, 1e9, False, stride=3)  # enough to place the map, but not to state edges
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ class _Probe:
         problem = self.problem = bench.problem
         self.bench = dataclasses.replace(bench, margins=LenientMargins(problem, bench.controller))
         every = drawn.joined(hard)
+        self.declared = {axis.name: axis.declared for axis in axes}
         columns = dict(zip(problem.quantities, every.quantities(problem), strict=True))
         every = every.fixing({axis.name: columns[axis.name] for axis in axes})
         # The engine sizes its integrator and delay lines to a batch. With these in each, all calls share one kernel.
@@ -99,7 +103,7 @@ class _Probe:
         self.fair = min(affordable(problem, work / each, _GROUP), len(drawn))
         self.group = every.take([*range(self.fair), *range(len(drawn), len(every))][: 2 * self.fair])
 
-    def faults(self, points: Sequence[Mapping[str, float]]) -> dict[str, np.ndarray]:
+    def faults(self, points: Sequence[Mapping[str, float]], missed: Collection[str]) -> dict[str, np.ndarray]:
         """For each thing that can break, whether it does: points × scenarios."""
         table = np.vstack([*(self.group.fixing(point).table for point in points), self.extremes.table])
         shape, scoring = (len(points), len(self.group)), self.problem.scoring
@@ -113,11 +117,16 @@ class _Probe:
         found = {_UNSTABLE: np.zeros(shape, bool), _FAILS: scores.outcome >= Outcome.FAILURE}
         if scoring.can_succeed:
             found["success in time"] = scores.outcome != Outcome.SUCCESS
+        inside = [all(self.declared[k][0] <= v <= self.declared[k][1] for k, v in point.items()) for point in points]
         for limit in scoring.requirements:
-            each = is_worst_case(self.problem, limit.formula)
-            excess = scores.excess(limit, values if each else [column[:, None] for column in scores.combined])
+            if is_worst_case(self.problem, limit.formula):
+                broken = scores.excess(limit, values) > 0
+            else:  # a mean is one over all the declared range, so within that the verdict has the say
+                broken = np.where(inside, limit.formula.label in missed, scores.excess(limit, scores.combined) > 0)[
+                    :, None
+                ]
             label = limit.formula.label if stability_measure(self.problem, limit) is None else _UNSTABLE
-            found[label] = found.get(label, False) | np.broadcast_to(excess > 0, shape)
+            found[label] = found.get(label, False) | np.broadcast_to(broken, shape)
         return found
 
 
@@ -137,11 +146,11 @@ class _Bracket:
         return Edge(self.axis.at(self.good), self.cause)
 
 
-def _narrow(probe: _Probe, brackets: Sequence[_Bracket], missed: Collection[str], refinements: int) -> None:
-    trials = [(bracket, bracket.side * _LADDER) for bracket in brackets]
-    for _ in range(1 + refinements):
+def _narrow(probe: _Probe, brackets: Sequence[_Bracket], missed: Collection[str], effort: Effort) -> None:
+    trials = [(bracket, bracket.side * _LADDER[effort.stride - 1 :: effort.stride]) for bracket in brackets]
+    for _ in range(1 + effort.refinements):
         moves = dict.fromkeys((each.axis.name, each.axis.at(place)) for each, places in trials for place in places)
-        faults = probe.faults([{}, *({name: value} for name, value in moves)])
+        faults = probe.faults([{}, *({name: value} for name, value in moves)], missed)
         # What is broken as declared says nothing about moving away from there.
         broken = {label: (flags[1:] & ~flags[0]).any(axis=1) for label, flags in faults.items() if label not in missed}
         causes = {move: [label for label in broken if broken[label][row]] for row, move in enumerate(moves)}
@@ -175,8 +184,8 @@ def tolerances(
     for delays in (False, True):
         if chosen := [axis for axis in axes if axis.is_delay == delays]:
             points = len(chosen) * (2 * len(_LADDER) + 4 * effort.refinements * len(_FINER))
-            probe = _Probe(bench, chosen, drawn, hard, effort.work / points)
-            _narrow(probe, [bracket for axis in chosen for bracket in found[axis]], missed, effort.refinements)
+            probe = _Probe(bench, axes if effort.one_kernel else chosen, drawn, hard, effort.work / points)
+            _narrow(probe, [bracket for axis in chosen for bracket in found[axis]], missed, effort)
 
     def interest(axis: _Axis) -> tuple[bool, bool, float]:
         """First those that are uncertain and matter, then those that the user gave a value, then the touchiest."""
@@ -185,7 +194,7 @@ def tolerances(
         return not (spread and broken), not any(axis.declared), min(rooms, default=np.inf)
 
     pair = sorted(axes, key=interest)[:2]
-    probe = _Probe(bench, pair, drawn, none, effort.work / effort.grid**2)
+    probe = _Probe(bench, axes if effort.one_kernel else pair, drawn, none, effort.work / effort.grid**2)
     spans = [
         Tolerance(
             name=axis.name,
@@ -196,7 +205,7 @@ def tolerances(
         )
         for axis, (a, b, c, d) in found.items()
     ]
-    return tuple(spans), _map(probe, pair, [_ticks(axis, found[axis], effort.grid) for axis in pair])
+    return tuple(spans), _map(probe, pair, [_ticks(axis, found[axis], effort.grid) for axis in pair], missed)
 
 
 def _ticks(axis: _Axis, brackets: Sequence[_Bracket], count: int) -> list[float]:
@@ -208,9 +217,9 @@ def _ticks(axis: _Axis, brackets: Sequence[_Bracket], count: int) -> list[float]
     return np.unique(np.round(ticks / axis.unit) * axis.unit if axis.unit else ticks).tolist()
 
 
-def _map(probe: _Probe, pair: Sequence[_Axis], ticks: Sequence[list[float]]) -> FailureMap:
+def _map(probe: _Probe, pair: Sequence[_Axis], ticks: Sequence[list[float]], missed: Collection[str]) -> FailureMap:
     (first, second), (across, up) = pair, ticks
-    faults = probe.faults([{first.name: x, second.name: y} for y, x in product(up, across)])
+    faults = probe.faults([{first.name: x, second.name: y} for y, x in product(up, across)], missed)
 
     def shares(*flags: np.ndarray) -> list[list[float]]:
         return (~np.any(flags, axis=0)).mean(axis=1).reshape(len(up), len(across)).tolist()

@@ -39,6 +39,7 @@ _WATCHED = 128  # scenarios that are looked at for limit cycles and margins
 # Operations. Heavy episodes get fewer scenarios, but fewer than _ENOUGH only at _PATIENCE times the work.
 _QUICK, _THOROUGH, _PATIENCE = 1e10, 1e11, 10
 _LATE_SHARE = 0.2  # of that again goes to the longer horizon
+_HEAVY = 2e7  # operations for the fewest scenarios that are ever run
 _LEAST_WIN = 1e-6  # of the cost
 
 
@@ -172,10 +173,16 @@ def compare(
     seed: int = 0,
     threads: int | None = None,
     names: Sequence[str] | None = None,
+    scenarios: int | None = None,
 ) -> Validation:
-    """The validation with each baseline, or those in `names`, judged on the same scenarios and requirements."""
+    """The validation with each baseline, or those in `names`, judged on the same scenarios and requirements.
+
+    With fewer `scenarios` than the validation's, the controller too is judged again on those alone.
+    """
     from evocontrol.analysis.baselines import NAMES, attempt
 
+    if scenarios is not None and scenarios < validation.scenarios:
+        validation = _verdict(_bench(problem, controller, threads), seed, scenarios, _QUICK, brief=True)
     problem, comparisons = with_defaults(problem, controller.design.family), []
     for name in NAMES if names is None else names:
         title = NAMES[name]
@@ -207,7 +214,7 @@ def with_tolerances(
     quick: bool = False,
 ) -> Validation:
     """The validation with how far each param and delay can move, and the map of where it fails; coarser if `quick`."""
-    from evocontrol.analysis.tolerances import FULL, QUICK, tolerances
+    from evocontrol.analysis.tolerances import FULL, QUICK, ROUGH, tolerances
 
     bench = _bench(problem, controller, threads)
     if quick:
@@ -216,7 +223,8 @@ def with_tolerances(
     hardest = [finding.worst for finding in held if finding.worst and finding.passed == finding.tried]
     missed = {finding.label for finding in validation.missed if finding.kind == "requirement"}
     scenarios = _sample(bench, seed, _USUAL, 0).scenarios
-    found, grid = tolerances(bench, scenarios, hardest, missed, QUICK if quick else FULL)
+    is_rough = quick and bench.episode_work(scenarios) * affordable(problem, 0, _WATCHED) > _HEAVY
+    found, grid = tolerances(bench, scenarios, hardest, missed, ROUGH if is_rough else QUICK if quick else FULL)
     # What is already broken has no tolerance; the map shows where.
     is_broken = any(finding.kind in ("stability", "failure", "success") for finding in validation.missed)
-    return replace(validation, tolerances=() if is_broken else found, failure_map=grid)
+    return replace(validation, tolerances=() if is_broken or is_rough else found, failure_map=grid)

@@ -52,11 +52,15 @@ def requirement_text(finding: Finding) -> str:
     return limit_text(finding.label, finding.sense, finding.limit)
 
 
+def _cases(count: int) -> str:
+    return f"{count:,} case{'s' * (count > 1)}"
+
+
 def headline(validation: Validation) -> str:
     count, confidence = validation.scenarios, validation.confidence
-    where = f"{count:,} unseen scenarios" if confidence else f"{count} of {count} cases"
+    where = f"{count:,} unseen scenarios" if confidence else f"{count:,} of {_cases(count)}"
     if not validation.feasible:
-        where = where if confidence else f"{count} case{'s' * (count > 1)}"
+        where = where if confidence else _cases(count)
         return f"NOT FEASIBLE on {where}. Missed: {'; '.join(map(requirement_text, validation.missed))}."
     claims, bounded = [], [f for f in validation.findings if f.kind == "requirement" and f.value_bound is not None]
     if validation.reliability is not None:
@@ -112,8 +116,8 @@ def finding_rows(validation: Validation) -> Rows:
     rows = [[" ", "Spec", "Limit", "Result", "Passed", f"With {confidence or 0:.0%} confidence"]]
     for finding in filter(None, (validation.objective, *(f for f in validation.findings if f.kind != "margin"))):
         limit = "" if finding.limit is None else f"{finding.sense} {finding.limit:g}"
-        passed = "" if finding.passed is None else f"{finding.passed:,} of {finding.tried:,}"
-        passed += " cases" * bool(passed and not confidence)
+        tried = f"{finding.tried:,}" if confidence else _cases(finding.tried)
+        passed = "" if finding.passed is None else f"{finding.passed:,} of {tried}"
         label = re.sub(r"\.(worst|mean|sum)\(\)$", "", finding.label) if finding.statistic else finding.label
         rows.append([status_text(finding), label, limit, result_text(finding), passed, bound_text(finding)])
     return rows

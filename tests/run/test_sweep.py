@@ -1,0 +1,67 @@
+import json
+
+import pytest
+from verdict_plants import lottery
+
+import evocontrol as ec
+
+LAW = ec.Law(lambda f, g, m: [g.level], genes={"level": (0, 10)})
+
+
+@pytest.fixture(scope="module")
+def problem():
+    """The state ends at the input, and the effort is its square; so the best cost is minus the root of the limit."""
+    plant = ec.Plant(lambda t, x, u, p: [u.u], discrete=True, states={"x": 0.0}, inputs={"u": ec.Actuator()})
+    require = [ec.Final("x") >= 0.5, ec.Effort() <= 1, ec.Final("x") <= 8]
+    return ec.Problem(plant, dt=1, duration=1, minimize=-ec.Final("x"), require=require)
+
+
+def test_the_curve_is_the_analytic_one_and_each_run_is_saved(problem, tmp_path):
+    done = ec.sweep(problem, problem.require[1], [9, 0.1, 4, 4], LAW, generations=40, out=tmp_path)
+    assert done.limits == (0.1, 4, 9)
+    assert [result.feasible for result in done.results] == [False, True, True]
+    assert [result.cost for result in done.results[1:]] == pytest.approx([-2, -3], rel=0.01)
+    assert "misses" in str(done).splitlines()[3]
+    last = json.loads((tmp_path / "sweep.json").read_text())["points"][-1]
+    assert last["reached"] == pytest.approx(9, rel=0.02)
+    assert ec.load(tmp_path / last["folder"]) == done.results[-1].controller
+    with pytest.raises(ec.InputError, match="already holds a sweep"):
+        ec.sweep(problem, "effort", [1], LAW, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "number"), [("effort", 1), (ec.Effort(), 1), (ec.Effort() <= 7, 1), ("1", 0), ("Final('x') <=", 2)]
+)
+def test_a_requirement_is_found_by_what_a_user_has_to_hand(problem, name, number):
+    assert ec.sweep(problem, name, [3], LAW, generations=1).number == number
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_search_that_ends_on_its_limit_is_not_failed_by_rounding(problem, seed):
+    result = ec.evolve(problem.replace(require=ec.Effort() <= 7), LAW, seed=seed, generations=60)
+    assert result.feasible and result.cost == pytest.approx(-(7**0.5), rel=1e-4)
+
+
+def test_a_lower_limit_is_swept_from_the_highest(problem):
+    assert ec.sweep(problem, problem.require[0], [0.2, 0.4], LAW, generations=1).limits == (0.4, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "limits", "message"),
+    [
+        ("final", [1], "fits several"),
+        ("overshoot", [1], "Choose from: Final"),
+        ("effort", [], "empty"),
+        ("effort", 3, "list of numbers"),
+        ("effort", [float("nan")], "finite"),
+        ("effort", range(10**9), "at most 200"),
+    ],
+)
+def test_bad_input_is_refused(problem, name, limits, message):
+    with pytest.raises(ec.InputError, match=message):
+        ec.sweep(problem, name, limits, LAW)
+
+
+def test_a_problem_without_requirements_has_nothing_to_sweep():
+    with pytest.raises(ec.InputError, match="no requirement"):
+        ec.sweep(lottery(minimize=ec.Final("x")), "x", [1])
