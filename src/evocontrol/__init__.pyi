@@ -77,3 +77,4 @@ from .search.neat import NEAT as NEAT
 
 __version__: str
 from .export.write import write_export as write_export
+from .run.seeds import evolve_seeds as evolve_seeds

@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
 from typing import Any
 
 
@@ -21,6 +22,14 @@ def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:
     nearest = get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def extra(module: str, name: str) -> Any:
+    """A module that comes with an extra."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f'This needs the extra "{name}". Install it with: pip install "evocontrol[{name}]"') from None
 
 
 def finite(value: Any, what: str) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
-from evocontrol.engine import cpu, evaluate
+from evocontrol.engine import cores, evaluate
 from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.jit import Target, optimised
 from evocontrol.engine.kernel import Kernel, Layout
@@ -48,8 +48,10 @@ def test_lanes_and_threads_change_no_bit(problem, precision, monkeypatch):
     expected = ec.evaluate(problem, ec.Linear(), genes, 37, precision=precision, lanes=1, threads=1)
     assert len(np.unique(expected.outcome)) == (3 if problem is ENDING else 1)
     for lanes, threads in ((4, 3), (32, 2)):
-        assert_same(ec.evaluate(problem, ec.Linear(), genes, 37, precision=precision, lanes=lanes, threads=threads), expected)
-    monkeypatch.setattr(cpu, "_WORTH_OWN_KERNEL", 0)  # lanes now share a scenario, where they can
+        assert_same(
+            ec.evaluate(problem, ec.Linear(), genes, 37, precision=precision, lanes=lanes, threads=threads), expected
+        )
+    monkeypatch.setattr(cores, "_WORTH_OWN_KERNEL", 0)  # lanes now share a scenario, where they can
     assert_same(ec.evaluate(problem, ec.Linear(), genes, 37, precision=precision, lanes=8), expected)
 
 

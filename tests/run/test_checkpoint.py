@@ -35,9 +35,16 @@ def test_a_run_that_crashed_or_finished_goes_on_exactly(name, tmp_path):
     unbroken = ec.evolve(*RUNS[name], generations=9)
     with pytest.raises(Crash):
         ec.evolve(*RUNS[name], generations=9, out=tmp_path, callback=crash_at(3))
-    ec.evolve(*RUNS[name], generations=5, out=tmp_path, resume=True)
+    ec.evolve(*RUNS[name], generations=5, out=tmp_path, report=False, resume=True)
     seen = []
-    resumed = ec.evolve(*RUNS[name], generations=9, out=tmp_path, resume=True, callback=lambda r: seen.append(r.generation))
+    resumed = ec.evolve(
+        *RUNS[name],
+        generations=9,
+        out=tmp_path,
+        report=False,
+        resume=True,
+        callback=lambda r: seen.append(r.generation),
+    )
     assert seen == [6, 7, 8, 9]
     assert resumed.controller.encoded() == unbroken.controller.encoded()
     assert [record.best for record in resumed.history] == [record.best for record in unbroken.history]
@@ -46,7 +53,7 @@ def test_a_run_that_crashed_or_finished_goes_on_exactly(name, tmp_path):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    ec.evolve(*RUNS["cmaes"], generations=2, out=folder)
+    ec.evolve(*RUNS["cmaes"], generations=2, out=folder, report=False)
     return folder
 
 

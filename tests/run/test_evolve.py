@@ -17,7 +17,9 @@ def cart(mass=ec.Uniform(0.8, 1.2), **settings):  # noqa: B008
         inputs={"force": ec.Actuator(limit=10)},
         params={"mass": mass},
     )
-    return ec.Problem(plant, **{"dt": 0.05, "duration": 4, "minimize": ec.IAE("place") + 0.01 * ec.Effort(), **settings})
+    return ec.Problem(
+        plant, **{"dt": 0.05, "duration": 4, "minimize": ec.IAE("place") + 0.01 * ec.Effort(), **settings}
+    )
 
 
 CART = cart()
@@ -35,16 +37,16 @@ def test_it_finds_the_optimal_regulator_and_stops_by_itself():
 
 @pytest.mark.parametrize("family", [ec.Linear(), ec.MLP(24)], ids=["straight", "looped"])
 def test_one_seed_gives_one_controller_with_any_threads_and_lanes(family, monkeypatch):
-    from evocontrol.engine import cpu
+    from evocontrol.engine import cores
 
     def run(seed, threads):
         return ec.evolve(CART, family, seed=seed, generations=12, threads=threads).controller.encoded()
 
     expected = run(0, 1)
     assert run(1, 1) != expected
-    layout = cpu._layout
-    monkeypatch.setattr(cpu, "_layout", lambda *given: cpu.Layout(**{**vars(layout(*given)), "lanes": 4}))
-    monkeypatch.setattr(cpu, "_WORTH_A_THREAD", 0)
+    layout = cores._layout
+    monkeypatch.setattr(cores, "_layout", lambda *given: cores.Layout(**{**vars(layout(*given)), "lanes": 4}))
+    monkeypatch.setattr(cores, "_WORTH_A_THREAD", 0)
     assert run(0, 3) == expected
 
 
@@ -105,7 +107,7 @@ def test_ctrl_c_returns_and_saves_the_best_so_far(tmp_path):
         if record.generation == 10:
             threading.Timer(0.01, _thread.interrupt_main).start()
 
-    result = ec.evolve(CART, generations=10**9, callback=interrupt_soon, out=tmp_path)
+    result = ec.evolve(CART, generations=10**9, callback=interrupt_soon, out=tmp_path, report=False)
     assert "interrupted" in result.stopped
     assert result.cost < 1
     assert ec.load(tmp_path) == result.controller
@@ -121,19 +123,21 @@ def test_a_run_goes_on_from_a_controller():
 def test_a_saved_run_opens_whole_and_is_never_overwritten_unasked(tmp_path):
     result, other = (ec.evolve(CART, generations=3, seed=seed) for seed in (0, 1))
     result.save(tmp_path)
-    for attempt in (lambda: other.save(tmp_path), lambda: ec.evolve(CART, out=tmp_path)):
+    assert (tmp_path / "report.html").exists()
+    for attempt in (lambda: other.save(tmp_path), lambda: ec.evolve(CART, out=tmp_path, report=False)):
         with pytest.raises(ec.InputError, match="already holds a run"):
             attempt()
     loaded = ec.Result.load(tmp_path)
     assert (str(loaded), loaded.controller, loaded.history) == (str(result), result.controller, result.history)
     assert ec.simulate(loaded.problem, loaded.controller).cost == ec.simulate(CART, result.controller).cost
-    other.save(tmp_path, overwrite=True)
+    other.save(tmp_path, overwrite=True, report=False)
+    assert not (tmp_path / "report.html").exists()
     assert ec.load(tmp_path) == other.controller
 
 
 def test_a_run_in_which_everything_diverges_is_saved_as_not_feasible(tmp_path):
     plant = ec.Plant(lambda t, x, u, p: [x.x**2 + u.u], states={"x": 9.0}, inputs={"u": ec.Actuator(limit=1)})
-    ec.evolve(ec.Problem(plant, dt=0.01, duration=2, minimize=ec.IAE("x")), generations=2, out=tmp_path)
+    ec.evolve(ec.Problem(plant, dt=0.01, duration=2, minimize=ec.IAE("x")), generations=2, out=tmp_path, report=False)
     loaded = ec.Result.load(tmp_path)
     assert (loaded.feasible, loaded.cost, loaded.history[-1].best) == (False, np.inf, np.inf)
 

@@ -20,6 +20,8 @@ def evolve(
     generations: Annotated[int | None, Option(metavar="N", help="Run this many generations.")] = None,
     start: Annotated[Path | None, Option(metavar="RUN", help="A run, file or baseline to go on from.")] = None,
     threads: Threads = None,
+    device: Annotated[str, Option(metavar="cpu|cuda", help="Where the search runs.")] = "cpu",
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, or `local`.")] = None,
     out: Out = None,
     overwrite: Overwrite = False,
     resume: Annotated[bool, Option("--resume", help="Go on from the run folder's checkpoint.")] = False,
@@ -43,5 +45,6 @@ def evolve(
             result = ec.evolve(
                 *setup, seed=seed, seconds=seconds, evaluations=evaluations, generations=generations, start=start,
                 out=folder, overwrite=overwrite, resume=resume, callback=show, threads=threads,
+                device=device, cluster=cluster, report=False,
             )  # fmt: skip
     finish_run(result, folder, as_json, not no_report)

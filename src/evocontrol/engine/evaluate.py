@@ -11,7 +11,8 @@ import numpy as np
 
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.base import Batch, pack
-from evocontrol.engine.cpu import MAX_EPISODES, Options, run_episodes
+from evocontrol.engine.cpu import MAX_EPISODES, Options, check_episodes, run_episodes
+from evocontrol.engine.devices import device_runner
 from evocontrol.errors import InputError, whole
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
@@ -43,6 +44,7 @@ def evaluate(
     precision: str | None = None,
     threads: int | None = None,
     lanes: int | None = None,
+    device: str = "cpu",
 ) -> Evaluation:
     """Run each row of `genes` (natural units, declared order) on the same scenarios.
 
@@ -52,12 +54,9 @@ def evaluate(
     problem = traced(problem)
     form = fixed_form(family, problem)
     rows = _gene_rows(genes, form)
-    options = Options(precision, 1, threads, lanes)
+    options = Options(precision, 1, threads, lanes, device_runner(device))
     count, slices = _scenario_slices(problem, scenarios, whole(seed, "seed", least=0))
-    if len(rows) * count > MAX_EPISODES:
-        raise InputError(
-            f"{len(rows):,} candidates × {count:,} scenarios is over the limit of {MAX_EPISODES:,} episodes."
-        )
+    check_episodes(len(rows), count)
     batch = pack(form, rows, count)
     if count <= _SLICE:
         return _evaluate(problem, batch, next(slices), options)

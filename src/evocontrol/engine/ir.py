@@ -217,9 +217,12 @@ class Variable:
 
 
 class Code:
-    """The body of one function. `real` is "float" or "double"; with one lane, wide values are scalars."""
+    """The body of one function. `real` is "float" or "double"; with one lane, wide values are scalars.
 
-    def __init__(self, real: str, lanes: int, mask_registers: bool = False) -> None:
+    Its arrays lie in scratch memory, which is its first parameter, or else `on_stack`.
+    """
+
+    def __init__(self, real: str, lanes: int, mask_registers: bool = False, on_stack: bool = False) -> None:
         self.real, self.lanes, self.mask_registers = real, lanes, mask_registers
         self.masks: dict[str, Value] = {}  # for conditions that were made from masks
         self.entry: list[str] = []
@@ -231,7 +234,7 @@ class Code:
         # What has been computed in each open block, so that sin and cos share their range reduction.
         self._scopes: list[dict[str, Any]] = [{}]
         self._lifted: tuple[list[str], dict[str, Any]] | None = None
-        self.scratch = self.parameter("ptr")
+        self.scratch = None if on_stack else self.parameter("ptr")
 
     def type(self, kind: str, wide: bool) -> str:
         return f"<{self.lanes} x {kind}>" if wide and self.lanes > 1 else kind
@@ -349,7 +352,7 @@ class Code:
         return self.pure("i1", True, f"bitcast {packed} to {self.type('i1', True)}")
 
     def parameter(self, kind: str) -> Value:
-        """The function's next parameter. The first is always the scratch memory."""
+        """The function's next parameter."""
         value = Value(self, self._name("%p"), kind, False, steady=True)
         self._parameters.append(f"ptr noalias {value.ref}" if kind == "ptr" else str(value))
         return value
@@ -365,11 +368,16 @@ class Code:
         return Variable(self, kind or self.real, wide)
 
     def array(self, length: int, kind: str | None = None, wide: bool = True) -> Array:
-        """An array in this thread's scratch memory, which holds zeros when the function starts."""
+        """An array of this thread's own, which holds zeros when the function starts."""
         kind = kind or self.real
         pointer = Value(self, self._name("%a"), "ptr", False, steady=True)
-        self.entry.append(f"{pointer.ref} = getelementptr i8, {self.scratch}, i64 {self.scratch_bytes}")
         size = length * BITS[kind] // 8 * (self.lanes if wide else 1)
+        if self.scratch is not None:
+            self.entry.append(f"{pointer.ref} = getelementptr i8, {self.scratch}, i64 {self.scratch_bytes}")
+        else:
+            self.declarations.add("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)")
+            self.entry.append(f"{pointer.ref} = alloca [{length} x {self.type(kind, wide)}]")
+            self.entry.append(f"call void @llvm.memset.p0.i64({pointer}, i8 0, i64 {size}, i1 false)")
         self.scratch_bytes += -(-size // ALIGNMENT) * ALIGNMENT
         return Array(pointer, kind, wide)
 

@@ -50,12 +50,14 @@ def host() -> Target:
 
 def optimised(text: str, target: Target) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
     """Parse a module and run the few passes that emitted code needs; full -O2 only adds compile time."""
+    where = {"codemodel": "default"} if target.triple.startswith("nvptx") else {"jit": True}
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, jit=True
+        cpu=target.cpu, features=target.features, opt=2, **where
     )
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_aggressive_dce_pass()
     passes.add_simplify_cfg_pass()

@@ -25,6 +25,10 @@ _LONGEST_UNROLLED_COPY = 16
 _FLUSH_SUBNORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR
 
 
+def burst_length(loop: ClosedLoop) -> int:
+    return _SHORT_BURST if loop.ends_early else _LONG_BURST
+
+
 @dataclass(frozen=True)
 class Layout:
     """How episodes lie across the lanes. `share` is what all lanes have in common at any one time."""
@@ -41,7 +45,7 @@ class Kernel:
     def __init__(self, loop: ClosedLoop, block: Block, layout: Layout, target: Target) -> None:
         self.code = code = Code(layout.real, layout.lanes, mask_registers=target.register_bits == 512)
         self.loop, self.block, self.layout = loop, block, layout
-        self.burst = _SHORT_BURST if loop.ends_early else _LONG_BURST
+        self.burst = burst_length(loop)
         job = code.parameter("ptr")
         self.job = {
             name: Array(job, "ptr" if name in POINTERS else "i64")[index]

@@ -21,6 +21,7 @@ from evocontrol.controllers.controller import Controller, load
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.cpu import Options
+from evocontrol.engine.devices import opened_runner
 from evocontrol.engine.evaluate import checked_family
 from evocontrol.engine.jit import host
 from evocontrol.errors import InputError, whole
@@ -56,13 +57,17 @@ def evolve(
     callback: Callback | None = None,
     threads: int | None = None,
     precision: str | None = None,
+    device: str = "cpu",
+    cluster: Any = None,
+    report: bool = True,
 ) -> Result:
     """Evolve a controller, and check it on scenarios that it never met.
 
     Without a budget (`seconds`, `evaluations`, `generations`) the run stops when progress ends; with one, it
     uses it up unless the problem is solved first. Ctrl-C returns the best so far. `start` is a controller to go
     on from, or a baseline's name. `out` is a folder to save to; with `resume`, the run goes on from the checkpoint
-    there. `callback` gets each generation's record, and stops the run by returning True.
+    there. `callback` gets each generation's record, and stops the run by returning True. `device` is "cpu" or
+    "cuda", and `cluster` a Dask client, a scheduler's address or "local".
     """
     budget = Budget.of(seconds, evaluations, generations)
     problem = traced(problem)
@@ -73,11 +78,15 @@ def evolve(
         problem = installed(problem, start)[0]  # its law means something only with its own features
     family = checked_family(_default_family(start, search) if family is None else family)
     search = _chosen_search(search, family)
-    task = PlantTask(problem, Options(precision, threads=threads), family.name)
-    return run_task(
-        task, family, search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
-        callback=callback, precision=precision,
-    )  # fmt: skip
+    with opened_runner(device, cluster) as runner:
+        task = PlantTask(problem, Options(precision, threads=threads, runner=runner), family.name)
+        result = run_task(
+            task, family, search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
+            callback=callback, precision=precision,
+        )  # fmt: skip
+    if out is not None and report:
+        result.report(Path(out, files.REPORT))
+    return result
 
 
 def run_task(

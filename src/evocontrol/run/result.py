@@ -103,7 +103,7 @@ class Result:
             **{name: getattr(self, name) for name in _SHARED},
         )
 
-    def save(self, folder: str | Path, overwrite: bool = False) -> Path:
+    def save(self, folder: str | Path, overwrite: bool = False, report: bool = True) -> Path:
         """Write the run folder. One that already holds another run is replaced only if `overwrite`."""
         folder = Path(folder)
         own = folder / files.CONTROLLER
@@ -112,6 +112,8 @@ class Result:
             if not is_this_run:
                 files.clear(folder)
             self.write(folder)
+            if report:
+                self.report(folder / files.REPORT)
         return folder
 
     def write(self, folder: Path) -> None:
@@ -155,12 +157,15 @@ class Result:
 
         return write_export(self, folder, to, **options)
 
-    def report(self, path: str | Path) -> Path:
-        """Write the report: to this .html file, or as report.html in this folder."""
+    def report(self, path: str | Path, thorough: bool = False) -> Path:
+        """Write the report: to this .html file, or as report.html in this folder.
+
+        If `thorough`, it takes the time for every baseline and for fine tolerances.
+        """
         from evocontrol.view.report import report
 
         path = Path(path)
-        return report(self).save(path if path.suffix.lower() in (".html", ".htm") else path / files.REPORT)
+        return report(self, thorough).save(path if path.suffix.lower() in (".html", ".htm") else path / files.REPORT)
 
 
 _SHARED = [

@@ -1,0 +1,1 @@
+"""The closed loop on an NVIDIA GPU: one episode a thread."""

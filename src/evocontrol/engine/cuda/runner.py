@@ -1,0 +1,83 @@
+"""Running jobs on a GPU. Their results stay there until they are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
+
+from evocontrol.engine.blocks.base import Block
+from evocontrol.engine.cuda.driver import Driver, Memory
+from evocontrol.engine.cuda.programs import episode_program, totals_program
+from evocontrol.engine.episodes import NO_RECORDS, Episodes, Job, Totals
+from evocontrol.engine.loop import ClosedLoop
+from evocontrol.errors import InputError
+
+MAX_THREAD_BYTES = 256 * 2**10
+
+
+class Gpu:
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self.episodes = lru_cache(maxsize=64)(self._load_episodes)
+        self.totals = cache(lambda metrics: driver.load(totals_program(metrics)))
+
+    def _load_episodes(self, loop: ClosedLoop, block: Block, real: str) -> Callable[[int, Memory], None]:
+        code = episode_program(loop, block, real)
+        if code.scratch_bytes > MAX_THREAD_BYTES:
+            raise InputError(
+                f"An episode needs {code.scratch_bytes // 2**10} KB for its delays and its controller, "
+                f"but a GPU thread may have {MAX_THREAD_BYTES // 2**10} KB. Leave out --device cuda."
+            )
+        return self.driver.load(code)
+
+    def arguments(self, *given: Memory | int) -> Memory:
+        return self.driver.upload(np.array([getattr(item, "address", item) for item in given], np.uint64))
+
+    def run(self, job: Job) -> Episodes:
+        results, (count, each) = _OnDevice(self, job), job.shape
+        with np.errstate(over="ignore"):
+            rows = self.driver.upload(job.rows.astype(np.float32 if job.real == "float" else np.float64))
+        table = self.driver.upload(job.scenarios.table)
+        arguments = self.arguments(rows, table, *results.memory, count, each, each * job.paired, job.horizon)
+        self.episodes(job.loop, job.block, job.real)(count * each, arguments)
+        return results
+
+
+class _OnDevice(Episodes):
+    def __init__(self, gpu: Gpu, job: Job) -> None:
+        self.records, self.work = NO_RECORDS, job.step_work
+        self._gpu, self._shape = gpu, (len(job.loop.problem.scoring.finish.outputs), *job.shape)
+        self._order: np.ndarray | slice = slice(None)
+        metrics, count, each = self._shape
+        self.memory = [gpu.driver.allocate(size * count * each) for size in (8 * metrics, 4, 1)]
+
+    def taken(self, candidates: np.ndarray) -> Episodes:
+        self._order = candidates
+        return self
+
+    @cached_property
+    def metrics(self) -> np.ndarray:  # type: ignore[override]
+        return self._gpu.driver.download(self.memory[0], self._shape, np.float64)[:, self._order]
+
+    @cached_property
+    def steps(self) -> np.ndarray:  # type: ignore[override]
+        return self._gpu.driver.download(self.memory[1], self._shape[1:], np.int32)[self._order]
+
+    @cached_property
+    def outcome(self) -> np.ndarray:  # type: ignore[override]
+        return self._gpu.driver.download(self.memory[2], self._shape[1:], np.int8)[self._order]
+
+    def totals(self, fair: int | None, horizon: int) -> Totals:
+        gpu, (metrics, count, each) = self._gpu, self._shape
+        shape = 5 + 4 * metrics, count
+        memory = gpu.driver.allocate(8 * shape[0] * count)
+        gpu.totals(metrics)(count, gpu.arguments(*self.memory, memory, count, each, fair or each, horizon))
+        rows = gpu.driver.download(memory, shape, np.float64)[:, self._order]
+        return Totals(*(rows[5 + n :: 4] for n in range(4)), *rows[:5])
+
+
+@cache
+def gpu() -> Gpu:
+    return Gpu(Driver())
