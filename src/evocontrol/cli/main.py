@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evocontrol.cli import catalogue, evolve, export, report, study, sweep, validate, watch
+from evocontrol.cli import catalogue, evolve, export, report, study, sweep, tune, validate, watch
 from evocontrol.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command("evolve")(evolve.evolve)
 app.command("validate")(validate.validate)
 app.command("sweep")(sweep.sweep)
 app.command("export")(export.export)
+app.command("tune")(tune.tune)
 app.command("report")(report.report)
 app.command("watch")(watch.watch)
 app.command("play")(watch.play)
