@@ -61,7 +61,7 @@ CASES = {
     "ringing": Case(lambda t, x, u: [x[1], 1e6 * (u - x[0]) - 2 * x[1]], [0, 0], 0.01, "exact", steps=20),
     "input in the matrix": Case(
         lambda t, x, u: [(12 - (0.5 - 0.3 * u) * x[1]) / 1e-5, ((0.5 - 0.3 * u) * x[0] - x[1] / 2) / 1e-5],
-        [0, 0], 1e-4, "exact",
+        [0, 0], 1e-3, "exact",
     ),
     "pendulum": Case(pendulum(1), [0.5, 0], 0.02, "rk4"),
     "tiny pendulum": Case(pendulum(1e-6), [5e-7, 0], 0.02, "rk4"),
@@ -180,3 +180,25 @@ def test_refinement_tightens_the_adaptive_method():
 def test_ringing_too_fast_to_follow_is_refused():
     with pytest.raises(ec.InputError, match="Shorten dt"):
         method_of(problem_of(Case(lambda t, x, u: [x[1], u - 1e14 * np.sin(x[0])], [0, 0], 0.1)))
+
+
+def test_a_blow_up_is_not_stepped_through():
+    problem = problem_of(Case(lambda t, x, u: [x[0] ** 2], [1.3], 0.01, steps=300))
+    found = ec.simulate(problem, scripted(problem, wave))
+    assert found.outcome == ec.Outcome.DIVERGED
+    assert found.x.x0[:76] == pytest.approx(1 / (1 / 1.3 - found.t[:76]), rel=1e-3)
+
+
+def test_the_exact_matrix_follows_steps_in_its_params_and_new_episodes():
+    plant = ec.Plant(
+        lambda t, x, u, p: [p.rate * (x.b - x.a), 1e7 * (u.u - x.b)],
+        states=["a", "b"], inputs=["u"], params={"rate": ec.Step(2, at=ec.Uniform(0, 1), start=ec.Uniform(1, 2))},
+    )  # fmt: skip
+    problem = ec.Problem(plant, dt=0.1, duration=3, minimize=ec.Final("a"), succeed=lambda s: s.x.a > 0.95)
+    at, start = np.arange(21) % 7 / 10, np.linspace(1, 2, 21)
+    cases = [{"rate.at": a, "rate.start": b} for a, b in zip(at, start, strict=True)]
+    narrow, wide = (ec.evaluate(problem, HOLD, [[1.0]], cases, lanes=lanes) for lanes in (1, 8))
+    end = 0.1 * wide.steps[0]
+    assert method_of(problem).keeps_matrix
+    assert np.array_equal(narrow.cost, wide.cost)
+    assert wide.cost[0] == pytest.approx(-np.expm1(-start * end - 2 * (end - at)), rel=1e-5)

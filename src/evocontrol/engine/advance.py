@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evocontrol.engine.emit import emit, real, truth
+from evocontrol.engine.exponential import integral
 from evocontrol.engine.ir import Code, Value, Variable
 from evocontrol.engine.loop import ClosedLoop
 from evocontrol.engine.progress import Progress
+from evocontrol.engine.stepping import motion
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
@@ -32,8 +34,7 @@ class Piece(NamedTuple):
 
 def pieces(code: Code, loop: ClosedLoop, marks: Sequence[Value | float]) -> Iterator[Piece]:
     """The parts of a control step between these marks. The code that handles them may be put in a loop."""
-    # The exact method works out its matrices outside the time loop, which takes lengths that it can see are steady.
-    unrolled = loop.method.name == "exact"
+    unrolled = loop.method.name == "exact"  # each piece keeps its own matrix
     if not marks or (unrolled and loop.fixed_lengths):
         for first, last in pairwise(sorted({0.0, *(mark for mark in marks if isinstance(mark, float)), 1.0})):
             yield Piece(code.constant(first), code.constant(last), last - first)
@@ -78,9 +79,13 @@ class Integrator:
         t = number * dt if piece.begin.number == 0 else (number + piece.begin) * dt
         graph, length = self.loop.stepper(piece.share), code.value(share * (dt / substeps))
 
+        matrix = self._matrix(step, t, inputs, length) if self.loop.method.keeps_matrix else []
+
         def attempt(t: Value, length: Value) -> list[Value]:
-            state = [variable.get() for variable in self.state]
-            return [real(value) for value in emit(code, graph, *self.situation(step, t), state, inputs, [length])]
+            state, (clock, quantities, draws) = [variable.get() for variable in self.state], self.situation(step, t)
+            return [
+                real(value) for value in emit(code, graph, clock, quantities + matrix, draws, state, inputs, [length])
+            ]
 
         if substeps == 1 and not self.adaptive:
             _set(self.state, attempt(t, length))
@@ -91,6 +96,11 @@ class Integrator:
         else:
             with code.count(substeps) as index:
                 _set(self.state, attempt(code.fma(index.to(code.real), length, t), length))
+
+    def _matrix(self, step: Value, t: Value, inputs: Sequence[Value], length: Value) -> list[Value]:
+        loop, zero = self.loop, self.code.constant(0)
+        point = *self.situation(step, t), [zero] * len(self.state), [*inputs, *[zero] * len(loop.problem.contacts)]
+        return integral(self.code, motion(loop.problem, loop.varying), loop.method.doublings, point, length)
 
     def _adapt(self, attempt: Callable[[Value, Value], list[Value]], t: Value, span: Value) -> None:
         """Each lane takes its own steps, and waits unchanged for the others, so its result is its own."""
@@ -125,7 +135,7 @@ def _judge(size: int, dt: float, longest: float, tolerance: float, rounding: flo
         most = [np.maximum(a, b) for a, b in zip(now[2 * size : 3 * size], tried, strict=True)]
         allowed = [tolerance * (b - a) + rounding * abs(x) + 1e-37 for a, b, x in zip(least, most, tried, strict=True)]
         excess = reduce(np.maximum, [abs(error) / bound for error, bound in zip(errors, allowed, strict=True)])
-        excess = np.where(excess < 1e6, excess, 1e6)  # NaN too
+        excess = np.where(np.logical_and(excess < 1e6, abs(sum(tried)) < np.inf), excess, 1e6)  # NaN too
         patience = _PATIENCE + 4 * dt / longest
         shortest = np.where(attempts < patience, _SHORTEST * dt, min(longest, dt / _LAST_ATTEMPTS))
         kept = np.logical_or(excess <= 1, length <= shortest)

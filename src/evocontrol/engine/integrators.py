@@ -1,4 +1,4 @@
-"""Three ways to move a plant's state on by one integration step.
+"""Ways to move a plant's state on by one integration step.
 
 Each turns a graph of (situation, state, inputs) into one of (situation, state, inputs, (length,)).
 """
@@ -6,6 +6,7 @@ Each turns a graph of (situation, state, inputs) into one of (situation, state, 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -39,32 +40,6 @@ def runge_kutta(dynamics: Graph) -> Graph:
     return trace(advance, *dynamics.arguments, 1)
 
 
-def exponential(dynamics: Graph, doublings: int, length: float | None) -> Graph:
-    """Exact for equations that are linear in the state: x + ∫exp(Jt)dt f(x), however stiff.
-
-    The integral starts as a series over a tiny time, which is doubled. What is constant of it folds to numbers,
-    given a fixed `length`, and what depends on the scenario alone is worked out once for each episode.
-    """
-    slopes, size = jacobian(dynamics, STATE), dynamics.arguments[STATE]
-
-    def advance(*arguments: list[Any]) -> Any:
-        *point, (h,) = arguments
-        tiny = (length or h) * 2.0**-doublings
-        scaled = _each(np.reshape(np.array(slopes(*point)), (size, size)), tiny)
-        series = np.eye(size)
-        for order in (5, 4, 3, 2):
-            series = np.eye(size) + _product(scaled, _each(series, 1 / order))
-        # exp(Jt) - 1 keeps the digits of slow modes that exp(Jt) would round away.
-        change = _product(scaled, series)
-        for _ in range(doublings):
-            series = series + _each(_product(change, series), 0.5)
-            change = _each(change, 2.0) + _product(change, change)
-        rates = np.array(dynamics(*point), dtype=object)[:, None]
-        return np.array(point[STATE]) + _product(_each(series, length or h), rates)[:, 0]
-
-    return trace(advance, *dynamics.arguments, 1)
-
-
 def rosenbrock(dynamics: Graph) -> Graph:
     """RODAS3 (Sandu and others 1997): implicit, L-stable, of order 3. After the state come its estimated errors."""
     slopes, drifts, size = jacobian(dynamics, STATE), jacobian(dynamics, 0), dynamics.arguments[STATE]
@@ -77,7 +52,8 @@ def rosenbrock(dynamics: Graph) -> Graph:
         rows = [[-_finite(entry) for entry in row] for row in at(slopes, begin, x).reshape(size, size)]
         for n in range(size):
             rows[n][n] += 2 * per_step
-        solve = _Factors(rows).solve
+        factors = _Factors(rows)
+        solve = factors.solve
         rate, drift = at(dynamics, begin, x), np.array([_finite(d) * h[0] for d in at(drifts, begin, x)[1::2]])
         first = solve(rate + 0.5 * drift)
         second = solve(rate + 1.5 * drift + first * (4 * per_step))
@@ -91,7 +67,9 @@ def rosenbrock(dynamics: Graph) -> Graph:
             for t, state in ((begin, x), (end, x + rough))
         )
         doubt = [np.maximum(a / b, 1.0) ** 4 for a, b in zip(before, after, strict=True)]
-        return [*(x + (rough + error)), *(error * doubt)]
+        # A mode that grows too fast for the step would be damped, or carried through a blow-up and out the other side.
+        outrun = reduce(np.minimum, [row[n] for n, row in enumerate(factors.rows)]) < 0
+        return [*(np.where(outrun, np.inf, value) for value in x + (rough + error)), *(error * doubt)]
 
     return trace(advance, *dynamics.arguments, 1)
 
@@ -112,9 +90,9 @@ class _Factors:
     def solve(self, right: np.ndarray) -> np.ndarray:
         values = list(right)
         for k, row in enumerate(self.rows):
-            values[k] -= _dot(row[:k], values[:k])
+            values[k] -= dot(row[:k], values[:k])
         for k, row in reversed(list(enumerate(self.rows))):
-            values[k] = (values[k] - _dot(row[k + 1 :], values[k + 1 :])) * row[k]
+            values[k] = (values[k] - dot(row[k + 1 :], values[k + 1 :])) * row[k]
         return np.array(values, dtype=object)
 
 
@@ -127,16 +105,7 @@ def _finite(slope: Any) -> Any:
     return np.where(abs(slope) < np.inf, slope, 0.0) if isinstance(slope, Signal) else slope
 
 
-def _dot(left: Any, right: Any) -> Any:
+def dot(left: Any, right: Any, factor: Any = 1.0) -> Any:
+    """A scaled sum of products that skips the zeros."""
     terms = [a * b for a, b in zip(left, right, strict=True) if not (_is_zero(a) or _is_zero(b))]
-    return sum(terms[1:], terms[0]) if terms else 0.0
-
-
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    if left.dtype == right.dtype == float:
-        return np.einsum("ij,jk", left, right)
-    return np.array([[_dot(row, column) for column in right.T] for row in left], dtype=object)
-
-
-def _each(matrix: np.ndarray, factor: Any) -> np.ndarray:
-    return np.array([[0.0 if _is_zero(entry) else entry * factor for entry in row] for row in matrix])
+    return sum(terms[1:], terms[0]) * factor if terms else 0.0

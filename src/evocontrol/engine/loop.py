@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evocontrol.engine.method import choose
-from evocontrol.engine.stepping import Method, folded, in_time_loop, stepper
+from evocontrol.engine.stepping import Method, folded, stepper
 from evocontrol.engine.work import work
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios, nominal
@@ -65,9 +65,8 @@ class ClosedLoop:
 
     @cached_property
     def advance(self) -> Graph:
-        """The operations of an integration step that stay in the time loop, by which its cost is judged."""
-        step = self.stepper(1.0 if self.fixed_lengths else None)
-        return in_time_loop(step) if self.method.name == "exact" else step
+        """An integration step, by which the cost of all is judged."""
+        return self.stepper(1.0)
 
     @cached_property
     def schedule(self) -> Graph:

@@ -8,7 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from evocontrol.engine.integrators import STATE
+from evocontrol.engine.exponential import SERIES_REACH, exponential
+from evocontrol.engine.integrators import INPUTS, STATE
 from evocontrol.engine.probes import Points, Probes, explore, starts
 from evocontrol.engine.stepping import Method, folded, motion, stepper
 from evocontrol.errors import InputError
@@ -23,8 +24,7 @@ _USUAL_ERROR, _WORST_ERROR = 1e-4, 2e-2  # of a step, as a share of the state's 
 _MOST_EXPLICIT = 16  # beyond these RK4 steps for stability's sake, the adaptive method is quicker
 _FOR_JUMPS = 128
 _SAMPLES = 128
-_SERIES_REACH = 5  # the exact method's series is for |eigenvalue| × time up to 2 ** -this
-_MOST_EXACT_OPERATIONS, _MOST_EXACT_STATES, _FEW_STATES = 20_000, 60, 8
+_MOST_DOUBLING_WORK, _MOST_EXACT_STATES, _FEW_STATES = 7000, 60, 8
 
 
 def choose(problem: TracedProblem, scenarios: Scenarios, fixed_lengths: bool) -> Method:
@@ -80,24 +80,17 @@ def _usual(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths: bool
 
 def _for_linear(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths: bool, modes: np.ndarray) -> Method:
     stable, lasting = _needs(modes, problem.steps)
-    slopes, size = jacobian(motion(problem, varying), STATE), len(problem.states)
-    doublings = max(0, math.frexp(np.abs(modes).max(initial=2.0**-_SERIES_REACH))[1] + _SERIES_REACH)
-    easy = max(stable, lasting) == 1
-    if fixed_lengths and not slopes.operations and min(slopes.outputs) >= sum(slopes.arguments):
-        exact = size <= (_FEW_STATES if easy else _MOST_EXACT_STATES)
+    parts, count = exponential(motion(problem, varying)), max(stable, lasting)
+    doublings = max(0, math.frexp(np.abs(modes).max(initial=2.0**-SERIES_REACH))[1] + SERIES_REACH)
+    keeps_matrix, easy = bool(parts.changing.any()) or not fixed_lengths, count == 1
+    if not keeps_matrix:
+        exact = parts.size <= (_FEW_STATES if easy else _MOST_EXACT_STATES)
+    elif any(used := parts.slopes.used(INPUTS)):  # then the matrix is new at every step
+        by_friction = any(used[len(problem.interface.inputs) :])
+        exact = count > _MOST_EXPLICIT and parts.size <= _FEW_STATES // 2 and not by_friction
     else:
-        exact = not easy and _product_size(slopes, size) * 4 * (doublings + 3) <= _MOST_EXACT_OPERATIONS
-    return Method("exact", 1, doublings) if exact else _explicit_if_quick(max(stable, lasting), lasting)
-
-
-def _product_size(slopes: Graph, size: int) -> int:
-    """The multiplications in squaring exp(Jt), which is as full as the states' reach on one another."""
-    first = sum(slopes.arguments)
-    zeros = [number for number, value in enumerate(slopes.constants, first) if value == 0]
-    linked = ~np.isin(slopes.outputs, zeros).reshape(size, size)
-    for _ in range(size.bit_length()):
-        linked |= linked @ linked
-    return int(linked.sum(axis=0) @ linked.sum(axis=1))
+        exact = not easy and parts.doubling_work <= _MOST_DOUBLING_WORK
+    return Method("exact", 1, doublings, keeps_matrix) if exact else _explicit_if_quick(count, lasting)
 
 
 @lru_cache(maxsize=64)

@@ -65,8 +65,9 @@ def _offset(values: np.ndarray, moves: np.ndarray) -> float:
 def _state_offset(problem: TracedProblem, method: Method, whole: Points) -> float:
     """The same for states that start far from zero, whose moves only the probes show."""
     far = np.median(np.abs(whole.state), axis=1) > np.ptp(whole.state, axis=1)
-    if not far.any():
-        return 0.0
+    far &= ~np.isin(problem.states, problem.interface.setpoints)
+    if not far.any() or method.keeps_matrix:  # probes cannot run that method
+        return np.inf if far.any() else 0.0
     reach = np.nan_to_num(explore(problem, method).reach[far], posinf=0)
     return _offset(whole.state[far], reach)
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from evocontrol.engine import integrators
+from evocontrol.engine.exponential import exponential
 from evocontrol.engine.sticking import sticking
 from evocontrol.model.scenarios import nominal
 from evocontrol.model.traced import TracedProblem
@@ -18,6 +19,7 @@ class Method(NamedTuple):
     name: Literal["discrete", "rk4", "exact", "adaptive"]
     substeps: int = 1  # in each control step; for the adaptive method, the least
     doublings: int = 0  # of the exact method
+    keeps_matrix: bool = False  # whether the exact method works out its matrix in the kernel
 
 
 def folded(problem: TracedProblem, varying: Sequence[str], graph: Graph) -> Graph:
@@ -38,28 +40,19 @@ def motion(problem: TracedProblem, varying: tuple[str, ...]) -> Graph:
 def stepper(problem: TracedProblem, varying: tuple[str, ...], method: Method, length: float | None = None) -> Graph:
     """(situation, state, inputs, (length,)) -> the state that much later, then its errors if the method is adaptive.
 
-    A `length` that is known beforehand lets the exact method work out its matrices now.
+    An exact method that does not keep its matrix in the kernel needs the `length` now.
     """
-    return _stepper(problem, varying, method.name, method.doublings, length if method.name == "exact" else None)
+    if method.name == "exact" and not method.keeps_matrix:
+        return _stepper(problem, varying, method.name, (method.doublings, length))
+    return _stepper(problem, varying, method.name)
 
 
 @lru_cache(maxsize=64)
-def _stepper(
-    problem: TracedProblem, varying: tuple[str, ...], name: str, doublings: int, length: float | None
-) -> Graph:
+def _stepper(problem: TracedProblem, varying: tuple[str, ...], name: str, fixed: Any = None) -> Graph:
     equations = motion(problem, varying)
     if name == "exact":
-        step = integrators.exponential(equations, doublings, length)
+        step = exponential(equations).fixed_step(*fixed) if fixed else exponential(equations).step()
     else:
         plain = {"discrete": integrators.discrete, "rk4": integrators.runge_kutta, "adaptive": integrators.rosenbrock}
         step = plain[name](equations)
     return sticking(step, equations, problem.contacts) if problem.contacts else step
-
-
-def in_time_loop(step: Graph) -> Graph:
-    """A step without what depends only on the scenario and the length, which is worked out once for each episode."""
-
-    def rest(clock: list[Any], quantities: list[Any], *others: list[Any]) -> list[Any]:
-        return step(clock, [0.7] * len(quantities), *others[:-1], [0.7])
-
-    return trace(rest, *step.arguments)
