@@ -50,3 +50,11 @@ def ax():
     from matplotlib.figure import Figure
 
     return Figure().add_subplot()
+
+
+@pytest.fixture(scope="session")
+def reports(result, network_result, tmp_path_factory):
+    """Written from saved runs, which hold none of the plants' code."""
+    folder = tmp_path_factory.mktemp("reports")
+    runs = {"picture": result, "traces": network_result}
+    return {name: ec.Result.load(run.save(folder / name)).report(folder / name) for name, run in runs.items()}

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 
 import pytest
 
-import evocontrol as ec
-
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="Chromium is not installed")
@@ -28,14 +26,6 @@ def browser():
     with playwright.sync_playwright() as driver:
         flags = ["--disable-gpu", "--disable-quic"]
         yield driver.chromium.launch(executable_path=CHROMIUM or "chromium", args=flags)
-
-
-@pytest.fixture(scope="module")
-def reports(result, network_result, tmp_path_factory):
-    """Written from saved runs, which hold none of the plants' code."""
-    folder = tmp_path_factory.mktemp("reports")
-    runs = {"picture": result, "traces": network_result}
-    return {name: ec.Result.load(run.save(folder / name)).report(folder / name) for name, run in runs.items()}
 
 
 @contextmanager

@@ -13,6 +13,9 @@ from evocontrol.cli.options import Json, RunFolder
 def report(
     run: RunFolder,
     out: Annotated[Path | None, Option(metavar="FILE", help="By default, report.html in the run folder.")] = None,
+    thorough: Annotated[
+        bool, Option("--thorough", help="Take the time for every baseline and fine tolerances.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Write a run's report: one page that works offline."""
@@ -20,7 +23,7 @@ def report(
     from evocontrol.run.folder import REPORT
     from evocontrol.run.result import Result
 
-    path = Result.load(run).report(out or run / REPORT)
+    path = Result.load(run).report(out or run / REPORT, thorough)
     if as_json:
         print_json({"report": str(path)})
     else:

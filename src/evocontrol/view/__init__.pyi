@@ -1,3 +1,5 @@
+from .fit import plot_fit as plot_fit
+from .fit import plot_test_input as plot_test_input
 from .frequency import plot_gain as plot_gain
 from .frequency import plot_nyquist as plot_nyquist
 from .frequency import plot_phase as plot_phase

@@ -87,7 +87,9 @@ class Strip(NamedTuple):
 
     def text(self, value: float) -> str:
         """With enough digits to tell the ends of the range apart, as for 300.0 to 300.4 K."""
-        return style.number(value, 3 + int(np.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low)).clip(0, 6)))
+        return style.number(
+            value, 3 + int(np.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low)).clip(0, 6))
+        )
 
     @property
     def color(self) -> str:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from typing import TYPE_CHECKING
-
-from msgspec.structs import replace
 
 from evocontrol.analysis.frequency import loop_response
 from evocontrol.analysis.margins import PEAK, margins
@@ -13,15 +12,16 @@ from evocontrol.analysis.validation import with_tolerances
 from evocontrol.model.metrics import Outcome
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
+from evocontrol.view.fit import fit_of, plot_fit, plot_test_input
 from evocontrol.view.frequency import plot_gain, plot_nyquist, plot_phase
 from evocontrol.view.page import Code, Mark, Page
 from evocontrol.view.progress import front_of, has_species, plot_front, plot_progress, plot_species
 from evocontrol.view.replay import Replay, replay
 from evocontrol.view.responses import FEW, draw_response
-from evocontrol.view.rivals import Question, meanwhile
+from evocontrol.view.rivals import Question, least_work, meanwhile
 from evocontrol.view.robustness import plot_failure_map
 from evocontrol.view.signals import inputs, outputs
-from evocontrol.view.verdict import add_tolerances, add_verdict
+from evocontrol.view.verdict import THOROUGH, add_tolerances, add_verdict
 
 if TYPE_CHECKING:
     from evocontrol.run.front import Point
@@ -29,22 +29,25 @@ if TYPE_CHECKING:
 
 _MOST_OUTPUTS, _MOST_INPUTS = 6, 4
 _PLAYING_SECONDS = 20
+_HEAVIEST = 2e8  # operations for one cell of the map
 _LONGEST_LAW = 20_000  # letters
 
 
-def report(result: Result) -> Page:
+def report(result: Result, thorough: bool = False) -> Page:
+    """If `thorough`, with every baseline on all scenarios and with fine tolerances, however long that takes."""
     problem, controller, validation = result.problem, result.controller, result.validation
     page, evidence = Page(problem.name, _subtitle(result)), Page("")
-    with meanwhile(Question(problem, controller.design, validation, result.seed)) as baselines:
+    with meanwhile(Question(problem, controller.design, validation, result.seed, thorough)) as compared:
         shown = replay(result)
         _add_law(evidence, result)
+        _add_fit(evidence, result)
         _add_responses(evidence, result, shown)
         _add_animation(evidence, result, shown)
         _add_margins(evidence, result)
-        _add_robustness(evidence, result)
+        _add_robustness(evidence, result, thorough)
         _add_search(evidence, result)
         _add_recipe(evidence, result)
-        add_verdict(page, replace(validation, baselines=baselines()))
+        add_verdict(page, validation, compared())
     page.extend(evidence)
     return page
 
@@ -52,6 +55,8 @@ def report(result: Result) -> Page:
 def brief(result: Result) -> Page:
     """What a notebook shows: only what the result holds, so nothing is simulated."""
     page = Page("", f"{result.problem.name}. {_subtitle(result)}")
+    if "fit" in result.details:
+        page.code(fit_of(result).text)
     add_verdict(page, result.validation)
     page.code(str(result.controller))
     return page
@@ -59,8 +64,7 @@ def brief(result: Result) -> Page:
 
 def _subtitle(result: Result) -> str:
     return (
-        f"{result.family.split('(')[0]} controller, from {result.evaluations:,} evaluations "
-        f"in {result.seconds:.1f} s."
+        f"{result.family.split('(')[0]} controller, from {result.evaluations:,} evaluations in {result.seconds:.1f} s."
     )
 
 
@@ -82,6 +86,14 @@ def _add_law(page: Page, result: Result) -> None:
         limits = "no limit" if entry.low is None and entry.high is None else f"{low} to {high}"
         facts.append(("Drives", f"{listed((entry.name,))}: {limits}; {style.number(entry.safe)} on a fault"))
     page.table([], facts)
+
+
+def _add_fit(page: Page, result: Result) -> None:
+    if "fit" in result.details:
+        page.heading("The fit")
+        page.table([], [re.split(" {2,}", line, maxsplit=1) for line in fit_of(result).text.splitlines()])
+        page.figure(partial(plot_fit, result), "The logged output, and the model's answer to the logged input.")
+        page.figure(partial(plot_test_input, result), "The logged input.")
 
 
 def _add_responses(page: Page, result: Result, shown: Replay) -> None:
@@ -148,13 +160,14 @@ def _add_margins(page: Page, result: Result) -> None:
         page.figure(partial(plot_nyquist, response, labels=labels), f"Nyquist plot, {room}.")
 
 
-def _add_robustness(page: Page, result: Result) -> None:
-    validation = result.validation
-    if not validation.failure_map:
-        validation = with_tolerances(result.problem, result.controller, validation, result.seed, quick=True)
-    if not (validation.failure_map or validation.tolerances):
-        return
+def _add_robustness(page: Page, result: Result, thorough: bool) -> None:
+    problem, controller, validation = result.problem, result.controller, result.validation
     page.heading("Where it fails")
+    if not validation.failure_map:
+        if not thorough and least_work(problem, controller) > _HEAVIEST:
+            page.text(f"These episodes are too heavy for a quick map. {THOROUGH} draws it.")
+            return
+        validation = with_tolerances(problem, controller, validation, result.seed, quick=not thorough)
     if validation.failure_map:
         caption = "In each cell these two are fixed, and all else varies as declared. An unstable loop fails."
         page.figure(partial(plot_failure_map, result.problem, validation), caption)
@@ -184,10 +197,10 @@ def _standing(point: Point) -> Mark:
 
 def _add_recipe(page: Page, result: Result) -> None:
     page.heading("To repeat the run")
-    page.text(
-        "Give these to evolve, with the problem that the run folder keeps: ec.Result.load(RUN).problem. "
-        "On the same machine and versions, it gives the same controller bit for bit."
-    )
+    how = "Give these to evolve, with the problem that the run folder keeps: ec.Result.load(RUN).problem."
+    if "fit" in result.details:
+        how = "Run tune on the same log, with this seed and the columns, limits and sample time of the fit."
+    page.text(f"{how} On the same machine and versions, it gives the same controller bit for bit.")
     facts = {
         "Episode": f"{result.problem.steps:,} steps of {result.problem.dt:g} s",
         "Family": result.family,

@@ -62,7 +62,11 @@ def draw_response(ax: Axes, problem: TracedProblem, shown: Replay, entry: Channe
     color = style.BLUE if alone else style.RED
     # A line that is all noise would paint over the bands.
     is_dense = not alone and np.nansum(abs(np.diff(values))) > 80 * np.ptp(span(values))
-    look: dict[str, Any] = {"color": color, "lw": 1.5 if alone else 0.5 if is_dense else 1.1, "alpha": 0.6 if is_dense else 1}
+    look: dict[str, Any] = {
+        "color": color,
+        "lw": 1.5 if alone else 0.5 if is_dense else 1.1,
+        "alpha": 0.6 if is_dense else 1,
+    }
     ax.plot(t, values, **look, label="response" if alone else "worst")
     if shown.worst.outcome >= Outcome.FAILURE and (known := np.flatnonzero(np.isfinite(values))).size:
         ax.plot(t[known[-1]], values[known[-1]], "X", color=style.RED, mec="white", ms=9, zorder=4, clip_on=False)

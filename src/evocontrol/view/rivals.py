@@ -13,32 +13,74 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import msgspec
+import numpy as np
 
-from evocontrol.analysis.findings import Comparison, Validation
-from evocontrol.analysis.validation import compare
+from evocontrol.analysis.baselines import NAMES, attempt
+from evocontrol.analysis.bench import Bench, affordable
+from evocontrol.analysis.findings import Validation
+from evocontrol.analysis.margins import with_defaults
+from evocontrol.analysis.validation import MAX_SCENARIOS, compare
 from evocontrol.controllers.controller import Controller, Design
+from evocontrol.engine.cpu import Options
 from evocontrol.engine.threads import thread_count
 from evocontrol.files import encode
+from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 
-Baselines = tuple[Comparison, ...]
+_TUNED = ("simc-tuned", "lqr", "lqg")  # each takes a search of its own
+# In operations, of which a core does about 1e10 in a second: to judge all baselines, and the most `least_work`
+# at which any is tuned.
+_JUDGING, _TUNING = 1e10, 3e7
 
 
 class Question(msgspec.Struct):
+    """Unless it is `thorough`, baselines are left out or meet fewer scenarios, but none is designed less well."""
+
     problem: TracedProblem
     design: Design
     validation: Validation
     seed: int
+    thorough: bool
 
-    def answer(self) -> Baselines:
-        known = self.validation.baselines
-        return known or compare(self.problem, Controller(self.design), self.validation, self.seed).baselines
+    def answer(self) -> Validation:
+        """The controller and the baselines, on the same scenarios."""
+        problem, controller, validation = self.problem, Controller(self.design), self.validation
+        if self.thorough:
+            return compare(problem, controller, validation, self.seed)
+        if validation.baselines:
+            return validation
+
+        judged = with_defaults(problem, self.design.family)
+
+        def applying(names: list[str]) -> list[str]:
+            return [name for name in names if not isinstance(attempt(judged, name), str)]
+
+        names = [name for name in NAMES if name not in _TUNED]
+        # A search that has a goal ends as soon as it meets it.
+        if least_work(problem, controller) <= _TUNING or problem.stop_at is not None:
+            names = [name for name in NAMES if name != "lqg" or not applying(["simc-tuned", "lqr"])]
+        each = _scenario_work(judged, controller) * (len(applying(names)) + 1)
+        count = affordable(problem, float(f"{_JUDGING / each:.1g}"), validation.scenarios)
+        # On fewer scenarios the controller has to be judged again, which pays only if they are far fewer.
+        fewer = count if count < validation.scenarios / 2 and applying(names) else None
+        return compare(problem, controller, validation, self.seed, names=names, scenarios=fewer)
+
+
+def _scenario_work(problem: TracedProblem, controller: Controller) -> float:
+    bench = Bench.of(problem, controller, Options())
+    return bench.episode_work(sets.draw(problem, 1, np.random.default_rng(0))) + bench.margin_work
+
+
+def least_work(problem: TracedProblem, controller: Controller) -> float:
+    """The operations for the fewest scenarios that a controller is ever scored on."""
+    return _scenario_work(problem, controller) * affordable(problem, 0, MAX_SCENARIOS)
 
 
 @contextmanager
-def meanwhile(question: Question) -> Iterator[Callable[[], Baselines]]:
+def meanwhile(question: Question) -> Iterator[Callable[[], Validation]]:
     """A function that waits for the answer. A plain subprocess needs no `__main__` guard in the user's script."""
-    if question.validation.baselines or thread_count(None) == 1 or getattr(sys, "frozen", False) or not sys.executable:
+    is_known = question.validation.baselines and not question.thorough
+    if is_known or thread_count(None) == 1 or getattr(sys, "frozen", False) or not sys.executable:
         yield question.answer
         return
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
@@ -49,9 +91,9 @@ def meanwhile(question: Question) -> Iterator[Callable[[], Baselines]]:
     ):
         reply = talker.submit(process.communicate, encode(question))
 
-        def wait() -> Baselines:
+        def wait() -> Validation:
             try:
-                return msgspec.json.decode(reply.result()[0], type=Baselines, strict=False)
+                return msgspec.json.decode(reply.result()[0], type=Validation, strict=False)
             except msgspec.DecodeError:
                 return question.answer()  # whatever went wrong there is raised here
 
@@ -64,3 +106,5 @@ def meanwhile(question: Question) -> Iterator[Callable[[], Baselines]]:
 if __name__ == "__main__":
     asked = msgspec.json.decode(sys.stdin.buffer.read(), type=Question, strict=False)
     sys.stdout.buffer.write(encode(asked.answer()))
+    sys.stdout.flush()
+    os._exit(0)  # tidying up would keep the report waiting

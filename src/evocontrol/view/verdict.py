@@ -6,22 +6,35 @@ import re
 from typing import Any
 
 from evocontrol.analysis import wording
+from evocontrol.analysis.baselines import NAMES
 from evocontrol.analysis.findings import Comparison, Finding, Validation
 from evocontrol.view.page import Mark, Page
 
+THOROUGH = "`evocontrol report RUN --thorough`"
 
-def add_verdict(page: Page, validation: Validation) -> None:
+
+def add_verdict(page: Page, validation: Validation, compared: Validation | None = None) -> None:
+    """`compared` has the baselines, if the validation lacks them. It may rest on fewer scenarios."""
+    compared = compared or validation
     claim, *detail = re.split(r"[:.] ", wording.headline(validation), maxsplit=1)
     page.verdict(validation.feasible, claim.rstrip("."), "".join(text[0].upper() + text[1:] for text in detail))
     (_, *header), *rows = wording.finding_rows(validation)
     marked: list[list[Any]] = []
     for status, label, *rest in rows:
         decided = status in ("met", "MISSED")
-        marked.append([Mark(status == "met", label) if decided else f"{status.capitalize()}: {label}", *map(_signs, rest)])
+        marked.append(
+            [Mark(status == "met", label) if decided else f"{status.capitalize()}: {label}", *map(_signs, rest)]
+        )
     _add_table(page, [header, *marked])
-    if rivals := [comparison for comparison in validation.baselines if not comparison.reason]:
-        _add_rivals(page, validation, rivals)
-    page.notes([*wording.remarks(validation), *wording.baseline_remarks(validation)])
+    notes = [*wording.remarks(validation), *wording.baseline_remarks(compared)]
+    if rivals := [comparison for comparison in compared.baselines if not comparison.reason]:
+        same = "same" if compared.scenarios == validation.scenarios else f"first {compared.scenarios:,} of these"
+        page.text(f"Classical designs, on the {same} scenarios:")
+        _add_rivals(page, compared, rivals)
+    tried = {comparison.name for comparison in compared.baselines}
+    if tried and (left_out := [title for name, title in NAMES.items() if name not in tried]):
+        notes.append(f"Not compared: {wording.listing(left_out)}. {THOROUGH} compares every baseline.")
+    page.notes(notes)
 
 
 def _add_rivals(page: Page, validation: Validation, rivals: list[Comparison]) -> None:
@@ -34,7 +47,6 @@ def _add_rivals(page: Page, validation: Validation, rivals: list[Comparison]) ->
         standing = Mark(design.feasible, "wins" if wins else "yes" if design.feasible else "no")
         return [title, standing, wording.value_text(design.objective), *(own.get(label) for label in specs)]
 
-    page.text("Classical designs, on the same scenarios and specs:")
     header = ["Design", "Feasible", "Cost", *map(_short, specs.values())]
     _add_table(page, [header, row("This controller", validation), *(row(c.title, c, c.wins) for c in rivals)])
 
