@@ -20,7 +20,7 @@ def test_a_trajectory_comes_back_from_csv_exactly(result, tmp_path):
 
 
 def test_the_history_has_a_row_for_each_generation(result, tmp_path):
-    history = ec.Result.load(result.save(tmp_path)).history
+    history = ec.Result.load(result.save(tmp_path, report=False)).history
     read = pandas.read_csv(history.to_csv(tmp_path / "history.csv"))
     pandas.testing.assert_frame_equal(read, result.history.to_frame())
     assert read["generation"].tolist() == [1, 2, 3]

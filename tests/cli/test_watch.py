@@ -12,7 +12,7 @@ from evocontrol.cli.main import main
 def folder(tmp_path_factory):
     plant = ec.Plant(lambda t, x, u, p: [1.0 + 0 * u.f], states=["a"], inputs=["f"])
     problem = ec.Problem(plant, dt=0.1, duration=1, fail=lambda s: s.x.a > 2.45, minimize=ec.Effort("f"))
-    return ec.evolve(problem, generations=1).save(tmp_path_factory.mktemp("run"))
+    return ec.evolve(problem, generations=1).save(tmp_path_factory.mktemp("run"), report=False)
 
 
 @pytest.fixture

@@ -57,4 +57,6 @@ def reports(result, network_result, tmp_path_factory):
     """Written from saved runs, which hold none of the plants' code."""
     folder = tmp_path_factory.mktemp("reports")
     runs = {"picture": result, "traces": network_result}
-    return {name: ec.Result.load(run.save(folder / name)).report(folder / name) for name, run in runs.items()}
+    return {
+        name: ec.Result.load(run.save(folder / name, report=False)).report(folder / name) for name, run in runs.items()
+    }

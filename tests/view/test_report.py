@@ -107,17 +107,12 @@ def test_a_notebook_shows_results_and_controllers_as_text(network_result, markup
 
 
 def test_a_notebook_follows_the_search_and_shows_its_result():
-    from ipykernel.inprocess.manager import InProcessKernelManager
+    from jupyter_client.manager import run_kernel
 
-    manager = InProcessKernelManager()
-    manager.start_kernel()
-    client = manager.client()
-    client.start_channels()
-    try:
-        client.execute("import evocontrol as ec; ec.evolve(*ec.builtin('arm'), generations=1)")
-    finally:
-        manager.kernel.shell.clear_instance()
-        manager.shutdown_kernel()
-    shown = [message["content"]["data"] for message in client.iopub_channel.get_msgs() if "data" in message["content"]]
+    messages = []
+    with run_kernel() as client:
+        cell = "import evocontrol as ec; ec.evolve(*ec.builtin('arm'), generations=1)"
+        client.execute_interactive(cell, output_hook=messages.append, timeout=300)
+    shown = [message["content"]["data"] for message in messages if "data" in message["content"]]
     assert [data["text/plain"][:13] for data in shown[:3]] == ["compiling", "generation 1:", ""]
     assert "8 cases" in words(shown[3]["text/html"])
