@@ -34,10 +34,6 @@ class Survey(Protocol):
     def input_sizes(self) -> Sequence[float]:
         """How far each input may usefully move from its start."""
 
-    @property
-    def feature_times(self) -> Sequence[float]:
-        """Roughly how many seconds each feature takes to change by its size; at least one step."""
-
     def pairing(self, loops: Sequence[Loop]) -> Sequence[str] | None:
         """The input that best serves each of these PID loops. None without a model."""
 
