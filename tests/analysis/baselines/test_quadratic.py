@@ -73,6 +73,18 @@ def test_lqg_meets_the_specs_and_leaves_no_offset_under_a_load(hidden):
     assert ec.simulate(hidden, controller, {"load": 2.0}, duration=40).x.x[-1] == pytest.approx(11, abs=1e-6)
 
 
+def test_a_constant_and_an_odometer_do_not_stand_in_the_way():
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.speed, 0 * x.slope, u.u - x.speed - x.slope],
+        states={"distance": 0.0, "slope": 0.5, "speed": 0.0},
+        inputs={"u": ec.Actuator(limit=5)},
+        sensors={"speed": ec.Sensor()},
+    )
+    problem = ec.Problem(plant, dt=0.1, duration=5, setpoints={"speed": 2.0}, require=ec.IAE("speed", last=1) <= 1e-3)
+    for name in ("lqr", "lqg"):
+        assert check(problem.traced, ec.baseline(problem, name), 0).feasible
+
+
 def test_lqg_takes_over_without_a_bump(hidden):
     controller = ec.baseline(hidden, "lqg")
     controller.reset({"x": 10.4}, {"force": 3.0})

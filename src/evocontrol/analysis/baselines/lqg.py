@@ -55,7 +55,7 @@ def design(problem: TracedProblem) -> Controller:
     moves, pushes, seen = a * sizes / sizes[:, None], b * model.input_sizes / sizes[:, None], c * sizes / reach[:, None]
     noise = np.maximum(noise_sizes(problem), np.array(problem.resolutions) / math.sqrt(12)) / reach
     noise = np.maximum(noise / noise.max(), 0.01) if noise.any() else np.ones(len(c))
-    own = np.arange(len(a)) < len(problem.states)
+    own = np.arange(len(a)) < model.own
 
     weights = weight_choices(model)
     choices = [*weights, Gene("input noise", -3.0, 7.0, bounded=False), Gene("state noise", -9.0, 1.0, bounded=False)]

@@ -27,7 +27,7 @@ def optimal_gain(a: np.ndarray, b: np.ndarray, q: np.ndarray, r: np.ndarray) -> 
 def weight_choices(model: Sampled) -> list[Gene]:
     """Powers of ten: for the states against the inputs, then for each signal with a setpoint and each state."""
     problem = model.problem
-    states = problem.states if len(problem.states) <= _MOST_WEIGHTS else ("states",)
+    states = model.states[: model.own] if model.own <= _MOST_WEIGHTS else ("states",)
     usual = -2.0 if problem.interface.setpoints else 0.0
     return [
         Gene("all", -5.0, 7.0, bounded=False),
@@ -38,10 +38,10 @@ def weight_choices(model: Sampled) -> list[Gene]:
 
 def feedback(model: Sampled, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """K and N of u = N r − K x, for a row of `weight_choices`. Each signal is weighed against its own size."""
-    weights, tracked, own = 10 ** (choice[0] + choice[1:]), len(model.held), len(model.problem.states)
+    weights, tracked = 10 ** (choice[0] + choice[1:]), len(model.held)
     held = model.held * model.sizes / model.size_of(model.held)[:, None]
     q = held.T @ (weights[:tracked, None] * held) + _FLOOR * weights.max() * np.eye(len(model.a))
-    q[np.diag_indices(own)] += weights[tracked:]
+    q[np.diag_indices(model.own)] += weights[tracked:]
     scaled = optimal_gain(*model.scaled, (q + q.T) / 2, np.eye(len(model.input_sizes)))
     gain = scaled * model.input_sizes[:, None] / model.sizes
     states, inputs = model.steady

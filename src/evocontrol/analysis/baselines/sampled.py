@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -55,13 +56,11 @@ def plain_interface(faces: Interface) -> Interface:
 
 @dataclass(frozen=True, eq=False)
 class Sampled:
-    """x[k+1] = a x[k] + b u[k], readings = c x[k], and the signals with setpoints = held x[k]. All are deviations.
-
-    The plant's own states come first.
-    """
+    """In deviations, x[k+1] = a x[k] + b u[k], readings = c x[k], and the signals with setpoints = held x[k]."""
 
     problem: TracedProblem
     states: tuple[str, ...]
+    own: int  # how many of the states are the plant's; those of delays follow
     a: np.ndarray
     b: np.ndarray
     c: np.ndarray
@@ -117,22 +116,42 @@ def _hold(plant: LinearPlant, share: float) -> tuple[np.ndarray, np.ndarray]:
     return move[: len(a), : len(a)], move[: len(a), len(a) :]
 
 
-def _held_rows(problem: TracedProblem, c: np.ndarray) -> np.ndarray:
+def _held_rows(problem: TracedProblem, states: Sequence[str], c: np.ndarray) -> np.ndarray:
     faces = problem.interface
-    places = [(*faces.readings, *problem.states).index(name) for name in faces.setpoints]
+    places = [(*faces.readings, *states).index(name) for name in faces.setpoints]
     return np.vstack([c, np.eye(c.shape[1])])[places]
 
 
-def without_delays(problem: TracedProblem) -> Sampled:
+def _essential(problem: TracedProblem) -> tuple[tuple[str, ...], LinearPlant]:
+    """The plant without its constants, and without states that only add something up unseen, as an odometer does.
+
+    No controller could steady those, and none needs to.
+    """
     plant = nominal_plant(problem)
-    if len(problem.states) > MAX_STATES:
-        raise InputError(f"the plant has more than {MAX_STATES} states")
-    return Sampled(problem, problem.states, *_hold(plant, 1.0), plant.c[0], _held_rows(problem, plant.c[0]))
+    links = (plant.a[0] - np.eye(len(problem.states)) * plant.discrete) != 0
+    with_setpoint = np.isin(problem.states, problem.interface.setpoints)
+    matters = plant.c[0].any(axis=0) | with_setpoint
+    for _ in problem.states:
+        matters |= links[matters].any(axis=0)
+    kept = np.flatnonzero(matters & (links.any(axis=1) | plant.b[0].any(axis=1)) | with_setpoint)
+    if not 0 < len(kept) <= MAX_STATES:
+        raise InputError(
+            f"it takes from 1 to {MAX_STATES} states that the sensors depend on, and there are {len(kept)}"
+        )
+    a, b, c = plant.a[:, kept][:, :, kept], plant.b[:, kept], plant.c[:, :, kept]
+    return tuple(problem.states[n] for n in kept), replace(plant, a=a, b=b, c=c)
+
+
+def without_delays(problem: TracedProblem) -> Sampled:
+    states, plant = _essential(problem)
+    return Sampled(
+        problem, states, len(states), *_hold(plant, 1.0), plant.c[0], _held_rows(problem, states, plant.c[0])
+    )
 
 
 def with_delays(problem: TracedProblem) -> Sampled:
     """With states for the delays. What all sensors are late by is counted at the inputs, which is the same loop."""
-    plant, faces, base = nominal_plant(problem), problem.interface, without_delays(problem)
+    plant, faces, base = _essential(problem)[1], problem.interface, without_delays(problem)
     common = plant.sensor_delays[0].min()
     width = len(base.a) + (MOST_SECTIONS + 1) * (len(faces.inputs) + len(faces.readings))
     units = np.eye(width + len(faces.inputs))  # a signal is a row of weights on the states and then the inputs
@@ -160,7 +179,7 @@ def with_delays(problem: TracedProblem) -> Sampled:
             pushes += np.outer(base.b[:, number] - late, before)
             readings = readings + np.outer(plant.d[0][:, number], before)
         rows[: len(pushes)] = list(rows[: len(pushes)] + pushes)
-    held = _held_rows(problem, readings)
+    held = _held_rows(problem, base.states, readings)
     lateness = np.round((plant.sensor_delays[0] - common) / plant.dt)
     readings = np.array([delayed(*each) for each in zip(readings, lateness, faces.readings, strict=True)])
     if len(rows) > MAX_STATES:
