@@ -111,7 +111,7 @@ class Validation(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def worst_finding(self) -> Finding | None:
         """The first spec that any scenario broke, or else the cost."""
-        broken = [f for f in self.findings if f.decisive and f.statistic == "worst" and f.passed != f.tried]
+        broken = [f for f in self.findings if f.decisive and f.statistic == "worst" and f.passed not in (None, f.tried)]
         ranked = (*self.missed, *broken, self.objective, *self.findings)
         return next((finding for finding in ranked if finding and finding.worst is not None), None)
 

@@ -31,7 +31,7 @@ class LenientMargins:
         self.problem, self.controller = problem, controller
         self._known: dict[bytes, Margins] = {}
 
-    def __call__(self, name: str, scenarios: Scenarios, hopeful: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: object = None) -> np.ndarray:
         if (key := scenarios.table.tobytes()) not in self._known:
             self._known[key] = margins(self.problem, self.controller, scenarios)
         return getattr(self._known[key], _FIELDS[name][0])[None]
