@@ -45,22 +45,26 @@ def tally(name, solve, seeds):
     )
 
 
+def whole_process(*arguments):
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "evocontrol", *arguments], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
 def cartpole(name, seeds):
     problem, seconds, balanced = ec.builtin(name).problem, [], []
-    for seed in range(seeds):
-        with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "evocontrol", "evolve", name, "--seed", str(seed), "--out", folder]
-            start = time.perf_counter()
-            subprocess.run(command, check=True, capture_output=True)
-            seconds.append(time.perf_counter() - start)
-            controller = ec.load(folder)
-        verdict = ec.validate(
-            problem, controller, FRESH_SEED, scenarios=FRESH_EPISODES, baselines=False, tolerances=False
-        )
-        balanced.append(verdict.scenarios - verdict.failures)
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(seeds):
+            run = f"{folder}/{seed}"
+            seconds.append(whole_process("evolve", name, "--seed", str(seed), "--out", run, "--no-report"))
+            verdict = ec.validate(
+                problem, ec.load(run), FRESH_SEED, scenarios=FRESH_EPISODES, baselines=False, tolerances=False
+            )
+            balanced.append(verdict.scenarios - verdict.failures)
+        usual = whole_process("evolve", name, "--out", f"{folder}/usual")
     print(
-        f"{name}: {np.median(seconds):.2f} s as a whole process (slowest {max(seconds):.2f} s); "
-        f"the worst of {seeds} winners balances {min(balanced):,} of {FRESH_EPISODES:,} fresh episodes",
+        f"{name}: {usual:.2f} s as a whole process; with --no-report, median {np.median(seconds):.2f} s and slowest "
+        f"{max(seconds):.2f} s; the worst of {seeds} winners balances {min(balanced):,} of {FRESH_EPISODES:,} episodes",
         flush=True,
     )
 
