@@ -41,8 +41,8 @@ def fit_of(result: Result) -> ShownFit:
 def plot_fit(result: Result, ax: Axes | None = None) -> Axes:
     """The logged output, and the model's answer to the logged input."""
     fit, ax = fit_of(result), style.axes(ax)
-    ax.plot(fit.times, fit.measured, color=style.ORANGE, lw=1, label="log")
-    ax.plot(fit.times, fit.fitted, color=style.BLUE, label="model")
+    ax.plot(fit.times, fit.measured, color=style.ORANGE, lw=2.5, alpha=0.7, label="log")
+    ax.plot(fit.times, fit.fitted, color=style.BLUE, lw=1.2, label="model")
     ax.set(xlabel="time (s)", ylabel=f"y: {style.plain(fit.output, 28)}")
     style.legend(ax)
     return ax

@@ -93,7 +93,8 @@ def _add_fit(page: Page, result: Result) -> None:
         page.heading("The fit")
         page.table([], [re.split(" {2,}", line, maxsplit=1) for line in fit_of(result).text.splitlines()])
         page.figure(partial(plot_fit, result), "The logged output, and the model's answer to the logged input.")
-        page.figure(partial(plot_test_input, result), "The logged input.")
+        if len(set(fit_of(result).inputs)) > 1:
+            page.figure(partial(plot_test_input, result), "The logged input.")
 
 
 def _add_responses(page: Page, result: Result, shown: Replay) -> None:

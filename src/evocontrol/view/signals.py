@@ -35,10 +35,13 @@ def drawable(values: Any) -> np.ndarray:
 
 
 def outputs(problem: TracedProblem) -> list[Channel]:
-    """Those with setpoints, the other sensors that depend on the state, then the states that none reads."""
+    """Those with setpoints, the other sensors that depend on the state, then the states that none reads alone."""
     faces = problem.interface
-    moving = [name for n, name in enumerate(faces.readings) if any(problem.sensing.used(3, [n]))]
-    return [_output(problem, name) for name in dict.fromkeys((*faces.setpoints, *moving, *problem.states))]
+    read = {name: problem.sensing.used(3, [n]) for n, name in enumerate(faces.readings)}
+    sensed = {used.index(True) for used in read.values() if sum(used) == 1}
+    moving = [name for name, used in read.items() if any(used)]
+    unread = [name for n, name in enumerate(problem.states) if n not in sensed]
+    return [_output(problem, name) for name in dict.fromkeys((*faces.setpoints, *moving, *unread))]
 
 
 def _output(problem: TracedProblem, name: str) -> Channel:

@@ -10,7 +10,7 @@ from evocontrol.analysis.baselines import NAMES
 from evocontrol.analysis.findings import Comparison, Finding, Validation
 from evocontrol.view.page import Mark, Page
 
-THOROUGH = "`evocontrol report RUN --thorough`"
+THOROUGH = "“evocontrol report RUN --thorough”"
 
 
 def add_verdict(page: Page, validation: Validation, compared: Validation | None = None) -> None:
@@ -52,12 +52,15 @@ def _add_rivals(page: Page, validation: Validation, rivals: list[Comparison]) ->
 
 
 def _result(finding: Finding) -> str:
-    return wording.value_text(finding) or f"{finding.passed or 0:,} of {finding.tried:,}"
+    return wording.value_text(finding) or (
+        "all" if finding.passed == finding.tried else f"{finding.passed or 0:,} of {finding.tried:,}"
+    )
 
 
 def _short(finding: Finding) -> str:
     """Without the options that the table above has already given."""
     label = re.sub(r"\(\)|\.(worst|mean|sum)\(\)$|, \w+=[^,()]+", "", finding.label)
+    label = label.replace("(", "\N{ZERO WIDTH SPACE}(")  # where a narrow column may break it
     return _signs(label if finding.limit is None else f"{label} {finding.sense} {finding.limit:g}")
 
 
@@ -66,7 +69,10 @@ def _signs(text: str) -> str:
 
 
 def add_tolerances(page: Page, validation: Validation) -> None:
-    _add_table(page, wording.tolerance_rows(validation))
+    header, *rows = wording.tolerance_rows(validation)
+    if rows:
+        page.text("How far each can move alone. At a value marked *, nothing had broken yet.")
+        _add_table(page, [["Quantity", *header[1:]], *rows])
 
 
 def _add_table(page: Page, rows: list[list[Any]]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.errors import InputError, positive
+from evocontrol.errors import InputError, extra, positive
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.traced import TracedProblem
 from evocontrol.view import style
@@ -67,10 +67,7 @@ def _opened(instead: str) -> Any:
     asked = os.environ.get("SDL_VIDEODRIVER") or os.environ.get("SDL_VIDEO_DRIVER")
     if sys.platform == "linux" and not (asked or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise InputError(f"There is no display to open a window on. {instead}")
-    try:
-        import pygame
-    except ImportError:
-        raise InputError('The window needs pygame-ce. Install it with: pip install "evocontrol[window]"') from None
+    pygame = extra("pygame", "window")
     try:
         pygame.display.init()
     except pygame.error as error:
