@@ -36,14 +36,20 @@ def evolve(
     from evocontrol.cli.output import finish_run
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.cli.progress import progress
+    from evocontrol.run.evolve import starting_controller
     from evocontrol.run.folder import latest_folder, unused_folder
 
     with quiet_stdout():
         setup = find_setup(problem, family, search)
+        first = None if start is None else starting_controller(setup.problem, start)
+        if first and setup.family and family is None:
+            kinds = {first.design.family, setup.family.name}
+            if len(kinds) > 1 and kinds != {"pi", "pid"}:  # the problem's usual family cannot hold this start
+                setup = setup._replace(family=None, search=setup.search if search else None)
         folder = out or (latest_folder if resume else unused_folder)(Path(problem).stem)
         with progress() as show:
             result = ec.evolve(
-                *setup, seed=seed, seconds=seconds, evaluations=evaluations, generations=generations, start=start,
+                *setup, seed=seed, seconds=seconds, evaluations=evaluations, generations=generations, start=first,
                 out=folder, overwrite=overwrite, resume=resume, callback=show, threads=threads,
                 device=device, cluster=cluster, report=False,
             )  # fmt: skip

@@ -72,9 +72,7 @@ def evolve(
     budget = Budget.of(seconds, evaluations, generations)
     problem = traced(problem)
     if start is not None:
-        if isinstance(start, str | Path) and str(start) in BASELINES and not Path(start).exists():
-            start = baseline(problem, str(start))
-        start = start if isinstance(start, Controller) else load(start)
+        start = starting_controller(problem, start)
         problem = installed(problem, start)[0]  # its law means something only with its own features
     family = checked_family(_default_family(start, search) if family is None else family)
     search = _chosen_search(search, family)
@@ -171,6 +169,12 @@ def _versions() -> dict[str, str]:
     packages = [name for name in ("evocontrol", "numpy", "casadi", "llvmlite") if name in sys.modules]
     versions = {name: sys.modules[name].__version__ for name in packages}
     return {**versions, "python": platform.python_version(), "processor": host().cpu}
+
+
+def starting_controller(problem: Problem | TracedProblem, start: Controller | str | Path) -> Controller:
+    if isinstance(start, str | Path) and str(start) in BASELINES and not Path(start).exists():
+        return baseline(problem, str(start))
+    return start if isinstance(start, Controller) else load(start)
 
 
 def _default_family(start: Controller | None, search: Search | None) -> Any:
