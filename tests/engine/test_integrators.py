@@ -202,3 +202,18 @@ def test_the_exact_matrix_follows_steps_in_its_params_and_new_episodes():
     assert method_of(problem).keeps_matrix
     assert np.array_equal(narrow.cost, wide.cost)
     assert wide.cost[0] == pytest.approx(-np.expm1(-start * end - 2 * (end - at)), rel=1e-5)
+
+
+@pytest.mark.parametrize(("push", "setpoints"), [(50.0, {}), (1e7, {"flow": 2e6})])
+def test_an_input_without_a_limit_may_be_large(push, setpoints):
+    def rates(t, x, u):
+        return [u - 200 * push * (x[0] / push) ** 5]
+
+    plant = ec.Plant(
+        lambda t, x, u, p: rates(t, x, u.u),
+        states=["x"],
+        inputs=["u"],
+        sensors={"flow": ec.Sensor(lambda t, x, p: x.x)},
+    )
+    found = run(plant, lambda k: push, dt=0.25, steps=40, setpoints=setpoints).x
+    assert worst_share(found, solved(rates, [0], lambda k: push, dt=0.25, steps=40, scale=push)) < 3e-3

@@ -29,6 +29,7 @@ def sampled(system, dt=DT):
     return y - system.D @ np.diff(u, prepend=0)
 
 
+SAMPLED = signal.cont2discrete(([1, 3], [1, 3, 2]), DT)
 LINEAR = {
     "lags": ct.tf([2], [5, 6, 1]),
     "integrator and inverse response": ct.tf([-1, 1], [1, 2, 0]),
@@ -56,7 +57,7 @@ def test_python_control_systems_respond_as_they_do_there(name):
         signal.ZerosPolesGain([-3], [-1, -2], 1),
         signal.lti([1, 3], [1, 3, 2]).to_ss(),
         signal.lti([1, 3], [1, 3, 2]).to_ss().to_discrete(DT),
-        signal.lti([1, 3], [1, 3, 2]).to_discrete(DT),
+        signal.dlti(np.trim_zeros(SAMPLED[0][0], "f"), SAMPLED[1], dt=DT),
         ([1, 3], [1, 3, 2]),
         ([[-3, -2], [1, 0]], [1, 0], [1, 3], 0),
     ],

@@ -82,7 +82,7 @@ _graphs = lru_cache(maxsize=64)(Exponential.graphs)
 
 
 def integral(code: Code, dynamics: Graph, doublings: int, point: Sequence[Any], length: Value) -> list[Value]:
-    """The entries that `Exponential.step` takes. They are kept, and worked out anew only if some lane's have changed."""
+    """The entries that `Exponential.step` takes. They are kept until some lane's Jacobian changes."""
     parts = exponential(dynamics)
     begin, double = _graphs(parts, doublings)
     slopes = [

@@ -15,7 +15,7 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.rollout import rollout
 
 _STARTS, _PROBES = 120, 12
-_BUDGET = 3e6  # operations for all probes together
+_BUDGET = 1e7  # operations for all probes together
 _LEAST_STEPS, _CHUNK = 32, 128
 _ASTRAY = 3  # a probe ends this many times further from a setpoint than it began
 
@@ -100,6 +100,11 @@ def explore(problem: TracedProblem, method: Method) -> Probes:
     leeway = _ASTRAY * np.abs(errors(problem, begin.whole)[1]).max(axis=1, keepdims=True, initial=0)
     length = np.full((1, chunk * substeps), problem.dt / substeps)
     inputs = np.stack([_drive(problem, n, steps + chunk, rng) for n in range(_PROBES)], axis=1)
+    # Nothing tells the size of an input without a limit, so it grows: far, if overshooting a setpoint will end that.
+    growth = np.geomspace(1e-2, 1e9 if leeway.any() else 1e2, steps)[np.minimum(np.arange(steps + chunk), steps - 1)]
+    for n, entry in enumerate(problem.interface.inputs):
+        for side in np.flatnonzero(np.isinf(entry.bounds)):
+            inputs[n, side] = entry.start + (inputs[n, side] - entry.start) * growth
     state, going = _first_states(problem, begin.whole.take(which), rng), np.ones(_PROBES, bool)
     found: list[tuple[np.ndarray, Points, np.ndarray]] = []
     for first in range(0, steps, chunk):

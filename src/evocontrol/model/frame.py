@@ -29,7 +29,7 @@ class Frame:
     def __init__(self, problem: Problem, built_in: Sequence[str] = ()) -> None:
         self.problem, self.plant = problem, problem.plant
         self.quantities: dict[str, Quantity] = {}
-        self.params = {
+        self.params: dict[str, Any] = {
             name: value
             for name, value in self.plant.params.items()
             if isinstance(value, Real | Distribution | Schedule) and not (isinstance(value, bool) or name in built_in)

@@ -127,7 +127,7 @@ class Plant:
         from evocontrol.model import systems
 
         found = systems.read(system)
-        named = (given or {} for given in (params, states, inputs, sensors))
+        named = params or {}, states or {}, inputs or {}, sensors or {}
         plant = cls(**systems.plant_arguments(found, {"delay": delay, "limit": limit}, *named), units=units)
         plant.sample_time = float(found.dt) if found.dt and found.dt is not True else None
         return plant

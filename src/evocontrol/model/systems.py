@@ -65,7 +65,7 @@ def _of_scipy(given: Any) -> Matrices:
 
 
 def _of_python_control(given: Any) -> System:
-    labels = {"inputs": _names(given.input_labels, "u"), "outputs": _names(given.output_labels, "y")}
+    labels: dict[str, Any] = {"inputs": _names(given.input_labels, "u"), "outputs": _names(given.output_labels, "y")}
     name = "system" if re.match(r"sys\[", given.name) else given.name
     if hasattr(given, "num"):
         return replace(_linear(realise(given.num, given.den), given.dt or 0), name=name, **labels)

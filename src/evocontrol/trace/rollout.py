@@ -27,8 +27,8 @@ def rollout(graph: Graph, fed_back: int, length: int) -> Callable[[np.ndarray, S
         given = np.array(start, float), np.ascontiguousarray(np.vstack(others).T, float)
         results = np.empty((length, len(start)))
         for number, array in enumerate(given):
-            buffer.set_arg(number, memoryview(array))
-        buffer.set_res(0, memoryview(results))
+            buffer.set_arg(number, array.data)
+        buffer.set_res(0, results.data)
         run()
         return results.T
 
