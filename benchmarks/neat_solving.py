@@ -61,9 +61,8 @@ def cartpole(name, seeds):
                 problem, ec.load(run), FRESH_SEED, scenarios=FRESH_EPISODES, baselines=False, tolerances=False
             )
             balanced.append(verdict.scenarios - verdict.failures)
-        usual = whole_process("evolve", name, "--out", f"{folder}/usual")
     print(
-        f"{name}: {usual:.2f} s as a whole process; with --no-report, median {np.median(seconds):.2f} s and slowest "
+        f"{name}: as a whole process without the report, median {np.median(seconds):.2f} s and slowest "
         f"{max(seconds):.2f} s; the worst of {seeds} winners balances {min(balanced):,} of {FRESH_EPISODES:,} episodes",
         flush=True,
     )

@@ -62,7 +62,8 @@ class Wiring(msgspec.Struct, frozen=True):
         ends = program.sources.tolist(), (program.targets + inputs).tolist()
         links = list(map(Link, *ends, program.weights.tolist(), program.recurrent.tolist()))
         remembered = {link.source for link in links if link.recurrent}
-        numbers, constants = {source: source for source in range(inputs)}, {}
+        numbers = {source: source for source in range(inputs)}
+        constants: dict[int, float] = {}
         nodes, kept = [], []
         for index, incoming in enumerate(_by_target(links, inputs, len(biases))):
             bias = biases[index] + sum(link.weight * constants.get(link.source, 0.0) for link in incoming)

@@ -171,7 +171,7 @@ class Dense(_Networks):
             values[place + inputs] = total.get()
         if self.recurrent:
             for start, end in ((0, inputs), (first + inputs, self.values)):
-                with code.count(end, start) as index:  # type: ignore[arg-type]
+                with code.count(end, start) as index:
                     memory[index] = values[index]
         return self._commands(code, values, self.values)
 

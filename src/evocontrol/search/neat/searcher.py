@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 THRESHOLD_STEP, THRESHOLD_RANGE = 1.1, (1e-3, 1e6)
 RESTART_GROWTH = 1.25
+MOST_SPECIES, MOST_DISTANCES = 500, 25_000_000  # so that no threshold makes the work grow as the population squared
 PATIENCE = 20  # generations
 # Under noise, a newcomer counts as having ranked this far down the population in the batch before.
 NEWCOMER = 0.1
@@ -134,7 +135,7 @@ class NEATSearcher(Searcher):
     def _populate(self, genomes: Genomes, representatives: Genomes | None) -> None:
         """Make these genomes the population, and divide them into species."""
         wanted, known = self.settings.species, len(self._species.ids)
-        most = min(wanted or len(genomes), len(genomes) // 2)
+        most = min(wanted or MOST_SPECIES, len(genomes) // 2, MOST_SPECIES, MOST_DISTANCES // len(genomes))
         homes = speciate(genomes, representatives, self.threshold, most, self.settings)
         peopled = np.bincount(homes, minlength=known) > 0
         count = int(np.count_nonzero(peopled))

@@ -80,7 +80,14 @@ class NEAT(Search):
                 checked[name] = whole(getattr(self, name), f"NEAT's {name}")
         for name in ("threshold", "initial_weight", "weight_limit", "survival"):
             checked[name] = positive(getattr(self, name), f"NEAT's {name}")
-        for name in ("unmatched_distance", "weight_distance", "pressure", "output_bias_scale", "derivative_scale", *_SHARES):
+        for name in (
+            "unmatched_distance",
+            "weight_distance",
+            "pressure",
+            "output_bias_scale",
+            "derivative_scale",
+            *_SHARES,
+        ):
             checked[name] = positive(getattr(self, name), f"NEAT's {name}", or_zero=True)
             if name in _SHARES and checked[name] > 1:
                 raise InputError(f"NEAT's {name} must be from 0 to 1, but is {checked[name]:g}.")
