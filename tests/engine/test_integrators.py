@@ -217,3 +217,23 @@ def test_an_input_without_a_limit_may_be_large(push, setpoints):
     )
     found = run(plant, lambda k: push, dt=0.25, steps=40, setpoints=setpoints).x
     assert worst_share(found, solved(rates, [0], lambda k: push, dt=0.25, steps=40, scale=push)) < 3e-3
+
+
+BENDS = [lambda z: z + z**3, np.sinh, lambda z: z * abs(z), lambda z: np.maximum(30 * (z - 0.3), 0) + z]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_plants_in_random_units(seed):
+    rng = np.random.default_rng(seed)
+    sizes, dt = 10.0 ** rng.integers(-6, 7, 3), 10.0 ** rng.integers(-6, 3)
+    offsets, speeds = sizes * rng.choice([0, 300], 3), 10 ** rng.uniform(-1.5, seed, 3) / dt
+    coupling, gains, bends = rng.normal(size=(3, 3)), rng.normal(size=3), rng.choice(BENDS, 3)
+
+    def rates(t, x, u):
+        z = (np.array(list(x)) - offsets) / sizes
+        losses = np.array([bend(value) for bend, value in zip(bends, z, strict=True)])
+        return sizes * speeds * (gains * u - losses + (coupling - coupling.T) @ z)
+
+    problem = problem_of(Case(rates, list(offsets), dt, steps=20))
+    truth = solved(rates, offsets, wave, dt=dt, steps=20, scale=100 * sizes, rtol=1e-8)
+    assert worst_share(ec.simulate(problem, scripted(problem, wave)).x, truth) < 1e-2
