@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from evocontrol.analysis.loop.assembly import assemble, distinct
 from evocontrol.analysis.loop.crossings import one_input
-from evocontrol.analysis.loop.law import Laws, exact_slopes, feature_slopes
+from evocontrol.analysis.loop.law import Laws, exact_slopes, feature_slopes, is_linear
 from evocontrol.analysis.loop.nyquist import Loops, Nyquist
 from evocontrol.analysis.margins import Wanted, chosen_scenarios, required_target
 from evocontrol.controllers.controller import Controller
@@ -77,7 +77,7 @@ def to_system(controller: Controller) -> StateSpace:
         raise InputError(f"Expected a controller, such as result.controller, but got {controller!r}.")
     faces = controller.design.interface
     slopes, to_features = exact_slopes(controller), feature_slopes(faces.featurize)
-    if slopes is None or not to_features.are_constant:
+    if slopes is None or not is_linear(faces.featurize):
         raise InputError(
             f"This {controller.design.family} controller{' has features that are' if slopes is not None else ' is'} "
             "not linear, so no one system stands for it. ec.loop_response(problem, controller) linearises it."

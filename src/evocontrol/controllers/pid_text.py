@@ -29,7 +29,7 @@ def _one_loop(loop: Loop, gains: Gains, entry: Input, dt: float, share: float) -
     law = f"kp ({'b ' * weighted}r - y) + ki/s (r - y)" + " - kd s/(tf s + 1) y" * bool(kd)
     parallel = {"kp": kp, "ki": ki, **({"kd": kd, "tf": tf} if kd else {}), **({"b": b} if weighted else {})}
     lines = [
-        f"{loop.input} = {law}, with y = {reading} and r = {loop.setpoint or 0}",
+        f"{loop.input} = {law}, with {f'y = {reading} and ' * (reading != 'y')}r = {loop.setpoint or 0}",
         f"  parallel form: {_listed(**parallel)}",
     ]
     if kp:

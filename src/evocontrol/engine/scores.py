@@ -19,6 +19,7 @@ from evocontrol.model.traced import Limit, Measure, TracedProblem
 # In standard deviations: 2.5 standard errors of the difference between two means of thousands of scenarios.
 _IN_HAND = 0.05
 _MOST_OUTLIERS = 1e-3
+_HARD_WITH_OUTLIER = 32  # so many hard scenarios, picked from thousands, are likely to hold one
 _LATE = 1e-6  # keeps a failure after the declared duration ahead of those within it
 _SELDOM, _MISSES_KEPT = 0.25, 4
 
@@ -75,8 +76,10 @@ class Scores:
 
         The very worst of thousands is a matter of luck, and a search that chases it only fits those draws.
         """
-        share = min(1 - self.problem.pass_rate, _MOST_OUTLIERS) if self.cautious and self.fair is None else 0
-        return round(self.steps.shape[1] * share)
+        count, share = self.steps.shape[1], min(1 - self.problem.pass_rate, _MOST_OUTLIERS) * self.cautious
+        if self.fair is None:
+            return round(count * share)
+        return int(share > 0 and count - self.fair >= _HARD_WITH_OUTLIER)
 
     @property
     def _aimed_at(self) -> list[np.ndarray]:

@@ -18,12 +18,13 @@ from evocontrol.state import get_state, set_state
 _TRAINING, _SELECTION = 0, 1  # streams of a run's seed
 _PROGRESS, _NOISY_PROGRESS = 1e-3, 5e-3  # the relative gain that counts
 _INFEASIBLE_PATIENCE = 4
+_GATHERED = 0.05
 _MOST_DOUBLINGS = 3  # of the training scenarios
 _SELECTION_SHARE = 0.4  # of the work that training takes
 # Amounts of work, in operations on one lane.
 _ROUND_WORK = 1e7  # what the Python around one batch is worth
 _LEAST_IDLE_WORK = 2e9  # a cheap problem can afford to look for longer
-_DEAR_IDLE_WORK = 1.5e10
+_DEAR_IDLE_WORK = 2e10
 _HEAVY_GENERATION = 1e9
 
 
@@ -136,6 +137,13 @@ class Evolution:
             self._doublings -= 1
 
     @property
+    def _has_gathered(self) -> bool:
+        """Whether the population's middle has stood for a while at about the champion's cost."""
+        medians = [generation.median for generation in self.history[self._marked_at :]]
+        near = np.isclose(medians, self.selection.key[-1], rtol=_GATHERED, atol=0)
+        return bool(near.sum() >= self.searcher.patience / 6)
+
+    @property
     def stalled(self) -> str | None:
         """Why progress has ended, once it has."""
         idle, idle_work = self._selected_at - self._marked_at, self._work - self._mark_work
@@ -144,7 +152,7 @@ class Evolution:
         is_spent = idle >= patience * self.searcher.patience and idle_work >= patience * _LEAST_IDLE_WORK
         # Under noise, small gains keep coming by luck and at ever greater cost, so costly waits are cut short.
         is_dear = idle >= self.searcher.patience / 3 and idle_work >= max(_DEAR_IDLE_WORK, self._mark_work / 2)
-        if is_spent or (is_dear and self.task.noisy and not unfinished):
+        if is_spent or (is_dear and self.task.noisy and not unfinished and self._has_gathered):
             return f"there was no progress in the last {idle} generations"
         return None
 

@@ -70,8 +70,8 @@ class Laws:
 
 
 @lru_cache(maxsize=64)
-def _is_linear(step: Graph) -> bool:
-    """Whether a law is a weighted sum of its features and memory, whatever its genes."""
+def is_linear(step: Graph) -> bool:
+    """Whether a graph is a weighted sum of its first two arguments (features and memory), whatever its genes."""
 
     def degree(name: str, *operands: int) -> int:
         if name in ("add", "sub", "neg") or not any(operands):
@@ -93,7 +93,7 @@ def exact_slopes(controller: Controller) -> np.ndarray | None:
 
 
 def _exact_slopes(step: Graph, genes: np.ndarray) -> np.ndarray | None:
-    if not _is_linear(step):
+    if not is_linear(step):
         return None
     features, memory = step.arguments[:2]
     units = np.eye(features + memory + 1)[None, :, :-1]

@@ -110,7 +110,7 @@ def _preferred(
     is_wanted = (verdicts > 0).sum() > 3 * (verdicts < 0).sum() and not own[best[0], :2].any()
     # A success that much of the state space gives is a finishing line, which is crossed at speed.
     is_line = problem.scoring.can_succeed and (elsewhere[:, 1] == 0)[elsewhere[:, 0] == 0].sum() > len(elsewhere) / 10
-    return points[best[0]], bool(problem.interface.setpoints or (is_wanted and not is_line))
+    return points[best[0]], bool(problem.interface.setpoints or (is_wanted and not is_line and not beyond_limits[best[0]]))
 
 
 def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Scores:
