@@ -109,6 +109,15 @@ SAME = {
     "date between spaces": text("{at:%d.%m.%Y %H:%M:%S} {u:g} {y:.2f}", "time u y"),
     "date and time between spaces": text("{at:%d.%m.%Y %H:%M:%S} {u:g} {y:.2f}", "date time u y"),
     "date and time apart": text("{at:%d.%m.%Y},{at:%H:%M:%S},{u:g},{y:.2f}", "Date,Time,u,y"),
+    "wrapped header": text(header='"time\n(ms)","heater\n(%)",temperature', scale=1e3),
+    "aligned names with spaces": text("{t:10g}  {u:10g}  {y:10}", "Time ms  Heater power  Oven temp", scale=1e3),
+    "labels and spaces": text("Time: {t:g} ms, PWM: {u:g}, Temp: {y} C", "", scale=1e3),
+    "a terminal's brackets": text("[{at:%H:%M:%S}] {u:g},{y}", ""),
+    "time of day": text(header="Time of day,u,y"),
+    "a title with a duration": "Logged every 1000 ms for 8 minutes\n" + text(header="Sample time,pulse (us),y"),
+    "durations": text("0 days {at:%H:%M:%S},{u:g},{y}", start=datetime(2024, 3, 1)),
+    "summer time begins": text("{at},{u:g},{y}", start=datetime(2024, 3, 31, 1, 58)).replace(" 02:", " 03:"),
+    "summer time ends": text("{at},{u:g},{y}", start=datetime(2024, 10, 27, 2, 58)).replace(" 03:", " 02:"),
     "clock and elapsed": text("{at:%H:%M:%S},{t:g},{u:g},{y:.2f}", "Clock,Elapsed (s),u,y"),
 }
 
@@ -140,6 +149,14 @@ AMBIGUOUS = {
         {"decimal": "comma"},
     ),
     "two-part clock": (text("{at:%M:%S},{u:g},{y:.2f}"), "hours:minutes or", {"time_unit": "s"}),
+    "unit in the preamble": (
+        "Time unit: ms\n" + text(header="t,u,y", scale=1e3),
+        "speaks of 'ms'",
+        {"time_unit": "ms"},
+    ),
+    "header unlike the rows": (text(header="# millis pwm temp", scale=1e3), "speaks of", {"time_unit": "ms"}),
+    "unit in a column": (text("{t:g},ms,{u:g},{y}", "t,unit,u,y", scale=1e3), "speaks of", {"time_unit": "ms"}),
+    "days": (text("{t:.9f},{u:g},{y}", "t,u,y", scale=1 / 86400), "--time-unit d", {"time_unit": "d"}),
     "ticks": (text(header="time (ticks),u,y", scale=50), "unit of time", {"time_unit": 0.02}),
     "scaled unit": (text(header="time (10 ms),u,y", scale=100), "unit of time", {"time_unit": "0.01"}),
     "sample numbers": (text(header="sample,u,y"), "a count", {"time_unit": "1"}),
@@ -177,12 +194,13 @@ def test_an_ambiguous_file_asks_and_the_answer_reads_it(name, tmp_path):
         (text("{u:g},{y:.2f}", "u,y"), {}, "no column of times"),
         (text().replace("1\n", "1..\n"), {}, r"Row \d+ of the log has '\d+.\d1..' in column 3"),
         (text(), {"output": "temprature"}, "Did you mean 'temperature"),
+        (text("{at:%H%M%S},{u:g},{y}", "t,u,y", datetime(2024, 1, 1, 9)), {}, "without colons"),
         (text(), {"time": 0}, "the first is 1"),
         (text(), {"input": 2, "output": "heater"}, "three different columns"),
         (text(), {"time_unit": "weeks"}, "Unknown time unit"),
         (text(), {"input_before": float("nan")}, "finite"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_bad_input_names_its_cause(content, options, message, tmp_path):
     with pytest.raises(InputError, match=message):
@@ -267,6 +285,8 @@ ROUGH = {
         lambda rows: [row if i % 9 != 4 else row[: row.rindex(",") + 1] for i, row in enumerate(rows)]
     ),
     "input on change only": edited(lambda rows: [*rows[:32], *(row.replace(",60,", ",,") for row in rows[32:])]),
+    "sensor not ready": edited(lambda rows: [rows[0], "0,20,0", "1,20,0", "2,20,0", *rows[4:]]),
+    "one signal a row": text("{t:g},{u:g},\n{t:g},,{y}"),
     "glitches": edited(lambda rows: [*rows[:100], "99,60,-127", "100,60,-127", *rows[102:-1], "499,60,11"]),
     "coarse clock": edited(
         lambda rows: [

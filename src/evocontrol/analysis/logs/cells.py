@@ -64,6 +64,7 @@ class Column:
     lines: Any  # where each cell is in the file
     unit: str = ""
     decimal: str | None = None  # what the rest of the file suggests
+    remarks: str = ""  # the file's text that belongs to no column of numbers
 
     def __post_init__(self) -> None:
         label, unit = self._affixes

@@ -13,20 +13,27 @@ from evocontrol.errors import InputError, positive
 DAY = 86400.0
 _UNITS = {
     "nanoseconds": (1e-9, "ns nsec nanos nanosecond"),
-    "microseconds": (1e-6, "us μs usec μsec micros microsec microsecond"),
-    "milliseconds": (1e-3, "ms msec msecs milli millis millisec millisecs millisecond"),
+    "microseconds": (1e-6, "us μs usec μsec micros microsec microsecond mikrosekunden"),
+    "milliseconds": (1e-3, "ms msec msecs milli millis millisec millisecs millisecond millisekunden millisecondes"),
     "seconds": (1.0, "s sec secs second sek sekunden seg segundos secondes"),
     "minutes": (60.0, "min mins minute minuten minutos"),
     "hours": (3600.0, "h hr hrs hour std stunden heures horas"),
     "days": (DAY, "d day"),
 }
 UNIT_NAMES = {word: name for name, (_, words) in _UNITS.items() for word in (name, *words.split())}
+_NOT_UNITS = {"utc", "unix", "epoch", "local", "elapsed", "rel", "relative"}
+_COUNT_WORDS = {"sample", "samples", "index", "row", "count"}
 _TIME_WORDS = re.compile(r"(run|up|date)?time.*|elapsed|stamp|clock|epoch|zeit.*|temps|tiempo|tempo|tijd|date")
 
+# A unit other than seconds that is not part of a quantity, as it is in "every 10 ms".
+_OTHER_UNIT = re.compile(
+    r"(?<![^\W_])(?<!\d )(m(s|sec|illi\w*|icros\w*|inutes)|[μµ]s|usec|hours|(?<=[(\[_])(min|h|us))(?![^\W_])",
+    re.IGNORECASE,
+)
 _CLOCK = re.compile(
-    r"(?P<date>.*?)[\sT,_]*(?<![\d:])(?P<first>\d+):(?P<second>\d\d?)(?::(?P<third>\d\d?))?"
+    r"\[?(?P<date>.*?)[\sT,_]*(?<![\d:])(?P<first>\d+):(?P<second>\d\d?)(?::(?P<third>\d\d?))?"
     r"(?P<fraction>[.,]\d+|:\d{3})?\s*(?P<half>[ap](?=\.?m))?(?:\.?m\.?)?"
-    r"\s*(?:Z|UTC|GMT)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?",
+    r"\s*(?:Z|UTC|[a-z]{2,3}T)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?(?: \d{4})?\]?",
     re.IGNORECASE,
 )
 
@@ -80,10 +87,10 @@ def _header_unit(column: Column) -> str | None:
     unit = column.unit.lower().removeprefix("in ").rstrip(".")
     if unit in UNIT_NAMES:
         return UNIT_NAMES[unit]
-    words = [*column.words, *(re.sub("^(timestamp|time|t)", "", word) for word in column.words[:1])]
-    named = {UNIT_NAMES[word] for word in words if word in UNIT_NAMES}
+    words = [*column.words, *(re.sub("^(timestamp|time|elapsed|uptime|t)", "", word) for word in column.words[:1])]
+    named = {UNIT_NAMES[word] for word in words if word in UNIT_NAMES and word != "day"}  # not "time of day"
     scaled = re.search(r"\d", unit) or re.search(r"10+\W?\s*[mu]?s\b", column.name)
-    if len(named) > 1 or scaled or (not named and re.search(r"\w", unit) and unit not in ("utc", "unix")):
+    if len(named) > 1 or scaled or (not named and re.search(r"\w", unit) and unit not in _NOT_UNITS):
         raise InputError(f"The unit of time in the log's {column} is not clear. Give it with --time-unit.")
     return named.pop() if named else None
 
@@ -93,15 +100,18 @@ def _check_seconds(column: Column) -> None:
     values = column.values[np.isfinite(column.values)]
     if len(values) < 2:
         return
-    middle, step = np.median(values), np.ptp(values) / len(values)
+    if other := _OTHER_UNIT.search(column.remarks):
+        raise InputError(f"The log's {column} has no unit, but the file speaks of {other[0]!r}. Give --time-unit.")
+    middle, span, step = np.median(values), np.ptp(values), np.median(np.abs(np.diff(np.unique(values), prepend=0)))
+    if span > 200 and step < 10 and (values % 100 < 60).all() and len(np.unique(values // 100)) > 2:
+        raise InputError(f"The log's {column} looks like a clock without colons. Write its times as in 13:45:00.")
+    # A spreadsheet counts in days, so a round step in seconds is not round there.
+    in_days = step > 0 and _is_round(step * DAY) and not _is_round(step)
     if middle > 1e11:
-        looks, unit = (
-            "a Unix time in parts of a second",
-            "ms" if middle < 1e14 else "us" if middle < 1e17 else "ns",
-        )
-    elif 30_000 < middle < 60_000 and 0 < step < 1e-3:
-        looks, unit = "a spreadsheet's date in days", "d"
-    elif {"tick", "ticks", "sample", "samples", "index", "row", "count"} & set(column.words):
+        looks, unit = "a Unix time in parts of a second", "ms" if middle < 1e14 else "us" if middle < 1e17 else "ns"
+    elif (30_000 < middle < 60_000 and 0 < span / len(values) < 1e-3) or (middle < 2 and step < 1e-3 and in_days):
+        looks, unit = "a spreadsheet's time in days", "d"
+    elif {"tick", "ticks"} & set(column.words) or (_COUNT_WORDS & set(column.words) and not names_time(column.words)):
         looks, unit = "a count", "SECONDS_PER_COUNT"
     else:
         return
@@ -109,6 +119,10 @@ def _check_seconds(column: Column) -> None:
         f"The log's {column} starts at {values[0]:.15g}, which looks like {looks}. "
         f"Give --time-unit {unit}, or --time-unit s if it is seconds."
     )
+
+
+def _is_round(value: float) -> bool:
+    return abs(float(f"{value:.1g}") / value - 1) < 2e-3
 
 
 def _clock_seconds(column: Column, given: tuple[str, float] | None) -> np.ndarray:
@@ -139,7 +153,7 @@ def _clock_seconds(column: Column, given: tuple[str, float] | None) -> np.ndarra
     column.check_readable(unreadable, "a time")
     known = np.isfinite(clock)
     if 2 * sum(map(bool, dates)) > known.sum():
-        return _with_dates(clock, dates, column)
+        return _without_summer_time(_with_dates(clock, dates, column))
     clock[known] = _unwrapped(clock[known])
     return clock
 
@@ -176,6 +190,8 @@ def _with_dates(clock: np.ndarray, dates: list[str], column: Column) -> np.ndarr
     from dateutil.parser import parse
 
     readings, distinct = [], sorted(set(dates) - {""})
+    if all(re.fullmatch(r"\d+ days?", date) for date in distinct):  # a duration, as pandas writes it
+        return clock + DAY * np.array([int(date.partition(" ")[0] or 0) for date in dates])
     for day_first, year_first in ((False, False), (True, False), (False, True)):
         try:
             days = {
@@ -189,3 +205,14 @@ def _with_dates(clock: np.ndarray, dates: list[str], column: Column) -> np.ndarr
         raise InputError(f"Cannot read the dates in the log's {column}. Write them as in 2024-01-31 13:45:00.")
     days = min(readings, key=lambda days: max(days.values()) - min(days.values()))
     return clock + DAY * (np.array([days.get(date, np.nan) for date in dates]) - min(days.values()))
+
+
+def _without_summer_time(times: np.ndarray) -> np.ndarray:
+    """Undo a jump of just one hour, on the hour, in the small hours."""
+    known = times[np.isfinite(times)]
+    steps = np.diff(known, prepend=known[:1])
+    usual = np.median(steps)
+    jumps = (np.abs(np.abs(steps - usual) - 3600) <= abs(usual)) & (known % 3600 <= 2 * abs(usual))
+    jumps &= (known % DAY < 5 * 3600) & (abs(usual) <= 600)
+    times[np.isfinite(times)] = known - 3600 * np.cumsum(jumps * np.sign(steps))
+    return times

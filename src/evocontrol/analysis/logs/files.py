@@ -18,10 +18,13 @@ MAX_UNPACKED_BYTES = 4 * MAX_FILE_BYTES
 SAMPLE_LINES = 40
 SAMPLE_LINE_LENGTH = 2000
 
-# Between spaces, these stay whole: a quotation, a date with its time, a name with its unit.
+# Between spaces, these stay whole: a quotation, a date with its time, a number with its label, a name with its unit.
 _WORD = re.compile(
-    r'"([^"]*)"|((?:\d+[-/.]\d+[-/.]\d+ (?=\d+:)|(?i:date +(?=time)))?\S+(?: [AP]M\b| [(\[][^)\]]*[)\]])?)'
+    r'"([^"]{0,200})"|((?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4} (?=\d+:)|(?i:date (?=time))|[^\W\d]\w{0,30}[:=] )?'
+    r"\S+(?: [AP]M\b| [(\[][^)\]]{0,30}[)\]])?)"
 )
+# What a serial terminal puts before each line: "12:00:00.123 -> " or "[12:00:00.123] ".
+_TERMINAL_STAMP = re.compile(r"^(?:([\d:.]{8,15}) -> |\[([-\d:. ]{8,30})\] )", re.MULTILINE)
 
 
 @dataclass
@@ -49,16 +52,20 @@ def read_rows(path: Path, sheet: str | None = None) -> Rows:
 def _text_rows(text: str, path: Path) -> Rows:
     lines = text.replace("\r\r\n", "\n").splitlines()
     delimiter = _delimiter(lines)
-    if " -> " in text:  # the time stamp of Arduino's serial monitor
-        lines = [line.replace(" -> ", delimiter, 1) for line in lines]
+    if _TERMINAL_STAMP.search(text, len(text) // 2, len(text) // 2 + 10 * SAMPLE_LINE_LENGTH):
+        lines = [_TERMINAL_STAMP.sub(rf"\1\2{delimiter}", line) for line in lines]
     if delimiter == " ":
-        return Rows([[a or b for a, b in _WORD.findall(line.lstrip("#%"))] for line in lines], delimiter)
-    # An unpaired quote, as in 2" valve, would swallow the lines after it.
-    lines = [line.replace('"', "") if line.count('"') % 2 else line for line in lines]
+        return Rows([_words(line.lstrip("#%").strip()) for line in lines], delimiter)
     try:
         return Rows(list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)), delimiter)
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}. Save the log as CSV, TSV or xlsx.") from None
+
+
+def _words(line: str) -> list[str]:
+    if line[:1].isalpha() and len(names := re.split(r"  +", line)) >= 3:  # a header that is aligned with its columns
+        return names
+    return [quoted or bare for quoted, bare in _WORD.findall(line)]
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -67,7 +74,7 @@ def _delimiter(lines: list[str]) -> str:
     spread = lines[:: max(1, len(lines) // SAMPLE_LINES)]
     sample = "\n".join(line[:SAMPLE_LINE_LENGTH].strip() for line in spread if re.search(r"\d", line))
     # Only the pattern of numbers and separators matters, and words and quotes would blur it.
-    sample = re.sub(r'"[^"\n]*"', "1", re.sub(r"(?m)^\S+ -> ", "", sample))
+    sample = re.sub(r'"[^"\n]*"', "1", re.sub(r"[^\W\d]\w{0,30}[:=] ", "", _TERMINAL_STAMP.sub("", sample)))
     sample = re.sub(r"(?<=\d) [^\d,;|\s]+(?![^,;|\s])", "", sample)
     sample = re.sub(r"(?<=[,; ])[ \t]+", "", re.sub(r"[^,;|\s]+", "1", sample))
     # A comma or a space may be part of a value, so these count only where nothing else separates.

@@ -107,8 +107,8 @@ def _white_noise(values: np.ndarray) -> float:
 
 
 def _glitches(outputs: np.ndarray) -> np.ndarray:
-    """One or two readings far from their neighbours, as a loose wire or a cut-off last line gives."""
-    medians = np.median(sliding_window_view(np.pad(outputs, 2, mode="reflect"), 5), axis=1)
+    """Up to four readings in a row far from their neighbours: a loose wire, a sensor not yet ready, a cut-off line."""
+    medians = np.pad(np.median(sliding_window_view(outputs, 9), axis=1), 4, mode="edge")
     return np.abs(outputs - medians) > max(10 * _white_noise(outputs), 0.15 * np.ptp(medians) or np.inf)
 
 

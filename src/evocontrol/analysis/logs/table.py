@@ -95,7 +95,7 @@ def _file_columns(rows: Rows, path: Path, decimal: str | None) -> tuple[list[Col
         raise InputError(f"{path} has more than {MAX_COLUMNS} columns. A log has one row for each sample.")
     width = Counter(map(len, body)).most_common(1)[0][0]
     body = [row for row in body if len(row) == width]
-    used = [i for i in range(width) if 2 * sum(_is_value(row[i]) for row in body) > len(body)]
+    used = [i for i in range(width) if 3 * sum(_is_value(row[i]) for row in body) > len(body)]
     start, names, units = _header(rows, used, width, path)
 
     widest = max(width, len(names))
@@ -120,7 +120,14 @@ def _file_columns(rows: Rows, path: Path, decimal: str | None) -> tuple[list[Col
             decimal = ","
     table, lines = [rows.cells[index] for index in kept], np.array(kept) + 1
     names, units = names + [""] * width, units + [""] * width
-    columns = [Column(i + 1, names[i], [row[i] for row in table], lines, units[i], decimal) for i in range(width)]
+    known = {*names, *units}
+    stray = [
+        c for row in rows.cells[:start] for c in row if not {plain(c).lstrip("#% "), plain(c).strip("()[]")} & known
+    ]
+    remarks = " ".join([*stray, *(cell for cell in body[0] if not _is_value(cell))])
+    columns = [
+        Column(i + 1, names[i], [row[i] for row in table], lines, units[i], decimal, remarks) for i in range(width)
+    ]
     return columns, len(misfits)
 
 
@@ -132,7 +139,7 @@ def _header(rows: Rows, used: list[int], width: int, path: Path) -> tuple[int, l
         return sum(not _is_value(cell) and not MISSING.fullmatch(cell) for cell in row)
 
     def is_data(row: list[str]) -> bool:
-        return len(row) >= width and 2 * sum(_is_value(row[i]) for i in used) > len(used)
+        return len(row) >= width and sum(map(_is_value, row)) >= 2 and 2 * words([row[i] for i in used]) < len(used)
 
     # A preamble may hold numbers too, so find a run of data and go back from there.
     data = [is_data(row) for _, row in top]
