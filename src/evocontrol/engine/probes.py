@@ -113,7 +113,7 @@ def explore(problem: TracedProblem, method: Method) -> Probes:
         number = np.floor(np.floor(moments) * problem.steps / steps)
         clock = np.array([number, (number + moments % 1) * problem.dt])
         paths = []
-        for n in probes:
+        for n in probes.tolist():
             point = begin.points.take(np.full(len(moments), which[n]))
             applied = inputs[:, n, moments.astype(int)]
             after = run(state[:, n], [clock, point.quantities, point.draws, applied, length])
