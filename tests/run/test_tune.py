@@ -41,7 +41,7 @@ def loop_with_load(result, plant, dead_time, load):
 @pytest.fixture(scope="module")
 def oven(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    return ec.tune(SAMPLE, out=folder), folder
+    return ec.tune(SAMPLE, out=folder, report=False), folder
 
 
 def test_the_sample_log_gives_a_pid_that_beats_each_rule_that_is_as_safe(oven):

@@ -52,6 +52,6 @@ def tune(
         result = ec.tune(
             log, time=time, input=input, output=output, time_unit=time_unit, input_before=input_before, sheet=sheet,
             decimal=decimal, family=families[family.lower()](), limits=limits, dt=dt, ms=ms, seed=seed, out=folder,
-            overwrite=overwrite, callback=show, threads=threads,
+            overwrite=overwrite, callback=show, threads=threads, report=False,
         )  # fmt: skip
     finish_run(result, folder, as_json, not no_report, model=result.details["model"])

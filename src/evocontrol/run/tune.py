@@ -58,6 +58,7 @@ def tune(
     overwrite: bool = False,
     callback: Callback | None = None,
     threads: int | None = None,
+    report: bool = True,
 ) -> Tuning:
     """Fit a model to a test log, evolve a PID for it, check that, and set it beside the textbook rules.
 
@@ -81,7 +82,7 @@ def tune(
     details = {**run.details, **_details(data, fit, settings)}
     result = Tuning(**{**vars(run), "details": details}, fit=fit, settings=settings)
     if out is not None:
-        result.save(out)
+        result.save(out, report=report)
     return result
 
 
