@@ -6,8 +6,8 @@ from physics import STEPS
 import evocontrol as ec
 
 
-def rollouts(job, genes, starts, threads=None):
-    """A function that returns the evaluation of every candidate from every start."""
+def rollouts(job, genes, starts):
+    """The problem, and a function that evaluates every candidate from every start."""
     names = [f"x{n}" for n in range(len(job.starts))]
 
     def dynamics(t, x, u, p):
@@ -31,4 +31,4 @@ def rollouts(job, genes, starts, threads=None):
         substeps=job.rk4_steps or None,
     )
     family = ec.MLP(8) if job.gains is None else ec.Linear()
-    return problem, lambda: ec.evaluate(problem, family, genes, threads=threads)
+    return problem, lambda **options: ec.evaluate(problem, family, genes, **options)

@@ -57,7 +57,7 @@ def _advance(job, state, force):
     return state
 
 
-def rollouts(job, genes, starts, noise, chunk=CHUNK):
+def rollouts(job, genes, starts, noise, chunk=CHUNK, unroll=1):
     """A function that returns the costs, as candidates × starts. `noise` is steps × sensors × starts, or None."""
     shape = len(starts), chunk
 
@@ -72,7 +72,7 @@ def rollouts(job, genes, starts, noise, chunk=CHUNK):
 
         state = [jnp.broadcast_to(column[:, None], shape) for column in starts.T]
         first = state, jnp.zeros(shape), None if job.fails is None else jnp.ones(shape, bool)
-        return jax.lax.scan(step, first, noise, length=STEPS)[0][1].T * job.dt
+        return jax.lax.scan(step, first, noise, length=STEPS, unroll=unroll)[0][1].T * job.dt
 
     def shard(chunks, starts, noise):
         return jax.lax.map(lambda genes: episodes(genes, starts, noise), chunks)

@@ -1,0 +1,39 @@
+"""Closed-loop steps a second on an NVIDIA GPU, beside JAX on the same card. Needs the cuda extra and "jax[cuda]"."""
+
+import argparse
+import os
+
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+os.environ["BENCHMARK_CORES"] = "1"
+
+import jax
+import numpy as np
+import ours
+import physics
+import tuned_jax
+from main import STARTS, fastest, sensor_noise
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--candidates", type=int, default=65536)
+    count = parser.parse_args().candidates
+    if jax.default_backend() != "gpu":
+        raise SystemExit("JAX sees no GPU.")
+    steps = count * STARTS * physics.STEPS / 1e6
+    print("| Job | evocontrol | JAX, best unrolling | Ratio | Same bits as the CPU |\n|---|---|---|---|---|")
+    for job in physics.JOBS[:4]:
+        genes, starts = physics.candidates(job, count), physics.start_states(job, STARTS)
+        problem, evaluate = ours.rollouts(job, genes, starts)
+        noise = sensor_noise(problem, job) if job.noise else None
+        # On a GPU, one chunk fills the card, and unrolling saves trips to its memory.
+        peers = [tuned_jax.rollouts(job, genes, starts, noise, chunk=count, unroll=n) for n in (1, 5, 20, 50)]
+        cost = evaluate(device="cuda").cost
+        assert np.isclose(cost, peers[0](), rtol=1e-2).mean() > 0.99
+        mine, *theirs = fastest([lambda evaluate=evaluate: evaluate(device="cuda"), *peers], 5)
+        same = np.array_equal(cost, evaluate().cost)
+        print(f"| {job.name} | {steps / mine:,.0f} | {steps / min(theirs):,.0f} | {min(theirs) / mine:.2f} | {same} |")
+
+
+if __name__ == "__main__":
+    main()
