@@ -95,7 +95,7 @@ def test_simplifying_keeps_the_value_and_the_operators_and_never_lengthens(opera
     ],
 )
 def test_known_simplifications(long, short):
-    assert text(simplified(parsed(long), OPERATORS)) == short
+    assert text(simplified(parsed(long), tuple(OPERATORS))) == short
 
 
 def test_latex():

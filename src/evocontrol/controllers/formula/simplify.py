@@ -6,8 +6,7 @@ A computer algebra system aims for a normal form, which is often longer; here a 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 from evocontrol.controllers.formula.expression import EXPONENTS, Expression, nodes, size, value_of
@@ -21,7 +20,7 @@ _OPPOSITE = {"min": "max", "max": "min"}
 _USABLE_FACTORS = (1e-15, 1e15)
 
 
-def simplified(expression: Expression, operators: Collection[str]) -> Expression:
+def simplified(expression: Expression, operators: tuple[str, ...]) -> Expression:
     """The shortest form found that uses only these operators."""
     while True:
         before, expression = size(expression), _pass(expression, operators)
@@ -29,7 +28,8 @@ def simplified(expression: Expression, operators: Collection[str]) -> Expression
             return expression
 
 
-def _pass(expression: Expression, operators: Collection[str]) -> Expression:
+@lru_cache(maxsize=4096)  # related formulas share most of their parts
+def _pass(expression: Expression, operators: tuple[str, ...]) -> Expression:
     if not isinstance(expression, tuple):
         return expression
     node: Expression = (expression[0], *[_pass(operand, operators) for operand in expression[1:]])
@@ -46,6 +46,11 @@ def _pass(expression: Expression, operators: Collection[str]) -> Expression:
 
 def _is(expression: Expression, *names: str) -> bool:
     return isinstance(expression, tuple) and expression[0] in names
+
+
+def _parts(node: tuple[Any, ...]) -> tuple[str, Any, Any]:
+    """The operator and two operands, of which the second may be None."""
+    return node[0], node[1], node[2] if len(node) > 2 else None
 
 
 def _folded(node: tuple[Any, ...]) -> Expression | None:
@@ -66,7 +71,7 @@ def _power(base: Expression, exponent: float) -> Expression | None:
 
 
 def _identity(node: tuple[Any, ...]) -> Expression | None:
-    name, a, b = (*node, None)[:3]
+    name, a, b = _parts(node)
     if outer := _exponent(node):
         if _is(a, "sign"):
             return a
@@ -191,7 +196,7 @@ def _pulled(expression: Any) -> tuple[float, Expression]:
     """A factor, and an expression with fewer constants that it multiplies."""
     if not isinstance(expression, tuple):
         return 1.0, expression
-    name, a, b = (*expression, None)[:3]
+    name, a, b = _parts(expression)
     if name in ("tanh", "sin", "cos", "sign"):
         return 1.0, expression
     (first, left), (second, right) = _pulled(a), _pulled(b)
@@ -221,7 +226,7 @@ def _absorbed(expression: Any, factor: float) -> Expression | None:
         return None
     if isinstance(expression, float):
         return expression * factor
-    name, a, b = (*expression, None)[:3]
+    name, a, b = _parts(expression)
     if factor == -1 and name in ("neg", "sub"):
         return a if name == "neg" else ("sub", b, a)
     if name in ("add", "sub", "min", "max"):

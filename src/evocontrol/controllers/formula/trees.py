@@ -106,7 +106,7 @@ class Grammar:
 
     def encoded(self, expressions: Sequence[Expression]) -> np.ndarray:
         pairs = [number for expression in expressions for pair in self._pairs(expression) for number in pair]
-        return np.array(pairs + [0.0] * (2 * self.length - len(pairs)))
+        return np.array(pairs + [0.0] * (2 * self.length - len(pairs))) + 0.0  # which turns -0 into 0
 
     def _pairs(self, expression: Expression) -> Iterator[tuple[int, float]]:
         if isinstance(expression, tuple):

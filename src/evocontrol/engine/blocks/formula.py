@@ -95,10 +95,10 @@ class Interpreter(Block):
                 latest.set(real(emit(code, _graph(name), operands[: OPERATORS[name].arity])[0]))
 
         trees, instructions = self.inputs + self.memories, row[0].to("i64")
-        with code.count(instructions) as index:
-            case, first, argument = row.after(index * _INSTRUCTION + (1 + trees)).first(_INSTRUCTION)
+        with code.count(instructions) as number:
+            case, first, argument = row.after(number * _INSTRUCTION + (1 + trees)).first(_INSTRUCTION)
             with code.when(first >= 0):
-                slots[index + len(variables)] = latest.get()
+                slots[number + len(variables)] = latest.get()
                 latest.set(slots[first.to("i64")])
             code.switch(case.to("i32"), [partial(perform, *entry, argument) for entry in _cases(self.operators)])
         # Nodes run from last to first, so the first tree's result is the latest.

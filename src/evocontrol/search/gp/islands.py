@@ -66,7 +66,7 @@ class Members:
 
     def drawn(self, islands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A random member of each of these islands, the better ones more often."""
-        first, stop = (np.searchsorted(self.island, islands, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, stop = np.searchsorted(self.island, [islands, islands + 1])
         chosen: np.ndarray = first + ((stop - first) * rng.random(len(islands)) ** 2).astype(int)
         return chosen
 
