@@ -14,10 +14,12 @@ pytestmark = pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="
 COLLISIONS = """() => [...document.querySelectorAll("figure svg")].flatMap((svg) => {
   const whole = svg.getBoundingClientRect();
   const texts = [...svg.querySelectorAll("text")].map((node) => [node.textContent, node.getBoundingClientRect()]);
-  const overlap = (a, b) =>
-    Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1 && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3;
-  const outside = (a) => Math.max(whole.left - a.left, a.right - whole.right, whole.top - a.top, a.bottom - whole.bottom) > 2;
-  return texts.filter(([, a], n) => outside(a) || texts.slice(0, n).some(([, b]) => overlap(a, b))).map(([text]) => text);
+  const shared = (a, b, low, high) => Math.min(a[high], b[high]) - Math.max(a[low], b[low]);
+  const overlap = (a, b) => shared(a, b, "left", "right") > 1 && shared(a, b, "top", "bottom") > 3;
+  const outside = (a) =>
+    shared(a, whole, "left", "right") < a.width - 2 || shared(a, whole, "top", "bottom") < a.height - 2;
+  const collides = ([, a], n) => outside(a) || texts.slice(0, n).some(([, b]) => overlap(a, b));
+  return texts.filter(collides).map(([text]) => text);
 })"""
 
 

@@ -116,3 +116,16 @@ def test_a_notebook_follows_the_search_and_shows_its_result():
     shown = [message["content"]["data"] for message in messages if "data" in message["content"]]
     assert [data["text/plain"][:13] for data in shown[:3]] == ["compiling", "generation 1:", ""]
     assert "8 cases" in words(shown[3]["text/html"])
+
+
+def test_an_analysis_that_refuses_costs_only_its_own_section(monkeypatch, tmp_path):
+    def refuse(*_, **__):
+        raise ec.InputError("This plant is too stiff.")
+
+    plant = ec.Plant(lambda t, x, u, p: [u.f], states={"a": 1.0}, inputs=["f"], discrete=True)
+    result = ec.evolve(ec.Problem(plant, dt=1, duration=1, minimize=ec.IAE("a")), generations=1)
+    monkeypatch.setattr(rivals, "thread_count", lambda _: 1)
+    monkeypatch.setattr(rivals.Question, "answer", refuse)
+    text = words(result.report(tmp_path).read_text(encoding="utf-8"))
+    assert "The baselines could not be worked out This plant is too stiff." in text
+    assert "f.delay (s)" in text

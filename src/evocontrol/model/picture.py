@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import msgspec
@@ -135,7 +135,7 @@ def trace_picture(function: Callable[[Snapshot], Any] | None, frame: Frame) -> P
         parts[:] = (Part(shape.kind, shape.color, float(shape.width), len(shape.numbers)) for shape in shapes)
         return [number for shape in shapes for number in shape.numbers]
 
-    groups = plant.states, plant.inputs, plant.sensors, plant.sensors, frame.params, setpoints
+    groups: tuple[Sized, ...] = plant.states, plant.inputs, plant.sensors, plant.sensors, frame.params, setpoints
     graph = trace(numbers, 1, *map(len, groups))
     if len(graph.outputs) > MAX_NUMBERS:
         raise InputError(f"{function_name(function)} draws more than the limit of {MAX_NUMBERS // 2:,} points.")

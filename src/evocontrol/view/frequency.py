@@ -99,12 +99,12 @@ def plot_nyquist(response: LoopResponse, ax: Axes | None = None, labels: Sequenc
     """Positive frequencies only. The dotted circle is the largest around −1 that no curve enters."""
     ax, reach, nearest = style.axes(ax), 1.5, np.inf
     for gain, options in _curves(response, labels):
-        # An unstable plant's curve has to pass round the far side of −1, so that side is shown too.
-        beyond = -gain.real[1:][(np.diff(np.sign(gain.imag)) != 0) & (gain.real[1:] < -1)]
+        # An unstable plant's curve has to pass round the far side of −1, so that is shown too if it is near.
+        beyond = -gain.real[1:][(np.diff(np.sign(gain.imag)) != 0) & (gain.real[1:] < -1) & (gain.real[1:] > -6)]
         reach, nearest = max(reach, min(beyond, default=0) / 1.6), min(nearest, abs(1 + gain).min())
         drawn = (gain / np.maximum(1, abs(gain) / 1e3))[:: -(-len(gain) // _MOST_POINTS)]
         ax.plot(drawn.real, drawn.imag, **options)
-    circle, reach = np.exp(2j * np.pi * np.linspace(0, 1, 73)), min(reach, 4)
+    circle = np.exp(2j * np.pi * np.linspace(0, 1, 73))
     ax.plot(circle.real, circle.imag, color=style.GREY, lw=0.7)
     ax.plot(nearest * circle.real - 1, nearest * circle.imag, ":", color=style.INK, label=f"radius {nearest:.2g}")
     ax.plot(-1, 0, "+", color=style.INK, ms=9, mew=1.5)

@@ -118,7 +118,7 @@ class Live:
         """Inputs are shown without the loads, so that the controller's answer to a push can be seen."""
         self.signals: dict[str, Any] = self.stepper.signals
         setpoints, applied = self.setpoints, np.subtract(list(self.signals["u"]), loads).tolist()
-        self.signals["r"] = list(setpoints.values())
+        self.signals["r"] = Named("setpoint", setpoints, setpoints.values())
         self.signals["u"] = Named("input", self.problem.interface.input_names, applied)
         values = (self.signals[entry.group][entry.name] for entry in self.channels)
         self._past.append([self.t, *values, *(setpoints.get(entry.name, 0.0) for entry in self.channels)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
@@ -106,4 +107,6 @@ def svg(draw: Callable[[Axes], Any], size: tuple[float, float] = style.FIGURE_SI
         draw(figure.add_subplot())
         figure.tight_layout(pad=0.5)  # in half the time that constrained layout takes
         canvas.print_svg(text, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    drawn = text.getvalue()
+    # A tenth of a point is fine enough for a line, and halves its size.
+    return re.sub(r"\nL (-?\d+\.?\d?)\d* (-?\d+\.?\d?)\d* ", r"L\1 \2", drawn[drawn.index("<svg") :])

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
 from evocontrol.analysis.frequency import loop_response
 from evocontrol.analysis.margins import PEAK, margins
 from evocontrol.analysis.validation import with_tolerances
+from evocontrol.errors import InputError
 from evocontrol.model.metrics import Outcome
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
@@ -43,13 +46,27 @@ def report(result: Result, thorough: bool = False) -> Page:
         _add_fit(evidence, result)
         _add_responses(evidence, result, shown)
         _add_animation(evidence, result, shown)
-        _add_margins(evidence, result)
-        _add_robustness(evidence, result, thorough)
+        with _noting(evidence, "margins"):
+            _add_margins(evidence, result)
+        with _noting(evidence, "map"):
+            _add_robustness(evidence, result, thorough)
         _add_search(evidence, result)
         _add_recipe(evidence, result)
-        add_verdict(page, validation, compared())
+        rivals = None
+        with _noting(evidence, "baselines"):
+            rivals = compared()
+    add_verdict(page, validation, rivals)
     page.extend(evidence)
     return page
+
+
+@contextmanager
+def _noting(page: Page, what: str) -> Iterator[None]:
+    """These analyses take a plant beyond what was declared. If it refuses, the run still gets its report."""
+    try:
+        yield
+    except InputError as error:
+        page.verdict(None, f"The {what} could not be worked out", str(error))
 
 
 def brief(result: Result) -> Page:

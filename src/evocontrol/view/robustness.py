@@ -11,6 +11,7 @@ from evocontrol.errors import InputError
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.traced import TracedProblem
 from evocontrol.view import style
+from evocontrol.view.signals import span
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,11 +34,11 @@ def plot_failure_map(problem: Problem | TracedProblem, validation: Validation, a
     from matplotlib.patches import Patch
 
     if (grid := validation.failure_map) is None:
-        raise InputError("This validation has no failure map. Take one from validate(), on a plant with two params.")
+        raise InputError("This validation has no failure map. Take one from ec.validate(problem, controller).")
     ax, specs, stable = style.axes(ax), np.array(grid.specs), np.array(grid.stable)
     zones = np.select([stable <= 0.5, specs >= 1, specs > 0.5], [3, 0, 1], 2)
     ratios = [
-        min(values) > 0 and np.ptp(np.diff(np.log(values))) < 0.1 * np.log(values[1] / values[0])
+        len(values) > 2 and min(values) > 0 and np.ptp(np.diff(np.log(values))) < 0.1 * np.log(values[1] / values[0])
         for values in grid.values
     ]
     edges = [_edges(np.array(values), by_ratio) for values, by_ratio in zip(grid.values, ratios, strict=True)]
@@ -60,6 +61,8 @@ def plot_failure_map(problem: Problem | TracedProblem, validation: Validation, a
 
 def _edges(values: np.ndarray, by_ratio: bool) -> np.ndarray:
     """Of the cells that have these values at their middles."""
+    if len(values) == 1:
+        return np.array(span(values))
     even = np.log(values) if by_ratio else values
     even = np.concatenate([[2 * even[0] - even[1]], even, [2 * even[-1] - even[-2]]])
     edges = (even[1:] + even[:-1]) / 2

@@ -39,8 +39,8 @@ def add_verdict(page: Page, validation: Validation, compared: Validation | None 
 
 def _add_rivals(page: Page, validation: Validation, rivals: list[Comparison]) -> None:
     """A column for each spec that has a limit, and for any other check that a design fails."""
-    every = [finding for design in (validation, *rivals) for finding in design.findings if finding.decisive]
-    specs = {f.label: f for f in every if f.limit is not None or not f.met}
+    every = [*validation.findings, *(finding for rival in rivals for finding in rival.findings)]
+    specs = {f.label: f for f in every if f.decisive and (f.limit is not None or not f.met)}
 
     def row(title: str, design: Validation | Comparison, wins: bool = False) -> list[Any]:
         own = {finding.label: Mark(finding.met, _result(finding)) for finding in design.findings}
