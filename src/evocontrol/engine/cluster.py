@@ -79,7 +79,7 @@ class Cluster:
             rows, part = job.rows[low:high] if by_candidate else job.rows, slice(None)
             if job.paired or not by_candidate:
                 part = slice(low * each, high * each) if job.paired else slice(low, high)
-            piece = job._replace(loop=None, block=None, rows=rows, scenarios=job.scenarios.take(part))
+            piece = rows, job.scenarios.take(part), job.paired, job.horizon, job.real
             # Left to itself, Dask would queue every piece on the worker that already holds the program.
             place = {"workers": [worker], "allow_other_workers": True}
             futures.append(self.client.submit(_run_piece, self._program(job), _Whole(piece), pure=False, **place))
@@ -108,6 +108,5 @@ class _Whole:
 
 
 def _run_piece(program: tuple[ClosedLoop, Block], piece: _Whole) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    job: Job = piece.opened()
-    episodes = cores.run(job._replace(loop=program[0], block=program[1]), threads=1)
+    episodes = cores.run(Job(*program, *piece.opened()), threads=1)
     return episodes.metrics, episodes.steps, episodes.outcome
