@@ -100,7 +100,10 @@ def _best_start(record: Record, known_before: bool) -> list[Trial]:
         best = min(trials, key=lambda trial: trial.squares)
         if best.misfit < 3 * FINEST_ERROR * np.ptp(record.outputs) or best.correlation_length < 1.5:
             break
-        others = _fit_forms(record, start)
+        if best.misfit > 0.5 * MOST_MISFIT * best.swing:
+            others = _fit_forms(record, start)
+        else:  # near enough to go on from
+            others = [descend(replace(trial, start=start)) for trial in trials]
         rival = _simplest([*trials, *others])
         if rival.start == start and rival.misfit < min(0.5 * best.misfit, 0.5 * MOST_MISFIT * rival.swing):
             trials = others
