@@ -63,7 +63,13 @@ def _of_curve(loops: Loops, piece: Piece, evaluate: Evaluate) -> Crossings:
         turns = np.abs((np.diff(angles) + np.pi) % (2 * np.pi) - np.pi)
         circle = either_end(np.not_equal, logs > 0)
         axis = either_end(np.not_equal, angles > 0) & (np.abs(np.diff(angles)) < np.pi)
-        unresolved = (sweep > MOST_SWEEP) | (turns > 0.6) | (np.abs(np.diff(logs)) > 0.7)
+        # A curve that runs close beside the axis or the circle may cross it and come back.
+        stride, clearance = np.hypot(np.diff(logs), turns), np.abs([angles, logs])
+        grazes = [
+            (either_end(np.minimum, off) < stride / 4) & ~met
+            for off, met in zip(clearance, (axis, circle), strict=True)
+        ]
+        unresolved = (sweep > MOST_SWEEP) | (stride > np.where(grazes[0] | grazes[1], 0.15, 0.8))
         shortest = loops.plants.delays.min(axis=(0, 1))[loops.plant_of[piece.loops], None]
         certain = (axis & ~unresolved) | (np.diff(piece.frequencies) * shortest > 4 * np.pi)
         furthest = np.where(certain, either_end(np.maximum, np.abs(logs)), np.inf)

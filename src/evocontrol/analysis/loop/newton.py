@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 _TOLERANCE = 1e-9
-_HALVINGS = 8
+_SHORTENINGS = 6
 
 
 class Scales(NamedTuple):
@@ -75,11 +75,11 @@ def solve(
             step[moving] = _least_steps(matrices, errors[moving][..., None])[..., 0]
             # What is left of a value after rounding is made 0, where a sign() in the model expects it.
             crumb = 1e-13 * np.abs(step).max(axis=-1, keepdims=True)
-            for _ in range(_HALVINGS):
+            for shortened in range(_SHORTENINGS):
                 tried = points - step * sizes
                 tried[np.abs(tried) < crumb * sizes] = 0.0
                 new_errors, new_length = judged(tried)
-                gained = moving & (new_length < 0.999 * length)
+                gained = moving & (new_length < (1 - 0.3 * 3.0**-shortened) * length)
                 points[gained], errors[gained], length[gained] = tried[gained], new_errors[gained], new_length[gained]
                 moving &= ~gained
                 if not moving.any():

@@ -25,7 +25,8 @@ _MOMENTS = 12  # steps of an episode at which a resting place is judged
 @dataclass(frozen=True, eq=False)
 class Target:
     plant: Equations
-    point: np.ndarray  # on the nominal plant
+    quantities: np.ndarray  # of the nominal plant
+    point: np.ndarray
     scales: Scales
     guesses: np.ndarray  # for a scenario whose equilibrium is not found from `point`
     is_wanted: bool  # whether the problem asks for rest there, and not for a race or a swing
@@ -34,6 +35,12 @@ class Target:
     def equilibria(self, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The point for each row of quantities, and whether it is an equilibrium."""
         points, found = _rest(self.plant, self.point, quantities, self.scales)
+        if not found.all():  # a long step may land where a clip in the model leaves no slope, so go by stages
+            near, lost = self.point, ~found
+            for share in (0.4, 0.75, 1.0):
+                between = self.quantities + share * (quantities[lost] - self.quantities)
+                near, found[lost] = _rest(self.plant, near, between, self.scales)
+            points[lost] = near
         if not found.all():
             others, good = _rest(self.plant, self.guesses, quantities[~found, None], self.scales)
             distance = np.linalg.norm(
@@ -68,7 +75,9 @@ def target(problem: TracedProblem) -> Target | None:
         points, found = _rest(plant, guesses, quantities, scales)
         if found.any():
             point, is_wanted = _preferred(plant, points[found], guesses[3:], quantities)
-            return Target(plant, point, scales, guesses, is_wanted, _floats(plant, point, quantities, scales))
+            return Target(
+                plant, quantities, point, scales, guesses, is_wanted, _floats(plant, point, quantities, scales)
+            )
     return None
 
 
@@ -110,7 +119,9 @@ def _preferred(
     is_wanted = (verdicts > 0).sum() > 3 * (verdicts < 0).sum() and not own[best[0], :2].any()
     # A success that much of the state space gives is a finishing line, which is crossed at speed.
     is_line = problem.scoring.can_succeed and (elsewhere[:, 1] == 0)[elsewhere[:, 0] == 0].sum() > len(elsewhere) / 10
-    return points[best[0]], bool(problem.interface.setpoints or (is_wanted and not is_line and not beyond_limits[best[0]]))
+    return points[best[0]], bool(
+        problem.interface.setpoints or (is_wanted and not is_line and not beyond_limits[best[0]])
+    )
 
 
 def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Scores:

@@ -1,0 +1,146 @@
+"""Where a loop is linearised, on the kinds of plant that make that hard."""
+
+import control
+import numpy as np
+import pytest
+from loop_truth import problem_of
+
+import evocontrol as ec
+from evocontrol.analysis.loop.target import target
+
+s = control.tf("s")
+
+
+def written(problem, fn, **memory):
+    return ec.Law(fn, memory=memory).bind(problem.traced.interface).controller(np.empty(0))
+
+
+def peak(problem, controller, *scenarios):
+    return ec.margins(problem, controller, *scenarios).peak_sensitivity
+
+
+def tank(**settings):
+    plant = ec.Plant(
+        lambda t, x, u, p: [np.clip(u.flow, 0, 10) - p.hole * np.sqrt(max(x.h, 0))],
+        states={"h": 0.0},
+        inputs={"flow": ec.Actuator(limit=(0, 1), deadband=0.1, rate=0.01, delay=0.2)},
+        sensors={"h": ec.Sensor(resolution=0.5)},
+        params={"hole": 1.0},
+    )
+    return ec.Problem(plant, dt=0.1, duration=40, **settings)
+
+
+def test_each_scenario_is_linearised_at_its_own_equilibrium_with_hardware_bypassed():
+    problem = tank(setpoints={"h": ec.Uniform(0.01, 9)}, minimize=ec.IAE("h"))
+    levels = np.array([0.01, 1.0, 9.0])
+    scenarios = [{"h_setpoint": level} for level in levels]
+    plant = ec.linearised(problem, scenarios)
+    assert plant.inputs[:, 0] == pytest.approx(np.sqrt(levels))
+    assert plant.a[:, 0, 0] == pytest.approx(-0.5 / np.sqrt(levels))
+    for level, found in zip(levels, peak(problem, ec.pid_controller(problem, 2, 1), scenarios), strict=True):
+        linear = problem_of(1 / (s + 0.5 / np.sqrt(level)), 0.1, delay=0.2)
+        assert found == pytest.approx(peak(linear, ec.pid_controller(linear, 2, 1))[0])
+
+
+def test_without_a_setpoint_the_controller_decides_among_equilibria():
+    problem = tank(minimize=ec.Integral(lambda s: (s.x.h - 0.6) ** 2))
+    controller = written(problem, lambda f, g, m: ([m.i + 2 * (0.49 - f.h)], [m.i + 0.1 * (0.49 - f.h)]), i=0.0)
+    assert ec.linearised(problem, controller=controller).state[0] == pytest.approx([0.49])
+    linear = problem_of(1 / (s + 0.5 / 0.7), 0.1, delay=0.2)
+    assert peak(problem, controller) == pytest.approx(peak(linear, ec.pid_controller(linear, 1.9, 1.0)), rel=1e-5)
+
+
+def test_a_nonlinear_law_is_linearised_where_it_holds_the_load():
+    problem = problem_of(1 / (s * (s + 1)), 0.05)
+    controller = written(problem, lambda f, g, m: [np.tanh(3 * f.y_error)])
+    for load in (0.0, -0.8):
+        expected = peak(problem, ec.pid_controller(problem, 3 * (1 - load**2)))
+        assert peak(problem, controller, {"load": load}) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_relay_that_hunts_is_unstable():
+    problem = problem_of(1 / (s * (s + 1)), 0.05)
+    assert not ec.margins(problem, written(problem, lambda f, g, m: [np.sign(f.y_error)])).stable[0]
+
+
+def test_friction_written_with_sign_and_an_angle_that_runs_on():
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.speed, u.torque - x.speed - 0.2 * np.sign(x.speed)],
+        states=["angle", "speed"],
+        inputs={"torque": ec.Actuator(delay=0.1)},
+    )
+    for held, system in (("speed", 1 / (s + 1)), ("angle", 1 / (s * (s + 1)))):
+        problem = ec.Problem(plant, dt=0.05, duration=20, setpoints={held: 2.0}, minimize=ec.IAE(held))
+        linear = problem_of(system, 0.05, delay=0.1)
+        expected = peak(linear, ec.pid_controller(linear, 1, 0.2))
+        assert peak(problem, ec.pid_controller(problem, 1, 0.2)) == pytest.approx(expected)
+        assert ec.linearised(problem).inputs[0, 0] == pytest.approx(2.2 if held == "speed" else 0)
+
+
+def test_constant_and_conserved_states_do_not_count_as_unstable():
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.gain * u.pump - x.a + x.b, x.a - x.b - x.gain * u.pump, 0.0, 1.0],
+        states={"a": 1.0, "b": 1.0, "gain": ec.Uniform(1, 3), "clock": 0.0},
+        inputs={"pump": ec.Actuator(delay=0.1)},
+    )
+    problem = ec.Problem(plant, dt=0.05, duration=20, setpoints={"a": 1.5}, minimize=ec.IAE("a"))
+    linear = problem_of(2.5 / (s + 2), 0.05, delay=0.1)
+    expected = peak(linear, ec.pid_controller(linear, 1, 2))
+    assert peak(problem, ec.pid_controller(problem, 1, 2), {"gain": 2.5}) == pytest.approx(expected, rel=1e-4)
+
+
+def test_states_whose_units_are_far_apart():
+    def converter(t, x, u, p):
+        return [(u.u - x.y * 1e-6) / 1e-5 * 1e-9, (x.current * 1e9 - x.y * 1e-6) / 1e-5 * 1e6]
+
+    plant = ec.Plant(converter, states=["current", "y"], inputs=["u"], sensors=["y"])
+    problem = ec.Problem(plant, dt=1e-6, duration=4e-4, setpoints={"y": 5e6}, minimize=ec.IAE("y"))
+    linear = problem_of(1 / (s**2 + s + 1), 0.1)
+    expected = peak(linear, ec.pid_controller(linear, 0.5, 0.4))
+    assert peak(problem, ec.pid_controller(problem, 0.5e-6, 0.4e-1)) == pytest.approx(expected)
+
+
+def pendulum(**settings):
+    """The angle is 0 when it hangs."""
+    plant = ec.Plant(lambda t, x, u, p: [x.rate, u.u - np.sin(x.angle)], states=["angle", "rate"], inputs=["u"])
+    return ec.Problem(plant, dt=0.05, duration=20, **settings)
+
+
+def test_the_target_is_the_equilibrium_that_the_cost_prefers_and_angles_may_wrap():
+    problem = pendulum(
+        minimize=ec.Integral(lambda s: 1 + np.cos(s.x.angle)),
+        features=lambda y, r: {"tilt": y.angle % (2 * np.pi) - np.pi, "rate": y.rate},
+    )
+    for gain, stable in ((3.0, True), (0.5, False)):
+        controller = written(problem, lambda f, g, m, gain=gain: [-gain * f.tilt - 2 * f.rate])
+        assert ec.margins(problem, controller).stable[0] == stable
+        assert ec.linearised(problem, controller=controller).a[0, 1, 0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "wanted"),
+    [
+        ({"minimize": ec.IAE("angle")}, True),
+        ({"fail": lambda s: abs(s.x.angle) > 0.2}, True),
+        ({"minimize": -ec.Travel("angle")}, False),
+        ({"minimize": -ec.Integral(lambda s: s.x.rate**2)}, False),
+        ({"succeed": lambda s: s.x.angle > 1, "minimize": ec.Duration()}, False),
+    ],
+)
+def test_stability_is_asked_only_of_problems_that_want_rest(settings, wanted):
+    assert target(pendulum(**settings).traced).is_wanted == wanted
+
+
+def test_a_margin_without_an_equilibrium_is_an_error():
+    plant = ec.Plant(lambda t, x, u, p: [1 + u.u**2], states=["y"], inputs=["u"])
+    problem = ec.Problem(plant, dt=0.1, duration=1, setpoints={"y": 1.0}, minimize=ec.IAE("y"))
+    assert not ec.margins(problem, ec.pid_controller(problem, 1)).found.any()
+    assert not ec.evolve(problem, ec.PI(), generations=2).problem.scoring.requirements
+    with pytest.raises(ec.InputError, match="Margins need an equilibrium"):
+        ec.evolve(problem.replace(require=[ec.GainMargin() >= 2]), ec.PI())
+
+
+def test_the_scenario_without_an_equilibrium_is_named():
+    problem = tank(setpoints={"h": 4.0}, cases=[{"hole": 1}, {"hole": 6}], require=[ec.PhaseMargin() >= 30])
+    with pytest.raises(ec.InputError, match="when hole = 6"):
+        ec.evolve(problem, ec.Linear())
