@@ -54,6 +54,13 @@ def test_each_kind_of_model_is_found_from_any_input(kind, shape):
     assert result.noise == pytest.approx(result.rms_error, rel=0.1)
 
 
+def test_an_integrator_behind_many_lags_is_not_taken_for_a_slow_lag():
+    inputs = np.r_[np.zeros(40), np.repeat(np.random.default_rng(2).choice([-1.0, 1.0], 38), 20)]
+    outputs = simulate(1, np.poly([0, -0.8, -0.8, -0.8, -0.8]) / 0.8**4, 0.1, inputs, noise=0.02, before=0)
+    model = fit(inputs, outputs).model
+    assert (model.integrating, model.gain) == (True, pytest.approx(1, rel=0.05))
+
+
 def test_the_spread_has_a_floor_and_grows_to_cover_the_truth():
     clean = fit(STEP, simulate(2, [8, 1], 1.3, STEP, noise=0))
     assert clean.spread.gain == pytest.approx((1.8, 2.2), rel=1e-3)

@@ -85,9 +85,12 @@ def _fit_forms(record: Record, start: Start) -> list[Trial]:
     ringing = survey(record, [ProcessModel(1.0, 0.0, 0.6 * period, period / 0.6) for period in periods], start)
     second = min(descend(split), descend(ringing), key=lambda trial: trial.squares)
 
-    # A lag far longer than the log is an integrator under another name.
-    settling = [trial for trial in (first, second) if (trial.shape.lag or 0) < 5 * np.ptp(record.times)]
-    return [*settling, ramp, lagged_ramp]
+    def levels_off(trial: Trial) -> bool:
+        """A lag that outlasts the log, and fits hardly better for it, is an integrator under another name."""
+        lengths = (trial.shape.lag or 0) / np.ptp(record.times)
+        return lengths < 1 or (lengths < 5 and 1.25 * trial.squares < min(ramp.squares, lagged_ramp.squares))
+
+    return [*filter(levels_off, (first, second)), ramp, lagged_ramp]
 
 
 def _best_start(record: Record, known_before: bool) -> list[Trial]:

@@ -114,7 +114,7 @@ def _check_length(trial: Trial, spread: Spread) -> None:
     record, model = trial.record, trial.model
     sizes = np.abs(np.cumsum(record.steps.sizes))
     watched = record.times[-1] - record.steps.times[np.argmax(sizes >= 0.2 * sizes.max())]
-    slowest = max(model.lag or 0.0, 3 * min(model.time_constants, default=0.0) * bool(model.inner_lag))
+    slowest = max(model.lag or 0.0, 2 * min(model.time_constants, default=0.0) * bool(model.inner_lag))
     needed = model.dead_time + (slowest or 0.5 * model.dead_time)
     if watched < needed:
         raise InputError(
