@@ -43,12 +43,16 @@ def margins(problem: Problem | TracedProblem, controller: Controller, scenarios:
 
     `scenarios` is a dict of values by name, or a list of them. What they leave out is nominal.
     """
-    problem = traced(problem)
+    return some_margins(traced(problem), controller, scenarios, (PEAK, GAIN))
+
+
+def some_margins(problem: TracedProblem, controller: Controller, scenarios: Wanted, names: Iterable[str]) -> Margins:
+    """Stability, and only the named margins."""
     laws, chosen, aim = Laws.of_controller(problem, controller), chosen_scenarios(problem, scenarios), target(problem)
     if aim is None:
         return Margins(np.zeros(len(chosen), bool), *np.full((6, len(chosen)), np.nan))
     quantities, rows = distinct(aim, chosen)
-    return assess(aim, laws, quantities, (PEAK, GAIN)).take((0, rows))
+    return assess(aim, laws, quantities, names).take((0, rows))
 
 
 def linearised(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from evocontrol.analysis.findings import Finding
 from evocontrol.analysis.judging import Sample
-from evocontrol.analysis.margins import STABILITY, Margins, margins
+from evocontrol.analysis.margins import STABILITY, Margins, margins, some_margins
 from evocontrol.controllers.controller import Controller
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, TracedProblem
@@ -33,7 +33,8 @@ class LenientMargins:
 
     def __call__(self, name: str, scenarios: Scenarios, hopeful: object = None) -> np.ndarray:
         if (key := scenarios.table.tobytes()) not in self._known:
-            self._known[key] = margins(self.problem, self.controller, scenarios)
+            names = {str(measure.source) for measure in self.problem.scoring.measures}
+            self._known[key] = some_margins(self.problem, self.controller, scenarios, names)
         return getattr(self._known[key], _FIELDS[name][0])[None]
 
 
