@@ -98,6 +98,11 @@ def test_known_simplifications(long, short):
     assert text(simplified(parsed(long), tuple(OPERATORS))) == short
 
 
+def test_merged_constants_stay_within_float32():
+    shorter = simplified(parsed("1e18*(1e18*(1e18*(x + 1) + 1) + 1)"), tuple(OPERATORS))
+    assert max(abs(node) for node in nodes(shorter) if isinstance(node, float)) < np.finfo(np.float32).max
+
+
 def test_latex():
     assert latex(parsed("2.5e-07*(x1 - abs(cart_speed))/ssqrt(y)*3")) == (
         r"\frac{2.5 \times 10^{-7} \, \left(x_{1} - \left|\mathrm{cart\_speed}\right|\right)}"

@@ -22,7 +22,7 @@ from evocontrol.run.evolution import Evolution
 from evocontrol.run.task import Task
 from evocontrol.search.gp import GPSearcher
 from evocontrol.search.gp.breeding import DIGITS
-from evocontrol.search.ranking import levels
+from evocontrol.search.ranking import better, levels
 
 _DIGITS = (2, 3, DIGITS, 6)  # tried where costs are exact
 _SHARE = 0.05  # of the episodes that training took
@@ -91,7 +91,6 @@ def choose(evolution: Evolution) -> tuple[np.ndarray, dict[str, Any]]:
     scenarios = _scenarios(evolution, len(contenders))
     standings = task.score(form, contenders, scenarios, late=selection.late)
     table, feasible = levels(standings.levels), standings.feasible
-
     merits = np.array(
         [(met, selection.reaches_goal(cost, met)) for met, cost in zip(feasible, table[:, -1], strict=True)]
     )
@@ -112,7 +111,10 @@ def choose(evolution: Evolution) -> tuple[np.ndarray, dict[str, Any]]:
         if contender != unrounded and (not front or sizes[contender] < sizes[front[0]]) and holds_up(contender):
             front.insert(0, contender)
     # Rounding must not lose what the champion had reached.
-    if not front or (selection.feasible and (merits[unrounded] > merits[front[-1]]).any()):
+    if not front or (
+        (merits[unrounded] > merits[front[-1]]).any()
+        and (selection.solved or (selection.feasible and better(table[[unrounded]], table[front[-1:]])[0]))
+    ):
         front = [*(n for n in front if sizes[n] < sizes[unrounded]), unrounded]
     close = _as_good_as_last(task, form, contenders[front], table[front], scenarios)
     chosen = front[np.argmax(close & (merits[front] >= merits[front[-1]]).all(axis=1))]

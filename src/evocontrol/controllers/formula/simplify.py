@@ -9,7 +9,7 @@ import math
 from functools import lru_cache, reduce
 from typing import Any
 
-from evocontrol.controllers.formula.expression import EXPONENTS, Expression, nodes, size, value_of
+from evocontrol.controllers.formula.expression import EXPONENTS, LARGEST, Expression, nodes, size, value_of
 
 Factors = tuple[tuple[Any, bool], ...]  # each with whether it divides
 
@@ -39,9 +39,15 @@ def _pass(expression: Expression, operators: tuple[str, ...]) -> Expression:
         other = rewrite(node)
         if other is None or size(other) >= size(node) + may_tie:
             continue
-        if all(part[0] in operators for part in nodes(other) if isinstance(part, tuple)):
+        if all(_permitted(part, operators) for part in nodes(other)):
             node = other
     return node
+
+
+def _permitted(node: Expression, operators: tuple[str, ...]) -> bool:
+    if isinstance(node, tuple):
+        return node[0] in operators
+    return isinstance(node, str) or node == 0 or 1 / LARGEST <= abs(node) <= LARGEST  # so that float32 can hold it
 
 
 def _is(expression: Expression, *names: str) -> bool:
