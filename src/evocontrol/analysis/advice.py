@@ -40,7 +40,9 @@ def explained(
     validation: Validation, problem: TracedProblem, controller: Controller, space: Any, met: Collection[int]
 ) -> Validation:
     """The verdict with what the search learnt. `space` is what it explored, and `met` all it got of `met_together`."""
-    notes = [] if validation.feasible else _conflicts(validation, problem, met)
+    notes = (
+        [] if validation.feasible or not isinstance(problem, TracedProblem) else _conflicts(validation, problem, met)
+    )
     return replace(validation, notes=(*notes, *validation.notes, *_bounds_reached(space, controller)))
 
 

@@ -22,6 +22,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     statistic: str = ""  # how scenarios combine: "worst", "mean", "sum", "95th percentile"; empty for a mixture
     value: float | None = None
     value_bound: float | None = None  # the confidence bound of `value`, on its bad side
+    percentiles: tuple[float, ...] = ()  # of a simulator's episodes: every fifth, from the least to the greatest
     tried: int = 0
     passed: int | None = None
     rate_bound: float | None = None  # the lower confidence bound of the share of scenarios that pass

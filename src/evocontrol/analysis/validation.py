@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,7 +27,8 @@ from evocontrol.engine.scores import Scores
 from evocontrol.errors import whole
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
-from evocontrol.model.problem import Problem, traced
+from evocontrol.model.problem import traced
+from evocontrol.model.simulators import simulator_of
 from evocontrol.model.traced import TracedProblem
 
 __all__ = ["Validation", "check", "compare", "validate", "with_tolerances"]
@@ -51,7 +53,7 @@ def check(
 
 
 def validate(
-    problem: Problem | TracedProblem,
+    problem: Any,
     controller: Controller,
     seed: int = 0,
     *,
@@ -64,9 +66,17 @@ def validate(
 
     There are 5,000 `scenarios` by default, fewer if episodes are very heavy, and only the cases if nothing is random.
     `baselines` adds the classical designs, and `tolerances` how far each param and delay can move.
+    A simulator that is stepped in Python gets up to 1,000 episodes, and has neither.
     """
-    problem, seed = traced(problem), whole(seed, "seed", least=0)
+    seed = whole(seed, "seed", least=0)
     count = None if scenarios is None else whole(scenarios, "scenarios", most=MAX_SCENARIOS)
+    if simulator := simulator_of(problem):
+        from evocontrol.analysis.simulated import judge
+        from evocontrol.engine.simulators.session import opened
+
+        with opened(simulator, threads) as session:
+            return judge(session, controller, seed, count, thorough=True)
+    problem = traced(problem)
     validation = _verdict(_bench(problem, controller, threads), seed, count, _THOROUGH)
     if baselines:
         validation = compare(problem, controller, validation, seed, threads)

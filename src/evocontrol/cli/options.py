@@ -9,7 +9,7 @@ import typer
 
 ProblemName = Annotated[
     str,
-    typer.Argument(metavar="PROBLEM", help="A built-in name, or a Python file that defines `problem`."),
+    typer.Argument(metavar="PROBLEM", help="A built-in name, a Python file that defines `problem`, or gym:ID."),
 ]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]

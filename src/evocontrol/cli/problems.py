@@ -6,11 +6,12 @@ import contextlib
 import runpy
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from evocontrol import registry
 from evocontrol.errors import InputError
 from evocontrol.model.problem import Problem
+from evocontrol.model.simulators import PREFIX, Stepped, simulator_of
 from evocontrol.problems.setup import Setup
 from evocontrol.trace.tracer import describe_error
 
@@ -19,7 +20,11 @@ def find_setup(name: str, family: str | None = None, search: str | None = None) 
     """A named family or search replaces the problem's own, unless that is already one of its kind."""
     path = Path(name)
     is_file = path.suffix.lower() == ".py" or (path.is_file() and name not in registry.PROBLEMS)
-    setup: Setup = _from_file(path) if is_file else registry.builtin(name)
+    if name.startswith(PREFIX):
+        sys.path.append(str(Path.cwd()))  # gym:module:ID finds a module here, as it would in a script
+        setup = Setup(cast(Problem, simulator_of(name)))
+    else:
+        setup = _from_file(path) if is_file else registry.builtin(name)
     if family is not None and type(setup.family) is not (kind := registry.family_class(family)):
         setup = Setup(setup.problem, kind())
     if search is not None and type(setup.search) is not (kind := registry.search_class(search)):
@@ -36,8 +41,9 @@ def _from_file(path: Path) -> Setup:
         names: dict[str, Any] = runpy.run_path(str(path), run_name=path.stem)
     except (Exception, SystemExit) as error:
         raise InputError(describe_error(error)) from None
-    if not isinstance(problem := names.get("problem"), Problem):
-        raise InputError(f"{path} must define `problem = ec.Problem(...)`.")
+    problem: Any = simulator_of(names.get("problem")) or names.get("problem")
+    if not isinstance(problem, Problem | Stepped):
+        raise InputError(f"{path} must define `problem = ec.Problem(...)`, or a simulator under that name.")
     return Setup(problem, names.get("family"), names.get("search"))
 
 

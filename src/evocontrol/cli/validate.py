@@ -33,10 +33,10 @@ def validate(
     result = ec.Result.load(run)
     with quiet_stdout():
         judged = result.problem if problem is None else find_setup(problem).problem
-    validation = ec.validate(
-        judged, result.controller, result.seed if seed is None else seed, scenarios=scenarios,
-        baselines=not no_baselines, tolerances=not no_tolerances, threads=threads,
-    )  # fmt: skip
+        validation = ec.validate(
+            judged, result.controller, result.seed if seed is None else seed, scenarios=scenarios,
+            baselines=not no_baselines, tolerances=not no_tolerances, threads=threads,
+        )  # fmt: skip
     if as_json:
         print_json(validation)
     else:

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from evocontrol.controllers.choice import decided, scoring
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.files import encode_document, read_document, write_bytes
 from evocontrol.model.interface import Interface, check_shape
@@ -51,7 +52,8 @@ class Controller:
     """A control law with its memory. Call `step` once every `dt` seconds."""
 
     def __init__(self, design: Design) -> None:
-        self.design = design
+        self.design = decided(design)
+        self._interface = self.design.interface
         self.reset()
 
     @property
@@ -60,11 +62,17 @@ class Controller:
 
     @property
     def dt(self) -> float:
-        return self.design.interface.dt
+        return self._interface.dt
+
+    @property
+    def scoring(self) -> Controller:
+        """If its action is discrete, the controller whose inputs are the options' scores; otherwise itself."""
+        design = scoring(self.design)
+        return self if design is self.design else Controller(design)
 
     def reset(self, readings: Mapping[str, float] | None = None, inputs: Mapping[str, float] | None = None) -> None:
         """Forget the past. Given the present readings and inputs, take over from them without a bump."""
-        faces = self.design.interface
+        faces = self._interface
         held = [entry.start for entry in faces.inputs] if inputs is None else _pick(inputs, faces.input_names, "input")
         first = None if readings is None else _pick(readings, faces.readings, "reading")
         if not all(map(math.isfinite, [*held, *(first or ())])):
@@ -76,22 +84,30 @@ class Controller:
 
     def step(self, readings: Mapping[str, float], setpoints: Mapping[str, float] | None = None) -> dict[str, float]:
         """The limited commands for these readings. On a fault: the safe inputs, with the memory untouched."""
-        faces = self.design.interface
+        faces = self._interface
         targets = _pick({} if setpoints is None else setpoints, faces.setpoints, "setpoint")
         commands = self._advance(_pick(readings, faces.readings, "reading"), targets)
         return dict(zip(faces.input_names, commands, strict=True))
 
     def act(self, observation: Any) -> Any:
-        """`step` on arrays: the readings and then the setpoints in declared order, to the inputs."""
-        faces = self.design.interface
-        values = np.asarray(observation, dtype=float).ravel().tolist()
-        names = (*faces.readings, *(f"{name}_setpoint" for name in faces.setpoints))
-        if len(values) != len(names):
+        """`step` on arrays: the readings and then the setpoints in declared order, to the inputs.
+
+        For a Gymnasium environment, the result is an action of its space: an int if that is Discrete.
+        """
+        faces = self._interface
+        try:
+            values = np.asarray(observation, dtype=float).ravel().tolist()
+        except (TypeError, ValueError):
+            hint = " reset() returns the pair (observation, info)." * isinstance(observation, tuple)
+            raise InputError(f"An observation must be an array of numbers, not {observation!r:.200}.{hint}") from None
+        if len(values) != len(faces.readings) + len(faces.setpoints):
+            names = (*faces.readings, *(f"{name}_setpoint" for name in faces.setpoints))
             raise InputError(f"Expected an observation of {len(names)} values ({', '.join(names)}), got {len(values)}.")
-        return np.array(self._advance(values[: len(faces.readings)], values[len(faces.readings) :]))
+        commands = self._advance(values[: len(faces.readings)], values[len(faces.readings) :])
+        return faces.action.each(commands)[0] if faces.action else np.array(commands)
 
     def _advance(self, readings: list[float], setpoints: list[float]) -> list[float]:
-        design, faces = self.design, self.design.interface
+        design, faces = self.design, self._interface
         self.fault = Fault.READING
         if all(map(math.isfinite, (*readings, *setpoints))):
             memory = self._memory
@@ -119,7 +135,7 @@ class Controller:
         return self.design.law
 
     def __repr__(self) -> str:
-        faces = self.design.interface
+        faces = self._interface
         return f"<Controller {self.design.family}: {', '.join(faces.readings)} -> {', '.join(faces.input_names)}>"
 
     def _repr_html_(self) -> str:

@@ -11,6 +11,9 @@ import numpy as np
 
 from evocontrol.trace.graph import Graph
 
+MAX_OPTIONS = 256
+_DTYPES = {"float16", "float32", "float64", *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64))}
+
 
 class Input(msgspec.Struct, frozen=True):
     """One of the plant's inputs. None stands for no limit."""
@@ -49,13 +52,60 @@ class Input(msgspec.Struct, frozen=True):
         return (self.high + self.low) / 2 + (self.high - self.low) / 2 * np.tanh(value)
 
 
-class Interface(msgspec.Struct, frozen=True, cache_hash=True):
+class Choice(msgspec.Struct, frozen=True):
+    """An input that takes one of `count` whole numbers, from `first` on."""
+
+    name: str
+    first: int
+    count: int
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.count <= MAX_OPTIONS or abs(self.first) > 2**23:
+            raise ValueError(f"{self.name!r} must have from 2 to {MAX_OPTIONS} options, none beyond ±2²³")
+
+    @property
+    def input(self) -> Input:
+        first = float(self.first)
+        return Input(self.name, first, first + self.count - 1, None, first, first)
+
+    @property
+    def scores(self) -> tuple[Input, ...]:
+        """A law gives each option but the first a score. The first scores 0, and the highest is taken."""
+        return tuple(Input(f"{self.name}_score{option}") for option in range(1, self.count))
+
+
+class Action(msgspec.Struct, frozen=True):
+    """How a Gymnasium environment takes the inputs."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    choices: tuple[Choice, ...] = ()  # one for each element, if the action is discrete
+    undecided: bool = False  # the interface's inputs are still the choices' scores
+
+    def __post_init__(self) -> None:
+        if self.dtype not in _DTYPES or min(self.shape, default=1) < 1:
+            raise ValueError(f"an action cannot have the type {self.dtype[:20]!r} and the shape {self.shape}")
+
+    @property
+    def inputs(self) -> int:
+        return sum(choice.count - 1 for choice in self.choices) if self.undecided else math.prod(self.shape)
+
+    def each(self, commands: Any) -> Any:
+        """One action for each row of commands."""
+        actions = np.array(commands, self.dtype).reshape(-1, *self.shape)
+        if self.shape:
+            return actions
+        return actions.tolist() if self.choices else [np.array(action) for action in actions]
+
+
+class Interface(msgspec.Struct, frozen=True, cache_hash=True, omit_defaults=True):
     dt: float
     readings: tuple[str, ...]
     setpoints: tuple[str, ...]
     features: tuple[str, ...]
     inputs: tuple[Input, ...]
     featurize: Graph  # (readings, setpoints) -> features
+    action: Action | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.dt < math.inf or not self.inputs:
@@ -63,6 +113,8 @@ class Interface(msgspec.Struct, frozen=True, cache_hash=True):
         for names in (self.readings, self.setpoints, self.features, self.input_names):
             if len(set(names)) != len(names):
                 raise ValueError("a name stands twice")
+        if self.action and self.action.inputs != len(self.inputs):
+            raise ValueError("the action does not fit the inputs")
         check_shape(self.featurize, "featurize", (len(self.readings), len(self.setpoints)), len(self.features))
 
     @property

@@ -5,10 +5,10 @@ from __future__ import annotations
 import platform
 import re
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -25,24 +25,26 @@ from evocontrol.engine.devices import opened_runner
 from evocontrol.engine.evaluate import checked_family
 from evocontrol.engine.jit import host
 from evocontrol.errors import InputError, whole
-from evocontrol.model.problem import Problem, traced
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.problem import traced
+from evocontrol.model.simulators import Environment, Stepped, simulator_of
 from evocontrol.run import folder as files
 from evocontrol.run.budget import INTERRUPTED, Budget, Callback, spend
 from evocontrol.run.checkpoint import Checkpoints
 from evocontrol.run.evolution import Evolution
 from evocontrol.run.notebook import notebook_progress
 from evocontrol.run.result import History, Result
+from evocontrol.run.simulator_task import SimulatorEvolution, SimulatorTask
 from evocontrol.run.task import PlantTask, Task
 from evocontrol.search.base import Search
 from evocontrol.search.cmaes import CMAES
 
 _SEARCH_STREAM = 4
 _LEAST_POPULATION = 32  # fewer would leave lanes empty and spend the time in Python
+_SIMULATED_FORMULAS = 128  # in a generation
 
 
 def evolve(
-    problem: Problem | TracedProblem,
+    problem: Any,
     family: Family | None = None,
     search: Search | None = None,
     *,
@@ -63,6 +65,9 @@ def evolve(
 ) -> Result:
     """Evolve a controller, and check it on scenarios that it never met.
 
+    `problem` is a `Problem`, or a simulator that is stepped in Python: "gym:ID", a function that makes a Gymnasium
+    environment, an `Environment` or a `Simulator`.
+
     Without a budget (`seconds`, `evaluations`, `generations`) the run stops when progress ends; with one, it
     uses it up unless the problem is solved first. Ctrl-C returns the best so far. `start` is a controller to go
     on from, or a baseline's name. `out` is a folder to save to; with `resume`, the run goes on from the checkpoint
@@ -70,14 +75,27 @@ def evolve(
     "cuda", and `cluster` a Dask client, a scheduler's address or "local".
     """
     budget = Budget.of(seconds, evaluations, generations)
-    problem = traced(problem)
-    if start is not None:
-        start = starting_controller(problem, start)
-        problem = installed(problem, start)[0]  # its law means something only with its own features
-    family = checked_family(_default_family(start, search) if family is None else family)
-    search = _chosen_search(search, family)
-    with opened_runner(device, cluster) as runner:
-        task = PlantTask(problem, Options(precision, threads=threads, runner=runner), family.name)
+    simulator = simulator_of(problem)
+    problem = simulator or traced(problem)
+    start = None if start is None else starting_controller(problem, start)
+    family = checked_family(_default_family(start, search, simulator) if family is None else family)
+    search = _chosen_search(search, family, simulator)
+    with ExitStack() as stack:
+        task: Task
+        if simulator:
+            if (device, cluster) != ("cpu", None) or precision not in (None, "float64"):
+                raise InputError(
+                    f"{simulator.name} is stepped in Python, in float64 on this machine's cores. "
+                    "Leave out device, cluster and precision."
+                )
+            from evocontrol.engine.simulators.session import opened
+
+            task = SimulatorTask(stack.enter_context(opened(simulator, threads)), family, start)
+        else:
+            if start is not None:
+                problem = installed(problem, start)[0]  # its law means something only with its own features
+            runner = stack.enter_context(opened_runner(device, cluster))
+            task = PlantTask(problem, Options(precision, threads=threads, runner=runner), family.name)
         result = run_task(
             task, family, search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
             callback=callback, precision=precision,
@@ -116,9 +134,9 @@ def run_task(
     # BLAS sums in an order that depends on its thread count, which would make a seed's result depend on it too.
     with threadpool_limits(1, user_api="blas"):
         form = family.bind(task.interface, task.survey)
-        space, first = form.space(task.survey), None if start is None else form.candidate(start)
+        space, first = form.space(task.survey), None if start is None else form.candidate(start.scoring)
         searcher = search.start(space, np.random.SeedSequence([seed, _SEARCH_STREAM]), start=first, noisy=task.noisy)
-        evolution = Evolution(task, form, searcher, seed)
+        evolution = (SimulatorEvolution if isinstance(task, SimulatorTask) else Evolution)(task, form, searcher, seed)
         law = {"law": form.step_graph} if isinstance(form, FixedForm) and form.block == "straight" else {}
         with files.claimed(folder, overwrite, resume) if folder else nullcontext():
             checkpoints = folder and Checkpoints(folder, evolution, {**settings, **task.identity, **law})
@@ -130,6 +148,8 @@ def run_task(
             evolution.select(favourites_too=stopped != INTERRUPTED)
             winner, details = _winner(evolution)
             controller = form.controller(winner)
+            if isinstance(task, SimulatorTask):
+                controller = task.with_offsets_told(controller)
             if folder:
                 files.clear(folder, files.SUMMARY, files.REPORT)
                 controller.save(folder / files.CONTROLLER)
@@ -166,24 +186,27 @@ def _text(settings: Any) -> str:
 
 def _versions() -> dict[str, str]:
     """What a result that repeats bit for bit depends on, besides its settings."""
-    packages = [name for name in ("evocontrol", "numpy", "casadi", "llvmlite") if name in sys.modules]
+    packages = [
+        name for name in ("evocontrol", "numpy", "casadi", "llvmlite", "gymnasium", "mujoco") if name in sys.modules
+    ]
     versions = {name: sys.modules[name].__version__ for name in packages}
     return {**versions, "python": platform.python_version(), "processor": host().cpu}
 
 
-def starting_controller(problem: Problem | TracedProblem, start: Controller | str | Path) -> Controller:
+def starting_controller(problem: Any, start: Controller | str | Path) -> Controller:
     if isinstance(start, str | Path) and str(start) in BASELINES and not Path(start).exists():
         return baseline(problem, str(start))
     return start if isinstance(start, Controller) else load(start)
 
 
-def _default_family(start: Controller | None, search: Search | None) -> Any:
+def _default_family(start: Controller | None, search: Search | None, simulator: Stepped | None) -> Any:
     if start is not None and start.design.family in registry.FAMILIES:
-        return registry.family_class(start.design.family).like(start)
-    return registry.family_class(registry.GROWN_BY.get(type(search).__name__, "linear"))()
+        return registry.family_class(start.design.family).like(start.scoring)
+    usual = "mlp" if isinstance(simulator, Environment) else "linear"  # few environments' tasks are to regulate
+    return registry.family_class(registry.GROWN_BY.get(type(search).__name__, usual))()
 
 
-def _chosen_search(search: Search | None, family: Family) -> Search:
+def _chosen_search(search: Search | None, family: Family, simulator: Stepped | None) -> Search:
     if search is None:
         search = registry.search_class(family.default_search)()
     if not isinstance(search, Search):
@@ -191,6 +214,8 @@ def _chosen_search(search: Search | None, family: Family) -> Search:
     if not registry.suits(search, family):
         usual = registry.search_class(family.default_search).__name__
         raise InputError(f"{type(search).__name__} cannot search the {family.name} family. Use {usual}.")
+    if simulator and search == (gp := registry.search_class("gp"))():
+        return cast(Search, gp(population=_SIMULATED_FORMULAS))
     if search == CMAES():
         return replace(CMAES(), least_population=_LEAST_POPULATION)
     return search

@@ -11,7 +11,8 @@ import msgspec
 from evocontrol.analysis.validation import Validation
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.errors import InputError
-from evocontrol.files import encode, read_bytes, read_document, read_lines, write_bytes, write_document
+from evocontrol.files import decode_document, encode, read_bytes, read_document, read_lines, write_bytes, write_document
+from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
 from evocontrol.run.evolution import Generation
@@ -61,7 +62,7 @@ class History(list[Generation], Tabular):
 class Result:
     """`details` holds what only some runs have, as plain data: the front of formulas, or the model fitted to a log."""
 
-    problem: TracedProblem
+    problem: Any  # a TracedProblem, or the SimulatorRecord of one that is stepped in Python
     controller: Controller
     validation: Validation
     history: History
@@ -90,7 +91,7 @@ class Result:
         """The best formula of each size, each with its `.controller`. Empty for other families."""
         from evocontrol.run.front import Front
 
-        return Front.of(self.details, self.controller.design.interface)
+        return Front.of(self.details, self.problem.interface)
 
     @property
     def summary(self) -> Summary:
@@ -119,7 +120,8 @@ class Result:
     def write(self, folder: Path) -> None:
         """Into a folder that the caller has claimed. The summary comes last, and marks the run as finished."""
         self.controller.save(folder / files.CONTROLLER)
-        write_document(folder / files.PROBLEM, "problem", files.FORMAT_VERSION, self.problem)
+        kind = "simulator" if isinstance(self.problem, SimulatorRecord) else "problem"
+        write_document(folder / files.PROBLEM, kind, files.FORMAT_VERSION, self.problem)
         write_bytes(folder / files.HISTORY, b"".join(encode(line) + b"\n" for line in self.history))
         write_document(folder / files.SUMMARY, "summary", files.FORMAT_VERSION, self.summary)
 
@@ -131,7 +133,7 @@ class Result:
             raise InputError(f"{folder} is not the folder of a finished run: it has no {files.SUMMARY}.")
         summary = read_document(folder / files.SUMMARY, "summary", files.FORMAT_VERSION, Summary)
         return cls(
-            problem=read_document(folder / files.PROBLEM, "problem", files.FORMAT_VERSION, TracedProblem),
+            problem=_read_problem(folder / files.PROBLEM),
             controller=load(folder),
             history=History(read_lines(folder / files.HISTORY, Generation)),
             **{name: getattr(summary, name) for name in _SHARED},
@@ -163,9 +165,18 @@ class Result:
         If `thorough`, it takes the time for every baseline and for fine tolerances.
         """
         from evocontrol.view.report import report
+        from evocontrol.view.simulated import simulator_report
 
         path = Path(path)
-        return report(self, thorough).save(path if path.suffix.lower() in (".html", ".htm") else path / files.REPORT)
+        page = simulator_report(self) if isinstance(self.problem, SimulatorRecord) else report(self, thorough)
+        return page.save(path if path.suffix.lower() in (".html", ".htm") else path / files.REPORT)
+
+
+def _read_problem(path: Path) -> Any:
+    content = read_bytes(path)
+    if b'"evocontrol.simulator"' in content and b'"evocontrol.problem"' not in content:
+        return decode_document(content, path, "simulator", files.FORMAT_VERSION, SimulatorRecord)
+    return decode_document(content, path, "problem", files.FORMAT_VERSION, TracedProblem)
 
 
 _SHARED = [

@@ -1,0 +1,1 @@
+"""Simulators stepped in Python, in worker processes."""

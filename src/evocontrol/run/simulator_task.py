@@ -1,0 +1,172 @@
+"""A simulator stepped in Python, as the evolution loop sees it. Its steps are dear, so every size is small."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from evocontrol.analysis.findings import Validation
+from evocontrol.analysis.simulated import PASS_RATE, SEEN_SEEDS, breaks_text, check_fit, judge
+from evocontrol.analysis.wording import listing
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.family import Family, Form, Survey
+from evocontrol.engine.simulators.episodes import HUNG, TERMINATED
+from evocontrol.errors import InputError
+from evocontrol.model.scenarios import Scenarios
+from evocontrol.model.simulators import SimulatorRecord
+from evocontrol.run.evolution import Evolution, _gains
+from evocontrol.run.simulator_survey import SimulatorSurvey
+
+if TYPE_CHECKING:
+    from evocontrol.engine.simulators.session import Played, Session
+
+STEP_WORK = 1e4  # operations of the compiled engine that one step in Python is worth
+_TRAINING_SIZE = 4
+_STAGES = (16, 64, 256)
+_SELECTION_STEPS = 128_000  # for one contender, at most
+_SURVIVAL_STEPS = 500_000  # likewise, to show that one never falls
+_AS_WRITTEN = ("law", "pi", "pid")  # families in which a reading's zero has a meaning
+
+_PROGRESS = 5e-3  # the relative gain that counts
+_LEAST_IDLE_STEPS, _LEAST_IDLE_GENERATIONS = 1_000_000, 12
+_IDLE_SHARE = 0.5  # of the steps that it took to get there
+_MOST_DOUBLINGS = 2
+
+
+class Returns(NamedTuple):
+    levels: np.ndarray
+    feasible: np.ndarray
+    work: float
+    missed: np.ndarray  # candidates × scenarios: how far each episode was from a known best
+
+    def hardest(self, candidate: int) -> np.ndarray:
+        return np.flatnonzero(self.missed[candidate] > 0)[:1]
+
+
+class SimulatorTask:
+    """A scenario is the seed of an episode."""
+
+    def __init__(self, session: Session, family: Family, start: Controller | None) -> None:
+        self.session, simulator = session, session.simulator
+        earlier = start and start.design.interface
+        if earlier:
+            check_fit(earlier, simulator.interface)
+            if earlier.features != simulator.interface.features:
+                raise InputError(
+                    f"The starting controller's features ({', '.join(earlier.features)}) are not the "
+                    f"simulator's ({', '.join(simulator.interface.features)})."
+                )
+        self._found = found = SimulatorSurvey(session, family.name not in _AS_WRITTEN, earlier)
+        self.survey: Survey = found
+        self.interface, self.noisy = found.interface, session.is_random()
+        gym_id = getattr(simulator, "gym_id", None)
+        self.problem: Any = SimulatorRecord(simulator.name, found.interface, gym_id, session.limit)
+        self.stop_at = found.least_cost if simulator.stop_at is None else simulator.stop_at
+        self.identity = {"problem": self.problem, "sizes": found.feature_sizes, "idle cost": found.idle_cost}
+        self.training_size, self.stages = 1, (1,)
+        if self.noisy:
+            steps = session.limit or _SELECTION_STEPS // _STAGES[1]
+            last = min(_SELECTION_STEPS // steps, _STAGES[-1]) if found.least_cost is None else _SURVIVAL_STEPS // steps
+            last = min(max(last, 2 * _STAGES[0]), 1000)
+            self.training_size, self.stages = _TRAINING_SIZE, (*(n for n in _STAGES if 2 * n <= last), last)
+        self._endings, self._first_error = np.zeros(HUNG + 1, int), None
+
+    def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
+        return Scenarios((), rng.integers(SEEN_SEEDS, size=(count, 1)).astype(float))
+
+    def score(
+        self,
+        form: Form,
+        candidates: np.ndarray,
+        scenarios: Scenarios,
+        fair: int | None = None,
+        late: Scenarios | None = None,
+    ) -> Returns:
+        """Hard scenarios are kept only where every episode can reach the best cost, so they count as any other."""
+        played = self.session.play(form, candidates, scenarios.table[:, 0])
+        self._endings += np.bincount(played.results["ending"].ravel(), minlength=len(self._endings))
+        self._first_error = self._first_error or next(iter(played.errors), None)
+        sound, least = ~played.broken, self._found.least_cost
+        with np.errstate(all="ignore"):
+            cost = np.where(sound.any(axis=1), np.where(sound, played.cost, 0).sum(axis=1) / sound.sum(axis=1), np.inf)
+        broken = np.maximum(PASS_RATE - sound.mean(axis=1), 0)
+        missed = np.zeros(sound.shape) if least is None else np.where(sound, played.cost - least, 0)
+        if fair is not None and self._found.is_sparse:
+            behind = self._timidity(played)
+        elif least is not None and self.stop_at == least:  # one fall spares a contender the later stages
+            behind = (missed > 0).any(axis=1)
+            cost = np.where(behind | ~sound.any(axis=1), cost, np.minimum(cost, least))  # a mean may round
+        else:
+            behind = np.zeros(len(cost))
+        return Returns(np.column_stack([broken, behind, cost]), broken == 0, STEP_WORK * played.steps, missed)
+
+    def _timidity(self, played: Played) -> np.ndarray:
+        """Those that found nothing rank by how far they moved the plant. By cost, they would learn to lie still."""
+        found = (played.cost < self._found.idle_cost).any(axis=1)
+        with np.errstate(all="ignore"):
+            reach = np.nan_to_num(np.log1p(played.moments[..., 1] / self._found.feature_sizes)).mean(axis=(1, 2))
+        has_ended = (played.results["ending"] == TERMINATED).any(axis=1)
+        return np.where(found, 0, np.where(has_ended, 2, 1 / (1 + reach)))
+
+    def late_failures(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[np.ndarray, float]:
+        return np.empty(0, int), 0.0
+
+    def confirms(self, form: Form, candidate: np.ndarray) -> bool:
+        return True
+
+    def passes_trials(self, form: Form, candidate: np.ndarray) -> bool:
+        return True
+
+    def precise(self) -> SimulatorTask:
+        return self
+
+    def met_together(self, standings: Returns) -> set[int]:
+        return set()
+
+    def with_offsets_told(self, controller: Controller) -> Controller:
+        offsets = [f"{name} from {offset:.12g}" for name, offset in self._found.offsets.items()]
+        law = controller.design.law + f"\nThis law measures {listing(offsets)}." if offsets else controller.design.law
+        return Controller(replace(controller.design, law=law))
+
+    def validate(self, controller: Controller, seed: int) -> Validation:
+        validation = judge(self.session, controller, seed)
+        notes = list(validation.notes)
+        if self._first_error:
+            notes.append(f"During the search: {breaks_text(self._endings, self._first_error)}")
+        if validation.cost >= self._found.idle_cost:
+            notes.append(f"This is no better than constant inputs, which cost about {self._found.idle_cost:.6g}.")
+        return replace(validation, notes=tuple(notes))
+
+
+class SimulatorEvolution(Evolution):
+    """Under noise, patience is counted in the simulator's steps: there is time for few generations."""
+
+    @property
+    def _spent(self) -> float:
+        return self._work + self.selection.work
+
+    @property
+    def _idleness(self) -> float:
+        """The share of the patience that is used up."""
+        steps = (self._spent - self._mark_work) / max(STEP_WORK * _LEAST_IDLE_STEPS, _IDLE_SHARE * self._mark_work)
+        return min(steps, (self._selected_at - self._marked_at) / _LEAST_IDLE_GENERATIONS)
+
+    def _take_stock(self, generation_work: float) -> None:
+        if not self.task.noisy:
+            return super()._take_stock(generation_work)
+        generation, key = len(self.history), self.selection.key
+        if not self._mark.size or _gains(key, self._mark, _PROGRESS):
+            self._mark, self._marked_at, self._mark_work = key, generation, self._spent
+        # When progress slows, chance is likely to be drowning the differences between candidates.
+        if self._idleness >= 0.5 and self._doubled_at <= self._marked_at and self._doublings < _MOST_DOUBLINGS:
+            self._doublings, self._doubled_at = self._doublings + 1, generation
+        return None
+
+    @property
+    def stalled(self) -> str | None:
+        if not self.task.noisy:
+            return super().stalled
+        idle = self._selected_at - self._marked_at
+        return f"there was no progress in the last {idle} generations" if self._idleness >= 1 else None
