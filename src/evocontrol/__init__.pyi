@@ -24,6 +24,7 @@ from .controllers.pid import PID as PID
 from .controllers.pid import pid_controller as pid_controller
 from .controllers.polynomial import Polynomial as Polynomial
 from .controllers.power_law import PowerLaw as PowerLaw
+from .engine.environment import as_environment as as_environment
 from .engine.evaluate import Evaluation as Evaluation
 from .engine.evaluate import evaluate as evaluate
 from .engine.evaluate import gene_names as gene_names
@@ -63,6 +64,8 @@ from .model.response import SettlingTime as SettlingTime
 from .model.schedules import Profile as Profile
 from .model.schedules import Pulses as Pulses
 from .model.schedules import Step as Step
+from .model.simulators import Environment as Environment
+from .model.simulators import Simulator as Simulator
 from .model.snapshot import Once as Once
 from .registry import builtin as builtin
 from .run.evolve import evolve as evolve
