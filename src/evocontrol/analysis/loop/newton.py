@@ -51,8 +51,12 @@ def solve(
     guess: np.ndarray,
     scales: Scales,
     iterations: int = 40,
+    wary: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Damped Gauss-Newton steps of least length. Returns the points, and which of them are solutions."""
+    """Damped Gauss-Newton steps of least length. Returns the points, and which of them are solutions.
+
+    The first `wary` steps stop short of changing a value's sign, since levels and concentrations end at 0.
+    """
     weights, sizes = scales
     inverse_sizes = np.divide(1.0, sizes, out=np.zeros_like(sizes), where=sizes > 0)
 
@@ -78,6 +82,8 @@ def solve(
             for shortened in range(_SHORTENINGS):
                 tried = points - step * sizes
                 tried[np.abs(tried) < crumb * sizes] = 0.0
+                if iterations - remaining < wary:
+                    tried = np.where(tried * points < 0, points / 8, tried)
                 new_errors, new_length = judged(tried)
                 gained = moving & (new_length < (1 - 0.3 * 3.0**-shortened) * length)
                 points[gained], errors[gained], length[gained] = tried[gained], new_errors[gained], new_length[gained]
@@ -85,5 +91,5 @@ def solve(
                 if not moving.any():
                     break
                 step /= 3
-            stuck |= moving
+            stuck |= moving & (iterations - remaining >= wary)
     return points, solved

@@ -7,7 +7,7 @@ nominal plant, and the target is the one where the problem's own conditions and 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -56,9 +56,8 @@ def _rest(plant: Equations, guess: np.ndarray, quantities: np.ndarray, scales: S
     points = guess + np.zeros((*quantities.shape[:-1], 1))
     constant = np.flatnonzero(plant.unmoved)
     points[..., constant] = quantities[..., constant]
-    return solve(
-        lambda at: plant.unrest(at, quantities), lambda at: plant.unrest_slopes(at, quantities), points, scales
-    )
+    unrest, slopes = (partial(function, quantities=quantities) for function in (plant.unrest, plant.unrest_slopes))
+    return solve(unrest, slopes, points, scales, wary=0 if plant.slopes.are_constant else 2)
 
 
 @lru_cache(maxsize=32)
