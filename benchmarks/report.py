@@ -27,8 +27,7 @@ def seconds_of_report(folder):
 print(f"{'problem':24}{'steps':>8}{'seconds':>9}{'MB':>7}")
 for name in sys.argv[1:] or PROBLEMS:
     with tempfile.TemporaryDirectory() as folder:
-        result = ec.evolve(*ec.builtin(name), generations=GENERATIONS)
-        result.write(Path(folder))
+        result = ec.evolve(*ec.builtin(name), generations=GENERATIONS, out=folder, report=False)
         seconds = sorted(seconds_of_report(folder) for _ in range(REPEATS))[REPEATS // 2]
         size = Path(folder, "report.html").stat().st_size / 1e6
     print(f"{name:24}{result.problem.steps:8,}{seconds:9.2f}{size:7.2f}", flush=True)

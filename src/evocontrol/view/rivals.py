@@ -27,10 +27,9 @@ from evocontrol.files import encode
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 
-_TUNED = ("simc-tuned", "lqr", "lqg")  # each takes a search of its own
-# In operations, of which a core does about 1e10 in a second: to judge all baselines, and the most `least_work`
-# at which any is tuned.
-_JUDGING, _TUNING = 1e10, 3e7
+_JUDGING = 6e9  # operations for all baselines, which is about a second of one core
+# The most `least_work` at which each is tuned. LQR gets more, since it is often the only baseline that applies.
+_TUNED = {"simc-tuned": 7e6, "lqr": 3e7}
 
 
 class Question(msgspec.Struct):
@@ -52,17 +51,16 @@ class Question(msgspec.Struct):
 
         judged = with_defaults(problem, self.design.family)
 
-        def applying(names: list[str]) -> list[str]:
-            return [name for name in names if not isinstance(attempt(judged, name), str)]
-
-        names = [name for name in NAMES if name not in _TUNED]
-        # A search that has a goal ends as soon as it meets it.
-        if least_work(problem, controller) <= _TUNING or problem.stop_at is not None:
-            names = [name for name in NAMES if name != "lqg" or not applying(["simc-tuned", "lqr"])]
-        each = _scenario_work(judged, controller) * (len(applying(names)) + 1)
+        least = least_work(problem, controller)
+        # Tuning is a search, which ends early only if it has a goal. That of LQG alone takes two seconds.
+        has_goal = problem.stop_at is not None
+        slow = {name: least > most and not has_goal for name, most in _TUNED.items()} | {"lqg": True}
+        names = [name for name in NAMES if not slow.get(name)]
+        designs = sum(not isinstance(attempt(judged, name), str) for name in names)
+        each = _scenario_work(judged, controller) * (designs + 1)
         count = affordable(problem, float(f"{_JUDGING / each:.1g}"), validation.scenarios)
         # On fewer scenarios the controller has to be judged again, which pays only if they are far fewer.
-        fewer = count if count < validation.scenarios / 2 and applying(names) else None
+        fewer = count if count < validation.scenarios / 2 and designs else None
         return compare(problem, controller, validation, self.seed, names=names, scenarios=fewer)
 
 
