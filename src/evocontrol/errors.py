@@ -9,9 +9,17 @@ from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
+_LONGEST_SHOWN = 120
+
 
 class InputError(ValueError):
     """Something that the user gave is wrong. The message names the cause and the way out."""
+
+
+def brief(value: object) -> str:
+    """A value as a message shows it: a result, a table or a long list must not bury the cause."""
+    text = repr(value)
+    return text if len(text) <= _LONGEST_SHOWN and "\n" not in text else f"a {type(value).__name__}"
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:
@@ -39,7 +47,7 @@ def finite(value: Any, what: str) -> float:
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
-        raise InputError(f"{what} must be a finite number, but is {value!r}.")
+        raise InputError(f"{what} must be a finite number, but is {brief(value)}.")
     return number
 
 
@@ -47,7 +55,7 @@ def positive(value: Any, what: str, *, or_zero: bool = False) -> float:
     """`value` as a finite float above zero."""
     number = finite(value, what)
     if number < 0 or (number == 0 and not or_zero):
-        raise InputError(f"{what} must be {'zero or more' if or_zero else 'above zero'}, but is {value!r}.")
+        raise InputError(f"{what} must be {'zero or more' if or_zero else 'above zero'}, but is {brief(value)}.")
     return number
 
 
@@ -56,7 +64,7 @@ def whole(value: Any, what: str, least: int = 1, most: int | None = None) -> int
     try:
         number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
     except TypeError:
-        raise InputError(f"{what} must be a whole number, but is {value!r}.") from None
+        raise InputError(f"{what} must be a whole number, but is {brief(value)}.") from None
     if number < least:
         raise InputError(f"{what} must be at least {least}, but is {number}.")
     if most is not None and number > most:
@@ -69,7 +77,7 @@ def interval(value: Any, what: str) -> tuple[float, float]:
     try:
         low, high = value
     except (TypeError, ValueError):
-        raise InputError(f"{what} must be a pair (low, high), but is {value!r}.") from None
+        raise InputError(f"{what} must be a pair (low, high), but is {brief(value)}.") from None
     low, high = finite(low, f"The low end of {what}"), finite(high, f"The high end of {what}")
     if low >= high:
         fault = "empty" if low == high else "reversed"

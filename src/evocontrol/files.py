@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from evocontrol.errors import InputError
+from evocontrol.errors import InputError, brief
 
 T = TypeVar("T")
 
@@ -22,9 +22,17 @@ class _Header(msgspec.Struct):
     version: int
 
 
+def as_path(path: Any) -> Path:
+    """What the user gave as a file or folder. As in a shell, ~ is their home."""
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise InputError(f"Expected the path of a file or folder, but got {brief(path)}.")
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own raises for a name such as "~draft")
+
+
 def write_bytes(path: str | Path, content: bytes) -> Path:
     """Replace the file in one step, so that a crash or a full disk leaves the old one whole."""
-    path = Path(path)
+    path = as_path(path)
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +51,7 @@ def write_bytes(path: str | Path, content: bytes) -> Path:
 
 def read_bytes(path: str | Path) -> bytes:
     try:
-        with Path(path).open("rb") as file:
+        with as_path(path).open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None

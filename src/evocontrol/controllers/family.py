@@ -13,7 +13,10 @@ from evocontrol.controllers.controller import Controller, Design
 from evocontrol.controllers.genes import Gene
 from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.errors import InputError, unknown_name
+from evocontrol.model.fixed import settle as settle
 from evocontrol.model.interface import Interface
+from evocontrol.model.plant import by_name
+from evocontrol.trace.blame import Located
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import trace
@@ -115,6 +118,10 @@ class FixedForm(Form):
         """Plain data from which to draw the law."""
         return {}
 
+    def is_current(self) -> bool:
+        """Whether the law still is what was traced."""
+        return True
+
     def _named(self, features: Sequence[Any], genes: Sequence[Any]) -> tuple[Named, Named]:
         return Named("feature", self.interface.features, features), Named("gene", self.gene_names, genes)
 
@@ -142,11 +149,16 @@ class FixedForm(Form):
     def controller(self, candidate: np.ndarray) -> Controller:
         values = [float(value) for value in candidate]
         genes = dict(zip(self.gene_names, values, strict=True))
-        step, start = (
-            trace(lambda *given, graph=graph: graph(*given, values), *graph.arguments[:-1])
-            for graph in (self.step_graph, self.start_graph)
-        )
-        law, faces = self.describe(genes), self.interface
+        law, faces, graphs = self.describe(genes), self.interface, (self.step_graph, self.start_graph)
+        try:
+            step, start = (
+                trace(lambda *given, graph=graph: graph(*given, values), *graph.arguments[:-1]) for graph in graphs
+            )
+        except Located:
+            raise InputError(
+                f"These genes make a value of the law NaN, whatever it reads: {law:.200}. "
+                "Keep their ranges within the domain of its roots, logarithms and divisions."
+            ) from None
         return Controller(
             Design(self.family.name, law, genes, faces, self.memory_names, step, start, self.structure(genes))
         )
@@ -172,14 +184,8 @@ def chosen_features(wanted: Sequence[str] | None, interface: Interface) -> tuple
     return tuple(wanted)
 
 
-def settle(family: Family, **values: Any) -> None:
-    """Replace a frozen family's fields by their checked, hashable forms."""
-    for name, value in values.items():
-        object.__setattr__(family, name, value)
-
-
 def name_tuple(names: Sequence[str] | str | None) -> tuple[str, ...] | None:
-    return None if names is None else (names,) if isinstance(names, str) else tuple(names)
+    return None if names is None else tuple(by_name(names, "features", default=True))
 
 
 def signed_sum(terms: Sequence[tuple[float, str]]) -> str:

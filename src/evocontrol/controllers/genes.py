@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evocontrol.errors import InputError, interval, unknown_name
-from evocontrol.model.distributions import LogUniform, Uniform
+from evocontrol.errors import InputError, finite, interval, unknown_name
+from evocontrol.model.distributions import Distribution, LogUniform, Uniform
+from evocontrol.model.fixed import settle
 from evocontrol.model.plant import by_name
 
 
@@ -30,6 +31,7 @@ class Gene:
 
     def __post_init__(self) -> None:
         low, high = interval((self.low, self.high), f"gene {self.name!r}")
+        settle(self, low=low, high=high, start=self.start and finite(self.start, f"The start of gene {self.name!r}"))
         if self.log and low <= 0 <= high:
             raise InputError(f"Gene {self.name!r} has a log scale, but its range ({low:g}, {high:g}) holds 0.")
 
@@ -40,14 +42,20 @@ def stated_gene(name: str, given: Any) -> Gene:
         return replace(given, name=name)
     if isinstance(given, Uniform | LogUniform):
         return Gene(name, given.low, given.high, log=isinstance(given, LogUniform))
+    if isinstance(given, Distribution):
+        raise InputError(f"The range of gene {name!r} must be a pair (low, high), a Uniform or a LogUniform.")
     return Gene(name, *interval(given, f"gene {name!r}"))
 
 
 def stated_genes(ranges: Mapping[str, Any] | Sequence[Gene]) -> tuple[Gene, ...]:
     """A dict of ranges by name, in a form that can be hashed."""
-    if isinstance(ranges, tuple) and all(isinstance(gene, Gene) for gene in ranges):
-        return ranges
-    return tuple(stated_gene(name, given) for name, given in by_name(ranges, "The genes' ranges").items())
+    if isinstance(ranges, tuple | list) and all(isinstance(gene, Gene) for gene in ranges):
+        by_name([gene.name for gene in ranges], "genes", default=True)
+        return tuple(ranges)
+    return tuple(
+        stated_gene(name, given)
+        for name, given in by_name({} if ranges is None else ranges, "The genes' ranges").items()
+    )
 
 
 def free_gene(name: str, size: float) -> Gene:

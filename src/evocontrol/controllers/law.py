@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from evocontrol.controllers.family import Family, FixedForm, Survey, settle
 from evocontrol.controllers.genes import Gene, stated_genes
@@ -12,10 +15,10 @@ from evocontrol.errors import InputError, finite
 from evocontrol.model.interface import Interface
 from evocontrol.model.plant import by_name, function_name, one_for_each
 from evocontrol.trace.named import Named
-from evocontrol.trace.tracer import call
+from evocontrol.trace.tracer import bare, call
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # the same function may read other values from outside by now
 class Law(Family):
     """`fn(f, g, m)` sees features, genes and memory by name, and returns the list of inputs.
 
@@ -31,7 +34,8 @@ class Law(Family):
     def __post_init__(self) -> None:
         if not callable(self.fn):
             raise InputError(f"A law's first argument must be its function fn(f, g, m), but is {self.fn!r}.")
-        given = dict(self.memory) if isinstance(self.memory, tuple) else self.memory or {}
+        is_settled = isinstance(self.memory, tuple) and all(isinstance(entry, tuple) for entry in self.memory)
+        given = dict(self.memory) if is_settled else self.memory or {}
         memory = tuple((k, finite(v, f"The start of memory {k!r}")) for k, v in by_name(given, "memory", 0.0).items())
         settle(self, genes=stated_genes(self.genes), memory=memory)
 
@@ -46,6 +50,28 @@ class _Written(FixedForm):
         super().__init__(family, interface)
         self.gene_names = tuple(gene.name for gene in family.genes)
         self.memory_names = tuple(name for name, _ in family.memory)
+        self._first_answer: str | None = None
+
+    @cached_property
+    def _question(self) -> tuple[Named, Named, Named]:
+        """Features, genes and memory with no special values, and small, so that few laws saturate."""
+        rng = np.random.default_rng(0)
+        features, memory = (
+            rng.uniform(0.01, 0.1, len(n)).tolist() for n in (self.interface.features, self.memory_names)
+        )
+        genes = [gene.low + (gene.high - gene.low) * rng.uniform(0.51, 0.6) for gene in self.family.genes]
+        return *self._named(features, genes), Named("memory", self.memory_names, memory)
+
+    def is_current(self) -> bool:
+        # The function may read a global or an attribute, which a notebook's user changes between two calls.
+        try:
+            with np.errstate(all="ignore"):
+                answer = repr(bare(self.family.fn(*self._question)))
+        except Exception:  # tracing names the cause, if there is one
+            answer = ""
+        if self._first_answer is None:
+            self._first_answer = answer
+        return answer == self._first_answer
 
     def space(self, survey: Survey) -> list[Gene]:
         if not self.gene_names:

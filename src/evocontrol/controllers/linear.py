@@ -34,7 +34,7 @@ class Linear(Family):
     ranges: Any = ()
 
     def __post_init__(self) -> None:
-        settle(self, features=name_tuple(self.features), ranges=stated_genes(self.ranges))
+        settle(self, features=name_tuple(self.features), bias=bool(self.bias), ranges=stated_genes(self.ranges))
 
     @classmethod
     def like(cls, controller: Controller) -> Linear:

@@ -13,7 +13,7 @@ from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.base import Batch, pack
 from evocontrol.engine.cpu import MAX_EPISODES, Options, check_episodes, run_episodes
 from evocontrol.engine.devices import device_runner
-from evocontrol.errors import InputError, whole
+from evocontrol.errors import InputError, brief, whole
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.problem import Problem, traced
@@ -46,7 +46,7 @@ def evaluate(
     lanes: int | None = None,
     device: str = "cpu",
 ) -> Evaluation:
-    """Run each row of `genes` (natural units, declared order) on the same scenarios.
+    """Run each row of `genes` (natural units, declared order) on the same scenarios. A dict by name will do.
 
     `scenarios` is a number to draw or a list of dicts; by default the problem's cases, or 16 draws. The cost is
     the objective's value in that one episode. `precision` is "float32" or "float64".
@@ -75,12 +75,17 @@ def gene_names(problem: Problem | TracedProblem, family: Family) -> tuple[str, .
 def checked_family(family: Any) -> Family:
     if not isinstance(family, Family):
         hint = f"{family.__name__}()" if isinstance(family, type) else "Linear()"
-        raise InputError(f"Expected a family such as ec.{hint}, but got {family!r}.")
+        raise InputError(f"Expected a family such as ec.{hint}, but got {brief(family)}.")
     return family
 
 
 def fixed_form(family: Family, problem: TracedProblem) -> FixedForm:
-    return _bound(checked_family(family), problem)
+    form = _bound(checked_family(family), problem)
+    if not form.is_current():
+        _bound.cache_clear()
+        form = _bound(family, problem)
+        form.is_current()
+    return form
 
 
 @lru_cache(maxsize=64)
@@ -93,7 +98,11 @@ def _bound(family: Family, problem: TracedProblem) -> FixedForm:
 
 def _gene_rows(genes: Any, form: FixedForm) -> np.ndarray:
     names = form.gene_names
+    if isinstance(genes, dict) and set(genes) != set(names):
+        raise InputError(f"genes must have the keys {', '.join(names)}; got {brief(list(genes))}.")
     try:
+        if isinstance(genes, dict):
+            genes = np.transpose(np.broadcast_arrays(*(genes[name] for name in names)))
         rows = np.array(genes, dtype=float, ndmin=2, copy=None)
     except (TypeError, ValueError):
         raise InputError("genes must be an array of numbers, with one row for each candidate.") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,16 +13,39 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from evocontrol.errors import InputError, finite, interval, positive
+from evocontrol.model.fixed import settle
 from evocontrol.trace.tracer import call
 
 
+def _mapping(operation: Callable[[Any, Any], Any], swap: bool = False) -> Callable[[Distribution, Any], Distribution]:
+    def method(self: Distribution, other: Any) -> Distribution:
+        if isinstance(other, Distribution):
+            raise InputError("Two distributions cannot be combined. Give each a param, and combine those in the plant.")
+        number = finite(other, f"What is combined with {self}")
+        return self.map(lambda value: operation(number, value) if swap else operation(value, number))
+
+    return method
+
+
 class Distribution(ABC):
+    __array_ufunc__ = None  # so that a NumPy number on the left defers to the operators here
+
+    __add__ = __radd__ = _mapping(operator.add)
+    __mul__ = __rmul__ = _mapping(operator.mul)
+    __sub__, __rsub__ = _mapping(operator.sub), _mapping(operator.sub, swap=True)
+    __truediv__, __rtruediv__ = _mapping(operator.truediv), _mapping(operator.truediv, swap=True)
+
+    def __neg__(self) -> Distribution:
+        return self * -1
+
     @abstractmethod
     def quantile(self, share: Any) -> Any:
-        """The value that a uniform draw from (0, 1) stands for. Works on numbers, arrays and signals."""
+        """The value that a uniform draw from (0, 1) stands for. Works on numbers and signals."""
 
     def map(self, function: Callable[[Any], Any]) -> Distribution:
         """The distribution of `function(value)`."""
+        if not callable(function):
+            raise InputError(f"map() takes a function of the drawn value, but got {function!r}.")
         return _Mapped(self, function)
 
 
@@ -29,6 +53,8 @@ Quantity: TypeAlias = "float | Distribution"
 
 
 def quantity(value: Any, what: str) -> Quantity:
+    if isinstance(value, tuple | list) and len(value) == 2:
+        raise InputError(f"{what} must be a finite number, but is {value!r}. For a range, give ec.Uniform(low, high).")
     return value if isinstance(value, Distribution) else finite(value, what)
 
 
@@ -38,7 +64,8 @@ class Uniform(Distribution):
     high: float
 
     def __post_init__(self) -> None:
-        interval((self.low, self.high), "Uniform")
+        low, high = interval((self.low, self.high), "Uniform")
+        settle(self, low=low, high=high)
 
     def quantile(self, share: Any) -> Any:
         return self.low + (self.high - self.low) * share
@@ -52,7 +79,8 @@ class LogUniform(Distribution):
     high: float
 
     def __post_init__(self) -> None:
-        positive(interval((self.low, self.high), "LogUniform")[0], "The low end of LogUniform")
+        low, high = interval((self.low, self.high), "LogUniform")
+        settle(self, low=positive(low, "The low end of LogUniform"), high=high)
 
     def quantile(self, share: Any) -> Any:
         return self.low * np.exp(math.log(self.high / self.low) * share)
@@ -76,8 +104,8 @@ class Normal(Distribution):
     std: float = 1.0
 
     def __post_init__(self) -> None:
-        finite(self.mean, "The mean of Normal")
-        positive(self.std, "The standard deviation of Normal", or_zero=True)
+        mean = finite(self.mean, "The mean of Normal")
+        settle(self, mean=mean, std=positive(self.std, "The standard deviation of Normal", or_zero=True))
 
     def quantile(self, share: Any) -> Any:
         tail = np.sqrt(1 - np.log(4 * share * (1 - share)))

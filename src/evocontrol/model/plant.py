@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from numbers import Real
@@ -9,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.errors import InputError, finite, unknown_name
+from evocontrol.errors import InputError, brief, finite, positive, unknown_name
 from evocontrol.model.distributions import Distribution, quantity
+from evocontrol.model.fixed import Fixed
 from evocontrol.model.friction import Friction
 from evocontrol.model.hardware import Actuator, Sensor, takes
 from evocontrol.model.schedules import Schedule
@@ -20,13 +22,15 @@ from evocontrol.trace.tracer import call
 
 def by_name(given: Any, what: str, default: Any = None) -> dict[str, Any]:
     """A dict keyed by names. With a `default`, a list of names will do too."""
+    if isinstance(given, set | frozenset) and default is not None and len(given) > 1:
+        raise InputError(f"{what} is a set, whose order changes from run to run. Put the names in square brackets.")
     if default is not None and isinstance(given, Iterable) and not isinstance(given, Mapping):
         names = [given] if isinstance(given, str) else list(given)
-        if repeated := [name for name in names if names.count(name) > 1]:
+        if repeated := [name for name, count in Counter(n for n in names if isinstance(n, str)).items() if count > 1]:
             raise InputError(f"The name {repeated[0]!r} stands twice in {what}.")
         given = {name if isinstance(name, str) else None: default for name in names}
     if not isinstance(given, Mapping) or not all(isinstance(name, str) and name for name in given):
-        raise InputError(f"{what} must be a dict whose keys are names, but is {given!r}.")
+        raise InputError(f"{what} must be a dict whose keys are names, but is {brief(given)}.")
     return dict(given)
 
 
@@ -61,14 +65,15 @@ def devices(given: Any, what: str, kind: type) -> dict[str, Any]:
     return devices
 
 
-class Plant:
+class Plant(Fixed):
     """Equations, hardware and parameters.
 
     `f(t, x, u, p)` returns the derivatives in the order of `states`, or the next state if `discrete`.
     `states` gives start values or distributions of them. A param is a number, a distribution, a schedule such
     as `Step`, or any other constant (a matrix, a table). Without `sensors`, every state is read exactly.
     `units` maps any of these names to its unit, for display. `picture(s)` returns a list of `Shape`s for a
-    snapshot, and serves the report's animation, the GIF and the window.
+    snapshot, and serves the report's animation, the GIF and the window. `sample_time` is the only `dt` for which a
+    discrete plant's equations hold.
     """
 
     def __init__(
@@ -82,6 +87,7 @@ class Plant:
         units: Mapping[str, str] | None = None,
         discrete: bool = False,
         picture: Callable[..., Any] | None = None,
+        sample_time: float | None = None,
     ) -> None:
         if hasattr(f, "ninputs") or hasattr(f, "to_ss"):
             raise InputError("Make a plant of a python-control or SciPy system with ec.Plant.from_system(system).")
@@ -91,6 +97,13 @@ class Plant:
             raise InputError(f"{function_name(f)} must take the four arguments (t, x, u, p), even if it needs fewer.")
         if not (picture is None or callable(picture)):
             raise InputError(f"picture must be a function of the snapshot that returns shapes, but is {picture!r}.")
+        if not (isinstance(discrete, Real | np.bool_) and discrete in (False, True)):
+            raise InputError(
+                f"discrete must be True or False, but is {brief(discrete)}. A period goes in sample_time=."
+            )
+        if sample_time is not None and not discrete:
+            raise InputError("Only a discrete plant has a sample_time. The controller's is the problem's dt.")
+        self.sample_time = None if sample_time is None else positive(sample_time, "sample_time")
         self.f, self.discrete, self.picture = f, bool(discrete), picture
         self.states = {
             name: quantity(start, f"The start of state {name!r}")
@@ -103,7 +116,7 @@ class Plant:
         self.frictions = {name: value for name, value in self.params.items() if isinstance(value, Friction)}
         self._check_names()
         self._check_frictions()
-        self.sample_time: float | None = None  # of a discrete system that states one
+        self._fix("plant")
 
     @classmethod
     def from_system(
@@ -128,9 +141,11 @@ class Plant:
 
         found = systems.read(system)
         named = params or {}, states or {}, inputs or {}, sensors or {}
-        plant = cls(**systems.plant_arguments(found, {"delay": delay, "limit": limit}, *named), units=units)
-        plant.sample_time = float(found.dt) if found.dt and found.dt is not True else None
-        return plant
+        arguments = systems.plant_arguments(found, {"delay": delay, "limit": limit}, *named)
+        return cls(**arguments, units=units, sample_time=found.dt if found.dt and found.dt is not True else None)
+
+    def __repr__(self) -> str:
+        return f"<Plant {function_name(self.f)}: {', '.join(self.inputs)} -> {', '.join(self.sensors)}>"
 
     def _check_names(self) -> None:
         for what, named in (("state", self.states), ("input", self.inputs), ("sensor", self.sensors)):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
-from evocontrol.errors import InputError, finite, positive, unknown_name, whole
+from evocontrol.errors import InputError, brief, finite, positive, unknown_name, whole
 from evocontrol.model.distributions import quantity
+from evocontrol.model.fixed import Fixed, FixedDict
 from evocontrol.model.plant import Plant, by_name
 from evocontrol.model.schedules import Schedule
 from evocontrol.model.snapshot import Snapshot
@@ -15,7 +16,7 @@ from evocontrol.model.traced import MAX_STEPS, MAX_SUBSTEPS, TracedProblem
 from evocontrol.model.tracing import trace_problem
 
 
-class Problem:
+class Problem(Fixed):
     """What to control, for how long, and what counts as good. It is traced, and so checked, when it is made.
 
     - `minimize` is a metric, and `require` a list of limits on metrics; give either or both.
@@ -36,7 +37,7 @@ class Problem:
         dt: float,
         duration: float,
         minimize: Spec | None = None,
-        require: Iterable[Requirement] | Requirement = (),
+        require: Iterable[Requirement] | Requirement | None = (),
         setpoints: Mapping[str, Any] | None = None,
         features: Callable[..., Mapping[str, Any]] | None = None,
         fail: Callable[[Snapshot], Any] | None = None,
@@ -60,21 +61,22 @@ class Problem:
             )
         self.steps = round(self.duration / self.dt)
         self.minimize = minimize
-        self.require = tuple(require) if isinstance(require, Iterable) else (require,)
+        self.require = tuple(require) if isinstance(require, Iterable) else () if require is None else (require,)
         self.setpoints = {
             key: value if isinstance(value, Schedule) else quantity(value, f"Setpoint {key!r}")
             for key, value in by_name({} if setpoints is None else setpoints, "setpoints").items()
         }
         self.features, self.fail, self.succeed = features, fail, succeed
-        self.cases = None if cases is None else [by_name(case, "Each case") for case in cases]
+        self.cases = None if cases is None else _cases(cases)
         self.rank = rank
         self.name = str(name or getattr(plant.f, "__name__", "plant").strip("<>"))
         self.substeps = None if substeps is None else whole(substeps, "substeps", most=MAX_SUBSTEPS)
         self.pass_rate = positive(pass_rate, "pass_rate")
         self.stop_at = None if stop_at is None else finite(stop_at, "stop_at")
-        self.trials = tuple(trials)
+        self.trials = tuple(trials) if isinstance(trials, Iterable) else (trials,)
         self._check()
         self.traced = trace_problem(self)
+        self._fix("problem")
 
     def _check(self) -> None:
         if self.minimize is not None and not isinstance(self.minimize, Spec):
@@ -91,7 +93,7 @@ class Problem:
             raise unknown_name("rank", self.rank, ("safety", "cost"))
         if self.pass_rate > 1:
             raise InputError(f"pass_rate is a share of at most 1, such as 0.99, but is {self.pass_rate:g}.")
-        if self.cases == []:
+        if self.cases == ():
             raise InputError("cases is empty. List at least one, or leave it out.")
         signals = {**self.plant.sensors, **self.plant.states}
         if unknown := [key for key in self.setpoints if key not in signals]:
@@ -99,18 +101,20 @@ class Problem:
         if not all(isinstance(trial, Problem) for trial in self.trials):
             raise InputError("Each of trials must be an ec.Problem.")
 
-    def replace(self, **changes: Any) -> Problem:
-        """A copy with some of the constructor's arguments changed."""
-        settings = {key: value for key, value in vars(self).items() if key not in ("steps", "traced")}
-        return Problem(**{**settings, **changes})
-
     def __repr__(self) -> str:
         return f"<Problem {self.name!r}: {self.steps} steps of {self.dt:g} s>"
+
+
+def _cases(cases: Any) -> tuple[FixedDict, ...]:
+    if isinstance(cases, Mapping) or not isinstance(cases, Iterable):
+        raise InputError(f"cases must be a list with a dict for each scenario, but is {brief(cases)}.")
+    return tuple(FixedDict(by_name(case, "Each case"), "problem", "cases") for case in cases)
 
 
 def traced(problem: Problem | TracedProblem) -> TracedProblem:
     if isinstance(problem, Problem):
         return problem.traced
     if not isinstance(problem, TracedProblem):
-        raise InputError(f"Expected an ec.Problem, but got {problem!r}.")
+        hint = " Give its .problem." if hasattr(problem, "problem") else ""
+        raise InputError(f"Expected an ec.Problem, but got {brief(problem)}.{hint}")
     return problem

@@ -28,7 +28,7 @@ class _Move(NamedTuple):
 
 
 class _StepResponse(Windowed):
-    """The first three numbers of its memory follow the setpoint: the move's origin, the last value, and whether it moved."""
+    """Its memory begins with the setpoint's: the move's origin, the last value, and whether it moved."""
 
     def _start_move(self, s: Snapshot) -> list[Any]:
         return [s.value(self.subject), s.target(self.subject), 1.0]

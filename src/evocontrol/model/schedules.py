@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from evocontrol.errors import InputError, finite, positive
 from evocontrol.model.distributions import Distribution, Quantity, quantity
+from evocontrol.model.fixed import settle
 
 
 class Moment(NamedTuple):
@@ -26,6 +27,14 @@ class Moment(NamedTuple):
 
 
 class Schedule(ABC):
+    def _refuse_arithmetic(self, *_: Any) -> NoReturn:
+        raise InputError(
+            "Schedules do not combine by arithmetic. Use Step's start=, a Profile with a time given twice for each "
+            "jump, or two params."
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _refuse_arithmetic
+
     def quantities(self) -> dict[str, Quantity]:
         """What is fixed for a scenario, by the suffix that it adds to the schedule's name."""
         return {}
@@ -49,7 +58,7 @@ class Step(Schedule):
 
     def __post_init__(self) -> None:
         for name in ("size", "at", "start"):
-            quantity(getattr(self, name), f"The {name!r} of Step")
+            settle(self, **{name: quantity(getattr(self, name), f"The {name!r} of Step")})
 
     def quantities(self) -> dict[str, Quantity]:
         return {"": self.size, ".at": self.at, ".start": self.start}
@@ -67,8 +76,9 @@ class Pulses(Schedule):
     width: float
 
     def __post_init__(self) -> None:
-        quantity(self.size, "The size of Pulses")
-        if positive(self.width, "The width of Pulses") > positive(self.every, "The 'every' of Pulses"):
+        width, every = positive(self.width, "The width of Pulses"), positive(self.every, "The 'every' of Pulses")
+        settle(self, size=quantity(self.size, "The size of Pulses"), every=every, width=width)
+        if width > every:
             raise InputError(f"Pulses are {self.width:g} s wide but come every {self.every:g} s, so they overlap.")
 
     def quantities(self) -> dict[str, Quantity]:

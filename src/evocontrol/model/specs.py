@@ -17,6 +17,7 @@ _OPERATORS = {
     "*": operator.mul,
     "/": operator.truediv,
     "**": operator.pow,
+    "abs": lambda value, _: abs(value),
 }
 
 
@@ -42,13 +43,21 @@ class Spec:
     def __neg__(self) -> Spec:
         return Arithmetic("*", -1.0, self)
 
+    def __abs__(self) -> Spec:
+        return Arithmetic("abs", self, 0.0)
+
     def __le__(self, limit: float) -> Requirement:
-        return Requirement(self, "<=", finite(limit, f"The limit of {self}"))
+        return Requirement(self, "<=", self._limit(limit))
 
     def __ge__(self, limit: float) -> Requirement:
-        return Requirement(self, ">=", finite(limit, f"The limit of {self}"))
+        return Requirement(self, ">=", self._limit(limit))
 
     __lt__, __gt__ = __le__, __ge__
+
+    def _limit(self, limit: Any) -> float:
+        if isinstance(limit, Spec):
+            raise InputError(f"Two metrics cannot be compared. Limit their difference, as in {self} - {limit} <= 0.")
+        return finite(limit, f"The limit of {self}")
 
     def parts(self) -> Iterator[Spec]:
         """This and all that it is made of."""
@@ -106,6 +115,8 @@ class Arithmetic(Spec):
         return _OPERATORS[self.symbol](left, right)
 
     def __repr__(self) -> str:
+        if self.symbol == "abs":
+            return f"abs({self.left})"
         left, right = (
             f"({side})" if isinstance(side, Arithmetic) else str(side) if isinstance(side, Spec) else f"{side:g}"
             for side in (self.left, self.right)

@@ -83,7 +83,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         pass_rate=problem.pass_rate,
         states=tuple(plant.states),
         params=tuple(frame.params),
-        units=plant.units,
+        units=dict(plant.units),
         quantities=tuple(frame.quantities),
         built_in=built_in,
         draw=frame.draw,

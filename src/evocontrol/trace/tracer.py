@@ -30,7 +30,7 @@ from evocontrol.trace.plain import as_numbers
 from evocontrol.trace.signal import NO_INDEX, Tape, is_scalar
 from evocontrol.trace.standins import StandIns
 
-__all__ = ["call", "describe_error", "trace"]
+__all__ = ["bare", "call", "describe_error", "trace"]
 
 # Up to this many paths, running the whole function for each is quicker than recompiling it.
 _FEW_PATHS = 8
@@ -60,7 +60,7 @@ def trace(function: Callable[..., Any], *sizes: int, check: Iterable[Point] | No
         )
     with _calls_noted_in(None):
         for point in () if check is None else check:
-            if difference := disagreement(lambda *numbers: _bare(function(*numbers)), graph, point):
+            if difference := disagreement(lambda *numbers: bare(function(*numbers)), graph, point):
                 raise Located(
                     f"In {_blamed(called or [function], '')}\n{difference} It must treat signals as it "
                     "treats floats: no isinstance or type, no try, nothing kept between calls, and not for ~."
@@ -74,7 +74,7 @@ def call(function: Callable[..., Any], *args: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
             if called is None:
-                return _bare(function(*as_numbers(args)))
+                return bare(function(*as_numbers(args)))
             called.append(function)
             try:
                 return _merged(function, args, fill=False)
@@ -119,7 +119,7 @@ def _calls_noted_in(called: list[Any] | None) -> Iterator[None]:
 def _merged(function: Any, args: tuple[Any, ...], *, fill: bool) -> Any:
     def attempt(stand_ins: StandIns, most_paths: int) -> Any:
         twin = stand_ins.entry(function)
-        first, second = (explore(lambda: _bare(twin(*as_numbers(args))), most_paths) for _ in range(2))
+        first, second = (explore(lambda: bare(twin(*as_numbers(args))), most_paths) for _ in range(2))
         if _is_numeric(first) and not same(first, second):
             raise Untraceable(IMPURE)
         return first
@@ -132,16 +132,16 @@ def _merged(function: Any, args: tuple[Any, ...], *, fill: bool) -> Any:
     return attempt(StandIns(fill=fill), MOST_PATHS)
 
 
-def _bare(result: Any) -> Any:
+def bare(result: Any) -> Any:
     """A result as scalars in lists, tuples and dicts."""
     if isinstance(result, np.ndarray | np.generic):
         result = result.tolist()
     if isinstance(result, Mapping):
-        return {key: _bare(value) for key, value in result.items()}
+        return {key: bare(value) for key, value in result.items()}
     if isinstance(result, tuple):
-        return tuple(map(_bare, result))
+        return tuple(map(bare, result))
     if isinstance(result, list | Named | Iterator):
-        return [_bare(value) for value in result]
+        return [bare(value) for value in result]
     return result
 
 
@@ -152,7 +152,7 @@ def _is_numeric(result: Any) -> bool:
 
 
 def _flat(result: Any) -> list[Any]:
-    values = list(_bare(result))
+    values = list(bare(result))
     for value in values:
         if not is_scalar(value):
             raise InputError(f"Expected a number from a traced function, but got {describe(value)}.")

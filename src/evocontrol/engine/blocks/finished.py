@@ -16,7 +16,7 @@ from evocontrol.engine.blocks.base import Batch, Block
 from evocontrol.engine.blocks.straight import Straight
 from evocontrol.engine.emit import apply, real
 from evocontrol.engine.ir import Array, Code, Value
-from evocontrol.errors import InputError
+from evocontrol.errors import InputError, brief
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.graph import Graph
@@ -105,7 +105,9 @@ def _pack(step: Graph, start: Graph, inputs: int) -> Batch:
 def installed(problem: TracedProblem, controller: Controller) -> tuple[TracedProblem, Batch]:
     """A controller wired to a problem by name. It keeps its own features and limits, so the problem may change."""
     if not isinstance(controller, Controller):
-        raise InputError(f"Expected a controller, such as result.controller or ec.load(path), but got {controller!r}.")
+        raise InputError(
+            f"Expected a controller, such as result.controller or ec.load(path), but got {brief(controller)}."
+        )
     design, inputs = controller.design, problem.interface.inputs
     own = design.interface
     if own == problem.interface:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -22,9 +21,8 @@ _EPISODES, _EVALUATIONS = 1_000, 3_000
 
 
 def _with_noise(problem: ec.Problem) -> ec.Problem:
-    plant = copy(problem.plant)
-    plant.sensors = {name: replace(sensor, noise=SENSOR_NOISE[name]) for name, sensor in plant.sensors.items()}
-    return problem.replace(plant=plant)
+    sensors = {name: replace(sensor, noise=SENSOR_NOISE[name]) for name, sensor in problem.plant.sensors.items()}
+    return problem.replace(plant=problem.plant.replace(sensors=sensors))
 
 
 def _designs(problem: ec.Problem, seed: int, threads: int | None) -> dict[str, ec.Controller]:

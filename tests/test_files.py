@@ -1,0 +1,18 @@
+import pytest
+
+import evocontrol as ec
+from evocontrol.files import read_bytes, write_bytes
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    write_bytes("~/runs/note", b"kept")
+    assert (tmp_path / "home/runs/note").read_bytes() == read_bytes("~/runs/note") == b"kept"
+
+
+@pytest.mark.parametrize("path", [None, 3, "", "a\0b", {"kp": 1}])
+def test_what_is_no_path_is_refused(path):
+    with pytest.raises(ec.InputError, match="Expected the path"):
+        read_bytes(path)
