@@ -53,7 +53,7 @@ def name_of(function: Any) -> str:
     return "the lambda" if name == "<lambda>" else f"{name}()"
 
 
-def _place(filename: str, line: int, source: str | None = None) -> str:
+def place_of(filename: str, line: int, source: str | None = None) -> str:
     source = (source or linecache.getline(filename, line)).strip()
     return f"{filename}, line {line}" + (f":\n    {source[:200]}" if source else ":")
 
@@ -64,7 +64,7 @@ def _first_place(frames: Iterable[tuple[FrameType, int]]) -> str:
         # Dataclasses generate their methods from a string.
         generated = code.co_filename == "<string>" and code.co_name.startswith("__")
         if is_users(code.co_filename) and not generated:
-            return _place(code.co_filename, line)
+            return place_of(code.co_filename, line)
     return ""
 
 
@@ -75,7 +75,7 @@ def current_place() -> str:
 
 def definition_place(function: Any) -> str:
     code = getattr(getattr(function, "func", function), "__code__", None)
-    return _place(code.co_filename, code.co_firstlineno) if code else ""
+    return place_of(code.co_filename, code.co_firstlineno) if code else ""
 
 
 def error_place(error: BaseException) -> str:
@@ -94,9 +94,7 @@ def cause_of(error: BaseException) -> str:
 
 def located(function: Any, place: str, cause: str) -> Located:
     place = place or definition_place(function)
-    return Located(
-        f"In {name_of(function)}, {place}\n{cause}" if place else f"In {name_of(function)}: {cause}"
-    )
+    return Located(f"In {name_of(function)}, {place}\n{cause}" if place else f"In {name_of(function)}: {cause}")
 
 
 def describe_error(error: BaseException) -> str:
@@ -104,5 +102,5 @@ def describe_error(error: BaseException) -> str:
     if isinstance(error, Located):
         return str(error)
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        return f"{_place(error.filename, error.lineno, error.text)}\n{type(error).__name__}: {error.msg}"
+        return f"{place_of(error.filename, error.lineno, error.text)}\n{type(error).__name__}: {error.msg}"
     return f"{error_place(error)}\n{cause_of(error)}".lstrip()

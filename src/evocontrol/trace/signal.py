@@ -79,9 +79,7 @@ class Tape:
         return Graph(
             tuple(map(len, self.arguments)),
             tuple(signal.number for signal in constants),
-            tuple(
-                (s.operation, tuple(index[operand.position] for operand in s.operands)) for s in operations
-            ),
+            tuple((s.operation, tuple(index[operand.position] for operand in s.operands)) for s in operations),
             tuple(index[signal.position] for signal in outputs),
         )
 
@@ -163,9 +161,7 @@ class Signal:
     ndim = 0
     size = 1
 
-    def __init__(
-        self, tape: Tape, operation: str, operands: tuple[Signal, ...] = (), number: float = math.nan
-    ) -> None:
+    def __init__(self, tape: Tape, operation: str, operands: tuple[Signal, ...] = (), number: float = math.nan) -> None:
         self.tape, self.operation, self.operands, self.number = tape, operation, operands, number
         self.position = len(tape.signals)
         tape.signals.append(self)
@@ -225,7 +221,7 @@ class Signal:
         raise Untraceable(
             "A signal cannot become a float, since its value is not known while the function is traced. "
             "Leave out float(), use NumPy's functions (np.sin for math.sin, np.interp for a table), "
-            "and build arrays as np.array([a, b])."
+            "and build arrays as np.array([a, b]), or copy one to fill as np.array(old)."
         )
 
     def __index__(self) -> NoReturn:

@@ -21,6 +21,7 @@ from evocontrol.trace import rejoin
 from evocontrol.trace.arrays import fillable, holds_signal, run_function, run_ufunc
 from evocontrol.trace.blame import Untraceable, is_users, is_users_class
 from evocontrol.trace.branches import UNBOUND
+from evocontrol.trace.hazards import refuse_hazards
 from evocontrol.trace.signal import Signal, is_scalar, where
 
 _SAME_IN_NUMPY = (
@@ -186,6 +187,8 @@ class StandIns:
         return self._adapt(builtins.__import__(name, *args, **options))
 
     def _function(self, function: FunctionType) -> Any:
+        for inner in rejoin.nested_code(function.__code__) if is_users(function.__code__.co_filename) else ():
+            refuse_hazards(inner)
         code = rejoin.recompiled(function.__code__) if self._rejoins else function.__code__
         namespace = self._namespace(function.__globals__)
         cells = tuple(CellType() for _ in function.__closure__ or ())
