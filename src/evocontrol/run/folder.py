@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evocontrol.controllers.controller import FILE_NAME as CONTROLLER
 from evocontrol.errors import InputError
+from evocontrol.files import as_path
 
 PROBLEM, SUMMARY, HISTORY, REPORT = "problem.json", "summary.json", "history.jsonl", "report.html"
 CHECKPOINT = "checkpoint.npz"
@@ -21,6 +22,7 @@ def claimed(folder: Path, overwrite: bool = False, resume: bool = False) -> Iter
     """Hold a folder against other processes. A run that is in it must be resumed or overwritten, by request."""
     from filelock import FileLock, Timeout
 
+    folder = as_path(folder)
     lock = FileLock(folder / ".lock", timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -47,7 +49,7 @@ def clear(folder: Path, *names: str) -> None:
     """Remove these files, or else all of a run's, so that no two runs' files stand together."""
     try:
         for name in names or _FILES:
-            (folder / name).unlink(missing_ok=True)
+            (as_path(folder) / name).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot replace {error.filename}: {error.strerror}.") from None
 
