@@ -11,7 +11,7 @@ from evocontrol.errors import InputError, unknown_name
 from evocontrol.export.c import PRECISIONS, c_files
 from evocontrol.export.python import python_files
 from evocontrol.export.text import MARK
-from evocontrol.files import read_bytes, write_bytes
+from evocontrol.files import as_path, read_bytes, write_bytes
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run.folder import SUMMARY
 from evocontrol.run.result import Result
@@ -45,7 +45,7 @@ def write_export(
         raise InputError(f"The name {name!r} is needed for something else. Choose another.")
     controller, problem = _controller_and_problem(source)
     texts = c_files(controller, problem, name, precision) if to == "c" else python_files(controller, problem, name)
-    files = {Path(folder, path): text for path, text in texts.items()}
+    files = {as_path(folder) / path: text for path, text in texts.items()}
     if not overwrite:
         files = {path: text for path, text in files.items() if not (path.suffix == ".ino" and path.exists())}
         for path in files:
@@ -57,7 +57,7 @@ def write_export(
 def _controller_and_problem(source: Result | Controller | str | Path) -> tuple[Controller, TracedProblem | None]:
     """The problem, where it is known, gives the units and realistic test vectors."""
     if isinstance(source, str | Path):
-        source = Result.load(source) if Path(source, SUMMARY).is_file() else load(source)
+        source = Result.load(source) if (as_path(source) / SUMMARY).is_file() else load(source)
     if isinstance(source, Controller):
         return source, None
     if not isinstance(source, Result):

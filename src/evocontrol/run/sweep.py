@@ -14,7 +14,7 @@ from evocontrol.analysis import wording
 from evocontrol.analysis.findings import Finding
 from evocontrol.controllers.family import Family
 from evocontrol.errors import InputError, finite, unknown_name
-from evocontrol.files import write_document
+from evocontrol.files import as_path, write_document
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.specs import Requirement, Spec
 from evocontrol.model.traced import TracedProblem
@@ -104,7 +104,7 @@ def sweep(
     requirements = list(plain.scoring.requirements)
     if requirements[number].sense == ">=":
         ordered.reverse()
-    if out is not None and not overwrite and Path(out, FILE_NAME).exists():
+    if out is not None and not overwrite and (as_path(out) / FILE_NAME).exists():
         raise InputError(
             f"{out} already holds a sweep. Choose another folder, "
             "or replace it with --overwrite (in Python, overwrite=True)."
@@ -114,11 +114,11 @@ def sweep(
         for limit in ordered:
             requirements[number] = replace(requirements[number], limit=limit)
             changed = replace(plain, scoring=replace(plain.scoring, requirements=tuple(requirements)))
-            folder = None if out is None else Path(out, _folder(limit))
+            folder = None if out is None else as_path(out) / _folder(limit)
             result = evolve(changed, family, search, out=folder, overwrite=overwrite, **settings)
             done = Sweep(number, (*done.limits, limit), (*done.results, result))
             if out is not None:
-                write_document(Path(out, FILE_NAME), "sweep", FORMAT_VERSION, done.curve)
+                write_document(as_path(out) / FILE_NAME, "sweep", FORMAT_VERSION, done.curve)
             if result.stopped == INTERRUPTED:
                 break
             if result.feasible:

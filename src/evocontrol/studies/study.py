@@ -14,7 +14,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.errors import InputError
-from evocontrol.files import write_bytes, write_document
+from evocontrol.files import as_path, write_bytes, write_document
 from evocontrol.run import folder as files
 from evocontrol.studies.statistics import Estimate
 from evocontrol.view.page import Page
@@ -131,7 +131,7 @@ class Study:
 
     def save(self, folder: str | Path, overwrite: bool = False) -> Path:
         """Write report.html and summary.json, with each table, figure and best controller in a file of its own."""
-        folder = Path(folder)
+        folder = as_path(folder)
         with claimed(folder, overwrite):
             self.write(folder)
         return folder
