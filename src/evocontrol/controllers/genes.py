@@ -18,7 +18,8 @@ class Gene:
 
     A search starts between `low` and `high`, and stays there only if `bounded`. With `log`, it works on the
     logarithm of the magnitude, so both ends must have the same sign. `start` is the best first guess, if
-    there is one. Genes with the same `group` are inherited together.
+    there is one. Genes with the same `group` are inherited together. A gene that `saturates` changes less and
+    less as it grows, like a neuron's weight, so a search must not take ever larger steps in it.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Gene:
     bounded: bool = True
     start: float | None = None
     group: int | None = None
+    saturates: bool = False
 
     def __post_init__(self) -> None:
         low, high = interval((self.low, self.high), f"gene {self.name!r}")

@@ -104,7 +104,8 @@ class CMAESSearcher(Searcher):
         )
 
     def _descend(self, mean: np.ndarray, sigma: float) -> None:
-        widest = np.where(self.space.bounded, _WIDEST_BOUNDED, _WIDEST_FREE)
+        held = [gene.bounded or gene.saturates for gene in self.space.genes]
+        widest = np.where(held, _WIDEST_BOUNDED, _WIDEST_FREE)
         self.gaussian = Gaussian(mean, sigma, widest, self.diagonal)
         self.stall = (NoisyStall if self.noisy else Stall)(self.settings.tolerance)
         self.age = 0
