@@ -76,3 +76,14 @@ def test_results_depend_on_neither_lanes_nor_neighbours_nor_padding():
     assert np.array_equal(run(candidates, 1), expected)
     assert np.array_equal(run(np.pad(candidates[::-1], [(0, 0), (0, 7)]), 16), expected[::-1])
     assert np.array_equal(run(np.trim_zeros(candidates[3], "b")[None], 16), expected[3:4])
+
+
+@pytest.mark.parametrize(
+    ("place", "wrong"), [(3, 1e9), (3, -1), (3, 0.5), (5, np.inf), (0, 99), (2, 3), (4, 0), (6, 1)]
+)
+def test_a_damaged_candidate_never_reaches_the_kernel(place, wrong):
+    form = ec.Formula().bind(PROBLEM.interface)
+    row = form.grammar.encoded([("abs", "p"), 2.0])
+    row[place] = wrong
+    with pytest.raises(ValueError, match="a formula has"):
+        pack(form, row[None], 1)

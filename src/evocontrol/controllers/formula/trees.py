@@ -133,12 +133,16 @@ class Grammar:
     def check(self, trees: Trees) -> None:
         """Raise ValueError unless each row holds whole trees of this grammar, and nothing after them."""
         codes, values = trees
-        if codes.shape != values.shape or codes.shape[1:] != (self.length,) or not np.isin(codes, self.codes).all():
+        known = np.zeros(256, bool)
+        known[self.codes] = True
+        if codes.shape != values.shape or codes.shape[1:] != (self.length,) or not known.take(codes).all():
             raise ValueError("a formula has the wrong length, or an unknown operator")
-        if not (np.isfinite(values).all() and np.isin(values[codes == VARIABLE], range(len(self.variables))).all()):
+        positions = values[codes == VARIABLE]
+        if not np.isfinite(values).all() or (positions != positions.round().clip(0, len(self.variables) - 1)).any():
             raise ValueError("a formula has an unknown variable, or a constant that is not finite")
-        missing = self.trees + np.cumsum(np.where(codes == EMPTY, 0, ARITY[codes] - 1), axis=1)
-        if missing[:, -1].any() or ((missing[:, :-1] > 0) != (codes[:, 1:] != EMPTY)).any() or not codes[:, 0].all():
+        used = codes != EMPTY
+        missing = self.trees + np.cumsum(ARITY.take(codes) - used, axis=1, dtype=np.int16)
+        if missing[:, -1].any() or ((missing[:, :-1] > 0) != used[:, 1:]).any() or not used[:, 0].all():
             raise ValueError("a formula has too few or too many operands")
 
     def needed(self, expressions: Sequence[Expression]) -> list[int]:

@@ -112,7 +112,9 @@ def pack(form: Formulas, candidates: np.ndarray, episodes: int) -> Batch:
     grammar = form.grammar
     sources = tuple(form.interface.features.index(name) for name in grammar.features)
     block = Interpreter(sources, grammar.inputs, len(grammar.memory), grammar.operators, grammar.length)
-    return Batch(block, _programs(Trees.of(candidates, grammar.length), block))
+    trees = Trees.of(candidates, grammar.length)
+    grammar.check(trees)  # the kernel indexes memory with these numbers, and they may come from a checkpoint
+    return Batch(block, _programs(trees, block))
 
 
 def _programs(trees: Trees, block: Interpreter) -> np.ndarray:

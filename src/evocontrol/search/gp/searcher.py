@@ -83,7 +83,6 @@ class GPSearcher(Searcher):
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self.ledger.reindex()
-        # These become programs for the kernel, which trusts them.
         for trees in self.members.trees, Trees(self.tuners.codes, self.tuners.values).take(self.tuners.busy):
             self.grammar.check(trees)
 
