@@ -20,7 +20,6 @@ _PROGRESS, _NOISY_PROGRESS = 1e-3, 5e-3  # the relative gain that counts
 _INFEASIBLE_PATIENCE = 4
 _GATHERED = 0.05
 _MOST_DOUBLINGS = 3  # of the training scenarios
-_SELECTION_SHARE = 0.4  # of the work that training takes
 # Amounts of work, in operations on one lane.
 _ROUND_WORK = 1e7  # what the Python around one batch is worth
 _LEAST_IDLE_WORK = 2e9  # a cheap problem can afford to look for longer
@@ -45,6 +44,7 @@ class Generation(msgspec.Struct, frozen=True):
 
 
 class Evolution:
+    _SELECTION_SHARE = 0.4  # of the work that training takes
     _STATE = (
         *("leader", "_doublings", "_doubled_at", "_work", "_selected_at", "_mark", "_marked_at", "_mark_work"),
         "met",
@@ -96,7 +96,7 @@ class Evolution:
             return False
         first = order(leader_levels)[0]
         self.leader = leaders[first]
-        if task.noisy and (promising or selection.work <= _SELECTION_SHARE * self._work):
+        if task.noisy and (promising or selection.work <= self._SELECTION_SHARE * self._work):
             self.select()
         elif not task.noisy:
             self._selected_at = len(self.history) + 1
@@ -127,7 +127,7 @@ class Evolution:
 
     def _take_stock(self, generation_work: float) -> None:
         generation, key = len(self.history), self.selection.key
-        if not self._mark.size or _gains(key, self._mark, _NOISY_PROGRESS if self.task.noisy else _PROGRESS):
+        if not self._mark.size or gains(key, self._mark, _NOISY_PROGRESS if self.task.noisy else _PROGRESS):
             self._mark, self._marked_at, self._mark_work = key, generation, self._work
         # When progress slows, chance is likely to be drowning the differences between candidates.
         slowed = self._selected_at - max(self._marked_at, self._doubled_at) >= self.searcher.patience / 4
@@ -157,7 +157,7 @@ class Evolution:
         return None
 
 
-def _gains(levels: np.ndarray, mark: np.ndarray, share: float) -> bool:
+def gains(levels: np.ndarray, mark: np.ndarray, share: float) -> bool:
     """Whether the first level that differs by much is better."""
     differs = ~np.isclose(levels, mark, rtol=share, atol=0, equal_nan=True)
     return bool(differs.any() and levels[differs][0] < mark[differs][0])

@@ -176,6 +176,10 @@ class CMAESSearcher(Searcher):
         else:
             self._descend(self._home, self.settings.sigma)
 
+    def begin_again(self, share: float) -> None:
+        """Descend anew from the first mean, with this share of the first sigma: for a caller who cannot wait."""
+        self._descend(self._home, self.settings.sigma * share)
+
     @property
     def _window(self) -> int:
         """How many generations without progress end a descent."""

@@ -102,6 +102,12 @@ def _pack(step: Graph, start: Graph, inputs: int) -> Batch:
     return Batch(block, np.concatenate([step.constants, np.ravel(program), step.outputs])[None])
 
 
+def packed(controller: Controller) -> Batch:
+    """A controller on its own features and inputs."""
+    design = controller.design
+    return _pack(design.step, design.start, len(design.interface.inputs))
+
+
 def installed(problem: TracedProblem, controller: Controller) -> tuple[TracedProblem, Batch]:
     """A controller wired to a problem by name. It keeps its own features and limits, so the problem may change."""
     if not isinstance(controller, Controller):
@@ -111,7 +117,7 @@ def installed(problem: TracedProblem, controller: Controller) -> tuple[TracedPro
     design, inputs = controller.design, problem.interface.inputs
     own = design.interface
     if own == problem.interface:
-        return problem, _pack(design.step, design.start, len(inputs))
+        return problem, packed(controller)
     wired = _with_features(problem, own)
     names = [entry.name for entry in inputs]
 
