@@ -123,7 +123,7 @@ def two_mass_spring(seed):
     times = np.arange(4000) * 0.05
     position = control.initial_response(closed(1), times, np.eye(4 + law.nstates)[3]).outputs
     late, force = (
-        np.abs(position[times > 15]).max(),
+        np.abs(position[300:]).max(),
         np.abs(control.forced_response(law, times, position).outputs).max(),
     )
     text = f"largest pole {radius:.6f}, |x2| after 15 s {late:.4f}, |force| {force:.4f}"

@@ -144,3 +144,11 @@ def test_the_scenario_without_an_equilibrium_is_named():
     problem = tank(setpoints={"h": 4.0}, cases=[{"hole": 1}, {"hole": 6}], require=[ec.PhaseMargin() >= 30])
     with pytest.raises(ec.InputError, match="when hole = 6"):
         ec.evolve(problem, ec.Linear())
+
+
+def test_a_linear_plant_that_cannot_hold_its_setpoint_keeps_the_defaults():
+    problem = problem_of(s / (s + 1) ** 2, 0.05, delay=0.2)
+    result = ec.evolve(problem, ec.PI(), generations=10)
+    assert 1.5 < ec.loop_response(problem, result.controller).sensitivity.max() <= 2
+    with pytest.raises(ec.InputError, match="Margins need an equilibrium"):
+        ec.evolve(problem.replace(require=[ec.GainMargin() >= 2]), ec.PI())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -46,7 +46,7 @@ def margins(problem: Problem | TracedProblem, controller: Controller, scenarios:
     return some_margins(traced(problem), controller, scenarios, (PEAK, GAIN))
 
 
-def some_margins(problem: TracedProblem, controller: Controller, scenarios: Wanted, names: Iterable[str]) -> Margins:
+def some_margins(problem: TracedProblem, controller: Controller, scenarios: Wanted, names: Collection[str]) -> Margins:
     """Stability, and only the named margins."""
     laws, chosen, aim = Laws.of_controller(problem, controller), chosen_scenarios(problem, scenarios), target(problem)
     if aim is None:

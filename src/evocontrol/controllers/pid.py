@@ -137,9 +137,9 @@ class PIDForm(FixedForm):
 
     def _ranges_around(self, guess: Gains) -> dict[str, Gene]:
         genes = {
-            name: Gene(name, *sorted((value / _SPREAD, value * _SPREAD)), log=True, bounded=False, start=value)
+            name: Gene(name, min(ends), max(ends), log=True, bounded=False, start=value)
             for name, value in zip(("kp", "ki", "kd"), guess, strict=False)
-            if value
+            if any(ends := (value / _SPREAD, value * _SPREAD))
         }
         dt = self.interface.dt
         lag = max(guess.tf, dt)

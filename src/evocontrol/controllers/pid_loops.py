@@ -73,7 +73,7 @@ def chosen_loops(
     loops = [_loop(signal, name, interface) for signal, name in pairs]
     if all(loop.input for loop in loops):
         return loops
-    paired = inputs * len(loops) if len(inputs) == 1 else None
+    paired: Sequence[str] | None = inputs * len(loops) if len(inputs) == 1 else None
     if paired is None and survey is not None and len(loops) <= len(inputs):
         paired = survey.pairing(loops)
     if paired is None:

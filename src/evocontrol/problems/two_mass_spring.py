@@ -41,7 +41,7 @@ def two_mass_spring() -> Setup:
         cases=[{"k": 0.5}, {"k": 2.0}, {}, {}],  # both ends of the range, and draws between them
         require=[
             ec.Instability() <= 0,
-            ec.Peak(lambda s: abs(s.x.x2), after=15).given(k=1) <= 0.1,
+            ec.Peak(lambda s: abs(s.x.x2), after=14.95).given(k=1) <= 0.1,  # from the reading at 15 s on
             ec.Peak(lambda s: abs(s.u.force)).given(k=1) <= 1,
         ],
     )

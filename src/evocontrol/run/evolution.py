@@ -23,7 +23,7 @@ _MOST_DOUBLINGS = 3  # of the training scenarios
 # Amounts of work, in operations on one lane.
 _ROUND_WORK = 1e7  # what the Python around one batch is worth
 _LEAST_IDLE_WORK = 2e9  # a cheap problem can afford to look for longer
-_DEAR_IDLE_WORK = 2e10
+_DEAR_IDLE_WORK = 3e10
 _HEAVY_GENERATION = 1e9
 
 
@@ -150,9 +150,13 @@ class Evolution:
         unfinished = not self.selection.feasible or self.task.stop_at is not None
         patience = _INFEASIBLE_PATIENCE if unfinished else 1
         is_spent = idle >= patience * self.searcher.patience and idle_work >= patience * _LEAST_IDLE_WORK
-        # Under noise, small gains keep coming by luck and at ever greater cost, so costly waits are cut short.
-        is_dear = idle >= self.searcher.patience / 3 and idle_work >= max(_DEAR_IDLE_WORK, self._mark_work / 2)
-        if is_spent or (is_dear and self.task.noisy and not unfinished and self._has_gathered):
+        # A costly wait is cut short: under noise, where small gains keep coming by luck, and where no episode fails
+        # but the limits stay out of reach.
+        dear = patience * max(_DEAR_IDLE_WORK, self._mark_work / 2)
+        is_dear = idle >= patience * self.searcher.patience / 3 and idle_work >= dear
+        key = self.selection.key
+        only_limits = key.size > 2 and key[-2] > 0 and not key[1:-2].any()
+        if is_spent or (is_dear and (only_limits or (self.task.noisy and not unfinished and self._has_gathered))):
             return f"there was no progress in the last {idle} generations"
         return None
 

@@ -21,7 +21,7 @@ GAIN, PHASE, DELAY = GainMargin.__name__, PhaseMargin.__name__, DelayMargin.__na
 
 @dataclass(frozen=True)
 class Margins:
-    """A value for each scenario: NaN where no equilibrium was `found`, and inf for a margin that has no end.
+    """A value for each scenario: NaN where a nonlinear plant's equilibrium was not `found`; inf for no limit.
 
     An unstable loop has a peak sensitivity of inf and margins of 0. Frequencies are in rad/s.
     """
@@ -58,6 +58,6 @@ def assess(aim: Target, laws: Laws, quantities: np.ndarray, names: Collection[st
                 values[4:] = gain, np.degrees(phase), delay * problem.dt
         values[2:, values[1] > 0] = np.array([np.inf, np.nan, 0, 0, 0])[:, None]
         values[0] = found = part.plant.found[part.loops.plant_of]
-        values[1:, ~found] = np.nan
+        values[1:, ~found & (not aim.plant.slopes.are_constant)] = np.nan
         table[:, part.laws, part.rows] = values.reshape(table[:, part.laws, part.rows].shape)
     return Margins(table[0] > 0, *table[1:])

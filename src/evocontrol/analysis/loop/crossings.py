@@ -38,8 +38,8 @@ def one_input(gain: np.ndarray, index: int) -> np.ndarray:
 
 
 def crossings(loops: Loops, stable: np.ndarray) -> Crossings:
-    def evaluate(index: int, *where: np.ndarray, growth: float | None = None) -> np.ndarray:
-        return one_input(loops.gain(*where, growth=growth), index)
+    def evaluate(index: int, which: np.ndarray, frequencies: np.ndarray, growth: float | None = None) -> np.ndarray:
+        return one_input(loops.gain(which, frequencies, growth), index)
 
     coarse = Piece(*(part[..., stable, :] if part.ndim > 1 else part[stable] for part in loops.coarse))
     each = [
@@ -56,7 +56,8 @@ def _of_curve(loops: Loops, piece: Piece, evaluate: Evaluate) -> Crossings:
         np.minimum.at(gain, piece.loops, np.where(value < 0, np.abs(np.log(-value)), np.inf))
     # No crossing further from |L| = 1 than this can be the one that counts.
     reach = np.minimum(gain, -np.log(_FAINT))
-    on_circle, on_axis = [], []
+    on_circle: list[tuple[np.ndarray, ...]] = []
+    on_axis: list[tuple[np.ndarray, ...]] = []
     for may_split in depths():
         logs, angles = np.log(np.abs(piece.values) + 1e-300), np.angle(-piece.values)
         sweep = np.diff(piece.frequencies) * loops.longest_delay[piece.loops, None]
@@ -78,7 +79,7 @@ def _of_curve(loops: Loops, piece: Piece, evaluate: Evaluate) -> Crossings:
         chosen = matters & unresolved & may_split
         for found, where in ((on_circle, circle & ~chosen), (on_axis, axis & matters & ~chosen)):
             rows, left = np.nonzero(where)
-            ends = rows[:, None], left[:, None] + [0, 1]
+            ends = rows[:, None], left[:, None] + np.arange(2)
             found.append((piece.loops[rows], piece.frequencies[ends], piece.values[ends]))
         if not chosen.any():
             break

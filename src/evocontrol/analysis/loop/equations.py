@@ -47,8 +47,8 @@ class Slopes:
         if self._kinked:
             # Unequal nudges, so that a kink on the difference of two values is left too.
             nudge = _NUDGE * (np.abs(point) + 1e-6) * np.linspace(1, 2, point.shape[-1])
-            above, below = finite_or_zero(on_arrays(self._graph, np.stack([point + nudge, point - nudge]), *rest))
-            flat = np.where(np.abs(above) >= np.abs(below), above, below)
+            sides = finite_or_zero(on_arrays(self._graph, np.stack([point + nudge, point - nudge]), *rest))
+            flat = np.where(np.abs(sides[0]) >= np.abs(sides[1]), sides[0], sides[1])
         else:
             flat = finite_or_zero(on_arrays(self._graph, point, *rest))
         return flat.reshape(*flat.shape[:-1], *self._shape)
@@ -116,7 +116,7 @@ class Equations:
     @cached_property
     def unmoved(self) -> np.ndarray:
         """Which states nothing moves: constants and clocks."""
-        return ~self._moved_by.any(axis=1)
+        return np.asarray(~self._moved_by.any(axis=1))
 
     @cached_property
     def may_drift(self) -> np.ndarray:

@@ -59,9 +59,8 @@ class LinearPlant:
         return replace(self, **{name: array[scenarios] for name, array in self._arrays.items()})
 
     def joined(self, other: LinearPlant) -> LinearPlant:
-        return replace(
-            self, **{name: np.concatenate([array, other._arrays[name]]) for name, array in self._arrays.items()}
-        )
+        both: dict[str, Any] = {name: np.concatenate([own, other._arrays[name]]) for name, own in self._arrays.items()}
+        return replace(self, **both)
 
     @cached_property
     def sampled(self) -> Transfer:

@@ -35,6 +35,8 @@ class Target:
     def equilibria(self, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The point for each row of quantities, and whether it is an equilibrium."""
         points, found = _rest(self.plant, self.point, quantities, self.scales)
+        if self.plant.slopes.are_constant:
+            return points, found
         if not found.all():  # a long step may land where a clip in the model leaves no slope, so go by stages
             near, lost = self.point, ~found
             for share in (0.4, 0.75, 1.0):
@@ -47,7 +49,9 @@ class Target:
                 (others - self.point) / np.where(self.scales.sizes, self.scales.sizes, 1), axis=-1
             )
             nearest = np.where(good, distance, np.inf).argmin(axis=1)
-            points[~found] = np.where(good.any(axis=1)[:, None], others[np.arange(len(others)), nearest], self.point)
+            points[~found] = np.where(
+                np.any(good, axis=1, keepdims=True), others[np.arange(len(others)), nearest], self.point
+            )
             found[~found] = good.any(axis=1)
         return points, found
 
@@ -62,7 +66,7 @@ def _rest(plant: Equations, guess: np.ndarray, quantities: np.ndarray, scales: S
 
 @lru_cache(maxsize=32)
 def target(problem: TracedProblem) -> Target | None:
-    """None if the nominal plant has no equilibrium that meets the setpoints."""
+    """None if the nominal plant has no equilibrium that meets the setpoints, and is not the same everywhere."""
     plant, values = equations(problem), {**nominal(problem), **(problem.cases[0] if problem.cases else {})}
     quantities = np.array([values[name] for name in problem.quantities])
     guesses = _guesses(plant, quantities)
@@ -77,6 +81,8 @@ def target(problem: TracedProblem) -> Target | None:
             return Target(
                 plant, quantities, point, scales, guesses, is_wanted, _floats(plant, point, quantities, scales)
             )
+    if plant.slopes.are_constant:
+        return Target(plant, quantities, guesses[0], scales, guesses, bool(problem.interface.setpoints), False)
     return None
 
 
@@ -108,7 +114,7 @@ def _preferred(
     levels = np.nan_to_num(np.column_stack([scores.shortfalls, scores.cost]), posinf=1e300, neginf=-1e300)
     own, elsewhere = levels[: len(points)], levels[len(points) :]
     low, high = np.transpose([entry.bounds for entry in problem.interface.inputs])
-    beyond_limits = ((points[:, plant.states :] < low) | (points[:, plant.states :] > high)).any(axis=1)
+    beyond_limits = np.any((points[:, plant.states :] < low) | (points[:, plant.states :] > high), axis=1)
     best = np.arange(len(points))
     for level in (*own.T[:2], beyond_limits * 1.0, *own.T[2:]):
         least, most = level[best].min(), level[best].max()

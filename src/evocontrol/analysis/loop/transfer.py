@@ -41,8 +41,8 @@ def _schur(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if size > _MOST_DEFLATED:
         from scipy.linalg import schur
 
-        triangles, bases = zip(*(schur(matrix, "complex") for matrix in matrices), strict=True)
-        return np.array(bases), np.array(triangles)
+        forms = np.array([schur(matrix, "complex") for matrix in matrices])
+        return forms[:, 1], forms[:, 0]
     rest, bases = matrices.astype(complex), np.zeros(matrices.shape, complex) + np.eye(size)
     for done in range(size - 1):
         if rest[:, 1:, 0].any():

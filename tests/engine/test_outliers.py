@@ -1,0 +1,20 @@
+"""A search takes a worst-case cost at the pass rate; limits and verdicts take the very worst."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import evocontrol as ec
+from evocontrol.engine.scores import Scores
+
+
+def test_only_a_searchs_cost_leaves_outliers_out():
+    plant = ec.Plant(lambda t, x, u, p: [u.u], states={"y": ec.Uniform(0, 1)}, inputs=["u"])
+    problem = ec.Problem(plant, dt=1, duration=2, minimize=ec.IAE("y").worst(), require=[ec.Effort() <= 3998])
+    values, outcome = np.arange(4000.0)[None], np.zeros((1, 4000), int)
+    verdict = Scores(problem.traced, [values, values], outcome + 2, outcome, 0.0)
+    search = replace(verdict, cautious=True)
+    assert (verdict.cost[0], search.cost[0]) == (3999, 3995)
+    assert not search.feasible[0]
+    assert search.hardest(0).tolist() == [3995, 3994, 3999, 3998]
+    assert replace(search, problem=problem.replace(pass_rate=1).traced).cost[0] == 3999
