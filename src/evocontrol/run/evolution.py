@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from evocontrol.controllers.family import Form
+from evocontrol.run.guidance import guided
 from evocontrol.run.selection import Selection
 from evocontrol.run.task import Standings, Task
 from evocontrol.search.base import Searcher
@@ -90,7 +91,8 @@ class Evolution:
                 selection.challenge(candidates, standings)
             if not selection.feasible or not self.met:
                 self.met = sorted({*self.met, *task.met_together(standings)})
-            searcher.tell(levels)
+            guide = guided(standings)
+            searcher.tell(levels if guide is None else guide)
             self._work += standings.work + _ROUND_WORK
         if not leaders:
             return False
@@ -102,6 +104,9 @@ class Evolution:
             self._selected_at = len(self.history) + 1
         self._log(float(leader_levels[first][-1]), float(np.median(np.concatenate(costs))))
         self._take_stock(self._work - work_before)
+        if guide is not None:  # while nearly every scenario is hard, a few show the way as well as many
+            self._doublings, self._doubled_at = 0, len(self.history)
+            selection.forget_hard()
         return len(leaders) == searcher.rounds
 
     def _train(self, candidates: np.ndarray) -> Standings:

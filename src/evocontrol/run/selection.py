@@ -39,6 +39,9 @@ class Selection:
         """Scenarios in which a contender failed only after the declared duration."""
         return self.scenarios.take(self._late)
 
+    def forget_hard(self) -> None:
+        self._hard = self._hard[:0]
+
     def reaches_goal(self, cost: float, feasible: bool) -> bool:
         return self.task.stop_at is not None and bool(feasible and cost <= self.task.stop_at)
 
