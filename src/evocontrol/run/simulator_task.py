@@ -16,7 +16,7 @@ from evocontrol.engine.simulators.episodes import HUNG, TERMINATED
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.simulators import SimulatorRecord
-from evocontrol.run.evolution import Evolution, _gains
+from evocontrol.run.evolution import Evolution, gains
 from evocontrol.run.simulator_survey import SimulatorSurvey
 
 if TYPE_CHECKING:
@@ -157,7 +157,7 @@ class SimulatorEvolution(Evolution):
         if not self.task.noisy:
             return super()._take_stock(generation_work)
         generation, key = len(self.history), self.selection.key
-        if not self._mark.size or _gains(key, self._mark, _PROGRESS):
+        if not self._mark.size or gains(key, self._mark, _PROGRESS):
             self._mark, self._marked_at, self._mark_work = key, generation, self._spent
         # When progress slows, chance is likely to be drowning the differences between candidates.
         if self._idleness >= 0.5 and self._doubled_at <= self._marked_at and self._doublings < _MOST_DOUBLINGS:
