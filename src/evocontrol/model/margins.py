@@ -28,3 +28,6 @@ class DelayMargin(Margin):
 
 class Instability(Margin):
     """0 for a stable loop. Otherwise the growth rates of its unstable poles, summed, times the problem's duration."""
+
+
+MARGINS = frozenset(kind.__name__ for kind in Margin.__subclasses__())

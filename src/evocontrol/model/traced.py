@@ -6,11 +6,13 @@ scenario's quantities, and one uniform draw for each of `redraw_periods`.
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 import msgspec
 
 from evocontrol.model.interface import Interface, check_shape
+from evocontrol.model.margins import MARGINS
 from evocontrol.model.picture import Picture
 from evocontrol.trace.graph import Graph
 
@@ -152,12 +154,23 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
             and self.quantities[:x] == self.states
             and len(set(self.quantities)) == q
             and (len(self.resolutions), len(self.deadbands)) == (y, u)
-            and all(period > 0 for period in self.redraw_periods)
+            and {*map(input_delay, faces.input_names), *map(sensor_delay, faces.readings)} <= set(self.quantities)
+            and set(faces.setpoints) <= {*self.states, *faces.readings}
+            and len(set(self.params)) == len(self.params)
             and all(name in self.quantities for values in named for name in values)
-            and all(isinstance(m.source, str) or 0 <= m.source < metrics for m in scoring.measures)
-            and all(0 <= measure.level <= 1 for measure in scoring.measures)
+            and all(m.source in MARGINS or m.source in range(metrics) for m in scoring.measures)
         ):
             raise ValueError("its sizes and names do not agree")
+        sizes = *self.resolutions, *self.deadbands, *(contact.breakaway for contact in self.contacts)
+        if not (
+            0 < self.pass_rate <= 1
+            and all(0 <= size < math.inf for size in sizes)
+            and all(0 < period < math.inf for period in self.redraw_periods)
+            and all(0 <= measure.level <= 1 for measure in scoring.measures)
+            and all(math.isfinite(value) for values in named for value in values.values())
+            and not any(math.isnan(limit.limit) for limit in scoring.requirements)
+        ):
+            raise ValueError("a number is outside its range")
 
 
 def input_delay(name: str) -> str:
