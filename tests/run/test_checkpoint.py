@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
+from evocontrol.controllers.formula.trees import VARIABLE
 from evocontrol.problems import arm, cartpole
 from evocontrol.run import folder as files
 
@@ -99,6 +100,36 @@ def test_a_folder_in_use_is_refused(folder):
     with files.claimed(folder, resume=True), pytest.raises(ec.InputError, match="Another process is using"):
         ec.evolve(*RUNS["cmaes"], out=folder, overwrite=True)
     assert contents(folder) == before
+
+
+def altered(folder, name, change):
+    with np.load(folder / files.CHECKPOINT) as archive:
+        arrays = dict(archive)
+    np.savez(folder / files.CHECKPOINT, **{**arrays, name: change(arrays[name])})
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("searcher.gaussian.mean", lambda mean: mean[1:]),
+        ("searcher.gaussian.mean", lambda mean: mean[None]),
+        ("selection.champion", lambda champion: champion[0]),
+        ("selection._hard", lambda hard: np.array([0.5])),
+        ("selection._hard", lambda hard: np.array([10**9])),
+    ],
+)
+def test_arrays_that_do_not_fit_together_are_refused(name, change, folder):
+    altered(folder, name, change)
+    with pytest.raises(ec.InputError, match="damaged"):
+        ec.evolve(*RUNS["cmaes"], generations=3, out=folder, resume=True)
+
+
+@pytest.mark.parametrize("name", ["leader", "selection.champion"])
+def test_a_saved_formula_cannot_make_the_kernel_read_outside_its_memory(name, tmp_path):
+    ec.evolve(*RUNS["gp"], generations=1, out=tmp_path, report=False)
+    altered(tmp_path, name, lambda row: np.r_[VARIABLE, 1e9, np.zeros(len(row) - 2)])
+    with pytest.raises(ec.InputError, match="damaged: a formula has an unknown variable"):
+        ec.evolve(*RUNS["gp"], generations=1, out=tmp_path, resume=True)
 
 
 def test_a_damaged_checkpoint_is_refused(folder):

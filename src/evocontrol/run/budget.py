@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from evocontrol.errors import positive, whole
@@ -55,7 +56,9 @@ def spend(budget: Budget, evolution: Evolution, callbacks: Sequence[Callback], c
     """Returns why the run stopped. Only the state between two generations is ever saved."""
     try:
         while not (reason := budget.reason_to_stop(evolution)):
-            if not evolution.advance(budget.evaluations):
+            with checkpoints.trying() if checkpoints else nullcontext():
+                is_whole = evolution.advance(budget.evaluations)
+            if not is_whole:
                 return f"the budget of {budget.evaluations:,} evaluations was used up"
             if checkpoints:
                 checkpoints.save_if_due()

@@ -7,12 +7,14 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from evocontrol.engine.blocks.base import pack
 from evocontrol.errors import InputError
 from evocontrol.files import MAX_FILE_BYTES, decode_document, encode, encode_document, read_bytes, write_bytes
 from evocontrol.run.evolution import Evolution, Generation
@@ -22,6 +24,7 @@ _SHORTEST_INTERVAL = 0.25  # seconds
 _TIME_SHARE = 0.02
 _MOST_DIFFERENCES = 4
 _MANIFEST = "manifest"
+_MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError)
 
 
 class _Manifest(msgspec.Struct):
@@ -40,6 +43,7 @@ class Checkpoints:
         self.path, self.evolution = folder / CHECKPOINT, evolution
         self.run: dict[str, Any] = msgspec.json.decode(encode(run))
         self._due = 0.0
+        self._untried = False
 
     def save_if_due(self) -> None:
         if time.monotonic() >= self._due:
@@ -79,9 +83,31 @@ class Checkpoints:
         try:
             if wrong := [name for name in fresh if not _alike(state.get(name), fresh[name])]:
                 raise ValueError(f"{wrong[0]} is missing or of the wrong kind")
-            self.evolution.restore(state, manifest.history)
-        except (ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
-            raise InputError(f"{self.path} is damaged: {error}.") from None
+            if not manifest.history:
+                raise ValueError("it holds no generation")
+            evolution = self.evolution
+            evolution.restore(state, manifest.history)
+            favourites = evolution.searcher.favourites()
+            for candidate in (
+                evolution.leader,
+                evolution.selection.champion,
+                *(() if favourites is None else favourites),
+            ):
+                pack(evolution.form, candidate.reshape(1, len(candidate)), 1)
+        except _MISFITS as error:
+            raise InputError(f"{self.path} is damaged: {str(error).rstrip('.')}.") from None
+        self._untried = True
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """Around a generation. Only the first after `restore` shows whether the saved arrays fit together."""
+        untried, self._untried = self._untried, False
+        try:
+            yield
+        except _MISFITS as error:
+            if not untried or isinstance(error, InputError):
+                raise
+            raise InputError(f"The run cannot go on from {self.path}, which may be damaged: {error!r:.200}") from error
 
     def _arrays(self) -> dict[str, np.ndarray]:
         content = io.BytesIO(read_bytes(self.path))
@@ -97,7 +123,13 @@ class Checkpoints:
 
 def _alike(saved: Any, fresh: Any) -> bool:
     if isinstance(fresh, np.ndarray):
-        return isinstance(saved, np.ndarray) and saved.dtype.kind in "biuf"
+        if not isinstance(saved, np.ndarray) or saved.dtype.kind not in "biuf":
+            return False
+        # An array that starts empty has yet to take its shape.
+        same_rank = saved.ndim == fresh.ndim or (saved.ndim > 0 and not fresh.size)
+        return same_rank and (saved.dtype.kind == fresh.dtype.kind or not saved.size)
+    if isinstance(fresh, int | np.integer) and isinstance(saved, float):
+        return False
     if isinstance(fresh, int | float | np.number | np.bool_):
         return isinstance(saved, int | float)
     return type(saved) is type(fresh)
@@ -114,7 +146,7 @@ def differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from differences(*pair, f"{place}[{index}]")
     elif isinstance(old, dict) and isinstance(new, dict) and old.get("operations") == new["operations"]:
-        pairs = zip(old.get("constants", ()), new["constants"], strict=False)
+        pairs = zip(np.ravel(np.array(old.get("constants"), object)), new["constants"], strict=False)
         changed = [f"{before} is now {after}" for before, after in pairs if before != after]
         yield f"in {place}, {changed[0]}" if changed else f"{place} computes something else"
     elif isinstance(new, dict) and "operations" in new:

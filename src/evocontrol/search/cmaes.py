@@ -119,6 +119,11 @@ class CMAESSearcher(Searcher):
         with one_thread():
             super().tell(costs)
 
+    def restore(self, state: dict[str, Any]) -> None:
+        most = max(self.population, LARGEST_GROWN)
+        super().restore(state)
+        whole(self.population, "The saved population", least=2, most=most)
+
     def _propose(self) -> np.ndarray:
         self._normals = self.rng.standard_normal((self.population, self.space.size))
         candidates = self.space.decode(self.gaussian.points(self._normals))
