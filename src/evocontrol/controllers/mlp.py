@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from evocontrol.controllers.family import Family, FixedForm, Survey, chosen_features, name_tuple, settle
-from evocontrol.controllers.genes import Gene, free_gene
+from evocontrol.controllers.genes import Gene
 from evocontrol.controllers.networks.activations import ACTIVATIONS
 from evocontrol.errors import InputError, unknown_name, whole
 from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
 MAX_WEIGHTS = 100_000
+MAX_UNROLLED = 1_000  # weights of a network with `rates` or `mirrored`, which is never run as loops
 _MOST_UNROLLED = 80  # weights; beyond this, loops compile faster and run as fast
+_LAG = "lag"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,13 @@ class MLP(Family):
 
     If `recurrent`, each hidden layer also sees its own outputs of the step before. Genes run layer by layer and
     neuron by neuron: a neuron's weights, then its recurrent weights, then its bias.
+
+    `rates` names features whose rate of change the network also sees: (f − lagged(f)) / lag, where lagged() is a
+    first-order lag whose time constant is the last gene, `lag`.
+
+    `mirrored` names the features that change sign in the plant's mirror image, where every input does too. Each
+    output is then the network's sum for the features less its sum for their mirror image. So one side is learnt
+    from the other, and the inputs are at their middle wherever the mirrored features are all 0.
     """
 
     name = "mlp"
@@ -33,6 +42,8 @@ class MLP(Family):
     activation: str = "tanh"
     recurrent: bool = False
     features: Sequence[str] | None = None
+    rates: Sequence[str] = ()
+    mirrored: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         sizes = self.hidden if np.ndim(self.hidden) else (self.hidden,)
@@ -41,7 +52,8 @@ class MLP(Family):
             raise unknown_name("activation", self.activation, ACTIVATIONS)
         if self.recurrent and not hidden:
             raise InputError("A recurrent MLP needs a hidden layer to remember with.")
-        settle(self, hidden=hidden, features=name_tuple(self.features))
+        named = {key: name_tuple(getattr(self, key)) or () for key in ("rates", "mirrored")}
+        settle(self, hidden=hidden, features=name_tuple(self.features), **named)
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> Layers:
         return Layers(self, interface)
@@ -63,62 +75,111 @@ class Layers(FixedForm):
     def __init__(self, family: MLP, interface: Interface) -> None:
         super().__init__(family, interface)
         self.features = chosen_features(family.features, interface)
-        sizes = (len(self.features), *family.hidden, len(interface.inputs))
+        self.rates = chosen_features(family.rates, interface) if family.rates else ()
+        seen = (*self.features, *self.rates)
+        if unknown := [name for name in family.mirrored if name not in seen]:
+            raise unknown_name("feature", unknown[0], seen)
+        self.flips = [name in family.mirrored for name in seen]
+        self.sources = (*self.features, *(f"rate({name})" for name in self.rates))
+        sizes = (len(seen), *family.hidden, len(interface.inputs))
         self.layers = tuple(
             Layer(sizes[n], sizes[n + 1], family.recurrent and n < len(family.hidden)) for n in range(len(sizes) - 1)
         )
         weights = sum(layer.neurons * (layer.fan_in + 1) for layer in self.layers)
-        if weights > MAX_WEIGHTS:
-            raise InputError(f"This MLP has {weights:,} weights; the limit is {MAX_WEIGHTS:,}. Use smaller layers.")
-        self.block = "layers" if weights > _MOST_UNROLLED else "straight"
+        can_loop = not (family.rates or family.mirrored)
+        if weights > (most := MAX_WEIGHTS if can_loop else MAX_UNROLLED):
+            kind = "" if can_loop else " with rates or mirrored"
+            raise InputError(f"This MLP has {weights:,} weights; the limit{kind} is {most:,}. Use smaller layers.")
+        self.block = "layers" if can_loop and weights > _MOST_UNROLLED else "straight"
         self.gene_names = tuple(
             name
             for depth, layer in enumerate(self.layers, start=1)
             for neuron in range(layer.neurons)
-            for name in (*(f"w{depth}[{neuron},{k}]" for k in range(layer.fan_in)), f"b{depth}[{neuron}]")
-        )
-        self.memory_names = tuple(
-            f"h{depth}[{neuron}]"
+            for name in (
+                *(f"w{depth}[{neuron},{k}]" for k in range(layer.fan_in)),
+                *[f"b{depth}[{neuron}]"] * self._has_bias(layer),
+            )
+        ) + (_LAG,) * bool(self.rates)
+        self.memory_names = tuple(f"lagged({name})" for name in self.rates) + tuple(
+            f"{side}{depth}[{neuron}]"
+            for side in ("h", "mirrored_h")[: 1 + bool(family.mirrored)]
             for depth, layer in enumerate(self.layers, start=1)
             for neuron in range(layer.neurons * layer.recurrent)
         )
 
+    def _has_bias(self, layer: Layer) -> bool:
+        """An output's bias would cancel with its mirror image."""
+        return not (self.family.mirrored and layer is self.layers[-1])
+
     def space(self, survey: Survey) -> list[Gene]:
         known = dict(zip(self.interface.features, survey.feature_sizes, strict=True))
-        incoming = [known[name] for name in self.features]
+        times = dict(zip(self.interface.features, survey.feature_times, strict=True)) if self.rates else {}
+        incoming = [known[name] for name in self.features] + [known[name] / times[name] for name in self.rates]
         reaches: list[float] = []
         for layer in self.layers:
             spread = 2 / math.sqrt(layer.fan_in)  # keeps a neuron's first sums near the bend of its activation
-            neuron = [spread / size for size in incoming + [1.0] * (layer.fan_in - layer.sources)] + [spread / 2]
+            neuron = [spread / size for size in incoming + [1.0] * (layer.fan_in - layer.sources)]
+            neuron += [spread / 2] * self._has_bias(layer)
             gains = [1.0] * layer.neurons
             if layer is self.layers[-1]:
                 pairs = zip(self.interface.inputs, survey.input_sizes, strict=True)
                 gains = [1.0 if entry.is_bounded else size for entry, size in pairs]
             reaches += [gain * reach for gain in gains for reach in neuron]
             incoming = [1.0] * layer.neurons
-        return [free_gene(name, reach) for name, reach in zip(self.gene_names, reaches, strict=True)]
+        named = zip(self.gene_names, reaches, strict=False)
+        genes = [Gene(name, -reach, reach, bounded=False, saturates=True) for name, reach in named]
+        if self.rates:
+            dt = self.interface.dt
+            genes.append(Gene(_LAG, dt, max(2 * dt, min(times[name] for name in self.rates)), log=True))
+        return genes
+
+    def start(self, f: Named, g: Named, held: Named, handover: Any) -> list[Any]:
+        return [f[name] for name in self.rates] + [0.0] * (len(self.memory_names) - len(self.rates))
 
     def step(self, f: Named, g: Named, m: Named) -> tuple[list[Any], list[Any]]:
-        genes, past = iter(g), iter(m)
-        values, remembered = [f[name] for name in self.features], []
+        past = iter(m)
+        values, memory = [f[name] for name in self.features], []
+        for name in self.rates:
+            lagged = next(past)
+            values.append((f[name] - lagged) * (1 / g[_LAG]))
+            memory.append(lagged + self.interface.dt * values[-1])
+        sums, remembered = self._forward(values, g, past, mirror=False)
+        if self.family.mirrored:
+            images, also = self._forward(values, g, past, mirror=True)
+            sums, remembered = [own - image for own, image in zip(sums, images, strict=True)], remembered + also
+        return [entry.squashed(z) for entry, z in zip(self.interface.inputs, sums, strict=True)], memory + remembered
+
+    def _forward(self, values: list[Any], g: Named, past: Iterator[Any], mirror: bool) -> tuple[list[Any], list[Any]]:
+        """The last layer's sums, and the neurons to remember."""
+        genes, remembered = iter(g), []
         for layer in self.layers:
             sources = values + [next(past) for _ in range(layer.fan_in - layer.sources)]
             values = []
             for _ in range(layer.neurons):
-                *weights, bias = (next(genes) for _ in range(layer.fan_in + 1))
-                values.append(sum((w * source for w, source in zip(weights, sources, strict=True)), bias))
+                terms = [next(genes) * source for source in sources]
+                # Summed apart, the terms that flip and those that do not serve both sides.
+                flips = dict(enumerate(self.flips)) if layer is self.layers[0] else {}
+                bias = next(genes) if self._has_bias(layer) else 0.0
+                kept = sum((term for k, term in enumerate(terms) if not flips.get(k)), bias)
+                flipped = sum(term for k, term in enumerate(terms) if flips.get(k))
+                values.append(kept - flipped if mirror else kept + flipped)
             if layer is not self.layers[-1]:
                 values = [ACTIVATIONS[self.family.activation](value) for value in values]
             remembered += values * layer.recurrent
-        return [entry.squashed(value) for entry, value in zip(self.interface.inputs, values, strict=True)], remembered
+        return values, remembered
 
     def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
-        return {"features": list(self.features), "layers": [list(layer) for layer in self.layers]}
+        return {"features": list(self.sources), "layers": [list(layer) for layer in self.layers]}
 
     def describe(self, genes: Mapping[str, float]) -> str:
-        shape = "-".join(map(str, (len(self.features), *(layer.neurons for layer in self.layers))))
+        shape = "-".join(map(str, (len(self.sources), *(layer.neurons for layer in self.layers))))
         kind = "recurrent network" if self.family.recurrent else "network"
-        return (
+        text = (
             f"{', '.join(self.interface.input_names)} = a {shape} {self.family.activation} {kind} "
-            f"of {', '.join(self.features)} ({len(genes):,} weights)"
+            f"of {', '.join(self.sources)} ({len(genes) - bool(self.rates):,} weights)"
         )
+        if self.family.mirrored:
+            text += f",\nless its mirror image in {', '.join(self.family.mirrored)}"
+        if self.rates:
+            text += f",\nwith rates filtered over {genes[_LAG]:.3g} s"
+        return text

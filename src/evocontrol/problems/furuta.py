@@ -8,7 +8,7 @@ import numpy as np
 
 import evocontrol as ec
 from evocontrol.problems.setup import Setup
-from evocontrol.problems.swing_up import DEADLINE, UPRIGHT, wrapped
+from evocontrol.problems.swing_up import DEADLINE, is_late, wrapped
 
 COUNT, DT = 2 * np.pi / 2048, 0.004
 
@@ -41,6 +41,15 @@ def picture(s: Any) -> list[ec.Shape]:
         ec.Shape.line((0, 0), pivot, color="blue", width=6),
         ec.Shape.line(pivot, tip, color="orange", width=6),
     ]
+
+
+def features(y: Any, r: Any) -> dict[str, Any]:
+    """Hanging within half a count, the sine is 0, and a mirrored law would never move. The angle is then ±π."""
+    return {"arm": y.arm, "angle": y.angle, "sin": np.sin(y.angle), "cos": np.cos(y.angle)}
+
+
+def distance(s: Any) -> Any:
+    return 1 - np.cos(s.x.angle) + (s.x.arm / 2) ** 2 + (s.u.volts / 6) ** 2
 
 
 def within_a_tenth(value: float) -> ec.Uniform:
@@ -79,8 +88,11 @@ def furuta() -> Setup:
         name="furuta",
         dt=DT,
         duration=20.0,
-        fail=lambda s: abs(s.x.arm) > np.pi / 2,
-        require=[ec.SettlingTime("angle", band=0, floor=UPRIGHT) <= DEADLINE],
+        features=features,
+        fail=lambda s: abs(s.x.arm) > np.pi / 2 or is_late(s),
+        minimize=ec.Integral(distance),
+        require=[ec.Effort(after=DEADLINE) <= 15],  # 1 V in root mean square: no hunting between the limits
+        stop_at=2 * DEADLINE,
         pass_rate=0.99,
     )
-    return Setup(problem, ec.MLP(recurrent=True))
+    return Setup(problem, ec.MLP(3, rates=["arm", "sin", "cos"], mirrored=["arm", "angle", "sin"]))

@@ -38,9 +38,21 @@ def picture(s: Any) -> list[ec.Shape]:
 
 def features(y: Any, r: Any) -> dict[str, Any]:
     return {
-        "position": y.position, "velocity": y.velocity, "angle": y.angle, "rate": y.rate,
-        "sin": np.sin(y.angle), "rate_cos": y.rate * np.cos(y.angle),
-    }  # fmt: skip
+        "position": y.position,
+        "velocity": y.velocity,
+        "sin": np.sin(y.angle),
+        "cos": np.cos(y.angle),
+        "rate": y.rate,
+    }
+
+
+def is_late(s: Any) -> Any:
+    return s.t >= DEADLINE and np.cos(s.x.angle) < np.cos(UPRIGHT)
+
+
+def distance(s: Any) -> Any:
+    """From rest upright in the middle. It only shows the search a way; `fail` is the task."""
+    return 1 - np.cos(s.x.angle) + (s.x.position / TRACK) ** 2 + (s.u.force / 20) ** 2
 
 
 def swing_up() -> Setup:
@@ -53,8 +65,8 @@ def swing_up() -> Setup:
         },
         inputs={"force": ec.Actuator(limit=10, delay=ec.Choice([0, 0.02]))},
         sensors={
-            "position": ec.Sensor(), "velocity": ec.Sensor(),
-            "angle": ec.Sensor(lambda t, x, p: wrapped(x.angle)), "rate": ec.Sensor(),
+            "position": ec.Sensor(), "angle": ec.Sensor(lambda t, x, p: wrapped(x.angle)),
+            "velocity": ec.Sensor(), "rate": ec.Sensor(),
         },
         params={
             "cart_mass": ec.Uniform(0.8, 1.2),
@@ -75,7 +87,8 @@ def swing_up() -> Setup:
         dt=0.02,
         duration=30.0,
         features=features,
-        fail=lambda s: abs(s.x.position) > TRACK,
-        require=[ec.SettlingTime("angle", band=0, floor=UPRIGHT) <= DEADLINE],
+        fail=lambda s: abs(s.x.position) > TRACK or is_late(s),
+        minimize=ec.Integral(distance),
+        stop_at=2 * DEADLINE,  # what hanging until the deadline costs
     )
-    return Setup(problem, ec.MLP())
+    return Setup(problem, ec.MLP(3, mirrored=["position", "velocity", "sin", "rate"]))
