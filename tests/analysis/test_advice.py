@@ -24,6 +24,19 @@ def test_a_spec_that_is_out_of_reach_on_its_own_is_no_conflict():
     assert notes[0].startswith("No candidate met Final('y') >= 20") and "conflict" not in str(notes)
 
 
+@pytest.mark.parametrize(
+    ("f", "note"),
+    [
+        (lambda t, x, u, p: [-x.a, u.q / x.a], "no finite value for b, whatever the input"),
+        (lambda t, x, u, p: [-x.a, -x.b], "do not use u.q"),
+    ],
+)
+def test_a_fault_of_the_model_is_not_blamed_on_the_search(f, note):
+    problem = ec.Problem(ec.Plant(f, states=["a", "b"], inputs=["q"]), dt=0.1, duration=1, minimize=ec.IAE("b"))
+    notes = ec.evolve(problem, generations=1).validation.notes
+    assert note in notes[0] and "larger budget" not in str(notes)
+
+
 def test_a_gene_on_its_bound_is_named():
     assert (
         constant_input([], 0.1, 0.5, ec.IAE("y")).validation.notes[0].startswith("Gene level (0.5) ended on its bound")

@@ -158,3 +158,16 @@ def test_a_run_in_which_everything_diverges_is_saved_as_not_feasible(tmp_path):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ec.InputError, match=message):
         ec.evolve(**{"problem": CART, **arguments})
+
+
+def test_a_run_under_the_home_folder_is_kept_and_can_be_gone_on_from(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    problem = ec.builtin("arm").problem
+    first = ec.evolve(problem, generations=1, out="~/run", report=False)
+    assert ec.load("~/run") == ec.Result.load(tmp_path / "run").controller == first.controller
+    with pytest.raises(ec.InputError, match="already holds a run"):
+        ec.evolve(problem, generations=1, out="~/run")
+    assert ec.evolve(problem, generations=1, start=first).start == str(first.controller)
+    with pytest.raises(ec.InputError, match="start must be a controller"):
+        ec.evolve(problem, start={"x": 1})

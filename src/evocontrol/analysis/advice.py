@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from evocontrol.analysis.faults import idle_inputs, undefined_at_start
 from evocontrol.analysis.findings import Validation
 from evocontrol.analysis.stability import stability_measure
 from evocontrol.analysis.wording import limit_text, listing
@@ -40,9 +41,11 @@ def explained(
     validation: Validation, problem: TracedProblem, controller: Controller, space: Any, met: Collection[int]
 ) -> Validation:
     """The verdict with what the search learnt. `space` is what it explored, and `met` all it got of `met_together`."""
-    notes = (
-        [] if validation.feasible or not isinstance(problem, TracedProblem) else _conflicts(validation, problem, met)
-    )
+    notes = []
+    if isinstance(problem, TracedProblem):
+        notes += idle_inputs(problem)
+        if not validation.feasible:
+            notes += undefined_at_start(problem) or _conflicts(validation, problem, met)
     return replace(validation, notes=(*notes, *validation.notes, *_bounds_reached(space, controller)))
 
 

@@ -52,15 +52,15 @@ def judge(
     count = episodes or (_USUAL if session.is_random(controller) else 1)
     seeds = SEEN_SEEDS + np.random.default_rng([seed, _STREAM]).permutation(max(count, 1 << 20))[:count]
     parts = [session.play_controller(controller, seeds[: episodes or _FEWEST])]
-    fit = int((_THOROUGH if thorough else _QUICK) * parts[0].seeds.size / parts[0].steps) // _FEWEST * _FEWEST
-    if len(more := seeds[parts[0].seeds.size : fit]):
+    fit = int((_THOROUGH if thorough else _QUICK) * parts[0].results.size / parts[0].steps) // _FEWEST * _FEWEST
+    if len(more := seeds[parts[0].results.size : fit]):
         parts.append(session.play_controller(controller, more))
     results, errors = np.concatenate([part.results[0] for part in parts]), [e for part in parts for e in part.errors]
     tried, sound = len(results), results["ending"] < RAISED
     lasted = Finding(
         kind="failure", label="Episode ran without breaking", met=len(errors) <= allowed_misses(tried, PASS_RATE),
         tried=tried, passed=tried - len(errors), rate_bound=least_rate(int(sound.sum()), tried) if tried > 1 else None,
-        worst={"seed": errors[0][0]} if errors else None,
+        worst={"seed": int(seeds[sound.argmin()])} if errors else None,
     )  # fmt: skip
     objective = _objective(results["cost"][sound], seeds[:tried][sound], session.is_environment)
     notes = [_endings(results["ending"], session.limit)] if session.is_environment else []
@@ -126,8 +126,8 @@ def _endings(endings: np.ndarray, limit: int | None) -> str:
     return f"Episodes: {', '.join(counts)}." if counts else ""
 
 
-def breaks_text(endings: Sequence[int] | np.ndarray, first: tuple[int, str]) -> str:
+def breaks_text(endings: Sequence[int] | np.ndarray, first: str) -> str:
     """`endings` counts the episodes by how they ended, and `first` is the seed and cause of one that broke."""
     counts = [f"{endings[n]:,} {text}" for n, text in _BREAKS.items() if n < len(endings) and endings[n]]
-    cause = "; ".join(line.strip() for line in first[1].splitlines()).rstrip(".")
-    return f"Of {sum(endings):,} episodes, {', '.join(counts)}. The first, with seed {first[0]}: {cause}."
+    cause = "; ".join(line.strip() for line in first.splitlines()).rstrip(".")
+    return f"Of {sum(endings):,} episodes, {', '.join(counts)}. The first, {cause}."

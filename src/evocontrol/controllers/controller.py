@@ -14,7 +14,7 @@ import numpy as np
 
 from evocontrol.controllers.choice import decided, scoring
 from evocontrol.errors import InputError, unknown_name
-from evocontrol.files import encode_document, read_document, write_bytes
+from evocontrol.files import as_path, encode_document, read_document, write_bytes
 from evocontrol.model.interface import Interface, check_shape
 from evocontrol.trace.graph import Graph
 
@@ -160,5 +160,5 @@ def _pick(given: Mapping[str, Any], names: Sequence[str], kind: str) -> list[flo
 
 def load(path: str | Path) -> Controller:
     """The controller in a file or a run folder. No code from the file is run."""
-    path = Path(path)
+    path = as_path(path)
     return Controller(read_document(path / FILE_NAME if path.is_dir() else path, "controller", FORMAT_VERSION, Design))

@@ -30,6 +30,8 @@ class Input(msgspec.Struct, frozen=True):
         numbers = (self.low, self.high, self.rate, self.start, self.safe)
         if not all(math.isfinite(number) for number in numbers if number is not None):
             raise ValueError(f"input {self.name!r} has a number that is not finite")
+        if self.rate is not None and self.rate <= 0:
+            raise ValueError(f"the rate of input {self.name!r} is not above zero")
         if not (low < high and low <= self.start <= high and low <= self.safe <= high):
             raise ValueError(f"the limits of input {self.name!r} do not hold its start and safe values")
 

@@ -7,6 +7,7 @@ import re
 import sys
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
@@ -24,7 +25,8 @@ from evocontrol.engine.cpu import Options
 from evocontrol.engine.devices import opened_runner
 from evocontrol.engine.evaluate import checked_family
 from evocontrol.engine.jit import host
-from evocontrol.errors import InputError, whole
+from evocontrol.errors import InputError, brief, whole
+from evocontrol.files import as_path
 from evocontrol.model.problem import traced
 from evocontrol.model.simulators import Environment, Stepped, simulator_of
 from evocontrol.run import folder as files
@@ -33,7 +35,8 @@ from evocontrol.run.checkpoint import Checkpoints
 from evocontrol.run.evolution import Evolution
 from evocontrol.run.notebook import notebook_progress
 from evocontrol.run.result import History, Result
-from evocontrol.run.simulator_task import SimulatorEvolution, SimulatorTask
+from evocontrol.run.simulator_evolution import SimulatorEvolution
+from evocontrol.run.simulator_task import SimulatorTask
 from evocontrol.run.task import PlantTask, Task
 from evocontrol.search.base import Search
 from evocontrol.search.cmaes import CMAES
@@ -52,7 +55,7 @@ def evolve(
     seconds: float | None = None,
     evaluations: int | None = None,
     generations: int | None = None,
-    start: Controller | str | Path | None = None,
+    start: Controller | Result | str | Path | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -101,7 +104,7 @@ def evolve(
             callback=callback, precision=precision,
         )  # fmt: skip
     if out is not None and report:
-        result.report(Path(out, files.REPORT))
+        result.report(as_path(out) / files.REPORT)
     return result
 
 
@@ -130,7 +133,7 @@ def run_task(
         "start": None if start is None else str(start),
         "precision": precision,
     }
-    folder = None if out is None else Path(out)
+    folder = None if out is None else as_path(out)
     # BLAS sums in an order that depends on its thread count, which would make a seed's result depend on it too.
     with threadpool_limits(1, user_api="blas"):
         form = family.bind(task.interface, task.survey)
@@ -139,7 +142,7 @@ def run_task(
         evolution = (SimulatorEvolution if isinstance(task, SimulatorTask) else Evolution)(task, form, searcher, seed)
         law = {"law": form.step_graph} if isinstance(form, FixedForm) and form.block == "straight" else {}
         with files.claimed(folder, overwrite, resume) if folder else nullcontext():
-            checkpoints = folder and Checkpoints(folder, evolution, {**settings, **task.identity, **law})
+            checkpoints = Checkpoints(folder, evolution, {**settings, **task.identity, **law}) if folder else None
             if checkpoints:
                 checkpoints.restore() if resume else files.clear(checkpoints.path.parent)
             with notebook_progress() as show:
@@ -193,17 +196,21 @@ def _versions() -> dict[str, str]:
     return {**versions, "python": platform.python_version(), "processor": host().cpu}
 
 
-def starting_controller(problem: Any, start: Controller | str | Path) -> Controller:
+def starting_controller(problem: Any, start: Controller | Result | str | Path) -> Controller:
     if isinstance(start, str | Path) and str(start) in BASELINES and not Path(start).exists():
         return baseline(problem, str(start))
+    start = start.controller if isinstance(start, Result) else start
+    if not isinstance(start, Controller | str | PathLike):
+        raise InputError(f"start must be a controller, a result, the path of one or a baseline, but is {brief(start)}.")
     return start if isinstance(start, Controller) else load(start)
 
 
 def _default_family(start: Controller | None, search: Search | None, simulator: Stepped | None) -> Any:
     if start is not None and start.design.family in registry.FAMILIES:
         return registry.family_class(start.design.family).like(start.scoring)
-    usual = "mlp" if isinstance(simulator, Environment) else "linear"  # few environments' tasks are to regulate
-    return registry.family_class(registry.GROWN_BY.get(type(search).__name__, usual))()
+    if isinstance(simulator, Environment) and type(search).__name__ not in registry.GROWN_BY:
+        return registry.family_class("mlp")(hidden=12, activation="relu")  # few of their tasks are only to regulate
+    return registry.family_class(registry.GROWN_BY.get(type(search).__name__, "linear"))()
 
 
 def _chosen_search(search: Search | None, family: Family, simulator: Stepped | None) -> Search:
@@ -216,6 +223,8 @@ def _chosen_search(search: Search | None, family: Family, simulator: Stepped | N
         raise InputError(f"{type(search).__name__} cannot search the {family.name} family. Use {usual}.")
     if simulator and search == (gp := registry.search_class("gp"))():
         return cast(Search, gp(population=_SIMULATED_FORMULAS))
+    if search == CMAES() and isinstance(simulator, Environment):
+        return CMAES(sigma=1.0, least_population=2 * _LEAST_POPULATION)  # its best laws often switch hard
     if search == CMAES():
         return replace(CMAES(), least_population=_LEAST_POPULATION)
     return search

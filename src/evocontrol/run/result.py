@@ -11,7 +11,16 @@ import msgspec
 from evocontrol.analysis.validation import Validation
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.errors import InputError
-from evocontrol.files import decode_document, encode, read_bytes, read_document, read_lines, write_bytes, write_document
+from evocontrol.files import (
+    as_path,
+    decode_document,
+    encode,
+    read_bytes,
+    read_document,
+    read_lines,
+    write_bytes,
+    write_document,
+)
 from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
@@ -106,7 +115,7 @@ class Result:
 
     def save(self, folder: str | Path, overwrite: bool = False, report: bool = True) -> Path:
         """Write the run folder. One that already holds another run is replaced only if `overwrite`."""
-        folder = Path(folder)
+        folder = as_path(folder)
         own = folder / files.CONTROLLER
         is_this_run = own.is_file() and read_bytes(own) == self.controller.encoded()
         with files.claimed(folder, overwrite or is_this_run):
@@ -128,7 +137,7 @@ class Result:
     @classmethod
     def load(cls, folder: str | Path) -> Result:
         """A saved run. It needs none of the user's code."""
-        folder = Path(folder)
+        folder = as_path(folder)
         if not (folder / files.SUMMARY).exists():
             raise InputError(f"{folder} is not the folder of a finished run: it has no {files.SUMMARY}.")
         summary = read_document(folder / files.SUMMARY, "summary", files.FORMAT_VERSION, Summary)
@@ -167,7 +176,7 @@ class Result:
         from evocontrol.view.report import report
         from evocontrol.view.simulated import simulator_report
 
-        path = Path(path)
+        path = as_path(path)
         page = simulator_report(self) if isinstance(self.problem, SimulatorRecord) else report(self, thorough)
         return page.save(path if path.suffix.lower() in (".html", ".htm") else path / files.REPORT)
 

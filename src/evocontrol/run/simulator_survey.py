@@ -38,20 +38,22 @@ class SimulatorSurvey:
         idle, shaken = results[:_IDLE][sound[:_IDLE]], played.moments[_IDLE:, 0]
         mean, spread, change = np.moveaxis(shaken, -1, 0)
 
+        # An environment ends an episode that runs away, and its task is often to go further than shaking does.
+        typical = _largest if session.is_environment else _median
         middle = _median(mean, 0.0)
         offsets = np.zeros_like(middle)
         if earlier is not None:
             offsets = -np.array(earlier.featurize([0.0] * len(faces.readings), [0.0] * len(faces.setpoints)))
         elif centre and not faces.setpoints:
-            scatter = _median(np.hypot(mean - middle, spread), np.inf)
+            scatter = typical(np.hypot(mean - middle, spread), np.inf)
             for n in np.flatnonzero((abs(middle) > _OFFSET * scatter) & (scatter > 0)):
                 offsets[n] = round(middle[n], 1 - int(np.floor(np.log10(scatter[n]))))
         self.offsets = {name: offset for name, offset in zip(faces.features, offsets.tolist(), strict=True) if offset}
         self.interface = replace(faces, featurize=trace(self._centred(faces), *faces.featurize.arguments))
-        sizes = _median(np.hypot(mean - offsets, spread), 1.0)
+        sizes = typical(np.hypot(mean - offsets, spread), 1.0)
         sizes = np.where((sizes > 1e-100) & (sizes < 1e100), sizes, 1.0)
         self.feature_sizes: list[float] = sizes.tolist()
-        steps = sizes / np.maximum(_median(change, 0.0), sizes / horizon)
+        steps = sizes / np.maximum(typical(change, 0.0), sizes / horizon)
         self.feature_times: list[float] = (faces.dt * np.maximum(steps, 1)).tolist()
         self.input_sizes = input_sizes(faces)
 
@@ -87,3 +89,7 @@ def _has_one_reward(results: np.ndarray) -> bool:
 def _median(values: np.ndarray, otherwise: float) -> np.ndarray:
     """Over the episodes, of those that are finite."""
     return np.asarray(np.ma.median(np.ma.masked_invalid(values), axis=0).filled(otherwise))
+
+
+def _largest(values: np.ndarray, otherwise: float) -> np.ndarray:
+    return np.asarray(np.ma.masked_invalid(values).max(axis=0).filled(otherwise))

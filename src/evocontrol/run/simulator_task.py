@@ -16,23 +16,17 @@ from evocontrol.engine.simulators.episodes import HUNG, TERMINATED
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.simulators import SimulatorRecord
-from evocontrol.run.evolution import Evolution, gains
 from evocontrol.run.simulator_survey import SimulatorSurvey
 
 if TYPE_CHECKING:
     from evocontrol.engine.simulators.session import Played, Session
 
 STEP_WORK = 1e4  # operations of the compiled engine that one step in Python is worth
-_TRAINING_SIZE = 4
+_TRAINING_SIZE = 2
 _STAGES = (16, 64, 256)
 _SELECTION_STEPS = 128_000  # for one contender, at most
 _SURVIVAL_STEPS = 500_000  # likewise, to show that one never falls
 _AS_WRITTEN = ("law", "pi", "pid")  # families in which a reading's zero has a meaning
-
-_PROGRESS = 5e-3  # the relative gain that counts
-_LEAST_IDLE_STEPS, _LEAST_IDLE_GENERATIONS = 1_000_000, 12
-_IDLE_SHARE = 0.5  # of the steps that it took to get there
-_MOST_DOUBLINGS = 2
 
 
 class Returns(NamedTuple):
@@ -47,6 +41,8 @@ class Returns(NamedTuple):
 
 class SimulatorTask:
     """A scenario is the seed of an episode."""
+
+    STATE = ("most_reward", "endings", "first_error")
 
     def __init__(self, session: Session, family: Family, start: Controller | None) -> None:
         self.session, simulator = session, session.simulator
@@ -65,13 +61,16 @@ class SimulatorTask:
         self.problem: Any = SimulatorRecord(simulator.name, found.interface, gym_id, session.limit)
         self.stop_at = found.least_cost if simulator.stop_at is None else simulator.stop_at
         self.identity = {"problem": self.problem, "sizes": found.feature_sizes, "idle cost": found.idle_cost}
-        self.training_size, self.stages = 1, (1,)
+        self.training_size = 1
+        self.stages: tuple[int, ...] = (1,)
         if self.noisy:
             steps = session.limit or _SELECTION_STEPS // _STAGES[1]
             last = min(_SELECTION_STEPS // steps, _STAGES[-1]) if found.least_cost is None else _SURVIVAL_STEPS // steps
             last = min(max(last, 2 * _STAGES[0]), 1000)
             self.training_size, self.stages = _TRAINING_SIZE, (*(n for n in _STAGES if 2 * n <= last), last)
-        self._endings, self._first_error = np.zeros(HUNG + 1, int), None
+        self.most_reward = -np.inf  # of any step so far
+        self.endings = np.zeros(HUNG + 1, int)  # how many episodes have ended in each way
+        self.first_error = ""
 
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
         return Scenarios((), rng.integers(SEEN_SEEDS, size=(count, 1)).astype(float))
@@ -86,8 +85,9 @@ class SimulatorTask:
     ) -> Returns:
         """Hard scenarios are kept only where every episode can reach the best cost, so they count as any other."""
         played = self.session.play(form, candidates, scenarios.table[:, 0])
-        self._endings += np.bincount(played.results["ending"].ravel(), minlength=len(self._endings))
-        self._first_error = self._first_error or next(iter(played.errors), None)
+        self.endings += np.bincount(played.results["ending"].ravel(), minlength=len(self.endings))
+        self.first_error = self.first_error or next(iter(played.errors), "")
+        self.most_reward = float(played.results["most_reward"].max(where=~played.broken, initial=self.most_reward))
         sound, least = ~played.broken, self._found.least_cost
         with np.errstate(all="ignore"):
             cost = np.where(sound.any(axis=1), np.where(sound, played.cost, 0).sum(axis=1) / sound.sum(axis=1), np.inf)
@@ -133,40 +133,8 @@ class SimulatorTask:
     def validate(self, controller: Controller, seed: int) -> Validation:
         validation = judge(self.session, controller, seed)
         notes = list(validation.notes)
-        if self._first_error:
-            notes.append(f"During the search: {breaks_text(self._endings, self._first_error)}")
+        if self.first_error:
+            notes.append(f"During the search: {breaks_text(self.endings, self.first_error)}")
         if validation.cost >= self._found.idle_cost:
             notes.append(f"This is no better than constant inputs, which cost about {self._found.idle_cost:.6g}.")
         return replace(validation, notes=tuple(notes))
-
-
-class SimulatorEvolution(Evolution):
-    """Under noise, patience is counted in the simulator's steps: there is time for few generations."""
-
-    @property
-    def _spent(self) -> float:
-        return self._work + self.selection.work
-
-    @property
-    def _idleness(self) -> float:
-        """The share of the patience that is used up."""
-        steps = (self._spent - self._mark_work) / max(STEP_WORK * _LEAST_IDLE_STEPS, _IDLE_SHARE * self._mark_work)
-        return min(steps, (self._selected_at - self._marked_at) / _LEAST_IDLE_GENERATIONS)
-
-    def _take_stock(self, generation_work: float) -> None:
-        if not self.task.noisy:
-            return super()._take_stock(generation_work)
-        generation, key = len(self.history), self.selection.key
-        if not self._mark.size or gains(key, self._mark, _PROGRESS):
-            self._mark, self._marked_at, self._mark_work = key, generation, self._spent
-        # When progress slows, chance is likely to be drowning the differences between candidates.
-        if self._idleness >= 0.5 and self._doubled_at <= self._marked_at and self._doublings < _MOST_DOUBLINGS:
-            self._doublings, self._doubled_at = self._doublings + 1, generation
-        return None
-
-    @property
-    def stalled(self) -> str | None:
-        if not self.task.noisy:
-            return super().stalled
-        idle = self._selected_at - self._marked_at
-        return f"there was no progress in the last {idle} generations" if self._idleness >= 1 else None

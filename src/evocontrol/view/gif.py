@@ -11,7 +11,7 @@ from PIL import Image, ImageColor
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.errors import InputError, positive
-from evocontrol.files import write_bytes
+from evocontrol.files import as_path, write_bytes
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.traced import TracedProblem
 from evocontrol.view import style
@@ -35,7 +35,7 @@ def save_gif(
     seconds: float = 10.0,
 ) -> Path:
     """One episode, chosen as `simulate` chooses it, in a GIF that plays for at most `seconds`."""
-    problem, path = traced(problem), Path(path)
+    problem, path = traced(problem), as_path(path)
     if path.suffix.lower() != ".gif":
         raise InputError(f"The animation is a GIF, so the name {path} must end in .gif.")
     if positive(seconds, "seconds") > MAX_SECONDS:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.controller import Controller, Design
 from evocontrol.controllers.network import structure_of
 from evocontrol.controllers.networks.wiring import Link
 from evocontrol.errors import InputError
@@ -38,6 +38,13 @@ def _net(controller: Controller) -> _Net:
         return _Net(labels[:first], labels[first : -len(outputs)], outputs, list(structure.wiring.links))
     if design.family != "mlp":
         raise InputError(f"Only a Network or an MLP can be drawn, but this controller's family is {design.family}.")
+    try:
+        return _layered(design, outputs)
+    except (KeyError, TypeError, ValueError):
+        raise InputError("The saved MLP is damaged: its layers and genes do not agree.") from None
+
+
+def _layered(design: Design, outputs: list[str]) -> _Net:
     features, links = design.structure["features"], []
     first = len(features)  # the number of a layer's first neuron; its sources come just before
     for depth, (sources, neurons, recurrent) in enumerate(design.structure["layers"], start=1):

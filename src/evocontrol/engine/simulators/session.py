@@ -14,7 +14,7 @@ from evocontrol.controllers.choice import chosen, deciding
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.controllers.family import Form
 from evocontrol.engine.blocks.base import Batch, pack
-from evocontrol.engine.blocks.finished import _pack
+from evocontrol.engine.blocks.finished import packed
 from evocontrol.engine.simulators.episodes import CRASHED, CUT, RAISED, RESULT, Calls, Environments, Piece
 from evocontrol.engine.simulators.shaking import Waves
 from evocontrol.engine.simulators.slots import Program
@@ -38,8 +38,7 @@ class Played(NamedTuple):
 
     results: np.ndarray  # of RESULT
     moments: np.ndarray  # × features × 3, as `Slots.moments`
-    seeds: np.ndarray
-    errors: list[tuple[int, str]]  # the seed and the cause, for each episode that broke
+    errors: list[str]  # the seed and the cause, for each episode that broke
     steps: int  # in all, with a charge for each episode
 
     @property
@@ -74,9 +73,8 @@ class Session:
     def play_controller(self, controller: Controller, seeds: np.ndarray) -> Played:
         """On its own graphs, so that what is scored is what is saved."""
         design = controller.design
-        batch = _pack(design.step, design.start, len(design.interface.inputs))
         faces = replace(design.interface, action=deciding(self.simulator.interface).action)
-        return self._play(batch, faces, [lambda: design], seeds, self.limit or 0, self._most_at_once)
+        return self._play(packed(controller), faces, [lambda: design], seeds, self.limit or 0, self._most_at_once)
 
     def is_random(self, controller: Controller | None = None) -> bool:
         """A function that takes no seed may still draw random numbers. Then one controller's episodes differ."""
@@ -119,7 +117,7 @@ class Session:
         return _SIDE_BY_SIDE if same and (alone.broken == together.broken).all() else 1
 
     def all_broke(self, played: Played) -> InputError:
-        return InputError(f"Every trial episode of {self.simulator.name} broke. The first:\n{played.errors[0][1]}")
+        return InputError(f"Every trial episode of {self.simulator.name} broke. The first, {played.errors[0]}")
 
     def _play_form(
         self, form: Form, candidates: np.ndarray, seeds: np.ndarray, limit: int, most: int, spread: bool = True
@@ -155,10 +153,8 @@ class Session:
             results[group], moments[group] = outcomes.results, outcomes.moments
             errors |= {int(group[n]): error for n, error in outcomes.errors.items()}
         steps = results["steps"] + _RESET_STEPS if self.is_environment else results["steps"].clip(_LEAST_CALL_STEPS)
-        causes = [(int(flat[n]), errors[n]) for n in sorted(errors)]
-        return Played(
-            results.reshape(seeds.shape), moments.reshape(*seeds.shape, -1, 3), seeds, causes, int(steps.sum())
-        )
+        causes = [f"with seed {flat[n]}: {errors[n]}" for n in sorted(errors)]
+        return Played(results.reshape(seeds.shape), moments.reshape(*seeds.shape, -1, 3), causes, int(steps.sum()))
 
 
 @contextmanager
