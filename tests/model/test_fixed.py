@@ -78,7 +78,9 @@ def test_genes_may_be_given_by_name():
     assert final(PROBLEM, law, {"b": 1, "a": [2, 4]}) / [1, 3] == filled(1)
 
 
-def test_the_size_of_a_metric():
+def test_the_size_and_the_root_of_a_metric():
+    assert final(PROBLEM.replace(minimize=np.sqrt(np.float64(4) / ec.Final("level")))) ** -2 * 4 == filled(1)
+    assert str(np.float64(2) >= ec.Final("level")) == "Final('level') <= 2"
     assert 5 - final(PROBLEM.replace(minimize=abs(ec.Final("level") - 5))) == filled(1)
 
 

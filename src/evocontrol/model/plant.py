@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.errors import InputError, brief, finite, positive, unknown_name
-from evocontrol.model.distributions import Distribution, quantity
+from evocontrol.model.distributions import Distribution, Quantity, quantity
 from evocontrol.model.fixed import Fixed
 from evocontrol.model.friction import Friction
 from evocontrol.model.hardware import Actuator, Sensor, takes
@@ -103,17 +103,21 @@ class Plant(Fixed):
             )
         if sample_time is not None and not discrete:
             raise InputError("Only a discrete plant has a sample_time. The controller's is the problem's dt.")
-        self.sample_time = None if sample_time is None else positive(sample_time, "sample_time")
-        self.f, self.discrete, self.picture = f, bool(discrete), picture
-        self.states = {
+        self.sample_time: float | None = None if sample_time is None else positive(sample_time, "sample_time")
+        self.f: Callable[..., Any] = f
+        self.discrete: bool = bool(discrete)
+        self.picture: Callable[..., Any] | None = picture
+        self.states: dict[str, Quantity] = {
             name: quantity(start, f"The start of state {name!r}")
             for name, start in by_name(states, "states", 0.0).items()
         }
         self.inputs: dict[str, Actuator] = devices(inputs, "inputs", Actuator)
         self.sensors: dict[str, Sensor] = devices(list(self.states) if sensors is None else sensors, "sensors", Sensor)
-        self.params = by_name({} if params is None else params, "params")
-        self.units = {name: str(unit) for name, unit in by_name(units or {}, "units").items()}
-        self.frictions = {name: value for name, value in self.params.items() if isinstance(value, Friction)}
+        self.params: dict[str, Any] = by_name({} if params is None else params, "params")
+        self.units: dict[str, str] = {name: str(unit) for name, unit in by_name(units or {}, "units").items()}
+        self.frictions: dict[str, Friction] = {
+            name: value for name, value in self.params.items() if isinstance(value, Friction)
+        }
         self._check_names()
         self._check_frictions()
         self._fix("plant")

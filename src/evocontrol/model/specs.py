@@ -19,6 +19,11 @@ _OPERATORS = {
     "**": operator.pow,
     "abs": lambda value, _: abs(value),
 }
+_UFUNCS: dict[str, Callable[..., Any]] = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
+    "less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge,
+    "absolute": abs, "sqrt": lambda spec: spec**0.5,
+}  # fmt: skip
 
 
 def _binary(symbol: str, swap: bool = False) -> Callable[[Spec, Any], Spec]:
@@ -32,7 +37,12 @@ def _binary(symbol: str, swap: bool = False) -> Callable[[Spec, Any], Spec]:
 class Spec:
     """A metric, or an expression of metrics."""
 
-    __array_ufunc__ = None  # so that a NumPy number on the left defers to the operators here
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        """Serves np.sqrt(metric), and an operator with a NumPy number on its left."""
+        if ufunc.__name__ not in _UFUNCS or method != "__call__" or options:
+            raise InputError(f"Metrics combine by + - * / **, abs and np.sqrt, but not by np.{ufunc.__name__}.")
+        what = f"What is combined with {self}"
+        return _UFUNCS[ufunc.__name__](*(side if isinstance(side, Spec) else finite(side, what) for side in operands))
 
     __add__, __radd__ = _binary("+"), _binary("+", swap=True)
     __sub__, __rsub__ = _binary("-"), _binary("-", swap=True)
