@@ -5,8 +5,9 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -80,6 +81,11 @@ class Compiled:
 
     def new_scratch(self) -> np.ndarray:
         return np.zeros(self._scratch_bytes + ALIGNMENT, np.uint8)
+
+    def bound(self, *addresses: int, scratch: np.ndarray) -> Callable[[], None]:
+        """The quickest way to call it again and again. The caller keeps this object and the arrays alive."""
+        start = address_of(scratch)
+        return partial(self._function, *map(ctypes.c_void_p, (start + -start % ALIGNMENT, *addresses)))
 
     def __call__(self, *addresses: int, scratch: np.ndarray | None = None) -> None:
         scratch = self.new_scratch() if scratch is None else scratch

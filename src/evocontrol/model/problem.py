@@ -116,5 +116,6 @@ def traced(problem: Problem | TracedProblem) -> TracedProblem:
         return problem.traced
     if not isinstance(problem, TracedProblem):
         hint = " Give its .problem." if hasattr(problem, "problem") else ""
+        hint += " A simulator can only be evolved for, validated and exported." * hasattr(problem, "interface")
         raise InputError(f"Expected an ec.Problem, but got {brief(problem)}.{hint}")
     return problem
