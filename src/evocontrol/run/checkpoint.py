@@ -132,6 +132,8 @@ def _alike(saved: Any, fresh: Any) -> bool:
         return False
     if isinstance(fresh, int | float | np.number | np.bool_):
         return isinstance(saved, int | float)
+    if isinstance(fresh, list):  # the only ones hold sets of bits
+        return isinstance(saved, list) and all(isinstance(item, int) for item in saved)
     return type(saved) is type(fresh)
 
 
