@@ -171,3 +171,18 @@ def test_a_run_under_the_home_folder_is_kept_and_can_be_gone_on_from(tmp_path, m
     assert ec.evolve(problem, generations=1, start=first).start == str(first.controller)
     with pytest.raises(ec.InputError, match="start must be a controller"):
         ec.evolve(problem, start={"x": 1})
+
+
+def test_a_controller_that_hunts_between_its_limits_does_not_end_the_run():
+    plant = ec.Plant(
+        lambda t, x, u, p: [u.push],
+        states=["place"],
+        inputs={"push": ec.Actuator(limit=1)},
+        sensors={"place": ec.Sensor(resolution=0.2)},
+    )
+    arrives = ec.Peak(lambda s: abs(s.x.place - 0.5), after=3) <= 0.15
+    problem = ec.Problem(plant, dt=0.05, duration=5, setpoints={"place": 0.5}, require=[arrives])
+    law = ec.Law(lambda f, g, m: [g.gain * f.place_error], {"gain": (1, 30)})
+    result = ec.evolve(problem, law)
+    assert result.feasible
+    assert result.controller.genes["gain"] < 5

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from evocontrol.analysis.advice import met_together
+from evocontrol.analysis.aftermath import limit_cycles
+from evocontrol.analysis.judging import Sample
 from evocontrol.analysis.margins import for_candidates, with_defaults
 from evocontrol.analysis.validation import Validation, check
 from evocontrol.controllers.controller import Controller
@@ -28,6 +30,7 @@ _TRAINING_SIZE = 16
 _STAGES = (256, 1024, 4096)
 _MARGIN = 10
 _SELECTION_WORK = 3e9  # operations, for one contender
+_WATCHED = 32  # scenarios that are looked at for limit cycles
 _RUN_ON = 3  # times the declared duration
 
 
@@ -158,7 +161,16 @@ class PlantTask:
             batch, margins = pack(form, candidate[None], len(scenarios)), for_candidates(trial, form, candidate[None])
             return bool(score(trial, batch, scenarios, exact, margins).feasible[0])
 
-        return all(map(passes, self.problem.trials))
+        return all(map(passes, self.problem.trials)) and not self._hunts(form, candidate, exact)
+
+    def _hunts(self, form: Form, candidate: np.ndarray, options: Options) -> bool:
+        """Whether the verdict would refuse it for a limit cycle, so that the problem is not yet solved."""
+        if self.problem.rank == "cost" or self.problem.scoring.can_succeed:
+            return False
+        scenarios = self.draw(sets.whole_rounds(self.problem, _WATCHED), np.random.default_rng(0))
+        sample, batch = Sample(self.problem, scenarios, options.refinement), pack(form, candidate[None], len(scenarios))
+        found = limit_cycles(sample, form.controller(candidate), batch, options)
+        return found.decisive and not found.met
 
     def precise(self) -> PlantTask:
         task = copy(self)
