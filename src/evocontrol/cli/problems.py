@@ -44,7 +44,7 @@ def _from_file(path: Path) -> Setup:
     problem: Any = simulator_of(names.get("problem")) or names.get("problem")
     if not isinstance(problem, Problem | Stepped):
         raise InputError(f"{path} must define `problem = ec.Problem(...)`, or a simulator under that name.")
-    return Setup(problem, names.get("family"), names.get("search"))
+    return Setup(cast(Problem, problem), names.get("family"), names.get("search"))
 
 
 def quiet_stdout() -> contextlib.AbstractContextManager[Any]:

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from evocontrol.controllers.choice import decided, scoring
+from evocontrol.controllers.floats import on_floats
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.files import as_path, encode_document, read_document, write_bytes
 from evocontrol.model.interface import Interface, check_shape
@@ -110,16 +111,16 @@ class Controller:
         design, faces = self.design, self._interface
         self.fault = Fault.READING
         if all(map(math.isfinite, (*readings, *setpoints))):
-            memory = self._memory
+            memory, features = self._memory, on_floats(faces.featurize)(readings, setpoints)
             if memory is None:
                 first = faces.featurize(self._first_readings or readings, setpoints)
                 memory = design.start(first, self._held, [float(self._handover)])
-            results = [float(value) for value in design.step(faces.featurize(readings, setpoints), memory)]
+            results = on_floats(design.step)(features, memory)
             self.fault = Fault.NONE if all(map(math.isfinite, results)) else Fault.LAW
         if self.fault:
             return [entry.safe for entry in faces.inputs]
         self._memory = results[len(faces.inputs) :]
-        return [float(entry.limited(command)) for entry, command in zip(faces.inputs, results, strict=False)]
+        return [_within(command, *entry.bounds) for entry, command in zip(faces.inputs, results, strict=False)]
 
     def encoded(self) -> bytes:
         """The content of its file."""
@@ -140,6 +141,10 @@ class Controller:
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(repr(self)[1:-1])}</p><pre>{escape(self.design.law)}</pre>"
+
+
+def _within(value: float, low: float, high: float) -> float:
+    return float(min(max(value, low), high))
 
 
 def _pick(given: Mapping[str, Any], names: Sequence[str], kind: str) -> list[float]:

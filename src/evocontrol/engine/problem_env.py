@@ -31,7 +31,8 @@ class ProblemEnv(gymnasium.Env[np.ndarray, np.ndarray], EzPickle):
             m.label for m, uses in zip(scoring.measures, used, strict=False) if uses and isinstance(m.source, str)
         ]:
             raise InputError(f"The cost holds {margins[0]}, which no episode shows. Move it to require=.")
-        self.problem, self.dt, self._stepper = problem, problem.dt, None
+        self.problem, self.dt = problem, problem.dt
+        self._stepper: Stepper | None = None
         self._failure_cost = 0.0 if failure_cost is None and problem.rank == "cost" else failure_cost
         self.observation_space = gymnasium.spaces.Box(
             -np.inf, np.inf, (len(faces.readings + faces.setpoints),), np.float64

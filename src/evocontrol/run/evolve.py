@@ -192,7 +192,7 @@ def _versions() -> dict[str, str]:
     packages = [
         name for name in ("evocontrol", "numpy", "casadi", "llvmlite", "gymnasium", "mujoco") if name in sys.modules
     ]
-    versions = {name: sys.modules[name].__version__ for name in packages}
+    versions: dict[str, str] = {name: sys.modules[name].__version__ for name in packages}
     return {**versions, "python": platform.python_version(), "processor": host().cpu}
 
 

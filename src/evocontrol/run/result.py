@@ -174,11 +174,9 @@ class Result:
         If `thorough`, it takes the time for every baseline and for fine tolerances.
         """
         from evocontrol.view.report import report
-        from evocontrol.view.simulated import simulator_report
 
         path = as_path(path)
-        page = simulator_report(self) if isinstance(self.problem, SimulatorRecord) else report(self, thorough)
-        return page.save(path if path.suffix.lower() in (".html", ".htm") else path / files.REPORT)
+        return report(self, thorough).save(path if path.suffix.lower() in (".html", ".htm") else path / files.REPORT)
 
 
 def _read_problem(path: Path) -> Any:

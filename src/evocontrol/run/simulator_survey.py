@@ -63,7 +63,7 @@ class SimulatorSurvey:
         # Every step earns the same until the episode is lost, so nothing beats lasting to the limit.
         ended = results[sound]
         is_survival = _has_one_reward(ended) and ended["most_reward"][0] > 0 and (ended["ending"] == TERMINATED).any()
-        self.least_cost = -sum([float(ended["most_reward"][0])] * horizon) if is_survival else None
+        self.least_cost = -float(np.full(horizon, ended["most_reward"][0]).sum()) if is_survival else None
 
     def _centred(self, faces: Interface) -> Any:
         def featurize(readings: list[Any], setpoints: list[Any]) -> list[Any]:

@@ -46,7 +46,7 @@ class SimulatorTask:
 
     def __init__(self, session: Session, family: Family, start: Controller | None) -> None:
         self.session, simulator = session, session.simulator
-        earlier = start and start.design.interface
+        earlier = start.design.interface if start else None
         if earlier:
             check_fit(earlier, simulator.interface)
             if earlier.features != simulator.interface.features:
@@ -96,8 +96,8 @@ class SimulatorTask:
         if fair is not None and self._found.is_sparse:
             behind = self._timidity(played)
         elif least is not None and self.stop_at == least:  # one fall spares a contender the later stages
-            behind = (missed > 0).any(axis=1)
-            cost = np.where(behind | ~sound.any(axis=1), cost, np.minimum(cost, least))  # a mean may round
+            behind = np.sign(missed.max(axis=1).clip(0))
+            cost = np.where((behind > 0) | np.isinf(cost), cost, np.minimum(cost, least))  # a mean may round
         else:
             behind = np.zeros(len(cost))
         return Returns(np.column_stack([broken, behind, cost]), broken == 0, STEP_WORK * played.steps, missed)

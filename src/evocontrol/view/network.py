@@ -30,6 +30,7 @@ class _Net(NamedTuple):
 
 
 def _net(controller: Controller) -> _Net:
+    controller = controller.scoring
     design = controller.design
     outputs = list(design.interface.input_names)
     if design.family == "network":

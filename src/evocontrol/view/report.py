@@ -13,6 +13,7 @@ from evocontrol.analysis.margins import PEAK, margins
 from evocontrol.analysis.validation import with_tolerances
 from evocontrol.errors import InputError
 from evocontrol.model.metrics import Outcome
+from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
 from evocontrol.view.fit import fit_of, plot_fit, plot_test_input
@@ -22,7 +23,7 @@ from evocontrol.view.progress import front_of, has_species, plot_front, plot_pro
 from evocontrol.view.replay import Replay, replay
 from evocontrol.view.responses import FEW, draw_response
 from evocontrol.view.rivals import Question, least_work, meanwhile
-from evocontrol.view.robustness import plot_failure_map
+from evocontrol.view.robustness import plot_failure_map, plot_percentiles
 from evocontrol.view.signals import inputs, outputs
 from evocontrol.view.verdict import THOROUGH, add_tolerances, add_verdict
 
@@ -39,6 +40,8 @@ _LONGEST_LAW = 20_000  # letters
 def report(result: Result, thorough: bool = False) -> Page:
     """If `thorough`, with every baseline on all scenarios and with fine tolerances, however long that takes."""
     problem, controller, validation = result.problem, result.controller, result.validation
+    if isinstance(problem, SimulatorRecord):
+        return _simulator_report(result)
     page, evidence = Page(problem.name, _subtitle(result)), Page("")
     with meanwhile(Question(problem, controller.design, validation, result.seed, thorough)) as compared:
         shown = replay(result)
@@ -57,6 +60,19 @@ def report(result: Result, thorough: bool = False) -> Page:
             rivals = compared()
     add_verdict(page, validation, rivals)
     page.extend(evidence)
+    return page
+
+
+def _simulator_report(result: Result) -> Page:
+    """From the result alone: a saved run does not hold the simulator."""
+    page, objective = Page(result.problem.name, _subtitle(result)), result.validation.objective
+    add_verdict(page, result.validation)
+    _add_law(page, result)
+    if objective and objective.percentiles:
+        page.heading("The episodes")
+        page.figure(partial(plot_percentiles, objective), "Every fifth percentile of the validation's episodes.")
+    _add_search(page, result)
+    _add_recipe(page, result)
     return page
 
 
@@ -216,11 +232,13 @@ def _standing(point: Point) -> Mark:
 def _add_recipe(page: Page, result: Result) -> None:
     page.heading("To repeat the run")
     how = "Give these to evolve, with the problem that the run folder keeps: ec.Result.load(RUN).problem."
+    if isinstance(result.problem, SimulatorRecord):
+        how = "Give these to evolve, with the same simulator, whose episodes must follow from their seeds."
     if "fit" in result.details:
         how = "Run tune on the same log, with this seed and the columns, limits and sample time of the fit."
     page.text(f"{how} On the same machine and versions, it gives the same controller bit for bit.")
     facts = {
-        "Episode": f"{result.problem.steps:,} steps of {result.problem.dt:g} s",
+        "Episode": result.problem.steps and f"{result.problem.steps:,} steps of {result.controller.dt:g} s",
         "Family": result.family,
         "Search": result.search,
         "Seed": str(result.seed),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evocontrol.analysis.findings import Validation
+from evocontrol.analysis.findings import Finding, Validation
 from evocontrol.errors import InputError
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.traced import TracedProblem
@@ -67,3 +67,13 @@ def _edges(values: np.ndarray, by_ratio: bool) -> np.ndarray:
     even = np.concatenate([[2 * even[0] - even[1]], even, [2 * even[-1] - even[-2]]])
     edges = (even[1:] + even[:-1]) / 2
     return np.exp(edges) if by_ratio else edges
+
+
+def plot_percentiles(objective: Finding, ax: Axes | None = None) -> Axes:
+    """How the cost is spread over a simulator's episodes."""
+    ax, shares = style.axes(ax), np.linspace(0, 100, len(objective.percentiles))
+    ax.plot(shares, objective.percentiles, color=style.BLUE, marker="o", ms=3, label="percentile")
+    ax.axhline(objective.value or 0.0, color=style.ORANGE, lw=1, label="mean")
+    ax.set(xlabel="episodes that cost no more (%)", ylabel="cost")
+    style.legend(ax)
+    return ax

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 import random
+import time
+from collections import ChainMap
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +21,8 @@ from evocontrol.trace.blame import describe_error
 # How an episode ended. CUT is at the time limit that evocontrol set; a function's episode is always TRUNCATED.
 TERMINATED, TRUNCATED, CUT, RAISED, CRASHED, HUNG = range(6)
 BETWEEN = -1  # in the pulse: no episode is running
+FEWEST_AT_ONCE = 4
+_MOST_MAKING = 0.3  # seconds
 RESULT = np.dtype(
     [("cost", float), ("steps", int), ("ending", np.int8), ("least_reward", float), ("most_reward", float)]
 )
@@ -30,6 +35,7 @@ class Piece(NamedTuple):
     rows: np.ndarray
     seeds: list[int]
     limit: int  # steps
+    at_once: int  # the most episodes side by side
     designs: Sequence[Callable[[], Design]]  # for a function, which may ask for more than steps
 
 
@@ -51,66 +57,101 @@ class Environments:
     def __init__(self, make: Callable[[], Any], pulse: Any) -> None:
         self.make, self.pulse = make, pulse
         self._kept: list[Any] = []
+        self._making = 0.0  # seconds
 
     def run(self, piece: Piece) -> Outcomes:
-        count, pulse, action = len(piece.seeds), self.pulse, piece.program.interface.action
-        assert action is not None
-        while len(self._kept) < count:
-            pulse[1] += 1
+        count, parts, first = len(piece.seeds), [], 0
+        while first < count:
+            envs = self._stock(min(count - first, piece.at_once))
+            episodes = range(first, first + len(envs))
+            parts.append(_SideBySide(piece, dict(zip(episodes, envs, strict=True)), self.pulse).run())
+            for n in sorted(parts[-1].errors, reverse=True):  # one that raised an error may be in any state
+                with suppress(Exception):
+                    self._kept.pop(n - first).close()
+            first = episodes.stop
+        results, moments, errors = zip(*parts, strict=True)
+        return Outcomes(np.concatenate(results), np.concatenate(moments), dict(ChainMap(*errors)))
+
+    def _stock(self, wanted: int) -> list[Any]:
+        """Fewer, if they are slow to make and so likely to be large. Results do not depend on how many."""
+        while len(self._kept) < (wanted if self._making < _MOST_MAKING else min(wanted, FEWEST_AT_ONCE)):
+            self.pulse[1] += 1
             _seed_globals(0)
+            began = time.process_time()
             self._kept.append(self.make())
-        slots, envs = Slots(piece.program, piece.rows), self._kept[:count]
-        observations = slots.signals.reshape(count, *envs[0].observation_space.shape)
-        results, errors = np.zeros(count, RESULT), {}
-        rewards: list[list[Any]] = [[] for _ in envs]
-        running = {n: (env.step, rewards[n].append) for n, env in enumerate(envs)}
-
-        def end(n: int, ending: int, error: str = "") -> None:
-            del running[n]
-            slots.phases[n], results["ending"][n] = IDLE, ending
-            if error:
-                errors[n] = error
-
-        for n, seed in enumerate(piece.seeds):
-            pulse[0] = n
-            _seed_globals(seed)
-            try:
-                observations[n], _ = envs[n].reset(seed=seed)
-            except (Exception, SystemExit) as error:
-                end(n, RAISED, describe_error(error))
-        for _ in range(piece.limit):
-            pulse[1] += 1
-            slots.advance()
-            if slots.faults[-1]:
-                for n in [n for n in running if slots.faults[n]]:
-                    end(n, RAISED, slots.fault(n))
-                    slots.commands[n] = 0
-            actions = action.each(slots.commands)
-            for n, (step, keep) in tuple(running.items()):
-                pulse[0] = n
-                try:
-                    observations[n], reward, terminated, truncated, _ = step(actions[n])
-                    keep(float(reward))
-                    if terminated or truncated:
-                        end(n, TERMINATED if terminated else TRUNCATED)
-                except (Exception, SystemExit) as error:
-                    end(n, RAISED, describe_error(error))
-            if not running:
-                break
-        pulse[0] = BETWEEN
-        results["ending"][list(running)] = CUT
-        for n, each in enumerate(rewards):
-            if not math.isfinite(total := sum(each)):
-                results["ending"][n] = RAISED
-                errors.setdefault(n, "A reward was not finite.")
-            results[n] = -total, len(each), results["ending"][n], min(each, default=0), max(each, default=0)
-        # An environment that raised an error may be in any state.
-        self._kept = [env for n, env in enumerate(self._kept) if n not in errors]
-        return Outcomes(results, slots.moments(), errors)
+            self._making += (time.process_time() - began) * (len(self._kept) > 1)  # the first pays for imports
+        return self._kept[:wanted]
 
     def close(self) -> None:
         for env in self._kept:
             env.close()
+
+
+class _SideBySide:
+    """Some of a piece's episodes, each in an environment of its own. Its loop is kept bare: a step may take 3 µs."""
+
+    def __init__(self, piece: Piece, envs: dict[int, Any], pulse: Any) -> None:
+        self.piece, self.envs, self.pulse, self.first = piece, envs, pulse, min(envs)
+        self.slots = Slots(piece.program, piece.rows[list(envs)])
+        shape = envs[self.first].observation_space.shape
+        observations = self.slots.signals.reshape(len(envs), *(shape or (1,)))
+        self.rewards: dict[int, list[Any]] = {n: [] for n in envs}
+        self.running = {
+            n: (n, n - self.first, env.step, observations[n - self.first], self.rewards[n].append)
+            for n, env in envs.items()
+        }
+        self.endings = dict.fromkeys(envs, CUT)
+        self.errors: dict[int, str] = {}
+
+    def _end(self, n: int, ending: int, error: str = "") -> None:
+        self.running = {other: episode for other, episode in self.running.items() if other != n}
+        self.slots.phases[n - self.first], self.slots.commands[n - self.first], self.endings[n] = IDLE, 0, ending
+        if error:
+            self.errors[n] = error
+
+    def run(self) -> Outcomes:
+        slots, pulse, action = self.slots, self.pulse, self.piece.program.interface.action
+        assert action is not None
+        for n, _, _, observation, _ in self.running.values():
+            pulse[0] = n
+            _seed_globals(self.piece.seeds[n])
+            try:
+                observation[...], _ = self.envs[n].reset(seed=self.piece.seeds[n])
+            except (Exception, SystemExit) as error:
+                self._end(n, RAISED, describe_error(error))
+        faults = slots.faults.data
+        for tick in range(self.piece.limit):
+            pulse[1] = tick
+            slots.advance()
+            if faults[-1]:
+                for n in (n for n in self.running if faults[n - self.first]):
+                    self._end(n, RAISED, slots.fault(n - self.first))
+            actions = action.each(slots.commands)
+            for n, slot, step, observation, keep in self.running.values():
+                pulse[0] = n
+                try:
+                    observation[...], reward, terminated, truncated, _ = step(actions[slot])
+                    keep(reward)
+                    if terminated or truncated:
+                        self._end(n, TERMINATED if terminated else TRUNCATED)
+                except (Exception, SystemExit) as error:
+                    self._end(n, RAISED, describe_error(error))
+            if not self.running:
+                break
+        pulse[0] = BETWEEN
+        return Outcomes(np.array(list(map(self._result, self.envs)), RESULT), slots.moments(), self.errors)
+
+    def _result(self, n: int) -> tuple[float, int, int, float, float]:
+        steps = len(self.rewards[n])
+        try:
+            rewards = np.array(self.rewards[n], float).reshape(steps)
+        except (TypeError, ValueError):
+            rewards = np.array([np.nan])
+        with np.errstate(all="ignore"):
+            total = float(rewards.sum())
+        if not math.isfinite(total):
+            self._end(n, RAISED, self.errors.get(n, "A reward was not a finite number."))
+        return -total, steps, self.endings[n], rewards.min(initial=np.inf), rewards.max(initial=-np.inf)
 
 
 class Calls:

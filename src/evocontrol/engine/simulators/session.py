@@ -15,7 +15,16 @@ from evocontrol.controllers.controller import Controller, Design
 from evocontrol.controllers.family import Form
 from evocontrol.engine.blocks.base import Batch, pack
 from evocontrol.engine.blocks.finished import packed
-from evocontrol.engine.simulators.episodes import CRASHED, CUT, RAISED, RESULT, Calls, Environments, Piece
+from evocontrol.engine.simulators.episodes import (
+    CRASHED,
+    CUT,
+    FEWEST_AT_ONCE,
+    RAISED,
+    RESULT,
+    Calls,
+    Environments,
+    Piece,
+)
 from evocontrol.engine.simulators.shaking import Waves
 from evocontrol.engine.simulators.slots import Program
 from evocontrol.engine.simulators.workers import Workers
@@ -27,8 +36,8 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
 USUAL_LIMIT, LONGEST_LIMIT = 1000, 10_000  # steps, for an environment that states none
-_SIDE_BY_SIDE = 32
-_TRIAL_EPISODES, _TRIAL_STEPS = 4, 100
+_SIDE_BY_SIDE, _CALLS = 64, 16  # the most episodes in a piece
+_TRIAL_EPISODES, _TRIAL_STEPS = FEWEST_AT_ONCE, 100
 _RESET_STEPS = 10  # what beginning an episode is worth
 _LEAST_CALL_STEPS = 200  # what a call of a function is worth, at least
 
@@ -107,7 +116,7 @@ class Session:
         if (alone.results["ending"] >= CRASHED).all():
             raise self.all_broke(alone)
         if not self.is_environment:
-            return _SIDE_BY_SIDE
+            return 1
         together = trial(_TRIAL_EPISODES, spread=False)
         sound = ~(alone.broken | together.broken)
         same = all(
@@ -142,10 +151,11 @@ class Session:
 
         def piece_of(group: np.ndarray) -> Piece:
             own = [] if self.is_environment else [designs[owner] for owner in owners[group]]
-            return Piece(program, rows[owners[group]], flat[group].tolist(), limit, own)
+            return Piece(program, rows[owners[group]], flat[group].tolist(), limit, most, own)
 
         share = len(self._workers) if spread else 1
-        pieces = min(share * -(-flat.size // (most * share)), flat.size)
+        size = _SIDE_BY_SIDE if self.is_environment else _CALLS
+        pieces = min(share * -(-flat.size // (size * share)), flat.size)
         results, moments = np.zeros(flat.size, RESULT), np.zeros((flat.size, len(interface.features), 3))
         errors: dict[int, str] = {}
         # Dealt out in turn, a candidate's episodes spread over the pieces, which then take about as long.

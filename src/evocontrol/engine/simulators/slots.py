@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +42,8 @@ def _compiled(program: Program) -> Compiled:
         with code.when(phases[slot].equals(STARTING)):
             held = [code.constant(entry.start).widen() for entry in faces.inputs]
             block.start(code, row, memory, code.constant(1, "i1").widen(), features, held)
-        for index, feature in enumerate(features):
-            seen[index] = feature
+        for position, feature in enumerate(features):
+            seen[position] = feature
         # x - x is 0, unless x is not finite.
         checks[slot] = 0
         with code.count(width) as index:
@@ -54,8 +54,8 @@ def _compiled(program: Program) -> Compiled:
             tally[1], tally[2] = value, tally[2] + distance
             tally[3], tally[4] = tally[3] + distance * distance, tally[4] + change * change
             checks[slot] = checks[slot] + (value - value)
-        for index, value in enumerate(map(real, emit(code, finish, block.step(code, row, memory, features)))):
-            commands[slot * outputs + index] = value
+        for position, value in enumerate(map(real, emit(code, finish, block.step(code, row, memory, features)))):
+            commands[slot * outputs + position] = value
             checks[slot] = checks[slot] + (value - value)
         checks[slots] = checks[slots] + checks[slot]
         phases[slot], steps[slot] = RUNNING, steps[slot] + 1
@@ -78,7 +78,8 @@ class Slots:
             np.array([count], np.int64), self.phases, self.steps, np.ascontiguousarray(rows, float), self.signals,
             np.zeros((count, program.block.memory_size)), self._tallies, self.commands, self.faults,
         )  # fmt: skip
-        self.advance = partial(kernel, *map(address_of, self._arrays), scratch=kernel.new_scratch())
+        self._kernel, self._scratch = kernel, kernel.new_scratch()
+        self.advance = kernel.bound(*map(address_of, self._arrays), scratch=self._scratch)
 
     def fault(self, slot: int) -> str:
         what = "The controller's command" if np.isfinite(self.signals[slot]).all() else "A reading"

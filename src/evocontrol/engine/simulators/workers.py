@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import marshal
 import mmap
 import os
 import signal
@@ -13,6 +15,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -29,6 +32,13 @@ _MOST_FALSE_STARTS = 3
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 _player: Any = None  # in a worker: its Environments or Calls
+
+
+class _Sender(cloudpickle.Pickler):
+    """Keeps the file names in users' code, which cloudpickle drops, so that an error can show its line."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        return (marshal.loads, (marshal.dumps(obj),)) if isinstance(obj, CodeType) else super().reducer_override(obj)
 
 
 def _mapped(path: Path) -> memoryview:
@@ -99,15 +109,16 @@ class Workers:
     """`player(pulse)` makes, in each worker, what runs the pieces."""
 
     def __init__(self, player: Callable[[Any], Any], count: int, timeout: float) -> None:
+        sent = io.BytesIO()
         try:
-            sent = cloudpickle.dumps(player)
+            _Sender(sent).dump(player)
         except Exception as error:
             raise InputError(
                 f"The simulator cannot be sent to another process: {error}. Open files, connections and the like "
                 "inside the function, not outside it."
             ) from None
         self._folder, self.timeout = TemporaryDirectory(prefix="evocontrol-", ignore_cleanup_errors=True), timeout
-        self._workers = [_Worker(sent, Path(self._folder.name, str(n))) for n in range(count)]
+        self._workers = [_Worker(sent.getvalue(), Path(self._folder.name, str(n))) for n in range(count)]
 
     def __len__(self) -> int:
         return len(self._workers)

@@ -1,0 +1,142 @@
+import json
+import runpy
+import shutil
+import subprocess
+import sys
+from contextlib import nullcontext
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pytest
+from small_simulators import Drift, Switched, episode_return
+
+import evocontrol as ec
+from evocontrol.engine.simulators import session as sessions
+from evocontrol.run.simulator_task import SimulatorTask
+
+SMALL = ec.CMAES(population=8)
+
+
+@pytest.fixture(autouse=True)
+def short_validation(monkeypatch):
+    monkeypatch.setattr("evocontrol.analysis.simulated._USUAL", 100)
+
+
+@pytest.fixture(scope="module")
+def switched():
+    """One worker for many runs."""
+    with sessions.opened(ec.Environment(Switched, steps=20), 1) as session:
+        yield session
+
+
+@pytest.fixture
+def on_switched(switched, monkeypatch):
+    monkeypatch.setattr(sessions, "opened", lambda *_: nullcontext(switched))
+    return partial(ec.evolve, switched.simulator, report=False)
+
+
+@pytest.mark.parametrize(
+    ("family", "search"),
+    [
+        (ec.Linear(), ec.Microbial(population=8)),
+        (ec.MLP(30), SMALL),
+        (ec.Network(), ec.NEAT(population=30)),
+        (ec.Formula(), ec.GP(population=30)),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_each_search_learns_a_discrete_action_and_can_go_on_from_it(on_switched, family, search):
+    result = on_switched(family, search, generations=12)
+    worst = result.validation.worst["seed"]
+    assert result.cost < 3  # doing nothing costs 6
+    assert -episode_return(Switched(), result.controller, worst) == pytest.approx(
+        result.validation.objective.percentiles[-1]
+    )
+    assert on_switched(family, search, generations=1, start=result.controller, seed=1).cost < 3
+    assert all(point.controller.act([0.9]) in (5, 6, 7) for point in result.front)
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one_and_its_exports_act_alike(on_switched, tmp_path):
+    whole = on_switched(None, SMALL, generations=5)
+    on_switched(None, SMALL, generations=2, out=tmp_path)
+    on_switched(None, SMALL, generations=5, out=tmp_path, resume=True)
+    result = ec.Result.load(tmp_path)
+    assert result.controller == whole.controller and result.history == whole.history
+    assert "Minus the return" in result.report(tmp_path).read_text(encoding="utf-8")
+
+    readings = np.linspace(-2, 2, 41).tolist()
+    actions = [result.controller.act([x]) for x in readings]
+    exported = runpy.run_path(result.export(tmp_path, "python")[0])["Controller"]()
+    assert [exported.step({"obs": x})["action"] for x in readings] == actions and len(set(actions)) > 1
+    if compiler := shutil.which("cc"):
+        result.export(tmp_path, "c")
+        command = [compiler, "-I.", "controller.c", "test/controller_test.c", "-lm", "-o", "check"]
+        subprocess.run(command, cwd=tmp_path, check=True)
+        subprocess.run([tmp_path / "check"], check=True)
+
+
+def test_readings_in_any_units_are_scaled_and_cores_change_nothing():
+    make = partial(Drift, scale=1e-4, offset=300.0)
+    one, two = (ec.evolve(make, ec.Linear(bias=True), SMALL, generations=10, threads=n) for n in (1, 2))
+    assert one.controller == two.controller and one.validation == two.validation
+    assert one.cost < 1.5 and "measures obs from" in str(one.controller)
+    assert np.mean([episode_return(make(), one.controller, seed) for seed in range(30)]) > -1.5
+
+
+def test_where_lying_still_pays_best_the_boldest_candidate_still_leads():
+    with sessions.opened(ec.Environment("MountainCarContinuous-v0", steps=40), 1) as session:
+        task = SimulatorTask(session, ec.Linear(), None)
+        form, scenarios = ec.Linear().bind(task.interface), task.draw(2, np.random.default_rng(0))
+        still_then_rocking = np.array([[0, 0], [0, 1000.0]])
+        training, selection = (task.score(form, still_then_rocking, scenarios, fair).levels for fair in (2, None))
+    assert tuple(training[1]) < tuple(training[0]) and tuple(selection[0]) < tuple(selection[1])
+
+
+def test_a_task_of_lasting_is_solved_at_its_limit():
+    result = ec.evolve(ec.Environment("CartPole-v1", steps=30), ec.Linear(), SMALL, threads=1)
+    assert result.cost == -30 and "solved" in result.stopped and "100 cut off" in str(result)
+
+
+def test_a_function_finds_the_optimal_gain_though_some_calls_fail():
+    def score(controller):
+        x, cost = 1.0, 0.0
+        if controller.genes.get("x", 0) > 0:
+            raise ZeroDivisionError("positive feedback")
+        for _ in range(20):
+            u = controller.step({"x": x})["u"]
+            x, cost = x + u, cost + x**2 + u**2
+        return cost
+
+    result = ec.evolve(ec.Simulator(score, readings=["x"], inputs={"u": 2}, dt=1), generations=12, threads=1)
+    golden = (1 + 5**0.5) / 2  # solves this Riccati equation
+    assert result.cost == pytest.approx(golden, rel=1e-4) and result.cost == pytest.approx(score(result.controller))
+    assert result.validation.confidence is None and "positive feedback" in result.validation.notes[-1]
+
+
+def test_a_function_that_never_works_is_reported_with_its_line():
+    with pytest.raises(ec.InputError, match=r"(?s)test_simulator_task.*The reading 'x' is missing"):
+        ec.evolve(ec.Simulator(lambda c, seed: c.step({}), readings=["x"], inputs=["u"], dt=1), threads=1)
+
+
+def test_a_saved_run_names_no_code_that_is_run(on_switched, tmp_path, monkeypatch):
+    on_switched(ec.Linear(), SMALL, generations=1, out=tmp_path)
+    saved = json.loads((tmp_path / "problem.json").read_text())
+    (tmp_path / "problem.json").write_text(json.dumps({**saved, "gym_id": "uninvited:Drift-v0"}))
+    (tmp_path / "uninvited.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    result = ec.Result.load(tmp_path)
+    with pytest.raises(ec.InputError, match="--problem"):
+        ec.validate(result.problem, result.controller)
+    assert "uninvited" not in sys.modules
+    other = ec.Linear().bind(ec.Environment(Drift).interface).controller([1])
+    with pytest.raises(ec.InputError, match="1 real inputs, but the simulator has"):
+        ec.validate(Switched, other)
+
+
+def test_an_id_that_only_this_process_has_registered_is_validated_from_the_run_folder(tmp_path, monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Drift-v0", Drift, max_episode_steps=5)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    ran = ec.evolve("gym:Drift-v0", ec.Linear(), SMALL, generations=1, out=tmp_path, threads=1, report=False)
+    loaded = ec.Result.load(tmp_path)
+    assert ec.validate(loaded.problem, loaded.controller, threads=1).cost == ran.cost
