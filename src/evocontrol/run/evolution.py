@@ -148,6 +148,17 @@ class Evolution:
         near = np.isclose(medians, self.selection.key[-1], rtol=_GATHERED, atol=0)
         return bool(near.sum() >= self.searcher.patience / 6)
 
+    def _is_too_dear(self, idle: int, idle_work: float) -> bool:
+        """Whether to cut a costly wait short: where no episode fails but the limits stay out of reach, or where
+        under noise only small gains keep coming, by luck."""
+        selection = self.selection
+        waited = min(3 * idle / self.searcher.patience, idle_work / max(_DEAR_IDLE_WORK, self._mark_work / 2))
+        shortfalls = selection.key[1:-1]  # none, if only the cost is ranked
+        if shortfalls.any():
+            return not shortfalls[:-1].any() and waited >= _INFEASIBLE_PATIENCE
+        is_polishing = self.task.stop_at is None and (selection.feasible or not shortfalls.size)
+        return self.task.noisy and is_polishing and waited >= 1 and self._has_gathered
+
     @property
     def stalled(self) -> str | None:
         """Why progress has ended, once it has."""
@@ -155,13 +166,7 @@ class Evolution:
         unfinished = not self.selection.feasible or self.task.stop_at is not None
         patience = _INFEASIBLE_PATIENCE if unfinished else 1
         is_spent = idle >= patience * self.searcher.patience and idle_work >= patience * _LEAST_IDLE_WORK
-        # A costly wait is cut short: under noise, where small gains keep coming by luck, and where no episode fails
-        # but the limits stay out of reach.
-        dear = patience * max(_DEAR_IDLE_WORK, self._mark_work / 2)
-        is_dear = idle >= patience * self.searcher.patience / 3 and idle_work >= dear
-        key = self.selection.key
-        only_limits = key.size > 2 and key[-2] > 0 and not key[1:-2].any()
-        if is_spent or (is_dear and (only_limits or (self.task.noisy and not unfinished and self._has_gathered))):
+        if is_spent or self._is_too_dear(idle, idle_work):
             return f"there was no progress in the last {idle} generations"
         return None
 
