@@ -184,7 +184,8 @@ def fuzz(kind: str, seconds: float, seed: int, work: Path) -> int:
         except ec.InputError:
             counts["refused"] += 1
         except Exception as error:
-            frame = [entry for entry in traceback.extract_tb(error.__traceback__) if "evocontrol" in entry.filename][-1]
+            frames = traceback.extract_tb(error.__traceback__)
+            frame = next((entry for entry in reversed(frames) if "evocontrol" in entry.filename), frames[-1])
             place = f"{Path(frame.filename).stem}-{frame.lineno}"
             if not counts[place]:
                 kept = shutil.copytree(case, work / f"{kind}-{place}")
