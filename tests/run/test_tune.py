@@ -147,3 +147,9 @@ def test_the_command_prints_the_model_and_repeats_the_library(oven, tmp_path, mo
     assert (status, output) == (2, "")
     assert "--input-before" in errors
     assert not Path("runs/late").exists()
+
+
+def test_a_model_based_baseline_does_not_know_the_load_beforehand():
+    result = ec.tune(**step_test(control.tf(2, [8, 1]), 1.3))
+    run = ec.simulate(result.problem, ec.baseline(result.problem, "lqr"))
+    assert run.u.u[1] == pytest.approx(result.settings.input, abs=0.2 * run.p.load[1])

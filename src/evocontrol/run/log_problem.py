@@ -136,6 +136,7 @@ def _plant(log: Log, fit: Fit, settings: Settings, load: float) -> Plant:
         states=["deviation", "slope"] if model.inner_lag else ["deviation"],
         inputs={"u": Actuator(limit=(low, high), delay=Uniform(*spread.dead_time), start=settings.input, safe=safe)},
         sensors={"y": Sensor(lambda t, x, p: settings.output + x.deviation, noise=fit.noise)},
-        params={**{name: Uniform(*bounds) for name, bounds in ranges.items()}, "load": load},
+        # A step, and not a constant, so that a model-based baseline cannot know the load beforehand.
+        params={**{name: Uniform(*bounds) for name, bounds in ranges.items()}, "load": Step(load)},
         units={name: signal.unit for name, signal in (("u", log.input), ("y", log.output)) if signal.unit},
     )
