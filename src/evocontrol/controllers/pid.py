@@ -233,7 +233,7 @@ class PIDForm(FixedForm):
 
 
 def is_pid(controller: Controller) -> bool:
-    return controller.design.family in (PI.name, PID.name) and "loops" in controller.design.structure
+    return controller.design.family in (PI.name, PID.name) and bool(controller.design.structure.get("loops"))
 
 
 def loop_gains(controller: Controller) -> dict[tuple[str, str], Gains]:

@@ -67,9 +67,7 @@ class Checkpoints:
         """Go on from the checkpoint. Without one, the run stopped before its first generation, and starts over."""
         if not self.path.exists():
             return
-        arrays = self._arrays()
-        text = arrays.pop(_MANIFEST, np.empty(0)).tobytes()
-        manifest = decode_document(text, self.path, "checkpoint", FORMAT_VERSION, _Manifest)
+        manifest, arrays = _contents(self.path)
         if changes := list(dict.fromkeys(differences(manifest.run, self.run))):
             more = "; and more" if len(changes) > _MOST_DIFFERENCES else ""
             raise InputError(
@@ -109,16 +107,28 @@ class Checkpoints:
                 raise
             raise InputError(f"The run cannot go on from {self.path}, which may be damaged: {error!r:.200}") from error
 
-    def _arrays(self) -> dict[str, np.ndarray]:
-        content = io.BytesIO(read_bytes(self.path))
-        try:
-            with zipfile.ZipFile(content) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-                    raise ValueError("it unpacks to more than a checkpoint can hold")
-            with np.load(content, allow_pickle=False) as archive:
-                return {name: np.asarray(archive[name]) for name in archive.files}
-        except (zipfile.BadZipFile, zlib.error, ValueError, OSError, EOFError, MemoryError, RuntimeError) as error:
-            raise InputError(f"{self.path} is damaged: {error}.") from None
+
+def saved_settings(folder: Path) -> dict[str, Any]:
+    """What the run in a folder began with; nothing if it has no checkpoint."""
+    return _contents(folder / CHECKPOINT)[0].run if (folder / CHECKPOINT).exists() else {}
+
+
+def _contents(path: Path) -> tuple[_Manifest, dict[str, np.ndarray]]:
+    arrays = _arrays(path)
+    text = arrays.pop(_MANIFEST, np.empty(0)).tobytes()
+    return decode_document(text, path, "checkpoint", FORMAT_VERSION, _Manifest), arrays
+
+
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    content = io.BytesIO(read_bytes(path))
+    try:
+        with zipfile.ZipFile(content) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
+                raise ValueError("it unpacks to more than a checkpoint can hold")
+        with np.load(content, allow_pickle=False) as archive:
+            return {name: np.asarray(archive[name]) for name in archive.files}
+    except (zipfile.BadZipFile, zlib.error, ValueError, OSError, EOFError, MemoryError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: {error}.") from None
 
 
 def _alike(saved: Any, fresh: Any) -> bool:
