@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -13,12 +14,13 @@ import pytest
 import evocontrol as ec
 from evocontrol.engine import jit
 from evocontrol.engine.blocks.base import pack
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.cpu import Options
 from evocontrol.engine.cuda import runner
 from evocontrol.engine.cuda.driver import Memory
 from evocontrol.engine.cuda.programs import THREAD, episode_program, totals_program
 from evocontrol.engine.cuda.ptx import ptx
 from evocontrol.engine.loop import closed_loop
+from evocontrol.engine.scores import score
 from evocontrol.model import scenarios
 from evocontrol.registry import search_class
 from evocontrol.run.survey import PlantSurvey
@@ -31,7 +33,7 @@ PLANT = ec.Plant(
     params={"kick": ec.Pulses(ec.Normal(), 0.5, 0.1)},
 )
 ENDLESS = ec.Problem(PLANT, dt=0.02, duration=1.5, setpoints={"angle": 0.1}, minimize=ec.IAE("angle") + ec.Effort())
-ENDING = ENDLESS.replace(fail=lambda s: abs(s.x.angle) > 2)
+ENDING = ENDLESS.replace(fail=lambda s: abs(s.x.angle) > 2, require=[ec.Peak("rate") <= 1, ec.Effort().mean() <= 0.1])
 FAMILIES = [ec.Linear(), ec.MLP((9, 7), recurrent=True), ec.Network(recurrent=True), ec.Formula()]
 
 
@@ -89,11 +91,14 @@ def test_episodes_and_totals_are_the_cpus(gpu, problem, precision, family):
     batch, drawn = first_batch(problem, family, 20), scenarios.draw(problem, 20, np.random.default_rng(0))
     if family == ec.Linear():
         batch.rows[3] = np.nan
-    here, there = (run_episodes(problem, batch, drawn, Options(precision, runner=each)) for each in (None, gpu))
-    for ours, theirs in zip(here.totals(15, problem.steps), there.totals(15, problem.steps), strict=True):
-        np.testing.assert_allclose(theirs, ours, rtol=1e-12, atol=1e-15)
+    here, there = (
+        replace(score(problem, batch, drawn, Options(precision, runner=each), fair=15), cautious=True)
+        for each in (None, gpu)
+    )
+    np.testing.assert_allclose(there.levels, here.levels, rtol=1e-12)
+    assert not {"metrics", "steps", "outcome"} & vars(there.episodes).keys()  # they have not left the device
     for name in ("metrics", "steps", "outcome"):
-        assert np.array_equal(getattr(here, name), getattr(there, name), equal_nan=True), name
+        assert np.array_equal(getattr(here.episodes, name), getattr(there.episodes, name), equal_nan=True), name
 
 
 def test_a_run_on_the_device_finds_the_same_controller(gpu):

@@ -152,4 +152,4 @@ def _grades_instability(measure: Measure, value: float) -> bool:
 def _bootstrap(scores: Scores, measures: dict[int, Measure], picks: np.ndarray) -> list[np.ndarray]:
     """The measures, combined over each of many resamples of the scenarios."""
     values = [values[0][picks] if n in measures else values for n, values in enumerate(scores.values)]
-    return Scores(scores.problem, values, scores.steps, scores.outcome, 0.0).combined
+    return Scores.of(scores.problem, values, scores.steps, scores.outcome).combined

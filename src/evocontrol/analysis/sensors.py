@@ -84,4 +84,4 @@ def _scores(problem: TracedProblem, scenarios: Scenarios, offsets: np.ndarray) -
     values = [
         np.broadcast_to(np.nan if isinstance(m.source, str) else metrics[m.source], shape) for m in scoring.measures
     ]
-    return Scores(problem, values, np.full(shape, problem.steps), np.zeros(shape, np.int8), 0.0)
+    return Scores.of(problem, values, np.full(shape, problem.steps), np.zeros(shape, np.int8))

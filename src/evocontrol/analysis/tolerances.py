@@ -113,7 +113,7 @@ class _Probe:
 
         flat = self.bench.score(Scenarios(self.group.names, table))
         values = [grouped(each) for each in flat.values]
-        scores = Scores(self.problem, values, grouped(flat.steps), grouped(flat.outcome), 0.0, self.fair)
+        scores = Scores.of(self.problem, values, grouped(flat.steps), grouped(flat.outcome), self.fair)
         found = {_UNSTABLE: np.zeros(shape, bool), _FAILS: scores.outcome >= Outcome.FAILURE}
         if scoring.can_succeed:
             found["success in time"] = scores.outcome != Outcome.SUCCESS

@@ -9,7 +9,6 @@ import numpy as np
 
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.loop import ClosedLoop
-from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 
 
@@ -41,18 +40,20 @@ class Job(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """All that ranking needs of episodes, for each candidate. The first four are metrics × N, and NaN after a
-    divergence."""
+    """All that ranking needs of episodes, for each candidate.
+
+    The first four are metrics × N, and NaN after a divergence.
+    """
 
     mean: np.ndarray  # over the fair scenarios
     spread: np.ndarray  # their standard deviation
     least: np.ndarray
     most: np.ndarray
     lost: np.ndarray  # the mean share of the horizon that was lost to failures
-    timeouts: np.ndarray  # these four are sums
+    timeouts: np.ndarray  # these three are shares of the episodes
     failures: np.ndarray
     divergences: np.ndarray
-    steps: np.ndarray
+    steps: np.ndarray  # of all episodes together
 
 
 @dataclass
@@ -69,27 +70,9 @@ class Episodes:
         arrays = self.metrics[:, candidates], self.steps[candidates], self.outcome[candidates]
         return Episodes(*arrays, self.records[candidates] if self.records.size else self.records, self.work)
 
-    def totals(self, fair: int | None, horizon: int) -> Totals:
-        """Scenarios after the first `fair` count only toward the extremes."""
-        outcome, diverged = self.outcome, self.outcome == Outcome.DIVERGED.value
-        values = np.where(diverged.any(axis=1)[:, None], np.nan, self.metrics) if diverged.any() else self.metrics
-        with np.errstate(all="ignore"):
-            spreads = (
-                values[..., :fair].mean(axis=2),
-                values[..., :fair].std(axis=2),
-                values.min(axis=2),
-                values.max(axis=2),
-            )
-        sums = (
-            part.sum(axis=1)
-            for part in (outcome == Outcome.TIMEOUT.value, outcome >= Outcome.FAILURE.value, diverged, self.steps)
-        )
-        return Totals(*spreads, time_lost(self.steps, outcome, horizon).mean(axis=1), *sums)
-
-
-def time_lost(steps: np.ndarray, outcome: np.ndarray, horizon: int) -> np.ndarray:
-    """The share of its horizon that each episode lost by failing: above 0 even if it failed in its last step."""
-    return np.where(outcome >= Outcome.FAILURE.value, (horizon + 1 - steps) / horizon, 0.0)
+    def totals(self, fair: int | None, horizon: int) -> Totals | None:
+        """None, unless the arrays lie on a device that can reduce them where they are."""
+        return None
 
 
 NO_RECORDS = np.empty((0, 0, 0, 0))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -11,7 +11,8 @@ from typing import Protocol
 import numpy as np
 
 from evocontrol.engine.blocks.base import Batch
-from evocontrol.engine.cpu import Episodes, Options, run_episodes
+from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.episodes import NO_RECORDS, Episodes, Totals
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, Measure, TracedProblem
@@ -36,17 +37,58 @@ class MarginSource(Protocol):
 
 @dataclass(frozen=True)
 class Scores:
-    """How N candidates did on S scenarios."""
+    """How N candidates did on S scenarios. Ranking them fetches only totals from a device, where that will do."""
 
     problem: TracedProblem
-    values: list[np.ndarray]  # N × S for each of the problem's measures; NaN where the episode diverged
-    steps: np.ndarray
-    outcome: np.ndarray
+    episodes: Episodes
+    sources: Sequence[Episodes | np.ndarray]  # for each measure: the episodes that hold it, or its N × S values
     work: float  # roughly how many operations it took
     # Scenarios after the first `fair` were picked for being hard, so they count only toward worst cases.
     fair: int | None = None
     cautious: bool = False  # whether a limit on a mean or a quantile must be met with something in hand
     lost_late: np.ndarray | float = 0.0  # the share of time lost in episodes that ran on past their end
+
+    @classmethod
+    def of(
+        cls,
+        problem: TracedProblem,
+        values: list[np.ndarray],
+        steps: np.ndarray,
+        outcome: np.ndarray,
+        fair: int | None = None,
+    ) -> Scores:
+        """From arrays that are at hand."""
+        return cls(problem, Episodes(np.empty(0), steps, outcome, NO_RECORDS, 0.0), values, 0.0, fair)
+
+    @property
+    def steps(self) -> np.ndarray:
+        return self.episodes.steps
+
+    @property
+    def outcome(self) -> np.ndarray:
+        return self.episodes.outcome
+
+    @cached_property
+    def values(self) -> list[np.ndarray]:
+        """N × S for each of the problem's measures; NaN where the episode diverged."""
+        return [
+            np.where(source.outcome == Outcome.DIVERGED.value, np.nan, source.metrics[int(measure.source)])
+            if isinstance(source, Episodes)
+            else source
+            for measure, source in zip(self.problem.scoring.measures, self.sources, strict=True)
+        ]
+
+    def _totals(self, source: Episodes | np.ndarray) -> Totals | None:
+        return source.totals(self.fair, self.problem.steps) if isinstance(source, Episodes) else None
+
+    @cached_property
+    def _endings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each candidate: the share of time lost to failures, the share of timeouts, and whether any diverged."""
+        if totals := self._totals(self.episodes):
+            return totals.lost, totals.timeouts, totals.divergences > 0
+        lost, outcome = time_lost(self.steps, self.outcome, self.problem.steps), self.outcome
+        timeouts = (outcome == Outcome.TIMEOUT.value).mean(axis=1)
+        return lost.mean(axis=1), timeouts, (outcome == Outcome.DIVERGED.value).sum(axis=1) > 0
 
     @cached_property
     def combined(self) -> list[np.ndarray]:
@@ -56,17 +98,21 @@ class Scores:
     def _combined(self, shift: float) -> list[np.ndarray]:
         """Means and quantiles are moved by `shift` standard deviations of what they are taken over."""
         with np.errstate(all="ignore"):
-            pairs = zip(self.problem.scoring.measures, self.values, strict=True)
-            return [self._combine(measure, values, shift) for measure, values in pairs]
+            return [self._combine(index, shift) for index in range(len(self.sources))]
 
-    def _combine(self, measure: Measure, values: np.ndarray, shift: float) -> np.ndarray:
+    def _combine(self, index: int, shift: float) -> np.ndarray:
+        measure, source = self.problem.scoring.measures[index], self.sources[index]
+        scale = (len(self.problem.cases) or 1) if measure.combine == "sum" else 1
+        if measure.combine != "quantile" and (totals := self._totals(source)):
+            extreme = {"max": totals.most, "min": totals.least}.get(measure.combine)
+            return (scale * (totals.mean + shift * totals.spread) if extreme is None else extreme)[int(measure.source)]
+        values = source if isinstance(source, np.ndarray) else self.values[index]
         if measure.combine in ("max", "min"):
             return values.max(axis=1) if measure.combine == "max" else values.min(axis=1)
         values = values[:, : self.fair]
         if measure.combine == "quantile":
             level = measure.level + shift * math.sqrt(measure.level * (1 - measure.level))
             return np.quantile(values, min(max(level, 0), 1), axis=1)
-        scale = (len(self.problem.cases) or 1) if measure.combine == "sum" else 1
         total = values.sum(axis=1) * (scale / values.shape[1])
         return total + scale * shift * values.std(axis=1) if shift else total
 
@@ -85,7 +131,7 @@ class Scores:
     def _aimed_at(self) -> list[np.ndarray]:
         """The measures as the cost takes them."""
         measures, combined = self.problem.scoring.measures, list(self.combined)
-        for index in self._worst_cases_in_cost if self._outliers else ():
+        for index in self._worst_cases_in_cost if self._worst_cases_in_cost and self._outliers else ():
             ordered = np.sort(self.values[index], axis=1)[:, :: -1 if measures[index].combine == "max" else 1]
             combined[index] = ordered[:, self._outliers]
         return combined
@@ -99,9 +145,9 @@ class Scores:
 
     @cached_property
     def cost(self) -> np.ndarray:
-        objective = self.problem.scoring.objective
-        cost = np.zeros(len(self.steps)) + (objective.graph(self._aimed_at)[0] if objective else 0.0)
-        return np.where(np.isnan(cost) | (self.outcome == Outcome.DIVERGED.value).any(axis=1), np.inf, cost)
+        objective, diverged = self.problem.scoring.objective, self._endings[2]
+        cost = np.zeros(len(diverged)) + (objective.graph(self._aimed_at)[0] if objective else 0.0)
+        return np.where(np.isnan(cost) | diverged, np.inf, cost)
 
     def excess(self, requirement: Limit, values: list[np.ndarray]) -> np.ndarray:
         """By how much measures break a requirement, as a share of its limit; zero or less where they meet it."""
@@ -116,7 +162,7 @@ class Scores:
     @cached_property
     def violation(self) -> np.ndarray:
         """How far each candidate breaks the requirements. The logarithm keeps one from drowning the others."""
-        total = np.zeros(len(self.steps))
+        total = np.zeros(len(self._endings[0]))
         requirements = self.problem.scoring.requirements
         views = [self._combined(-_IN_HAND), self._combined(_IN_HAND)] if self.cautious and requirements else []
         for requirement in requirements:
@@ -127,11 +173,11 @@ class Scores:
     @cached_property
     def shortfalls(self) -> np.ndarray:
         """N × 3, all zero for a candidate that did all that was asked: time lost to failures, timeouts, violation."""
-        lost = time_lost(self.steps, self.outcome, self.problem.steps).mean(axis=1) + _LATE * self.lost_late
+        lost, timeouts, diverged = self._endings
+        lost = lost + _LATE * self.lost_late
         if self.problem.scoring.limits_failures:
-            lost *= (self.violation > 0) | (self.outcome == Outcome.DIVERGED.value).any(axis=1)
-        timeouts = (self.outcome == Outcome.TIMEOUT.value).mean(axis=1) * self.problem.scoring.can_succeed
-        return np.column_stack([lost, timeouts, self.violation])
+            lost *= (self.violation > 0) | diverged
+        return np.column_stack([lost, timeouts * self.problem.scoring.can_succeed, self.violation])
 
     @property
     def feasible(self) -> np.ndarray:
@@ -182,21 +228,20 @@ def score(
             runs[given] = run_episodes(problem, batch, fixed, options, paired=paired)
         return runs[given]
 
-    def values(measure: Measure) -> np.ndarray:
-        if isinstance(measure.source, str):
-            assert margins is not None
-            return margins(measure.source, scenarios.fixing(dict(measure.given)), hopeful)
-        run = episodes(measure.given)
-        return np.where(run.outcome == Outcome.DIVERGED.value, np.nan, run.metrics[measure.source])
+    def source(measure: Measure) -> Episodes | np.ndarray:
+        if isinstance(measure.source, int):
+            return episodes(measure.given)
+        assert margins is not None
+        return margins(measure.source, scenarios.fixing(dict(measure.given)), hopeful)
 
     def hopeful() -> np.ndarray:
-        ideal = [
-            np.zeros(main.steps.shape) if isinstance(m.source, str) else values(m) for m in problem.scoring.measures
-        ]
-        ranked = np.lexsort(Scores(problem, ideal, main.steps, main.outcome, 0, fair).levels.T[::-1])
-        return ranked[(main.outcome[ranked] < Outcome.FAILURE.value).any(axis=1)]
+        perfect = np.broadcast_to(0.0, (len(batch.rows), len(scenarios) // (len(batch.rows) if paired else 1)))
+        ideal = [perfect if isinstance(m.source, str) else source(m) for m in problem.scoring.measures]
+        ranked = np.lexsort(Scores(problem, main, ideal, 0, fair).levels.T[::-1])
+        totals = main.totals(fair, problem.steps)
+        return ranked[(totals.failures < 1 if totals else (main.outcome < Outcome.FAILURE.value).any(axis=1))[ranked]]
 
     main = episodes(())
-    measured = [values(measure) for measure in problem.scoring.measures]
-    work = sum(run.work * float(run.steps.sum()) for run in runs.values()) + (margins.work if margins else 0)
-    return Scores(problem, measured, main.steps, main.outcome, work, fair)
+    sources = [source(measure) for measure in problem.scoring.measures]
+    work = sum(run.work * float((run.totals(fair, problem.steps) or run).steps.sum()) for run in runs.values())
+    return Scores(problem, main, sources, work + (margins.work if margins else 0), fair)

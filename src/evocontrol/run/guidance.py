@@ -26,6 +26,8 @@ def guided(scores: Standings) -> np.ndarray | None:
     problem = scores.problem
     if problem.rank == "cost" or not problem.scoring.can_fail or problem.scoring.limits_failures:
         return None
+    if scores.feasible.mean() > 0.5:
+        return None
     lost, misses = time_lost(scores.steps, scores.outcome, problem.steps), _misses(scores)
     failed = lost > 0
     missed = failed | (misses > 0)

@@ -152,7 +152,7 @@ def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Sc
     values = [
         np.ones((len(points), 1)) if isinstance(m.source, str) else metrics[:, [m.source]] for m in scoring.measures
     ]
-    return Scores(problem, values, steps[:, None], outcome[:, None], 0.0)
+    return Scores.of(problem, values, steps[:, None], outcome[:, None])
 
 
 def _floats(plant: Equations, point: np.ndarray, quantities: np.ndarray, scales: Scales) -> bool:

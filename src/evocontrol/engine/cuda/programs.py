@@ -86,7 +86,7 @@ def totals_program(metrics: int) -> Code:
             Array(job[k], kind).after(candidate * each) for k, kind in (("steps", "i32"), ("outcomes", "i8"))
         )
         timeouts, failures, divergences = (
-            total(lambda j, test=test: test(outcomes[j]).to("double"))
+            total(lambda j, test=test: test(outcomes[j]).to("double")) / each.to("double")
             for test in (
                 lambda outcome: outcome.equals(int(Outcome.TIMEOUT)),
                 lambda outcome: outcome >= int(Outcome.FAILURE),

@@ -50,6 +50,7 @@ class _OnDevice(Episodes):
         self.records, self.work = NO_RECORDS, job.step_work
         self._gpu, self._shape = gpu, (len(job.loop.problem.scoring.finish.outputs), *job.shape)
         self._order: np.ndarray | slice = slice(None)
+        self._totals: dict[tuple[int | None, int], Totals] = {}
         metrics, count, each = self._shape
         self.memory = [gpu.driver.allocate(size * count * each) for size in (8 * metrics, 4, 1)]
 
@@ -70,6 +71,11 @@ class _OnDevice(Episodes):
         return self._gpu.driver.download(self.memory[2], self._shape[1:], np.int8)[self._order]
 
     def totals(self, fair: int | None, horizon: int) -> Totals:
+        if (fair, horizon) not in self._totals:
+            self._totals[fair, horizon] = self._reduced(fair, horizon)
+        return self._totals[fair, horizon]
+
+    def _reduced(self, fair: int | None, horizon: int) -> Totals:
         gpu, (metrics, count, each) = self._gpu, self._shape
         shape = 5 + 4 * metrics, count
         memory = gpu.driver.allocate(8 * shape[0] * count)
