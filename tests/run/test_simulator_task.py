@@ -114,6 +114,20 @@ def test_a_function_finds_the_optimal_gain_though_some_calls_fail():
     assert result.validation.confidence is None and "positive feedback" in result.validation.notes[-1]
 
 
+def test_a_changed_simulator_is_not_resumed_but_one_that_never_repeats_is(tmp_path):
+    def run(gain, noise, **options):
+        def score(controller):
+            return abs(gain * controller.step({"y": 1 + np.random.default_rng().normal(0, noise)})["u"] - 0.5)
+
+        simulator = ec.Simulator(score, readings=["y"], inputs=["u"], dt=1)
+        return ec.evolve(simulator, None, SMALL, out=tmp_path, threads=1, report=False, **options)
+
+    assert run(1, 0.1, generations=1).validation.confidence
+    assert len(run(1, 0.1, generations=2, resume=True).history) == 2
+    with pytest.raises(ec.InputError, match="it has changed"):
+        run(2, 0, generations=3, resume=True)
+
+
 def test_a_function_that_never_works_is_reported_with_its_line():
     with pytest.raises(ec.InputError, match=r"(?s)test_simulator_task.*The reading 'x' is missing"):
         ec.evolve(ec.Simulator(lambda c, seed: c.step({}), readings=["x"], inputs=["u"], dt=1), threads=1)

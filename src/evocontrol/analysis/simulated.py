@@ -129,5 +129,5 @@ def _endings(endings: np.ndarray, limit: int | None) -> str:
 def breaks_text(endings: Sequence[int] | np.ndarray, first: str) -> str:
     """`endings` counts the episodes by how they ended, and `first` is the seed and cause of one that broke."""
     counts = [f"{endings[n]:,} {text}" for n, text in _BREAKS.items() if n < len(endings) and endings[n]]
-    cause = "; ".join(line.strip() for line in first.splitlines()).rstrip(".")
+    cause = " ".join(line for line in first.splitlines() if not line.startswith(" ")).rstrip(".")  # less the source
     return f"Of {sum(endings):,} episodes, {', '.join(counts)}. The first, {cause}."

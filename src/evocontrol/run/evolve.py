@@ -93,7 +93,8 @@ def evolve(
                 )
             from evocontrol.engine.simulators.session import opened
 
-            task = SimulatorTask(stack.enter_context(opened(simulator, threads)), family, start)
+            resumed = as_path(out) if resume and out is not None else None
+            task = SimulatorTask(stack.enter_context(opened(simulator, threads)), family, start, resumed)
         else:
             if start is not None:
                 problem = installed(problem, start)[0]  # its law means something only with its own features

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -16,7 +19,8 @@ from evocontrol.engine.simulators.episodes import HUNG, TERMINATED
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.simulators import SimulatorRecord
-from evocontrol.run.simulator_survey import SimulatorSurvey
+from evocontrol.run.checkpoint import saved_settings
+from evocontrol.run.simulator_survey import SimulatorSurvey, survey
 
 if TYPE_CHECKING:
     from evocontrol.engine.simulators.session import Played, Session
@@ -44,7 +48,7 @@ class SimulatorTask:
 
     STATE = ("most_reward", "endings", "first_error")
 
-    def __init__(self, session: Session, family: Family, start: Controller | None) -> None:
+    def __init__(self, session: Session, family: Family, start: Controller | None, resumed: Path | None = None) -> None:
         self.session, simulator = session, session.simulator
         earlier = start.design.interface if start else None
         if earlier:
@@ -54,13 +58,18 @@ class SimulatorTask:
                     f"The starting controller's features ({', '.join(earlier.features)}) are not the "
                     f"simulator's ({', '.join(simulator.interface.features)})."
                 )
-        self._found = found = SimulatorSurvey(session, family.name not in _AS_WRITTEN, earlier)
+        surveyed = partial(survey, session, family.name not in _AS_WRITTEN, earlier)
+        found, saved = surveyed(), _saved_survey(resumed) if resumed else None
+        # A simulator that does not repeat cannot be told from a changed one, and its run must not be lost for that.
+        if saved and saved != found and len(saved.feature_sizes) == len(found.feature_sizes) and surveyed() != found:
+            found = saved
+        self._found = found
         self.survey: Survey = found
-        self.interface, self.noisy = found.interface, session.is_random()
+        self.interface, self.noisy = found.centred(simulator.interface), session.is_random()
         gym_id = getattr(simulator, "gym_id", None)
-        self.problem: Any = SimulatorRecord(simulator.name, found.interface, gym_id, session.limit)
+        self.problem: Any = SimulatorRecord(simulator.name, self.interface, gym_id, session.limit)
         self.stop_at = found.least_cost if simulator.stop_at is None else simulator.stop_at
-        self.identity = {"problem": self.problem, "sizes": found.feature_sizes, "idle cost": found.idle_cost}
+        self.identity = {"problem": self.problem, "survey": found}
         self.training_size = 1
         self.stages: tuple[int, ...] = (1,)
         if self.noisy:
@@ -138,3 +147,10 @@ class SimulatorTask:
         if validation.cost >= self._found.idle_cost:
             notes.append(f"This is no better than constant inputs, which cost about {self._found.idle_cost:.6g}.")
         return replace(validation, notes=tuple(notes))
+
+
+def _saved_survey(folder: Path) -> SimulatorSurvey | None:
+    try:
+        return msgspec.convert(saved_settings(folder).get("survey"), SimulatorSurvey, strict=False)
+    except msgspec.ValidationError:  # it is some other kind of run, which the checkpoint will refuse
+        return None
