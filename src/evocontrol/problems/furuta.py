@@ -91,7 +91,7 @@ def furuta() -> Setup:
         features=features,
         fail=lambda s: abs(s.x.arm) > np.pi / 2 or is_late(s),
         minimize=ec.Integral(distance),
-        require=[ec.Effort(after=DEADLINE) <= 15],  # 1 V in root mean square: no hunting between the limits
+        require=[ec.Effort(after=DEADLINE) <= 15],  # 1 V in root mean square
         stop_at=2 * DEADLINE,
         pass_rate=0.99,
     )

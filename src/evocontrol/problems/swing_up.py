@@ -89,6 +89,7 @@ def swing_up() -> Setup:
         features=features,
         fail=lambda s: abs(s.x.position) > TRACK or is_late(s),
         minimize=ec.Integral(distance),
+        require=[ec.Effort(after=DEADLINE) <= 25],  # 1 N in root mean square: no hunting between the limits
         stop_at=2 * DEADLINE,  # what hanging until the deadline costs
     )
     return Setup(problem, ec.MLP(3, mirrored=["position", "velocity", "sin", "rate"]))
