@@ -93,6 +93,29 @@ def test_where_lying_still_pays_best_the_boldest_candidate_still_leads():
     assert tuple(training[1]) < tuple(training[0]) and tuple(selection[0]) < tuple(selection[1])
 
 
+def test_episodes_of_a_precarious_task_are_short_until_falls_come_later():
+    class Wire(Drift):
+        """Lost at step 5, unless the action stays at 1; then at step 80."""
+
+        def step(self, action):
+            self.steps += 1
+            self.is_held = (self.steps == 1 or self.is_held) and action[0] == 1
+            return self.observation(), self.steps, self.steps >= (80 if self.is_held else 5), False, {}
+
+    with sessions.opened(ec.Environment(Wire, steps=400), 1) as session:
+        task = SimulatorTask(session, ec.Linear(), None)
+        form, scenarios = ec.Linear(bias=True).bind(task.interface), task.draw(20, np.random.default_rng(0))
+        costs = [task.score(form, np.array([[0, 1.0]]), scenarios, fair).levels[0, -1] for fair in (20, None, 20)]
+    assert costs == [-sum(range(51)), -sum(range(81)), -sum(range(81))] and task.horizon == 100
+
+
+def test_a_run_without_a_budget_descends_twice_and_stops(on_switched, monkeypatch):
+    monkeypatch.setattr("evocontrol.run.simulator_evolution._LEAST_IDLE_STEPS", 100)
+    result = on_switched(ec.Linear(bias=True), SMALL)
+    sigmas = np.array([record.search["sigma"] for record in result.history])
+    assert "no progress" in result.stopped and (sigmas[1:] < 0.4 * sigmas[:-1]).sum() == 1 and result.cost < 2
+
+
 def test_a_task_of_lasting_is_solved_at_its_limit():
     result = ec.evolve(ec.Environment("CartPole-v1", steps=30), ec.Linear(), SMALL, threads=1)
     assert result.cost == -30 and "solved" in result.stopped and "100 cut off" in str(result)

@@ -13,7 +13,7 @@ _PROGRESS_STEPS = 3_000_000  # beyond so many, that gain grows with the steps ta
 _LEAST_IDLE_STEPS, _LEAST_IDLE_GENERATIONS = 1_800_000, 12
 _IDLE_SHARE = 0.3  # of the steps that it took to get there
 _SLOW, _MOST_DOUBLINGS = 0.4, 2
-_FLAWLESS_PATIENCE = 0.25
+_FLAWLESS, _FLAWLESS_PATIENCE = 0.99, 0.25  # shares of the highest return, and of the patience
 _SECOND_SIGMA = 0.2  # as a share of the first
 
 
@@ -47,6 +47,9 @@ class SimulatorEvolution(Evolution):
         share = float(np.clip(_PROGRESS * self._steps / _PROGRESS_STEPS, _PROGRESS, _MOST_PROGRESS))
         if not self._mark.size or gains(self.selection.key, self._mark, share):
             self._renew_patience()
+        elif self._idleness >= 1 and self.task.is_shortened:  # what is left to gain may lie later in an episode
+            self.task.horizon, self._doublings = self.task.session.limit or 0, 0
+            self._renew_patience()
         elif self._idleness >= 1 and isinstance(self.searcher, CMAESSearcher) and not self._has_begun_again:
             self.searcher.begin_again(_SECOND_SIGMA)
             self._renew_patience()
@@ -63,7 +66,7 @@ class SimulatorEvolution(Evolution):
         if not self.task.noisy:
             return super().stalled
         most = self.task.most_reward * (self.task.session.limit or 0)
-        is_flawless = self.selection.feasible and -self.selection.key[-1] >= (1 - _PROGRESS) * most > 0
+        is_flawless = self.selection.feasible and -self.selection.key[-1] >= _FLAWLESS * most > 0
         if is_flawless and self.task.stop_at is None and self._idleness >= _FLAWLESS_PATIENCE:
             return "every step earned almost the highest reward that was ever seen"
         idle = self._selected_at - self._marked_at

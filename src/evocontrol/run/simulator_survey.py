@@ -36,6 +36,8 @@ class SimulatorSurvey(msgspec.Struct, frozen=True):
     is_sparse: bool
     # Known if every step earns the same until the episode is lost, so that nothing beats lasting to the limit.
     least_cost: float | None
+    # Every episode was soon lost, and lasting paid: whether a controller holds shows early on.
+    is_precarious: bool
 
     def centred(self, faces: Interface) -> Interface:
         def featurize(readings: list[Any], setpoints: list[Any]) -> list[Any]:
@@ -83,6 +85,7 @@ def survey(session: Session, centre: bool, earlier: Interface | None = None) -> 
     idle, ended = results[:_IDLE][sound[:_IDLE]], results[sound]
     reward = ended["most_reward"][0]
     is_survival = _has_one_reward(ended) and reward > 0 and (ended["ending"] == TERMINATED).any()
+    is_soon_lost = ((ended["ending"] == TERMINATED) & (ended["steps"] < horizon / 4)).all()
     return SimulatorSurvey(
         offsets={name: offset for name, offset in zip(faces.features, offsets.tolist(), strict=True) if offset},
         feature_sizes=sizes.tolist(),
@@ -91,6 +94,7 @@ def survey(session: Session, centre: bool, earlier: Interface | None = None) -> 
         idle_cost=float(idle["cost"].mean()) if len(idle) else np.inf,
         is_sparse=_has_one_reward(idle) and not (idle["ending"] == TERMINATED).any(),
         least_cost=-float(np.full(horizon, reward).sum()) if is_survival else None,
+        is_precarious=bool(not is_survival and is_soon_lost and (ended["cost"] < 0).all()),
     )
 
 

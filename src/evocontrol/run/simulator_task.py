@@ -15,7 +15,7 @@ from evocontrol.analysis.simulated import PASS_RATE, SEEN_SEEDS, breaks_text, ch
 from evocontrol.analysis.wording import listing
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Family, Form, Survey
-from evocontrol.engine.simulators.episodes import HUNG, TERMINATED
+from evocontrol.engine.simulators.episodes import CUT, HUNG, TERMINATED
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.simulators import SimulatorRecord
@@ -30,6 +30,8 @@ _TRAINING_SIZE = 2
 _STAGES = (16, 64, 256)
 _SELECTION_STEPS = 128_000  # for one contender, at most
 _SURVIVAL_STEPS = 500_000  # likewise, to show that one never falls
+_FIRST_HORIZON, _WHOLE_EPISODES = 50, 8  # where episodes are cut short, and how many of a contender's are not
+_SELDOM = 0.25  # of the episodes
 _AS_WRITTEN = ("law", "pi", "pid")  # families in which a reading's zero has a meaning
 
 
@@ -37,7 +39,7 @@ class Returns(NamedTuple):
     levels: np.ndarray
     feasible: np.ndarray
     work: float
-    missed: np.ndarray  # candidates × scenarios: how far each episode was from a known best
+    missed: np.ndarray  # candidates × scenarios: above 0 where an episode is worth training on
 
     def hardest(self, candidate: int) -> np.ndarray:
         return np.flatnonzero(self.missed[candidate] > 0)[:1]
@@ -46,7 +48,7 @@ class Returns(NamedTuple):
 class SimulatorTask:
     """A scenario is the seed of an episode."""
 
-    STATE = ("most_reward", "endings", "first_error")
+    STATE = ("most_reward", "endings", "first_error", "horizon")
 
     def __init__(self, session: Session, family: Family, start: Controller | None, resumed: Path | None = None) -> None:
         self.session, simulator = session, session.simulator
@@ -77,6 +79,9 @@ class SimulatorTask:
             last = min(_SELECTION_STEPS // steps, _STAGES[-1]) if found.least_cost is None else _SURVIVAL_STEPS // steps
             last = min(max(last, 2 * _STAGES[0]), 1000)
             self.training_size, self.stages = _TRAINING_SIZE, (*(n for n in _STAGES if 2 * n <= last), last)
+        self.horizon = session.limit or 0  # of the episodes in training
+        if found.is_precarious and self.horizon > 2 * _FIRST_HORIZON:
+            self.horizon, self.stages = _FIRST_HORIZON, (_WHOLE_EPISODES, *_STAGES[1:])
         self.most_reward = -np.inf  # of any step so far
         self.endings = np.zeros(HUNG + 1, int)  # how many episodes have ended in each way
         self.first_error = ""
@@ -92,8 +97,12 @@ class SimulatorTask:
         fair: int | None = None,
         late: Scenarios | None = None,
     ) -> Returns:
-        """Hard scenarios are kept only where every episode can reach the best cost, so they count as any other."""
-        played = self.session.play(form, candidates, scenarios.table[:, 0])
+        """Hard scenarios are kept only where no episode should be lost, so they count as any other."""
+        seeds = scenarios.table[:, 0]
+        if fair is None and self.is_shortened:
+            played = self._partly_whole(form, candidates, seeds)
+        else:
+            played = self.session.play(form, candidates, seeds, self.horizon)
         self.endings += np.bincount(played.results["ending"].ravel(), minlength=len(self.endings))
         self.first_error = self.first_error or next(iter(played.errors), "")
         self.most_reward = float(played.results["most_reward"].max(where=~played.broken, initial=self.most_reward))
@@ -102,6 +111,9 @@ class SimulatorTask:
             cost = np.where(sound.any(axis=1), np.where(sound, played.cost, 0).sum(axis=1) / sound.sum(axis=1), np.inf)
         broken = np.maximum(PASS_RATE - sound.mean(axis=1), 0)
         missed = np.zeros(sound.shape) if least is None else np.where(sound, played.cost - least, 0)
+        if self._found.is_precarious:
+            lost = played.results["ending"] == TERMINATED
+            missed = 1.0 * (lost & (lost.mean(axis=1, keepdims=True) < _SELDOM))
         if fair is not None and self._found.is_sparse:
             behind = self._timidity(played)
         elif least is not None and self.stop_at == least:  # one fall spares a contender the later stages
@@ -110,6 +122,30 @@ class SimulatorTask:
         else:
             behind = np.zeros(len(cost))
         return Returns(np.column_stack([broken, behind, cost]), broken == 0, STEP_WORK * played.steps, missed)
+
+    @property
+    def is_shortened(self) -> bool:
+        return self.horizon < (self.session.limit or 0)
+
+    def _partly_whole(self, form: Form, candidates: np.ndarray, seeds: np.ndarray) -> Played:
+        """A few episodes run to their end, and stand for the others that reach the horizon.
+
+        The horizon doubles if the best candidate often loses those few beyond it.
+        """
+        whole = self.session.play(form, candidates, seeds[:_WHOLE_EPISODES])
+        beyond = (whole.results["steps"] >= self.horizon) & ~whole.broken
+        played = whole
+        if len(seeds) > _WHOLE_EPISODES:
+            short = self.session.play(form, candidates, seeds[_WHOLE_EPISODES:], self.horizon)
+            typical = np.where(beyond, whole.cost, 0).sum(axis=1) / np.maximum(beyond.sum(axis=1), 1)
+            np.copyto(
+                short.cost, typical[:, None], where=(short.results["ending"] == CUT) & beyond.any(axis=1)[:, None]
+            )
+            played = whole.joined(short)
+        best = np.where(whole.broken, 0, whole.cost).sum(axis=1).argmin()
+        if (beyond & (whole.results["ending"] == TERMINATED))[best].mean() >= _SELDOM:
+            self.horizon = min(2 * self.horizon, self.session.limit or 0)
+        return played
 
     def _timidity(self, played: Played) -> np.ndarray:
         """Those that found nothing rank by how far they moved the plant. By cost, they would learn to lie still."""

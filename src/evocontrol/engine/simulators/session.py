@@ -59,6 +59,11 @@ class Played(NamedTuple):
         broken: np.ndarray = self.results["ending"] >= RAISED
         return broken
 
+    def joined(self, other: Played) -> Played:
+        """The same candidates' episodes, and then the other's."""
+        results, moments = (np.concatenate(pair, axis=1) for pair in zip(self[:2], other[:2], strict=True))
+        return Played(results, moments, self.errors + other.errors, self.steps + other.steps)
+
 
 @lru_cache(maxsize=16)
 def _finish(interface: Interface) -> Graph:
