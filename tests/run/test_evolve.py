@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import control
@@ -103,11 +104,13 @@ def test_budgets_are_kept():
 
 
 def test_ctrl_c_returns_and_saves_the_best_so_far(tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts its background jobs ignoring it
+
     def interrupt_soon(record):
         if record.generation == 10:
             threading.Timer(0.01, _thread.interrupt_main).start()
 
-    result = ec.evolve(CART, generations=10**9, callback=interrupt_soon, out=tmp_path, report=False)
+    result = ec.evolve(CART, seconds=60, callback=interrupt_soon, out=tmp_path, report=False)
     assert "interrupted" in result.stopped
     assert result.cost < 1
     assert ec.load(tmp_path) == result.controller
