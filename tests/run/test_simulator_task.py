@@ -131,9 +131,10 @@ def test_a_function_finds_the_optimal_gain_though_some_calls_fail():
             x, cost = x + u, cost + x**2 + u**2
         return cost
 
-    result = ec.evolve(ec.Simulator(score, readings=["x"], inputs={"u": 2}, dt=1), generations=12, threads=1)
+    result = ec.evolve(ec.Simulator(score, readings=["x"], inputs={"u": 2}, dt=1), threads=1)
     golden = (1 + 5**0.5) / 2  # solves this Riccati equation
     assert result.cost == pytest.approx(golden, rel=1e-4) and result.cost == pytest.approx(score(result.controller))
+    assert result.evaluations < 10_000
     assert result.validation.confidence is None and "positive feedback" in result.validation.notes[-1]
 
 

@@ -11,6 +11,7 @@ from evocontrol.search.cmaes import CMAESSearcher
 _PROGRESS, _MOST_PROGRESS = 5e-3, 0.1  # the relative gain that counts
 _PROGRESS_STEPS = 3_000_000  # beyond so many, that gain grows with the steps taken
 _LEAST_IDLE_STEPS, _LEAST_IDLE_GENERATIONS = 1_800_000, 12
+_LEAST_IDLE_FUNCTION_STEPS = 300_000  # its law is usually small, and nothing tells how dear its steps are
 _IDLE_SHARE = 0.3  # of the steps that it took to get there
 _SLOW, _MOST_DOUBLINGS = 0.4, 2
 _FLAWLESS, _FLAWLESS_PATIENCE = 0.99, 0.25  # shares of the highest return, and of the patience
@@ -18,7 +19,7 @@ _SECOND_SIGMA = 0.2  # as a share of the first
 
 
 class SimulatorEvolution(Evolution):
-    """Under noise, patience is counted in the simulator's steps.
+    """Patience is counted in the simulator's steps.
 
     CMA-ES would take too long to notice a stall, so it is told to begin again, once: with smaller genes, since large
     ones may have saturated the inputs.
@@ -37,13 +38,11 @@ class SimulatorEvolution(Evolution):
     def _idleness(self) -> float:
         """The share of the patience that is used up."""
         marked = self._mark_work / STEP_WORK
-        steps = (self._steps - marked) / max(_LEAST_IDLE_STEPS, _IDLE_SHARE * marked)
+        least = _LEAST_IDLE_STEPS if self.task.session.is_environment else _LEAST_IDLE_FUNCTION_STEPS
+        steps = (self._steps - marked) / max(least, _IDLE_SHARE * marked)
         return min(steps, (self._selected_at - self._marked_at) / _LEAST_IDLE_GENERATIONS)
 
     def _take_stock(self, generation_work: float) -> None:
-        if not self.task.noisy:
-            super()._take_stock(generation_work)
-            return
         share = float(np.clip(_PROGRESS * self._steps / _PROGRESS_STEPS, _PROGRESS, _MOST_PROGRESS))
         if not self._mark.size or gains(self.selection.key, self._mark, share):
             self._renew_patience()
@@ -63,8 +62,6 @@ class SimulatorEvolution(Evolution):
 
     @property
     def stalled(self) -> str | None:
-        if not self.task.noisy:
-            return super().stalled
         most = self.task.most_reward * (self.task.session.limit or 0)
         is_flawless = self.selection.feasible and -self.selection.key[-1] >= _FLAWLESS * most > 0
         if is_flawless and self.task.stop_at is None and self._idleness >= _FLAWLESS_PATIENCE:
