@@ -30,7 +30,7 @@ _TRAINING_SIZE = 16
 _STAGES = (256, 1024, 4096)
 _MARGIN = 10
 _SELECTION_WORK = 3e9  # operations, for one contender
-_WATCHED = 32  # scenarios that are looked at for limit cycles
+_WATCHED = 8  # one in so many selection scenarios is looked at for limit cycles
 _RUN_ON = 3  # times the declared duration
 
 
@@ -167,7 +167,7 @@ class PlantTask:
         """Whether the verdict would refuse it for a limit cycle, so that the problem is not yet solved."""
         if self.problem.rank == "cost" or self.problem.scoring.can_succeed:
             return False
-        scenarios = self.draw(sets.whole_rounds(self.problem, _WATCHED), np.random.default_rng(0))
+        scenarios = self.draw(sets.whole_rounds(self.problem, self.stages[-1] // _WATCHED), np.random.default_rng(0))
         sample, batch = Sample(self.problem, scenarios, options.refinement), pack(form, candidate[None], len(scenarios))
         found = limit_cycles(sample, form.controller(candidate), batch, options)
         return found.decisive and not found.met
