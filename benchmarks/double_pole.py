@@ -11,7 +11,7 @@ import numpy as np
 
 import evocontrol as ec
 from evocontrol.engine.blocks.finished import installed
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model.scenarios import draw
 
 MOST_EVALUATIONS = 50_000

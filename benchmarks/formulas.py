@@ -16,7 +16,7 @@ import numpy as np
 import evocontrol as ec
 from evocontrol.controllers.formula.expression import OPERATORS, size
 from evocontrol.engine.blocks.base import pack
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 from evocontrol.problems import arm, cartpole
 

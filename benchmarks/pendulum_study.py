@@ -16,7 +16,7 @@ import neat
 import numpy as np
 from neat_peer import population
 
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.studies.pendulum.learning import CONDITIONS, GENERATIONS, PENALTY, POPULATION, learned
 
 DT, STEPS = 0.02, 6_000

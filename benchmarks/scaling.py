@@ -13,7 +13,7 @@ import numpy as np
 import evocontrol as ec
 from evocontrol.engine import cluster
 from evocontrol.engine.blocks.base import pack
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios
 from evocontrol.problems import cartpole
 from evocontrol.run.checkpoint import Checkpoints

@@ -41,9 +41,7 @@ def remez(
         ]
         solution = list(mp.lu_solve(rows, [values[i] for i in nodes]))
         p, q = solution[:terms], [mp.mpf(1), *solution[terms:-1]]
-        errors = [
-            w * (evaluate(p, z) / evaluate(q, z) - v) for z, v, w in zip(grid, values, weights, strict=True)
-        ]
+        errors = [w * (evaluate(p, z) / evaluate(q, z) - v) for z, v, w in zip(grid, values, weights, strict=True)]
         runs = groupby(enumerate(errors), key=lambda pair: pair[1] > 0)
         peaks = [max(run, key=lambda pair: abs(pair[1]))[0] for _, run in runs]
         while len(peaks) > count:
@@ -121,9 +119,7 @@ def print_tanh() -> None:
 
 
 def main() -> None:
-    print(
-        '"""Minimax coefficients, lowest power first. Written by tools/fit_polynomials.py."""\n\n# fmt: off'
-    )
+    print('"""Minimax coefficients, lowest power first. Written by tools/fit_polynomials.py."""\n\n# fmt: off')
     for name, (formula, problem, sizes) in POLYNOMIALS.items():
         print(f"# {formula}\n{name} = {{")
         for kind, terms in zip(("float", "double"), sizes, strict=True):

@@ -49,12 +49,19 @@ def test_the_laws_are_what_their_docstrings_say():
     assert polynomial.act(features[:3])[0] == pytest.approx((genes[0] * features[:, None] ** [1, 2]).sum())
     genes = np.array(list(network.genes.values()))
     hidden = np.tanh(genes[:15].reshape(3, 5) @ [*features, 1])
-    assert network.act(features[:3]) == pytest.approx(np.tanh(genes[15:].reshape(2, 4) @ [*hidden, 1]) * [2, 0.5] + [0, 0.5])
+    assert network.act(features[:3]) == pytest.approx(
+        np.tanh(genes[15:].reshape(2, 4) @ [*hidden, 1]) * [2, 0.5] + [0, 0.5]
+    )
 
 
 @pytest.mark.parametrize(
     ("speed", "target", "fault"),
-    [(math.nan, 1, ec.Fault.READING), (None, 1, ec.Fault.READING), (0, math.inf, ec.Fault.READING), (-3, 1, ec.Fault.LAW)],
+    [
+        (math.nan, 1, ec.Fault.READING),
+        (None, 1, ec.Fault.READING),
+        (0, math.inf, ec.Fault.READING),
+        (-3, 1, ec.Fault.LAW),
+    ],
 )
 def test_a_fault_gives_the_safe_inputs_and_leaves_the_memory(speed, target, fault):
     faulted, unbroken = some_controller(INTEGRATOR), some_controller(INTEGRATOR)

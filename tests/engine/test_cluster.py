@@ -3,7 +3,7 @@ import os
 import pytest
 
 import evocontrol as ec
-from evocontrol.engine import cluster, cores
+from evocontrol.engine import cluster, cpu
 from evocontrol.problems import cartpole
 
 distributed = pytest.importorskip("distributed")
@@ -28,7 +28,7 @@ def test_a_cluster_gives_the_same_run_and_compiles_once(client, family):
     compiles = []
 
     def count_compiles(record):
-        compiles.append(client.run(lambda: cores.compiled.cache_info()))
+        compiles.append(client.run(lambda: cpu.compiled.cache_info()))
 
     spread = ec.evolve(PROBLEM, family, generations=6, cluster=client.scheduler.address, callback=count_compiles)
     alone = ec.evolve(PROBLEM, family, generations=6)

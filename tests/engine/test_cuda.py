@@ -14,11 +14,11 @@ import pytest
 import evocontrol as ec
 from evocontrol.engine import jit
 from evocontrol.engine.blocks.base import pack
-from evocontrol.engine.cpu import Options
 from evocontrol.engine.cuda import runner
 from evocontrol.engine.cuda.driver import Memory
 from evocontrol.engine.cuda.programs import THREAD, episode_program, totals_program
 from evocontrol.engine.cuda.ptx import ptx
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.scores import score
 from evocontrol.model import scenarios

@@ -6,7 +6,7 @@ import evocontrol as ec
 from evocontrol.controllers.formula.printing import text
 from evocontrol.engine.batch import Controllers
 from evocontrol.engine.blocks.base import pack
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 
 PROBLEM = ec.Problem(

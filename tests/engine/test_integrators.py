@@ -6,7 +6,7 @@ from plant_runs import method_of, run, scripted, solved, worst_share
 from scipy.linalg import expm
 
 import evocontrol as ec
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.simulate import trajectories
 from evocontrol.model import scenarios
 

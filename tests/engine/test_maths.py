@@ -198,9 +198,7 @@ def test_every_operation_compiles_without_a_call(processor, kind):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target, lanes, call = TARGETS[processor]
-    module, machine = optimised(
-        mapping_code(side_by_side(list(OPERATIONS)), kind, lanes).module("all"), target
-    )
+    module, machine = optimised(mapping_code(side_by_side(list(OPERATIONS)), kind, lanes).module("all"), target)
     assembly = machine.emit_assembly(module)
     assert re.search("fmadd|fmla|fma.rn", assembly)
     assert not re.search(call, assembly)

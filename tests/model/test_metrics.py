@@ -5,7 +5,7 @@ from plant_runs import scripted
 
 import evocontrol as ec
 from evocontrol.engine.blocks.finished import installed
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios
 
 DT = 0.002

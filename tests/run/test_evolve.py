@@ -38,16 +38,16 @@ def test_it_finds_the_optimal_regulator_and_stops_by_itself():
 
 @pytest.mark.parametrize("family", [ec.Linear(), ec.MLP(24)], ids=["straight", "looped"])
 def test_one_seed_gives_one_controller_with_any_threads_and_lanes(family, monkeypatch):
-    from evocontrol.engine import cores
+    from evocontrol.engine import cpu
 
     def run(seed, threads):
         return ec.evolve(CART, family, seed=seed, generations=12, threads=threads).controller.encoded()
 
     expected = run(0, 1)
     assert run(1, 1) != expected
-    layout = cores._layout
-    monkeypatch.setattr(cores, "_layout", lambda *given: cores.Layout(**{**vars(layout(*given)), "lanes": 4}))
-    monkeypatch.setattr(cores, "_WORTH_A_THREAD", 0)
+    layout = cpu._layout
+    monkeypatch.setattr(cpu, "_layout", lambda *given: cpu.Layout(**{**vars(layout(*given)), "lanes": 4}))
+    monkeypatch.setattr(cpu, "_WORTH_A_THREAD", 0)
     assert run(0, 3) == expected
 
 
@@ -79,7 +79,7 @@ def test_a_law_that_fails_only_after_the_duration_does_not_win():
 
 
 def test_failing_ranks_behind_timing_out_behind_breaking_a_limit_behind_costing_more():
-    from evocontrol.engine.cpu import Options
+    from evocontrol.engine.dispatch import Options
     from evocontrol.search.ranking import order
 
     plant = ec.Plant(lambda t, x, u, p: [u.speed], states=["place"], inputs=["speed"])
@@ -116,8 +116,13 @@ def test_ctrl_c_returns_and_saves_the_best_so_far(tmp_path):
     assert ec.load(tmp_path) == result.controller
 
 
-def test_a_run_goes_on_from_a_controller():
-    first = ec.evolve(cart(1.0), ec.Linear(["place", "speed"], bias=True), generations=30)
+@pytest.mark.parametrize(
+    "family",
+    [ec.Linear(["speed", "place"], bias=True), ec.MLP(8, "relu"), ec.Polynomial(2), ec.Polynomial(2, gain=True)],
+    ids=repr,
+)
+def test_a_run_goes_on_from_a_controller_with_its_settings(family):
+    first = ec.evolve(cart(1.0), family, generations=30)
     second = ec.evolve(cart(1.0), start=first.controller, generations=1)
     assert second.controller.genes.keys() == first.controller.genes.keys()
     assert second.cost <= first.cost * (1 + 1e-5)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.run.guidance import guided
 from evocontrol.run.task import PlantTask
 from evocontrol.search.ranking import order

@@ -7,9 +7,10 @@ from evocontrol.errors import InputError
 from evocontrol.search.microbial import Microbial
 
 RUNS = 4000
+FREE = (Gene("free", 0, 1, bounded=False),) * 3
 
 
-def numbered(genes=(Gene("free", 0, 1, bounded=False),) * 3, runs=RUNS, **settings):
+def numbered(genes=FREE, runs=RUNS, **settings):
     """A searcher in which every gene of a member is its place on the ring, counted from 1."""
     search = Microbial(runs=runs, **settings)
     return search.start(genes, start=np.tile(np.arange(1.0, search.population + 1)[:, None], len(genes)))

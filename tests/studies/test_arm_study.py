@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import evocontrol as ec
 from evocontrol.cli.main import app
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.problems import arm
 from evocontrol.studies.arm import generic
 from evocontrol.studies.arm.learning import Bench, Condition, Learning, Motion, problem

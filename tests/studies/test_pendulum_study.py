@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.problems import cartpole
 from evocontrol.studies import pendulum
 from evocontrol.studies.pendulum import classical, experiments, figures, learning

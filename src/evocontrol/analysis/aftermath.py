@@ -15,7 +15,7 @@ from evocontrol.analysis.findings import Finding
 from evocontrol.analysis.judging import Sample
 from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.base import Batch
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.traced import MAX_STEPS, Scoring, TracedProblem
 from evocontrol.trace.graph import Graph

@@ -8,7 +8,7 @@ from evocontrol.analysis.margins import for_controller
 from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.finished import installed
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.scores import MarginSource, Scores, score
 from evocontrol.model.scenarios import Scenarios, whole_rounds

@@ -22,7 +22,7 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.pid import is_pid, loop_gains, with_gains
 from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.blocks.finished import installed
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
 from evocontrol.errors import whole
 from evocontrol.model import scenarios as sets

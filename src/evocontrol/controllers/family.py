@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
+import msgspec
 import numpy as np
 
 from evocontrol.controllers.controller import Controller, Design
@@ -182,6 +183,22 @@ def chosen_features(wanted: Sequence[str] | None, interface: Interface) -> tuple
     if not wanted or len(set(wanted)) < len(wanted):
         raise InputError(f"features must name at least one feature, and each only once, but is {wanted!r}.")
     return tuple(wanted)
+
+
+def recorded_settings(family: Any) -> dict[str, Any]:
+    """For `structure`: a family's settings that shape its law, from which `as_recorded` makes it again."""
+    return {
+        "settings": msgspec.json.decode(msgspec.json.encode({k: v for k, v in vars(family).items() if k != "ranges"}))
+    }
+
+
+def as_recorded(kind: Any, controller: Controller) -> Any:
+    try:
+        return kind(**controller.design.structure["settings"])
+    except (KeyError, TypeError):
+        raise InputError(
+            f"The starting controller does not say how its {kind.__name__} was set. Give the family."
+        ) from None
 
 
 def name_tuple(names: Sequence[str] | str | None) -> tuple[str, ...] | None:

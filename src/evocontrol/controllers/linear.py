@@ -13,6 +13,7 @@ from evocontrol.controllers.family import (
     Survey,
     chosen_features,
     name_tuple,
+    recorded_settings,
     settle,
     signed_sum,
 )
@@ -81,6 +82,9 @@ class WeightedPowers(FixedForm):
             for row, entry in zip(self._rows, self.interface.inputs, strict=True)
         ]
         return commands, []
+
+    def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
+        return recorded_settings(self.family)
 
     def describe(self, genes: Mapping[str, float]) -> str:
         lines = []

@@ -9,7 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.controllers.family import Family, FixedForm, Survey, chosen_features, name_tuple, settle
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.family import (
+    Family,
+    FixedForm,
+    Survey,
+    as_recorded,
+    chosen_features,
+    name_tuple,
+    recorded_settings,
+    settle,
+)
 from evocontrol.controllers.genes import Gene
 from evocontrol.controllers.networks.activations import ACTIVATIONS
 from evocontrol.errors import InputError, unknown_name, whole
@@ -54,6 +64,10 @@ class MLP(Family):
             raise InputError("A recurrent MLP needs a hidden layer to remember with.")
         named = {key: name_tuple(getattr(self, key)) or () for key in ("rates", "mirrored")}
         settle(self, hidden=hidden, features=name_tuple(self.features), **named)
+
+    @classmethod
+    def like(cls, controller: Controller) -> Family:
+        return as_recorded(cls, controller)
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> Layers:
         return Layers(self, interface)
@@ -169,7 +183,10 @@ class Layers(FixedForm):
         return values, remembered
 
     def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
-        return {"features": list(self.sources), "layers": [list(layer) for layer in self.layers]}
+        return recorded_settings(self.family) | {
+            "features": list(self.sources),
+            "layers": [list(layer) for layer in self.layers],
+        }
 
     def describe(self, genes: Mapping[str, float]) -> str:
         shape = "-".join(map(str, (len(self.sources), *(layer.neurons for layer in self.layers))))

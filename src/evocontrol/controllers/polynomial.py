@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any
 
+from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import (
     Family,
     FixedForm,
     Survey,
+    as_recorded,
     chosen_features,
     name_tuple,
+    recorded_settings,
     settle,
     signed_sum,
 )
@@ -43,6 +46,10 @@ class Polynomial(Family):
     def __post_init__(self) -> None:
         order = whole(self.order, "The order of Polynomial", most=MAX_ORDER)
         settle(self, order=order, features=name_tuple(self.features), ranges=stated_genes(self.ranges))
+
+    @classmethod
+    def like(cls, controller: Controller) -> Family:
+        return as_recorded(cls, controller)
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> FixedForm:
         features = [name for name in chosen_features(self.features, interface) if name != self.factor]
@@ -79,6 +86,9 @@ class _WithGain(FixedForm):
         total = sum((g[name] * f[feature] ** power for name, (feature, power) in self.terms.items()), f[self.leading])
         gain = g.K if self.family.factor is None else g.K * f[self.family.factor]
         return [self.interface.inputs[0].start + gain * total], []
+
+    def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
+        return recorded_settings(self.family)
 
     def describe(self, genes: Mapping[str, float]) -> str:
         entry = self.interface.inputs[0]

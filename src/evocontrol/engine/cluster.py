@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.engine import cores
+from evocontrol.engine import cpu
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.episodes import NO_RECORDS, Episodes, Job
 from evocontrol.engine.loop import ClosedLoop
@@ -108,5 +108,5 @@ class _Whole:
 
 
 def _run_piece(program: tuple[ClosedLoop, Block], piece: _Whole) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    episodes = cores.run(Job(*program, *piece.opened()), threads=1)
+    episodes = cpu.run(Job(*program, *piece.opened()), threads=1)
     return episodes.metrics, episodes.steps, episodes.outcome

@@ -1,77 +1,75 @@
-"""The one way to run episodes, wherever they then run."""
+"""Running a job on this machine's cores."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from evocontrol.engine import cores
-from evocontrol.engine.blocks.base import Batch
-from evocontrol.engine.episodes import Episodes, Job, Runner
-from evocontrol.engine.loop import closed_loop
-from evocontrol.engine.precision import float32_suffices
-from evocontrol.engine.threads import thread_count
-from evocontrol.errors import InputError, unknown_name, whole
-from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import TracedProblem
+from evocontrol.engine.blocks.base import Block
+from evocontrol.engine.episodes import NO_RECORDS, Episodes, Job
+from evocontrol.engine.ir import BITS
+from evocontrol.engine.jit import Compiled, address_of, host
+from evocontrol.engine.kernel import Kernel, Layout
+from evocontrol.engine.loop import ClosedLoop
+from evocontrol.engine.recording import channels
+from evocontrol.engine.threads import run_together, thread_count
+from evocontrol.errors import InputError
 
-MAX_EPISODES = 200_000_000
-_KINDS = {"float32": "float", "float64": "double"}
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to run episodes. Only `precision` and `refinement` change results.
-
-    `refinement` multiplies the integration steps. `precision` is float32 by default, unless its rounding would show.
-    """
-
-    precision: str | None = None
-    refinement: int = 1
-    threads: int | None = None
-    lanes: int | None = None
-    runner: Runner | None = None
-
-    def __post_init__(self) -> None:
-        if self.precision not in (None, *_KINDS):
-            raise unknown_name("precision", self.precision, _KINDS)
-        thread_count(self.threads)
-        if self.lanes is not None and whole(self.lanes, "lanes", most=64).bit_count() != 1:
-            raise InputError(f"lanes must be a power of two, but is {self.lanes}.")
-
-    def real(self, problem: TracedProblem) -> str:
-        return _KINDS[self.precision or ("float32" if float32_suffices(problem) else "float64")]
+MAX_RECORDED = 250_000_000  # numbers
+# Amounts of work, in operations on one lane.
+_WORTH_A_THREAD, _WORTH_OWN_KERNEL, _LONG = 4e6, 1e9, 5e9
+_EMPTY_QUEUE = 1 << 40
 
 
-def check_episodes(count: int, each: int) -> None:
-    if count * each > MAX_EPISODES:
-        raise InputError(f"{count:,} candidates × {each:,} scenarios is over the limit of {MAX_EPISODES:,} episodes.")
+@lru_cache(maxsize=64)
+def compiled(loop: ClosedLoop, block: Block, layout: Layout) -> Compiled:
+    return Compiled(Kernel(loop, block, layout, host()).code, pointers=1)
 
 
-def run_episodes(
-    problem: TracedProblem,
-    batch: Batch,
-    scenarios: Scenarios,
-    options: Options,
-    *,
-    paired: bool = False,
-    horizon: int | None = None,
-    record_every: int = 0,
-) -> Episodes:
-    """Run each candidate on each scenario; or, if `paired`, each on its own equal part of the scenarios.
+def run(job: Job, threads: int | None = None, lanes: int | None = None, record_every: int = 0) -> Episodes:
+    (count, each), work, problem = job.shape, job.work, job.loop.problem
+    records, frames = NO_RECORDS, 0
+    if record_every:
+        frames, signals = -(-job.horizon // record_every) + 1, 1 + sum(map(len, channels(problem).values()))
+        if count * each * frames * signals > MAX_RECORDED:
+            raise InputError(f"{frames:,} steps of {signals} signals are over the {MAX_RECORDED:,} numbers kept.")
+        records = np.full((count, each, frames, signals), np.nan)
+    threads = thread_count(threads) if work > _WORTH_A_THREAD else 1
+    layout = _layout(job, lanes, bool(record_every))
+    kernel = compiled(job.loop, job.block, layout)
 
-    `horizon` runs for that many steps instead of the problem's. `record_every` keeps every so many steps' signals.
-    """
-    rows = np.ascontiguousarray(batch.rows, float)
-    if rows.shape[1] != batch.block.width:
-        raise ValueError(f"expected rows of {batch.block.width} numbers, got {rows.shape[1]}")
-    if paired and batch.order is not None:
-        scenarios = scenarios.take(np.arange(len(scenarios)).reshape(len(rows), -1)[batch.order].ravel())
-    loop = closed_loop(problem, scenarios, options.refinement)
-    job = Job(loop, batch.block, rows, scenarios, paired, horizon or problem.steps, options.real(problem))
-    check_episodes(*job.shape)
-    episodes = options.runner.run(job) if options.runner and job.work and not record_every else None
-    if episodes is None:
-        episodes = cores.run(job, options.threads, options.lanes, record_every)
-    return episodes if batch.order is None else episodes.taken(np.argsort(batch.order))
+    metrics = np.empty((len(problem.scoring.finish.outputs), count, each))
+    steps, outcome = np.empty((count, each), np.int32), np.empty((count, each), np.int8)
+    queue, table = np.zeros(1, np.int64), np.ascontiguousarray(job.scenarios.table, float)
+    pointers = map(address_of, (queue, job.rows, table, metrics, steps, outcome, records))
+    counts = count, each, each * job.paired, job.horizon, _grain(job, layout, threads), record_every, frames
+    given = np.array([*pointers, *counts], np.int64)
+    if work:
+        run_together(lambda: kernel(address_of(given)), threads, lambda: queue.fill(_EMPTY_QUEUE), long=work > _LONG)
+    return Episodes(metrics, steps, outcome, records, job.step_work)
+
+
+def _layout(job: Job, lanes: int | None, recording: bool) -> Layout:
+    (count, each), register = job.shape, host().register_bits // BITS[job.real]
+    # Several registers side by side hide the latency of a short step; a long one has enough to overlap.
+    registers = 1 if recording else 4 if len(job.loop.advance.operations) < 500 else 2
+    side_by_side = each if job.block.shared else count * each
+    lanes = lanes or min(64, register * registers, max(register, 1 << (side_by_side - 1).bit_length()))
+    if job.block.shared:
+        return Layout(job.real, lanes, "candidate", recording)
+    # With one scenario in all lanes, its noise, setpoints and delays are worked out once.
+    fills_lanes = count % lanes == 0 or count > 8 * lanes
+    if not (job.loop.ends_early or job.paired or recording) and fills_lanes and job.work > _WORTH_OWN_KERNEL:
+        return Layout(job.real, lanes, "scenario")
+    return Layout(job.real, lanes, "nothing", recording)
+
+
+def _grain(job: Job, layout: Layout, threads: int) -> int:
+    """How many episodes a thread takes from the queue at once."""
+    (count, each), lanes = job.shape, layout.lanes
+    if layout.share == "nothing":
+        return max(1, min(lanes, count * each // (4 * threads)))
+    # Lanes empty at the end of each piece, so pieces are large; yet each thread must get some, and soon be done.
+    most = int(min(count * each / (4 * threads), _LONG / 10 / (job.step_work * job.horizon)))
+    return lanes * max(1, most // lanes)

@@ -11,8 +11,8 @@ import numpy as np
 
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.base import Batch, pack
-from evocontrol.engine.cpu import MAX_EPISODES, Options, check_episodes, run_episodes
 from evocontrol.engine.devices import device_runner
+from evocontrol.engine.dispatch import MAX_EPISODES, Options, check_episodes, run_episodes
 from evocontrol.errors import InputError, brief, whole
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome

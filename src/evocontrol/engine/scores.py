@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from evocontrol.engine.blocks.base import Batch
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.episodes import NO_RECORDS, Episodes, Totals
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
@@ -239,7 +239,8 @@ def score(
         ideal = [perfect if isinstance(m.source, str) else source(m) for m in problem.scoring.measures]
         ranked = np.lexsort(Scores(problem, main, ideal, 0, fair).levels.T[::-1])
         totals = main.totals(fair, problem.steps)
-        return ranked[(totals.failures < 1 if totals else (main.outcome < Outcome.FAILURE.value).any(axis=1))[ranked]]
+        failures = totals.failures if totals else (main.outcome >= Outcome.FAILURE.value).mean(axis=1)
+        return ranked[failures[ranked] < 1]
 
     main = episodes(())
     sources = [source(measure) for measure in problem.scoring.measures]

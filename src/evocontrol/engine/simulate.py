@@ -10,7 +10,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.finished import installed
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.recording import channels
 from evocontrol.errors import positive, whole
 from evocontrol.model import scenarios as sets

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from evocontrol.analysis.validation import Validation, check, compare
 from evocontrol.controllers.controller import Controller
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
 from evocontrol.model import scenarios as sets
 from evocontrol.model.scenarios import Scenarios

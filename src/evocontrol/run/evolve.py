@@ -21,8 +21,8 @@ from evocontrol.analysis.baselines import baseline
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.finished import installed
-from evocontrol.engine.cpu import Options
 from evocontrol.engine.devices import opened_runner
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.evaluate import checked_family
 from evocontrol.engine.jit import host
 from evocontrol.errors import InputError, brief, whole

@@ -12,7 +12,7 @@ from evocontrol.analysis.loop.equations import on_arrays
 from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.straight import Straight
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import loop_survey

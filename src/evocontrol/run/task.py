@@ -16,7 +16,7 @@ from evocontrol.analysis.validation import Validation, check
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form, Survey
 from evocontrol.engine.blocks.base import Batch, pack
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.scores import Scores, score, time_lost
 from evocontrol.errors import InputError

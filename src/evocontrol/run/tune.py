@@ -9,7 +9,7 @@ from typing import Any
 
 from evocontrol.analysis.logs import Fit, Log, ProcessModel, fit_log, read_log
 from evocontrol.controllers.pid import PI, PID
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.errors import InputError
 from evocontrol.run.budget import Callback
 from evocontrol.run.corner_task import BriefBudget, CornerTask

@@ -146,9 +146,7 @@ class Gaussian:
 
         self.updates += 1
         if not self.diagonal:
-            self.pending += (normals.T * weights[1]) @ normals + (rates.rank_one[1] * paths[1])[
-                :, None
-            ] * paths[1]
+            self.pending += (normals.T * weights[1]) @ normals + (rates.rank_one[1] * paths[1])[:, None] * paths[1]
             self.pending.flat[:: n + 1] -= expected[1]
             if self.updates % rates.lag == 0:
                 self._factor()

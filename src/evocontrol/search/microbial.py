@@ -94,9 +94,7 @@ class MicrobialSearcher(Searcher):
         second_wins = better(costs[1::2], costs[::2]).astype(int)
         winners, losers = self._pairs[runs, second_wins], self._pairs[runs, 1 - second_wins]
         taken = self.rng.random((len(runs), self._group_count)) < self.settings.recombination
-        genes = np.where(
-            taken[:, self._groups], self.populations[runs, winners], self.populations[runs, losers]
-        )
+        genes = np.where(taken[:, self._groups], self.populations[runs, winners], self.populations[runs, losers])
         mutated = genes * (1 + self.rng.uniform(-mutation, mutation, genes.shape))
         self.populations[runs, losers] = self.space.confined(mutated)
 

@@ -39,9 +39,7 @@ class Space:
     def guess(self) -> np.ndarray:
         """The candidate made of each gene's `start`, or else the middle of its range."""
         middle = self.unscale(np.full(self.size, 0.5))
-        starts = [
-            mid if gene.start is None else gene.start for gene, mid in zip(self.genes, middle, strict=True)
-        ]
+        starts = [mid if gene.start is None else gene.start for gene, mid in zip(self.genes, middle, strict=True)]
         return self.nearest(starts)
 
     def check(self, values: ArrayLike, what: str, *shapes: tuple[int, ...]) -> np.ndarray:
@@ -52,9 +50,7 @@ class Space:
             raise InputError(f"{what} must be an array of numbers, but is {values!r:.60}.") from None
         if array.shape not in shapes:
             expected = " or ".join(map(str, shapes))
-            raise InputError(
-                f"{what} must have shape {expected} for {self.size} genes, but has {array.shape}."
-            )
+            raise InputError(f"{what} must have shape {expected} for {self.size} genes, but has {array.shape}.")
         if not np.isfinite(array).all():
             gene = self.genes[np.nonzero(~np.isfinite(array))[-1][0]]
             raise InputError(f"{what} must be finite, but is not for gene {gene.name!r}.")
@@ -87,9 +83,7 @@ class Space:
         fractions = self.scale(candidates)
         to_end = (0.5 - np.abs(fractions - 0.5)).clip(min=0)
         unbent = 2 * np.sqrt(MARGIN * to_end) - MARGIN
-        return np.where(
-            self.bounded & (to_end < MARGIN), np.where(fractions < 0.5, unbent, 1 - unbent), fractions
-        )
+        return np.where(self.bounded & (to_end < MARGIN), np.where(fractions < 0.5, unbent, 1 - unbent), fractions)
 
     def decode(self, points: np.ndarray) -> np.ndarray:
         if not self._any_bounded or (points.min() >= MARGIN and points.max() <= 1 - MARGIN):

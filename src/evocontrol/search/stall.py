@@ -35,9 +35,7 @@ class Stall:
 
     def _beats(self, mark: list[float], record: list[float]) -> bool:
         for new, old, first in zip(mark, record, self.first.tolist(), strict=True):
-            if new != old and not abs(new - old) <= self.tolerance * min(
-                abs(new), abs(old), abs(first - new)
-            ):
+            if new != old and not abs(new - old) <= self.tolerance * min(abs(new), abs(old), abs(first - new)):
                 return new < old
         return False
 

@@ -46,9 +46,7 @@ def holds_signal(value: Any) -> bool:
         return any(map(holds_signal, value))
     if isinstance(value, np.ndarray):
         return value.dtype == object and any(map(holds_signal, value.flat))
-    return isinstance(value, Signal) or (
-        hasattr(type(value), "__array__") and holds_signal(np.asarray(value))
-    )
+    return isinstance(value, Signal) or (hasattr(type(value), "__array__") and holds_signal(np.asarray(value)))
 
 
 def fillable(value: Any) -> Any:
@@ -122,9 +120,7 @@ def run_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **opt
     if out is None:
         return result
     if out[0].dtype != object and holds_signal(result):
-        raise Untraceable(
-            "An array of plain numbers cannot take signals in place. Write a = a + b for a += b."
-        )
+        raise Untraceable("An array of plain numbers cannot take signals in place. Write a = a + b for a += b.")
     out[0][...] = result
     return out[0]
 

@@ -185,8 +185,7 @@ class _Merge:
         if same(a, b):
             return a
         raise Untraceable(
-            f"One branch returns {describe(a)} and another {describe(b)}. "
-            "Return the same form from every branch."
+            f"One branch returns {describe(a)} and another {describe(b)}. Return the same form from every branch."
         )
 
     def _signals(self, a: Signal, b: Signal, depth: int) -> Signal:
@@ -198,9 +197,7 @@ class _Merge:
         if key not in self.merged:
             alike = a.operands and a.operation == b.operation and a.operation != "pow"
             if alike and depth and self.computed_anyway.isdisjoint(key):
-                operands = [
-                    self._signals(x, y, depth - 1) for x, y in zip(a.operands, b.operands, strict=True)
-                ]
+                operands = [self._signals(x, y, depth - 1) for x, y in zip(a.operands, b.operands, strict=True)]
                 self.merged[key] = a.tape.record(a.operation, operands)
             else:
                 self.merged[key] = a.tape.record("where", (self.condition, a, b))

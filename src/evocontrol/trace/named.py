@@ -70,9 +70,7 @@ class Named(NDArrayOperatorsMixin):
         raise UnknownAttribute(str(unknown_name(self.__kind, name, self.__by_name)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        raise InputError(
-            f"A {self.__kind} cannot be assigned to. Use a new variable, or return the new value."
-        )
+        raise InputError(f"A {self.__kind} cannot be assigned to. Use a new variable, or return the new value.")
 
     __setattr__ = __setitem__
 
@@ -83,9 +81,7 @@ class Named(NDArrayOperatorsMixin):
         values = list(self)
         return np.array(values, dtype=object if holds_signal(values) else dtype or float)
 
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any
-    ) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
         # `x += 1` makes a new array, as it would for a tuple.
         if out is not None and not isinstance(out[0], Named):
             options["out"] = out

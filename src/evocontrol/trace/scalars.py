@@ -102,12 +102,8 @@ ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     np.remainder: lambda a, b: a - b * np.floor(a / b),
     np.fmod: lambda a, b: a - b * _truncated(a / b),
     np.heaviside: lambda x, at_zero: where(x == 0, at_zero, 0.5 * np.sign(x) + 0.5),
-    np.fmin: lambda a, b: (
-        where((a <= b) | _is_nan(b), a, b) if isinstance(b, Signal) else where(a <= b, a, b)
-    ),
-    np.fmax: lambda a, b: (
-        where((a >= b) | _is_nan(b), a, b) if isinstance(b, Signal) else where(a >= b, a, b)
-    ),
+    np.fmin: lambda a, b: where((a <= b) | _is_nan(b), a, b) if isinstance(b, Signal) else where(a <= b, a, b),
+    np.fmax: lambda a, b: where((a >= b) | _is_nan(b), a, b) if isinstance(b, Signal) else where(a >= b, a, b),
 }
 
 

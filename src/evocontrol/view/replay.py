@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.recording import channels
 from evocontrol.engine.simulate import Trajectory, trajectories
 from evocontrol.errors import positive, whole

@@ -21,7 +21,7 @@ from evocontrol.analysis.findings import Validation
 from evocontrol.analysis.margins import with_defaults
 from evocontrol.analysis.validation import MAX_SCENARIOS, compare
 from evocontrol.controllers.controller import Controller, Design
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.threads import thread_count
 from evocontrol.files import encode
 from evocontrol.model import scenarios as sets

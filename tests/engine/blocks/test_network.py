@@ -7,7 +7,7 @@ from evocontrol.controllers.networks.wiring import Link, Node, Wiring
 from evocontrol.engine.batch import Controllers
 from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.blocks.network import Dense, Listed
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 from evocontrol.problems import cartpole
 

@@ -14,7 +14,7 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import FixedForm
 from evocontrol.controllers.genes import Gene
 from evocontrol.engine.blocks.base import pack
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.scores import Scores, score
 from evocontrol.errors import InputError

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.errors import whole
 from evocontrol.studies.pendulum import classical, experiments
 from evocontrol.studies.pendulum.learning import CONDITIONS, learned

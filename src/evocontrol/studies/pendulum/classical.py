@@ -8,7 +8,7 @@ from typing import Any
 import evocontrol as ec
 from evocontrol.analysis.baselines import baseline
 from evocontrol.engine.blocks.finished import installed
-from evocontrol.engine.cpu import Options
+from evocontrol.engine.dispatch import Options
 from evocontrol.problems import cartpole
 from evocontrol.studies.pendulum.experiments import Found, motions
 from evocontrol.studies.pendulum.learning import PUSHED, episodes, fresh_scenarios, watched

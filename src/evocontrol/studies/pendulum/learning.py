@@ -11,7 +11,7 @@ import numpy as np
 import evocontrol as ec
 from evocontrol.controllers.network import Grown
 from evocontrol.engine.blocks.base import Batch, pack
-from evocontrol.engine.cpu import Options, run_episodes
+from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 from evocontrol.problems import cartpole

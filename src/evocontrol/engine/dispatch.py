@@ -1,0 +1,77 @@
+"""The one way to run episodes, wherever they then run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evocontrol.engine import cpu
+from evocontrol.engine.blocks.base import Batch
+from evocontrol.engine.episodes import Episodes, Job, Runner
+from evocontrol.engine.loop import closed_loop
+from evocontrol.engine.precision import float32_suffices
+from evocontrol.engine.threads import thread_count
+from evocontrol.errors import InputError, unknown_name, whole
+from evocontrol.model.scenarios import Scenarios
+from evocontrol.model.traced import TracedProblem
+
+MAX_EPISODES = 200_000_000
+_KINDS = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run episodes. Only `precision` and `refinement` change results.
+
+    `refinement` multiplies the integration steps. `precision` is float32 by default, unless its rounding would show.
+    """
+
+    precision: str | None = None
+    refinement: int = 1
+    threads: int | None = None
+    lanes: int | None = None
+    runner: Runner | None = None
+
+    def __post_init__(self) -> None:
+        if self.precision not in (None, *_KINDS):
+            raise unknown_name("precision", self.precision, _KINDS)
+        thread_count(self.threads)
+        if self.lanes is not None and whole(self.lanes, "lanes", most=64).bit_count() != 1:
+            raise InputError(f"lanes must be a power of two, but is {self.lanes}.")
+
+    def real(self, problem: TracedProblem) -> str:
+        return _KINDS[self.precision or ("float32" if float32_suffices(problem) else "float64")]
+
+
+def check_episodes(count: int, each: int) -> None:
+    if count * each > MAX_EPISODES:
+        raise InputError(f"{count:,} candidates × {each:,} scenarios is over the limit of {MAX_EPISODES:,} episodes.")
+
+
+def run_episodes(
+    problem: TracedProblem,
+    batch: Batch,
+    scenarios: Scenarios,
+    options: Options,
+    *,
+    paired: bool = False,
+    horizon: int | None = None,
+    record_every: int = 0,
+) -> Episodes:
+    """Run each candidate on each scenario; or, if `paired`, each on its own equal part of the scenarios.
+
+    `horizon` runs for that many steps instead of the problem's. `record_every` keeps every so many steps' signals.
+    """
+    rows = np.ascontiguousarray(batch.rows, float)
+    if rows.shape[1] != batch.block.width:
+        raise ValueError(f"expected rows of {batch.block.width} numbers, got {rows.shape[1]}")
+    if paired and batch.order is not None:
+        scenarios = scenarios.take(np.arange(len(scenarios)).reshape(len(rows), -1)[batch.order].ravel())
+    loop = closed_loop(problem, scenarios, options.refinement)
+    job = Job(loop, batch.block, rows, scenarios, paired, horizon or problem.steps, options.real(problem))
+    check_episodes(*job.shape)
+    episodes = options.runner.run(job) if options.runner and job.work and not record_every else None
+    if episodes is None:
+        episodes = cpu.run(job, options.threads, options.lanes, record_every)
+    return episodes if batch.order is None else episodes.taken(np.argsort(batch.order))
