@@ -102,7 +102,7 @@ class PlantTask:
             raise InputError("The problem does not say what is wanted. Give it minimize=, require=, fail= or succeed=.")
         self.problem, self.options = with_defaults(problem, family), options
         self.interface, self.noisy = problem.interface, problem.is_random
-        self.identity = {"value": sets.nominal(problem), "problem": problem}
+        self.identity = {"value": sets.nominal(problem), "problem": self.problem}
         self.survey: Survey = PlantSurvey(problem)
         self.stop_at = problem.stop_at
         if self.stop_at is None and (problem.trials or not scoring.objective):
