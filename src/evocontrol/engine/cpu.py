@@ -53,7 +53,7 @@ def run(job: Job, threads: int | None = None, lanes: int | None = None, record_e
 def _layout(job: Job, lanes: int | None, recording: bool) -> Layout:
     (count, each), register = job.shape, host().register_bits // BITS[job.real]
     # Several registers side by side hide the latency of a short step; a long one has enough to overlap.
-    registers = 1 if recording else 4 if len(job.loop.advance.operations) < 500 else 2
+    registers = 1 if recording else 4 if len(job.loop.advance.operations) < 200 else 2
     side_by_side = each if job.block.shared else count * each
     lanes = lanes or min(64, register * registers, max(register, 1 << (side_by_side - 1).bit_length()))
     if job.block.shared:
