@@ -20,7 +20,7 @@ from evocontrol.run.checkpoint import Checkpoints
 
 # Problem, family and generations: enough that a run lasts through its kills.
 RUNS = {
-    "cmaes": ("arm-noisy", "polynomial", 400),
+    "cmaes": ("arm-noisy", "polynomial", 700),
     "microbial": ("arm-noisy", "polynomial", 300),
     "neat": ("arm-noisy", "network", 300),
     "gp": ("arm-noisy", "formula", 100),

@@ -17,7 +17,7 @@ from evocontrol.engine.loop import ClosedLoop
 from evocontrol.engine.threads import thread_count
 from evocontrol.errors import InputError, extra
 
-WORTH_SENDING = 1e9  # operations; a smaller job is done here sooner than its messages travel
+WORTH_SENDING = 3e9  # operations; a smaller job is done here sooner than its messages travel
 _MOST_KEPT = 32  # programs on the cluster
 _CONNECT_SECONDS = 10
 
