@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from evocontrol.errors import positive, whole
@@ -52,20 +54,41 @@ class Budget(NamedTuple):
         return evolution.searcher.finished or evolution.stalled
 
 
+@contextmanager
+def _first_interrupt_deferred() -> Iterator[list[int]]:
+    """Note the first Ctrl-C instead of raising it: inside a library it can become another error, and lose the run."""
+    pressed: list[int] = []
+    usual = signal.default_int_handler
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not usual:
+        yield pressed
+        return
+
+    def note(number: int, frame: Any) -> None:
+        pressed.append(number)
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
 def spend(budget: Budget, evolution: Evolution, callbacks: Sequence[Callback], checkpoints: Checkpoints | None) -> str:
     """Returns why the run stopped. Only the state between two generations is ever saved."""
     try:
-        while not (reason := budget.reason_to_stop(evolution)):
-            with checkpoints.trying() if checkpoints else nullcontext():
-                is_whole = evolution.advance(budget.evaluations)
-            if not is_whole:
-                return f"the budget of {budget.evaluations:,} evaluations was used up"
-            if checkpoints:
-                checkpoints.save_if_due()
-            answers = [callback(evolution.history[-1]) for callback in callbacks]
-            if any(answers):
-                reason = "the callback asked to stop"
-                break
+        with _first_interrupt_deferred() as pressed:
+            while not (reason := INTERRUPTED if pressed and evolution.history else budget.reason_to_stop(evolution)):
+                with checkpoints.trying() if checkpoints else nullcontext():
+                    is_whole = evolution.advance(budget.evaluations)
+                if not is_whole:
+                    return f"the budget of {budget.evaluations:,} evaluations was used up"
+                if checkpoints:
+                    checkpoints.save_if_due()
+                answers = [callback(evolution.history[-1]) for callback in callbacks]
+                if any(answers):
+                    reason = "the callback asked to stop"
+                    break
         if checkpoints:
             checkpoints.save()
     except KeyboardInterrupt:
