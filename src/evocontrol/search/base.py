@@ -109,11 +109,6 @@ class Searcher(ABC):
 class Search(ABC):
     """An algorithm's settings: a frozen dataclass with at least `population`."""
 
-    def _settle(self, **checked: Any) -> None:
-        """Replace settings by their checked forms, from `__post_init__`."""
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
-
     @abstractmethod
     def start(
         self,

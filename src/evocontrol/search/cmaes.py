@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evocontrol.errors import InputError, positive, whole
+from evocontrol.model.fixed import settle
 from evocontrol.search.base import Search, Searcher, check_batch
 from evocontrol.search.gaussian import Gaussian, one_thread, rates_for
 from evocontrol.search.space import Space
@@ -49,7 +50,8 @@ class CMAES(Search):
     def __post_init__(self) -> None:
         if self.diagonal not in (None, True, False):
             raise InputError(f"diagonal must be True, False or None, but is {self.diagonal!r}.")
-        self._settle(
+        settle(
+            self,
             population=None if self.population is None else whole(self.population, "population", least=2),
             sigma=positive(self.sigma, "sigma"),
             restarts=whole(self.restarts, "restarts", least=0),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.errors import InputError, positive, whole
+from evocontrol.model.fixed import settle
 from evocontrol.search.base import Search, Searcher, check_batch
 from evocontrol.search.ranking import better
 from evocontrol.search.space import Space
@@ -35,7 +36,8 @@ class Microbial(Search):
     runs: int = 1
 
     def __post_init__(self) -> None:
-        self._settle(
+        settle(
+            self,
             population=whole(self.population, "population", least=2),
             deme=whole(self.deme, "deme"),
             recombination=_share(self.recombination, "recombination"),

@@ -9,6 +9,7 @@ import numpy as np
 
 from evocontrol.controllers.formula.trees import Space, Trees
 from evocontrol.errors import InputError, whole
+from evocontrol.model.fixed import settle
 from evocontrol.search.base import Search, Searcher, check_batch
 from evocontrol.search.gaussian import one_thread
 from evocontrol.search.gp.breeding import Breeder
@@ -38,7 +39,7 @@ class GP(Search):
     population: int = 1024
 
     def __post_init__(self) -> None:
-        self._settle(population=whole(self.population, "population", least=4))
+        settle(self, population=whole(self.population, "population", least=4))
 
     def start(
         self,

@@ -11,6 +11,7 @@ from evocontrol.controllers.networks.genomes import MAX_GENOMES
 from evocontrol.controllers.networks.space import NetworkSpace
 from evocontrol.controllers.networks.wiring import Wiring
 from evocontrol.errors import InputError, interval, positive, whole
+from evocontrol.model.fixed import settle
 from evocontrol.search.base import Search, check_batch
 from evocontrol.search.neat.searcher import NEATSearcher
 
@@ -98,7 +99,7 @@ class NEAT(Search):
                 f"NEAT's {', '.join(STRUCTURAL)} add up to {total:g}, but a child gets one such change at most. "
                 "Scale them to add up to 1 or less."
             )
-        self._settle(**checked)
+        settle(self, **checked)
 
     @classmethod
     def original(cls, **changes: Any) -> NEAT:
