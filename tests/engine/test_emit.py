@@ -3,11 +3,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from mapping import Mapped
 
 from evocontrol.engine.emit import apply, emit, real, truth
 from evocontrol.engine.ir import Array, Code
 from evocontrol.engine.jit import Compiled, address_of
-from evocontrol.engine.mapping import Mapped
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.operations import OPERATIONS
 

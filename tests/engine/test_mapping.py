@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
+from mapping import Mapped
 
-from evocontrol.engine.mapping import Mapped
 from evocontrol.errors import InputError
 from evocontrol.trace.graph import Graph
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from mapping import Mapped, mapping_code
 
 from evocontrol.engine.jit import Target, optimised
-from evocontrol.engine.mapping import Mapped, mapping_code
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.operations import OPERATIONS
 

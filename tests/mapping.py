@@ -1,4 +1,4 @@
-"""A graph compiled to run over many rows of numbers at once."""
+"""A graph compiled to run over many rows of numbers at once, for the tests of the emitter."""
 
 from __future__ import annotations
 
