@@ -1,0 +1,43 @@
+"""Run benchmarks beside their peers, each in a process of its own, and print the tables that the docs show."""
+
+import argparse
+import os
+import subprocess
+import sys
+
+from benchmarks.catalog import MODULES
+from benchmarks.table import ROOT, Table
+from benchmarks.timing import timed
+
+
+def arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODULES)}; by default all")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--quick", action="store_true", help="tiny sizes, only to check that the benchmarks work")
+    mode.add_argument("--write", action="store_true", help="replace each table in the docs as it comes")
+    parser.add_argument("--jax-python", default=sys.executable, metavar="PATH", help="the interpreter that has JAX")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(MODULES):
+        parser.error(f"no benchmark is named {', '.join(sorted(unknown))}; choose from {', '.join(MODULES)}")
+    return options
+
+
+def main():
+    options, rows = arguments(), []
+    flags = ["--quick"] * options.quick + ["--write"] * options.write
+    # Whatever an interpreter has installed, it measures this checkout.
+    paths = [ROOT / "src", ROOT, *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths))}
+    for name in options.names or MODULES:
+        print(f"## {name}\n", flush=True)
+        line = [options.jax_python if name == "engine" else sys.executable, "-m", "benchmarks.measure", name, *flags]
+        status, seconds = timed(subprocess.call, line, env=environment)
+        rows.append([name, round(seconds), "FAILED" if status else "ok"])
+        print(f"{name}: {rows[-1][2]}, after {seconds:.0f} s\n", flush=True)
+    print(Table("durations", ["Benchmark", "Seconds", "Ended"], rows).grid())
+    return any(ended != "ok" for *_, ended in rows)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
