@@ -16,6 +16,7 @@ from typing import NamedTuple
 from evocontrol.engine.ir import Code, Value
 from evocontrol.engine.maths import basic, circular, exponential, hyperbolic
 from evocontrol.trace.graph import Graph
+from evocontrol.trace.table import Table
 
 _ON_REALS: dict[str, Callable[..., Value]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg, "abs": abs,
@@ -65,6 +66,12 @@ def apply(code: Code, name: str, *values: Value) -> Value:
         a, b = map(real, values)
         return a * (1 / b) if _prefers_reciprocal(a, b, shared=False) else a / b
     return _ON_REALS[name](*map(real, values))
+
+
+def read(table: Table, position: Value) -> Value:
+    code, position = position.code, real(position)
+    inside = basic.at_most(code.select(position > 0, position, 0), len(table.entries) - 1)
+    return code.table(table.array).at(inside.to("i32"))
 
 
 def _prefers_reciprocal(numerator: Value, denominator: Value, shared: bool) -> bool:
@@ -164,6 +171,11 @@ def emit(code: Code, graph: Graph, *arguments: Sequence[Value]) -> list[Value]:
         raise ValueError(f"expected arguments of sizes {graph.arguments}, got {sizes}")
     inputs = [value for argument in arguments for value in argument]
     terms: dict[int, Value | _Product] = dict(enumerate([*inputs, *map(code.constant, graph.constants)]))
+    tables = graph.tables_by_name
     for step in _plan(graph):
-        terms[step.number] = _perform(code, step, [terms[operand] for operand in step.operands])
+        operands = [terms[operand] for operand in step.operands]
+        if step.name in tables:
+            terms[step.number] = read(tables[step.name], _rounded(operands[0]))
+        else:
+            terms[step.number] = _perform(code, step, operands)
     return [_rounded(terms[output]) for output in graph.outputs]

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from evocontrol.engine.emit import emit, real
 from evocontrol.engine.ir import Array, Value
 from evocontrol.trace.graph import Graph
-from evocontrol.trace.operations import OPERATIONS
 from evocontrol.trace.tracer import trace
 
 _GOLDEN = 0x9E3779B9  # 2**32 over the golden ratio: spreads neighbouring counters far apart
@@ -54,7 +53,7 @@ def _split(graph: Graph) -> tuple[Graph, Graph]:
         known.update(zip(crossing, noise, strict=True))
         for number, (name, operands) in enumerate(graph.operations, first):
             if number not in from_draws:
-                known[number] = OPERATIONS[name].numpy(*(known[operand] for operand in operands))
+                known[number] = graph.functions[name](*(known[operand] for operand in operands))
         return [known[output] for output in graph.outputs]
 
     return replace(graph, outputs=tuple(crossing)), trace(outputs, count, len(crossing))

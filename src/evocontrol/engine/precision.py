@@ -13,7 +13,6 @@ from evocontrol.engine.stepping import Method
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.graph import Graph
-from evocontrol.trace.operations import OPERATIONS
 
 # Each step rounds by 6e-8 of a value, and at worst always the same way. So many steps may come to 0.1% of it.
 _MOST_ROUNDINGS = 20_000
@@ -76,11 +75,12 @@ def _sizes_are_safe(problem: TracedProblem, whole: Points) -> bool:
     """Whether every value that a step computes is far from underflow and overflow, at the start and the setpoints."""
     sizes: list[np.ndarray] = [whole.quantities]
 
-    def noted(name: str, *operands: Any) -> Any:
-        sizes.extend(operands)
-        return OPERATIONS[name].numpy(*operands)
-
     def run(graph: Graph, *arguments: Any) -> list[Any]:
+        def noted(name: str, *operands: Any) -> Any:
+            sizes.extend(operands)
+            return functions[name](*operands)
+
+        functions = graph.functions
         outputs = graph.walk(arguments, float, noted)
         sizes.extend(outputs)
         return outputs

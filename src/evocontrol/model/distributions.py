@@ -14,6 +14,8 @@ import numpy as np
 
 from evocontrol.errors import InputError, finite, interval, positive
 from evocontrol.model.fixed import settle
+from evocontrol.trace.piecewise import FEW_POINTS
+from evocontrol.trace.table import Table
 from evocontrol.trace.tracer import call
 
 
@@ -126,6 +128,8 @@ class Choice(Distribution):
         return f"Choice({list(self.options)})"
 
     def quantile(self, share: Any) -> Any:
+        if len(self.options) > FEW_POINTS:
+            return Table(self.options)(share * len(self.options))
         value: Any = self.options[0]
         for index, option in enumerate(self.options[1:], start=1):
             value = np.where(share >= index / len(self.options), option, value)

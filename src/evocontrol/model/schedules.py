@@ -13,6 +13,8 @@ import numpy as np
 from evocontrol.errors import InputError, finite, positive
 from evocontrol.model.distributions import Distribution, Quantity, quantity
 from evocontrol.model.fixed import settle
+from evocontrol.trace.piecewise import FEW_POINTS, interpolate, reached
+from evocontrol.trace.table import Table
 
 
 class Moment(NamedTuple):
@@ -124,10 +126,22 @@ class Profile(Schedule):
 
     def value(self, now: Moment, drawn: Mapping[str, Any], share: Any) -> Any:
         values = [drawn.get(f".{n}", value) for n, value in enumerate(self.values)]
-        result = values[0]
-        for (begin, end), (first, last) in zip(pairwise(self.times), pairwise(values), strict=True):
-            if end == begin:
+        result, is_long = values[0], len(values) > FEW_POINTS
+        tabled = np.zeros(len(values))  # how far the profile moves on its way to each point, where nothing is drawn
+        for n, ((begin, end), (first, last)) in enumerate(zip(pairwise(self.times), pairwise(values), strict=True)):
+            if is_long and isinstance(last - first, float):
+                tabled[n + 1] = last - first
+            elif end == begin:
                 result = result + np.where(now.reached(begin), last - first, 0.0)
             else:
                 result = result + (last - first) * np.clip((now.t - begin) / (end - begin), 0.0, 1.0)
-        return result
+        return result + self._looked_up(now, tabled) if is_long else result
+
+    def _looked_up(self, now: Moment, moves: np.ndarray) -> Any:
+        times = np.array(self.times)
+        jumps = np.r_[False, np.diff(times) == 0]
+        total = interpolate(now.t, self.times, np.cumsum(moves * ~jumps).tolist()) if moves[~jumps].any() else 0.0
+        if moves[jumps].any():
+            first_steps = np.floor(times[jumps] / now.dt + 0.5)
+            total = total + Table.of(np.r_[0, np.cumsum(moves[jumps])])(reached(now.step, first_steps))
+        return total

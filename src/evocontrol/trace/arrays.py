@@ -9,6 +9,7 @@ import numpy as np
 
 from evocontrol.trace import linalg, scalars
 from evocontrol.trace.blame import Untraceable
+from evocontrol.trace.piecewise import interpolate
 from evocontrol.trace.signal import Signal, is_scalar, where
 
 
@@ -153,7 +154,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, perio
         x, fp = x % period, [fp[k] for k in (order[-1], *order, order[0])]
     if not holds_signal(xp) and np.any(np.diff(xp) < 0):
         raise Untraceable("The points given to np.interp must increase. Sort the table by its first column.")
-    return _each(lambda point: scalars.interpolate(point, xp, fp, left, right), x)
+    return _each(lambda point: interpolate(point, xp, fp, left, right), x)
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:

@@ -50,10 +50,10 @@ def disagreement(function: Callable[..., list[Any]], graph: Graph, point: Point)
 
 def _rounding_spread(graph: Graph, arguments: list[list[float]]) -> np.ndarray:
     """How far rounding can move each output, which is far where terms cancel or at the edge of a step."""
-    generator, trials = np.random.default_rng(0), 32
+    generator, trials, functions = np.random.default_rng(0), 32, graph.functions
 
     def jittered(name: str, *operands: Any) -> Any:
-        value = OPERATIONS[name].numpy(*operands)
+        value = functions[name](*operands)
         return value * generator.uniform(1 - 1e-13, 1 + 1e-13, trials) if name in _ROUNDING else value
 
     outputs = [np.broadcast_to(value, trials) for value in graph.walk(arguments, float, jittered)]

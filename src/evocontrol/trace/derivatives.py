@@ -16,4 +16,4 @@ def jacobian(graph: Graph, argument: int) -> Graph:
     symbols, outputs = expressions(graph)
     # In reverse mode, a NaN on the untaken side of a `where` would spoil the derivative.
     matrix = casadi.jacobian(outputs, symbols[argument], {"allow_reverse": False})
-    return to_graph(symbols, casadi.vec(matrix.T))
+    return to_graph(symbols, casadi.vec(matrix.T), graph.tables)

@@ -2,35 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from evocontrol.trace.operations import OPERATIONS
+from evocontrol.trace.table import Table, table_name
 
 V = TypeVar("V")
 
+_ARITIES = {name: operation.arity for name, operation in OPERATIONS.items()}
+_FUNCTIONS = {name: operation.numpy for name, operation in OPERATIONS.items()}
 
-class Graph(msgspec.Struct, frozen=True, cache_hash=True):
+
+class Graph(msgspec.Struct, frozen=True, cache_hash=True, omit_defaults=True):
     """Straight-line code from several vectors to one.
 
     Values are numbered in order: the elements of the arguments, the constants, then one for each operation.
+    An operation is one of `OPERATIONS`, or reads one of the graph's own `tables`.
     """
 
     arguments: tuple[int, ...]
     constants: tuple[float, ...]
     operations: tuple[tuple[str, tuple[int, ...]], ...]
     outputs: tuple[int, ...]
+    tables: tuple[Table, ...] = ()
 
     def __post_init__(self) -> None:
         # A graph read from a file goes on to become machine code and C, so nothing unchecked may pass.
         if any(size < 0 for size in self.arguments):
             raise ValueError("an argument has a negative size")
-        known = self.first_operation
+        known, arities = self.first_operation, _ARITIES | dict.fromkeys(self.tables_by_name, 1)
         for name, operands in self.operations:
-            if name not in OPERATIONS or len(operands) != OPERATIONS[name].arity:
+            if len(operands) != arities.get(name):
                 raise ValueError(f"there is no operation {name[:20]!r} of {len(operands)} operands")
             if operands and not (min(operands) >= 0 and max(operands) < known):
                 raise ValueError(f"operation {name!r} uses a value before it is computed")
@@ -42,6 +48,15 @@ class Graph(msgspec.Struct, frozen=True, cache_hash=True):
     def first_operation(self) -> int:
         """The number of the first operation's value."""
         return sum(self.arguments) + len(self.constants)
+
+    @property
+    def tables_by_name(self) -> dict[str, Table]:
+        return {table_name(number): table for number, table in enumerate(self.tables)}
+
+    @property
+    def functions(self) -> Mapping[str, Callable[..., Any]]:
+        """What each operation does to numbers, arrays and signals."""
+        return {**_FUNCTIONS, **self.tables_by_name} if self.tables else _FUNCTIONS
 
     def walk(
         self, arguments: Sequence[Sequence[V]], constant: Callable[[float], V], apply: Callable[..., V]
@@ -58,8 +73,9 @@ class Graph(msgspec.Struct, frozen=True, cache_hash=True):
 
     def __call__(self, *arguments: Any) -> list[Any]:
         """Evaluate on numbers, on arrays that broadcast together, or on signals (which inlines the graph)."""
+        functions = self.functions
         with np.errstate(all="ignore"):
-            return self.walk(arguments, float, lambda name, *operands: OPERATIONS[name].numpy(*operands))
+            return self.walk(arguments, float, lambda name, *operands: functions[name](*operands))
 
     def needed(self, outputs: Sequence[int] | None = None) -> set[int]:
         """The numbers of the values that the outputs at these positions (by default all) depend on."""

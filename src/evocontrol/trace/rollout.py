@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from evocontrol.trace.graph import Graph
+from evocontrol.trace.table import Table
 
 
 def rollout(graph: Graph, fed_back: int, length: int) -> Callable[[np.ndarray, Sequence[np.ndarray]], np.ndarray]:
@@ -18,7 +21,16 @@ def rollout(graph: Graph, fed_back: int, length: int) -> Callable[[np.ndarray, S
 
     from evocontrol.trace.symbolic import expressions
 
-    symbols, outputs = expressions(graph)
+    @cache
+    def reader(table: Table) -> Any:
+        # Straight lines between the entries, which are only met at their ends.
+        places, options = range(len(table.entries) + 1), {"lookup_mode": ["exact"]}
+        return casadi.interpolant("table", "linear", [list(map(float, places))], [*table.entries, 0.0], options)
+
+    def read(table: Table, _: int, position: Any) -> Any:
+        return reader(table)(casadi.fmin(casadi.fmax(casadi.floor(position), 0), len(table.entries) - 1))
+
+    symbols, outputs = expressions(graph, read)
     own = symbols.pop(fed_back)
     repeated = casadi.Function("step", [own, casadi.vcat(symbols)], [outputs]).mapaccum(length)
     buffer, run = repeated.buffer()

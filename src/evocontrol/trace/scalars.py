@@ -109,23 +109,3 @@ ELEMENTWISE: dict[Any, Callable[..., Any]] = {
 
 def sinc(x: Any) -> Any:
     return where(x == 0, 1.0, np.sin(math.pi * x) / (math.pi * x))
-
-
-def interpolate(x: Any, xp: list[Any], fp: list[Any], left: Any, right: Any) -> Any:
-    """np.interp at one point. The segment is chosen first, so a long table costs one multiplication."""
-    start, value, slope = xp[0], fp[0] if left is None else left, 0.0
-    for k, (knot, height) in enumerate(zip(xp, fp, strict=True)):
-        if k + 1 == len(xp):
-            rise = 0.0
-        elif not isinstance(width := xp[k + 1] - knot, Signal) and width == 0:
-            continue
-        else:
-            rise = (fp[k + 1] - height) / width
-        reached = x >= knot
-        start, value, slope = (
-            where(reached, knot, start),
-            where(reached, height, value),
-            where(reached, rise, slope),
-        )
-    result = value + slope * (np.minimum(np.maximum(x, xp[0]), xp[-1]) - start)
-    return result if right is None else where(x > xp[-1], right, result)

@@ -14,6 +14,7 @@ import numpy as np
 from evocontrol.trace.blame import Untraceable, current_place
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.operations import OPERATIONS
+from evocontrol.trace.table import Table, table_name
 
 MOST_OPERATIONS = 1_000_000
 LARGEST_PRODUCT_POWER = 16
@@ -35,6 +36,7 @@ class Tape:
         self._known: dict[Any, Signal] = {}
         self.arguments = [[Signal(self, "argument") for _ in range(size)] for size in sizes]
         self.nan_place = ""
+        self._tables: dict[Table, str] = {}
 
     def signal(self, value: Any) -> Signal:
         if isinstance(value, Signal):
@@ -68,19 +70,31 @@ class Tape:
             self._known[key] = Signal(self, name, signals)
         return self._known[key]
 
+    def read(self, table: Table, position: Signal) -> Signal:
+        if position.operation == "constant":
+            return self.signal(table(position.number))
+        return self.record(self._tables.setdefault(table, table_name(len(self._tables))), [position])
+
     def graph(self, values: Sequence[Any]) -> Graph:
         """What these values need, exactly as it was recorded."""
         outputs = [self.signal(value) for value in values]
         needed = [self.signals[position] for position in sorted(ancestors(outputs))]
         constants = [signal for signal in needed if signal.operation == "constant"]
-        operations = [signal for signal in needed if signal.operation in OPERATIONS]
+        operations = [signal for signal in needed if signal.operation not in ("constant", "argument")]
+        used = {signal.operation for signal in operations}
+        tables = {name: table for table, name in self._tables.items() if name in used}
+        renamed = {name: table_name(number) for number, name in enumerate(tables)}
         ordered = [*(signal for argument in self.arguments for signal in argument), *constants, *operations]
         index = {signal.position: number for number, signal in enumerate(ordered)}
         return Graph(
             tuple(map(len, self.arguments)),
             tuple(signal.number for signal in constants),
-            tuple((s.operation, tuple(index[operand.position] for operand in s.operands)) for s in operations),
+            tuple(
+                (renamed.get(s.operation, s.operation), tuple([index[o.position] for o in s.operands]))
+                for s in operations
+            ),
             tuple(index[signal.position] for signal in outputs),
+            tuple(tables.values()),
         )
 
 

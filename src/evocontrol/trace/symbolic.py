@@ -12,7 +12,9 @@ import casadi
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.operations import OPERATIONS
 from evocontrol.trace.signal import Signal, Tape, apply, power
+from evocontrol.trace.table import Table
 
+_FIRST_MARK = 2
 _RENAMED = {"abs": "FABS", "min": "FMIN", "max": "FMAX"}
 _CODES = {
     name: getattr(casadi, f"OP_{_RENAMED.get(name, name.upper())}")
@@ -29,10 +31,22 @@ def _to_casadi(name: str, *operands: Any) -> Any:
     return (casadi.SX.unary if len(operands) == 1 else casadi.SX.binary)(_CODES[name], *operands)
 
 
-def expressions(graph: Graph) -> tuple[list[Any], Any]:
-    """A column of SX symbols for each argument, and the column of outputs."""
+def _marked(table: Table, number: int, position: Any) -> Any:
+    """A reading that CasADi only carries along, as a remainder, which no graph holds. Its slope is rightly zero."""
+    if position.is_constant():
+        return casadi.SX(table(float(position)))
+    return casadi.fmod(casadi.floor(position), number + _FIRST_MARK)
+
+
+def expressions(graph: Graph, read: Callable[[Table, int, Any], Any] = _marked) -> tuple[list[Any], Any]:
+    """A column of SX symbols for each argument, and the column of outputs. `read` stands in for the tables."""
     symbols = [casadi.SX.sym(f"a{number}", size) for number, size in enumerate(graph.arguments)]
-    outputs = graph.walk([symbol.nonzeros() for symbol in symbols], casadi.SX, _to_casadi)
+    tables = {name: partial(read, table, n) for n, (name, table) in enumerate(graph.tables_by_name.items())}
+
+    def perform(name: str, *operands: Any) -> Any:
+        return tables[name](*operands) if name in tables else _to_casadi(name, *operands)
+
+    outputs = graph.walk([symbol.nonzeros() for symbol in symbols], casadi.SX, perform)
     return symbols, casadi.SX(casadi.vcat(outputs))
 
 
@@ -63,8 +77,8 @@ _FROM_CASADI: dict[int, Callable[..., Any]] = {
 }
 
 
-def to_graph(symbols: Sequence[Any], outputs: Any) -> Graph:
-    """The graph of a column of SX expressions."""
+def to_graph(symbols: Sequence[Any], outputs: Any, tables: Sequence[Table]) -> Graph:
+    """The graph of a column of SX expressions, which came of a graph with these tables."""
     function = casadi.Function("traced", symbols, [casadi.densify(outputs)], {"cse": True})
     tape = Tape([symbol.numel() for symbol in symbols])
     work: dict[int, Signal] = {}
@@ -78,6 +92,10 @@ def to_graph(symbols: Sequence[Any], outputs: Any) -> Graph:
             work[target[0]] = tape.arguments[sources[0]][sources[1]]
         elif code == casadi.OP_CONST:
             work[target[0]] = _constant(tape, function.instruction_constant(k))
+        elif code == casadi.OP_FMOD:
+            position, mark = (work[source] for source in sources)
+            position = position.operands[0] if position.operation == "floor" else position
+            work[target[0]] = tape.read(tables[int(mark.number) - _FIRST_MARK], position)
         else:
             work[target[0]] = tape.signal(_FROM_CASADI[code](*[work[source] for source in sources]))
     return tape.graph([results[position] for position in range(len(results))])

@@ -52,7 +52,7 @@ def trace(function: Callable[..., Any], *sizes: int, check: Iterable[Point] | No
         outputs = explore(lambda: _flat(function(*map(list, tape.arguments))))
     nan_place = tape.nan_place
     recorded = tape.graph(outputs)
-    graph = to_graph(*expressions(recorded))
+    graph = to_graph(*expressions(recorded), recorded.tables)
     if any(map(math.isnan, recorded.constants + graph.constants)):
         raise Located(
             f"In {_blamed(called or [function], nan_place)}\nA value is NaN, whatever the signals are. "

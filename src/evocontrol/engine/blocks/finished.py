@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.base import Batch, Block
 from evocontrol.engine.blocks.straight import Straight
-from evocontrol.engine.emit import apply, real
+from evocontrol.engine.emit import apply, read, real
 from evocontrol.engine.ir import Array, Code, Value
 from evocontrol.errors import InputError, brief
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.operations import OPERATIONS
+from evocontrol.trace.table import Table
 from evocontrol.trace.tracer import trace
 
 _MOST_COMPILED = 250  # operations; compile time grows faster than straight-line code does
@@ -36,6 +37,7 @@ class Interpreted(Block):
     instructions: int
     inputs: int
     starter: Straight
+    tables: tuple[tuple[str, Table], ...]
 
     @property
     def width(self) -> int:
@@ -75,8 +77,9 @@ class Interpreted(Block):
             values[index + arguments] = row[index]
 
         def perform(name: str, instruction: Array, result: Value) -> None:
-            operands = [values[instruction[1 + n].to("i32")] for n in range(OPERATIONS[name].arity)]
-            values[result] = real(apply(code, name, *operands))
+            table = dict(self.tables).get(name)
+            operands = [values[instruction[1 + n].to("i32")] for n in range(1 if table else OPERATIONS[name].arity)]
+            values[result] = read(table, *operands) if table else real(apply(code, name, *operands))
 
         with code.count(self.instructions) as index:
             instruction = row.after(index * _INSTRUCTION + self.constants)
@@ -98,7 +101,7 @@ def _pack(step: Graph, start: Graph, inputs: int) -> Batch:
         return Batch(straight, np.empty((1, 0)))
     names = tuple(sorted({name for name, _ in step.operations}))
     program = [(names.index(name), *operands, 0, 0, 0)[:_INSTRUCTION] for name, operands in step.operations]
-    block = Interpreted(names, len(step.constants), len(program), inputs, straight)
+    block = Interpreted(names, len(step.constants), len(program), inputs, straight, tuple(step.tables_by_name.items()))
     return Batch(block, np.concatenate([step.constants, np.ravel(program), step.outputs])[None])
 
 

@@ -29,6 +29,7 @@ class Code:
         self.entry: list[str] = []
         self.declarations: set[str] = set()
         self.scratch_bytes = 0
+        self._tables: dict[bytes, Array] = {}
         self._parameters: list[str] = []
         self._lines: list[str] = []
         self._count = 0
@@ -181,6 +182,15 @@ class Code:
             self.entry.append(f"call void @llvm.memset.p0.i64({pointer}, i8 0, i64 {size}, i1 false)")
         self.scratch_bytes += -(-size // ALIGNMENT) * ALIGNMENT
         return Array(pointer, kind, wide)
+
+    def table(self, numbers: np.ndarray) -> Array:
+        """Reals that lie beside the code, once however often they are asked for."""
+        data = numbers.astype(f"f{BITS[self.real] // 8}").tobytes()
+        if data not in self._tables:
+            name, text = self._name("@t"), "\\" + data.hex("\\")
+            self.declarations.add(f'{name} = private constant [{len(data)} x i8] c"{text}", align {ALIGNMENT}')
+            self._tables[data] = Array(Value(self, name, "ptr", False, steady=True), self.real, steady=True)
+        return self._tables[data]
 
     @contextmanager
     def _block(self, label: str, then: str) -> Iterator[None]:

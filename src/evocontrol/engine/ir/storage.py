@@ -57,14 +57,24 @@ class Array:
         code = self.code
         if not indices.wide or code.lanes == 1:
             return self[indices]
-        lanes = code.lanes
-        offsets = indices * lanes + code.lane_numbers()
-        pointers = code.pure("ptr", True, f"getelementptr {self.kind}, {self.pointer}, {offsets}")
-        every = f"<{lanes} x i1>"
-        name = f"@llvm.masked.gather.{code.suffix(self.kind, True)}.v{lanes}p0"
-        code.declarations.add(f"declare {self._type} {name}({pointers.type}, i32, {every}, {self._type})")
-        call = f"call {self._type} {name}({pointers}, i32 4, {every} splat (i1 true), {self._type} poison)"
-        return code.effect(self.kind, True, call)
+        return code.effect(self.kind, True, self._gathering(indices * code.lanes + code.lane_numbers()))
+
+    def at(self, indices: Value) -> Value:
+        """The element at each lane's index (an i32), from a steady array that the lanes share."""
+        code = self.code
+        if indices.wide and code.lanes > 1:
+            return code.pure(self.kind, True, self._gathering(indices), indices)
+        return code.pure(self.kind, indices.wide, f"load {self.kind}, {self.address(indices)}, {self._align}", indices)
+
+    def _gathering(self, offsets: Value) -> str:
+        code = self.code
+        pointers = code.pure(
+            "ptr", True, f"getelementptr {self.kind}, {self.pointer}, {offsets}", self.pointer, offsets
+        )
+        result, every = code.type(self.kind, True), code.type("i1", True)
+        name = f"@llvm.masked.gather.{code.suffix(self.kind, True)}.v{code.lanes}p0"
+        code.declarations.add(f"declare {result} {name}({pointers.type}, i32, {every}, {result})")
+        return f"call {result} {name}({pointers}, i32 4, {every} splat (i1 true), {result} poison)"
 
 
 class Variable:
