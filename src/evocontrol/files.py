@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
@@ -30,15 +32,15 @@ def as_path(path: Any) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own raises for a name such as "~draft")
 
 
-def write_bytes(path: str | Path, content: bytes) -> Path:
-    """Replace the file in one step, so that a crash or a full disk leaves the old one whole."""
-    path = as_path(path)
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` in one step, so that a crash or a full disk leaves the old one whole."""
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
@@ -46,6 +48,18 @@ def write_bytes(path: str | Path, content: bytes) -> Path:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that `replacing` left when its process was killed."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: str | Path, content: bytes) -> Path:
+    path = as_path(path)
+    with replacing(path) as file:
+        file.write(content)
     return path
 
 

@@ -128,7 +128,7 @@ def test_a_killed_run_resumes_and_ctrl_c_saves(tmp_path):
             line, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )  # fmt: skip
-        return process, process.stderr.readline()
+        return process, next(line for line in process.stderr if line.startswith("generation"))
 
     process, _ = start("--seconds", "100")
     process.kill()

@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -114,6 +115,8 @@ def altered(folder, name, change):
         ("searcher.gaussian.mean", lambda mean: mean[1:]),
         ("searcher.gaussian.mean", lambda mean: mean[None]),
         ("selection.champion", lambda champion: champion[0]),
+        ("selection.champion", lambda champion: champion[1:]),
+        ("leader", lambda leader: leader[1:]),
         ("selection._hard", lambda hard: np.array([0.5])),
         ("selection._hard", lambda hard: np.array([10**9])),
     ],
@@ -142,3 +145,28 @@ def test_a_damaged_checkpoint_is_refused(folder):
     np.savez(path, manifest=np.array([print], dtype=object))
     with pytest.raises(ec.InputError, match="damaged"):
         ec.evolve(*RUNS["cmaes"], out=folder, resume=True)
+
+
+def test_a_broken_header_or_a_swelling_archive_is_refused(folder):
+    path = folder / files.CHECKPOINT
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("manifest.npy", b"\x93NUMPY\x01\x00\x04\x00{'''")
+    with pytest.raises(ec.InputError, match="damaged"):
+        ec.evolve(*RUNS["cmaes"], out=folder, resume=True)
+    np.savez_compressed(path, manifest=np.zeros(10**6))
+    with pytest.raises(ec.InputError, match="unpacks to more"):
+        ec.evolve(*RUNS["cmaes"], out=folder, resume=True)
+
+
+def test_a_checkpoint_may_be_larger_than_other_files(folder, monkeypatch):
+    monkeypatch.setattr("evocontrol.files.MAX_FILE_BYTES", (folder / files.CHECKPOINT).stat().st_size // 2)
+    assert len(ec.evolve(*RUNS["cmaes"], generations=3, out=folder, report=False, resume=True).history) == 3
+
+
+def test_resuming_nothing_says_so_and_clears_what_a_killed_process_left(tmp_path, caplog):
+    (tmp_path / f".{'0a' * 16}.partial").write_bytes(b"half a checkpoint")
+    (tmp_path / ".notes.partial").write_bytes(b"the user's")
+    for _ in range(2):
+        ec.evolve(*RUNS["cmaes"], generations=1, out=tmp_path, report=False, resume=True)
+        assert caplog.messages == [f"{tmp_path} has no checkpoint to resume, so a new run begins."]
+    assert [path.name for path in tmp_path.glob("*.partial")] == [".notes.partial"]

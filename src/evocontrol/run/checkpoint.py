@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import io
+import logging
 import time
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ import numpy as np
 
 from evocontrol.engine.blocks.base import pack
 from evocontrol.errors import InputError
-from evocontrol.files import MAX_FILE_BYTES, decode_document, encode, encode_document, read_bytes, write_bytes
+from evocontrol.files import decode_document, encode, encode_document, replacing
 from evocontrol.run.evolution import Evolution, Generation
 from evocontrol.run.folder import CHECKPOINT, FORMAT_VERSION
 
@@ -43,7 +42,7 @@ class Checkpoints:
         self.path, self.evolution = folder / CHECKPOINT, evolution
         self.run: dict[str, Any] = msgspec.json.decode(encode(run))
         self._due = 0.0
-        self._untried = False
+        self._is_restored = False
 
     def save_if_due(self) -> None:
         if time.monotonic() >= self._due:
@@ -57,15 +56,17 @@ class Checkpoints:
         # A float goes in an array, since JSON would turn one that is not finite into text.
         arrays |= {name: np.array(values.pop(name)) for name in list(values) if isinstance(values[name], float)}
         manifest = encode_document("checkpoint", FORMAT_VERSION, _Manifest(self.run, values, self.evolution.history))
-        archive = io.BytesIO()
-        np.savez(archive, allow_pickle=False, **arrays, **{_MANIFEST: np.frombuffer(manifest, np.uint8)})
-        write_bytes(self.path, archive.getvalue())
+        with replacing(self.path) as file:
+            np.savez(file, allow_pickle=False, **arrays, **{_MANIFEST: np.frombuffer(manifest, np.uint8)})
         now = time.monotonic()
         self._due = now + max(_SHORTEST_INTERVAL, (now - began) / _TIME_SHARE)
 
     def restore(self) -> None:
         """Go on from the checkpoint. Without one, the run stopped before its first generation, and starts over."""
         if not self.path.exists():
+            logging.getLogger(__name__).warning(
+                "%s has no checkpoint to resume, so a new run begins.", self.path.parent
+            )
             return
         manifest, arrays = _contents(self.path)
         if changes := list(dict.fromkeys(differences(manifest.run, self.run))):
@@ -83,29 +84,30 @@ class Checkpoints:
                 raise ValueError(f"{wrong[0]} is missing or of the wrong kind")
             if not manifest.history:
                 raise ValueError("it holds no generation")
-            evolution = self.evolution
-            evolution.restore(state, manifest.history)
-            favourites = evolution.searcher.favourites()
-            for candidate in (
-                evolution.leader,
-                evolution.selection.champion,
-                *(() if favourites is None else favourites),
-            ):
-                pack(evolution.form, candidate.reshape(1, len(candidate)), 1)
+            self.evolution.restore(state, manifest.history)
+            _check_candidates(self.evolution)
         except _MISFITS as error:
             raise InputError(f"{self.path} is damaged: {str(error).rstrip('.')}.") from None
-        self._untried = True
+        self._is_restored = True
 
     @contextmanager
     def trying(self) -> Iterator[None]:
-        """Around a generation. Only the first after `restore` shows whether the saved arrays fit together."""
-        untried, self._untried = self._untried, False
+        """Around any use of the state. That restored arrays do not fit together may show only generations later."""
         try:
             yield
         except _MISFITS as error:
-            if not untried or isinstance(error, InputError):
+            if not self._is_restored or isinstance(error, InputError):
                 raise
             raise InputError(f"The run cannot go on from {self.path}, which may be damaged: {error!r:.200}") from error
+
+
+def _check_candidates(evolution: Evolution) -> None:
+    """These go to a kernel as they are, and one of them may become the controller."""
+    favourites = evolution.searcher.favourites()
+    for candidate in (evolution.leader, evolution.selection.champion, *(() if favourites is None else favourites)):
+        batch = pack(evolution.form, candidate.reshape(1, len(candidate)), 1)
+        if batch.rows.shape[1] != batch.block.width:
+            raise ValueError(f"a candidate has {batch.rows.shape[1]} numbers in place of {batch.block.width}")
 
 
 def saved_settings(folder: Path) -> dict[str, Any]:
@@ -120,15 +122,17 @@ def _contents(path: Path) -> tuple[_Manifest, dict[str, np.ndarray]]:
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
-    content = io.BytesIO(read_bytes(path))
+    """A checkpoint is as large as its search, so it has no limit. It is never compressed, so it cannot swell."""
     try:
-        with zipfile.ZipFile(content) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-                raise ValueError("it unpacks to more than a checkpoint can hold")
-        with np.load(content, allow_pickle=False) as archive:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > path.stat().st_size:
+                raise ValueError("it unpacks to more than its own size")
+        with np.load(path, allow_pickle=False) as archive:
             return {name: np.asarray(archive[name]) for name in archive.files}
-    except (zipfile.BadZipFile, zlib.error, ValueError, OSError, EOFError, MemoryError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged: {error}.") from None
+    except (PermissionError, IsADirectoryError) as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except Exception as error:  # zipfile, and NumPy's parser of headers, raise errors of many kinds
+        raise InputError(f"{path} is damaged: {error!s:.200}.") from None
 
 
 def _alike(saved: Any, fresh: Any) -> bool:

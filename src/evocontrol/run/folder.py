@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evocontrol.controllers.controller import FILE_NAME as CONTROLLER
 from evocontrol.errors import InputError
-from evocontrol.files import as_path
+from evocontrol.files import as_path, remove_partial_files
 
 PROBLEM, SUMMARY, HISTORY, REPORT = "problem.json", "summary.json", "history.jsonl", "report.html"
 CHECKPOINT = "checkpoint.npz"
@@ -40,6 +40,7 @@ def claimed(folder: Path, overwrite: bool = False, resume: bool = False) -> Iter
                 f"{folder} already holds a run. Choose another folder, go on with --resume, or replace it with "
                 "--overwrite (in Python, resume=True or overwrite=True)."
             )
+        remove_partial_files(folder)
         yield
     finally:
         lock.release()

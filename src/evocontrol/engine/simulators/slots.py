@@ -70,6 +70,8 @@ class Slots:
 
     def __init__(self, program: Program, rows: np.ndarray) -> None:
         count, faces, kernel = len(rows), program.interface, _compiled(program)
+        if rows.shape[1] != program.block.width:
+            raise ValueError(f"expected rows of {program.block.width} numbers, got {rows.shape[1]}")
         self.phases, self.steps = np.full(count, STARTING, np.int64), np.zeros(count, np.int64)
         self.signals = np.zeros((count, len(faces.readings) + len(faces.setpoints)))
         self.commands, self.faults = np.zeros((count, len(program.finish.outputs))), np.zeros(count + 1)
