@@ -6,6 +6,7 @@ import runpy
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import evocontrol as ec
 from evocontrol.engine.stepper import Stepper
@@ -176,3 +177,16 @@ def test_exporting_again_keeps_what_the_user_wrote(pid, tmp_path):
 def test_bad_options_are_named(pid, options, message, tmp_path):
     with pytest.raises(ec.InputError, match=message):
         pid.export(tmp_path, **options)
+
+
+def test_text_in_a_file_cannot_choose_the_encoding_of_the_python_module(pid, tmp_path):
+    design = replace(pid.controller.design, family="coding: utf-7", law="+AAo-smuggled = 1")
+    (module,) = ec.write_export(ec.Controller(design), tmp_path, "python")
+    assert "smuggled" not in compile(module.read_bytes(), module, "exec").co_names
+
+
+@pytest.mark.parametrize(("dt", "period"), [(1e-9, 1), (0.0123, 12300), (1e308, 2**32 - 1)])
+def test_the_sketch_has_a_period_for_any_sample_time(pid, dt, period, tmp_path):
+    design = pid.controller.design
+    controller = ec.Controller(replace(design, interface=replace(design.interface, dt=dt)))
+    assert f"PERIOD_MICROS = {period}UL;" in ec.write_export(controller, tmp_path)[-1].read_text()

@@ -43,7 +43,8 @@ def description(design: Design, units: dict[str, str]) -> list[str]:
         return f"{name} [{units[name]}]" if name in units else name
 
     law = [part for line in design.law.splitlines() for part in textwrap.wrap(line, 100, subsequent_indent="    ")]
-    lines = [f"{MARK} {__version__}: a controller of the {design.family} family.", ""]
+    # No text of the file's may stand in the first two lines, where Python would obey "coding: utf-7".
+    lines = [f"{MARK} {__version__}.", "", f"A controller of the {design.family} family:", ""]
     lines += [f"  {line}" for line in law[:_MOST_LAW_LINES] + ["..."] * (len(law) > _MOST_LAW_LINES)]
     lines += ["", f"Sample time: {faces.dt:.9g} s"]
     lines += [f"Reading {n}: {named(name)}" for n, name in enumerate(faces.readings)]
