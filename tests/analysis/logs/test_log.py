@@ -52,6 +52,9 @@ SAME = {
     "spaces": text().replace(",", " "),
     "aligned": text("{t:8g} {u:8g} {y:9.2f}", "#   time (s)  heater (%)  temperature (°C)"),
     "aligned with tabs": text("{t:g}\t\t{u:g}\t\t{y:.2f}", "time (ms)\theater (%)\ttemperature", scale=1e3),
+    "semicolons, with bars in a column": text("{t:g};{u:g};{y:.2f};ok", "t;u;y;state").replace(
+        "1;ok", "1;a|b|c|d|e|f|g"
+    ),
     "comma and tab": text().replace(",", ",\t"),
     "quoted": text('"{t:g}","{u:g}","{y:.2f}"', '"time, s","heater, %","temperature"'),
     "decimal commas": european(text()),
@@ -304,3 +307,12 @@ def test_rough_logs_give_the_true_model(name, tmp_path):
     assert model.gain == pytest.approx(1.5, rel=0.003)
     assert model.time_constants == pytest.approx((90, 25), rel=0.02)
     assert model.dead_time == pytest.approx(8, abs=0.3)
+
+
+@pytest.mark.parametrize("cell", ["BZ900000", "XFD1048576"])
+def test_a_far_cell_does_not_fill_the_memory(cell, tmp_path):
+    book = openpyxl.Workbook()
+    book.active[cell] = 1
+    book.save(tmp_path / "log.xlsx")
+    with pytest.raises(InputError, match="limit of 30,000,000 cells"):
+        read_log(tmp_path / "log.xlsx")

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 import zipfile
+from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -15,6 +16,7 @@ from evocontrol.files import MAX_FILE_BYTES, read_bytes
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 MAX_UNPACKED_BYTES = 4 * MAX_FILE_BYTES
+MAX_CELLS = 30_000_000  # of a sheet, from A1 to its last row and column
 SAMPLE_LINES = 40
 SAMPLE_LINE_LENGTH = 2000
 
@@ -69,8 +71,6 @@ def _words(line: str) -> list[str]:
 
 
 def _delimiter(lines: list[str]) -> str:
-    from clevercsv import Detector
-
     spread = lines[:: max(1, len(lines) // SAMPLE_LINES)]
     sample = "\n".join(line[:SAMPLE_LINE_LENGTH].strip() for line in spread if re.search(r"\d", line))
     # Only the pattern of numbers and separators matters, and words and quotes would blur it.
@@ -80,10 +80,15 @@ def _delimiter(lines: list[str]) -> str:
     # A comma or a space may be part of a value, so these count only where nothing else separates.
     for candidates in (";\t|", "," if re.search(",1?,", sample) else " ", ","):
         present = [mark for mark in candidates if 2 * sample.count(mark) > sample.count("\n")]
-        dialect = present and Detector().detect(sample, delimiters=present, method="consistency")
-        if dialect and dialect.delimiter:
-            return dialect.delimiter
+        if present:
+            return max(present, key=lambda mark: _consistency(mark, sample))
     return ","
+
+
+def _consistency(mark: str, sample: str) -> tuple[int, int]:
+    """How many lines hold this mark equally often, and how often that is."""
+    counts = Counter(line.count(mark) for line in sample.splitlines() if mark in line)
+    return max((lines, count) for count, lines in counts.items())
 
 
 def _workbook_rows(content: bytes, path: Path, sheet: str | None) -> Rows:
@@ -105,6 +110,12 @@ def _workbook_rows(content: bytes, path: Path, sheet: str | None) -> Rows:
         rivals = [name for name, each in sheets.items() if each.height >= min(20, max(longest.height, 1))]
         if len(rivals) > 1:
             raise InputError(f"{path} has several sheets of data: {', '.join(rivals)}. Choose with --sheet.")
+        rows, columns = (last + 1 for last in longest.end or (0, 0))
+        if rows * columns > MAX_CELLS:
+            raise InputError(
+                f"The sheet {longest.name!r} of {path} reaches to row {rows:,} and column {columns:,}, which is over "
+                f"the limit of {MAX_CELLS:,} cells. Delete stray cells, or save it as CSV."
+            )
         values = longest.to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged, or is not a workbook: {error}.") from None
