@@ -1,17 +1,20 @@
 """Damage the files that evocontrol reads, and use them: python tools/fuzz.py [KIND...] [--seconds 30] [--seed 0]
 
-Each must then work or raise `InputError`. The first case of each other error is kept, and the exit status is 1.
+Each must then work or raise `InputError`, in little memory, and none of its text may become code in an export or a
+page. The first case of each other fault is kept, and the exit status is 1.
 After a crash or a hang, the case that caused it is the folder `case` in the place that is printed first.
 """
 
 from __future__ import annotations
 
 import argparse
-import copy
+import ast
 import faulthandler
 import json
 import random
+import resource
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -24,14 +27,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import openpyxl
+from damage import (
+    HOSTILE,
+    NUMBERS,
+    OTHERS,
+    damaged_archive,
+    damaged_array,
+    damaged_bytes,
+    damaged_json,
+    damaged_tree,
+    renamed,
+)
 
 import evocontrol as ec
 from evocontrol.analysis.logs import fit_log, read_log
 
 HANG = 120  # seconds for one case
-NUMBERS = [0, 1, -1, 2, 3, 7, 64, 1000, 10**6, 2**31, 2**63, -(2**40), 0.5, -0.5, 1e-320, 1e-30, 1e30, 1e308]
-OTHERS = [None, True, "", "nan", "inf", "-inf", 'a"*/\n<b>{', "x", "pid", "mlp", "network", "formula", [], {}, [[]]]
-SNIPPETS = [b"", b"\n", b"\r", b",", b";", b"\t", b'"', b"\0", b"\xff", b"-", b".", b"nan", b"1e999", b"9" * 30, b"#"]
+MOST_MEMORY = 2**30  # bytes
 SETUPS = {
     "pid": (ec.PID(), ec.CMAES(population=6)),
     "linear": (ec.Linear(), ec.Microbial(population=4)),
@@ -61,54 +74,36 @@ def evolved(name: str, generations: int, **options: Any) -> ec.Result:
     return ec.evolve(problem(), *SETUPS[name], generations=generations, report=False, **options)
 
 
-def damaged_bytes(content: bytes, rng: random.Random) -> bytes:
-    for _ in range(rng.choice([1, 1, 2, 20])):
-        at = rng.randrange(len(content) + 1)
-        content = content[:at] + rng.choice(SNIPPETS) + content[at + rng.choice([0, 1, 1, 8, 200, len(content)]) :]
-    return content
+def rename(case: Path, rng: random.Random) -> None:
+    name, text = rng.choice(["x", "force", "drag"]), rng.choice(HOSTILE)
+    for path in case.glob("*.json"):
+        path.write_bytes(renamed(path.read_bytes(), name, text))
 
 
-def damaged_tree(value: Any, rng: random.Random) -> Any:
-    """Plain data with one part replaced, dropped or doubled."""
-    if isinstance(value, dict | list) and value and rng.random() < 0.93:
-        key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
-        value, chance = copy.copy(value), rng.random()
-        if chance < 0.04:
-            del value[key]
-        elif chance < 0.08 and isinstance(value, list):
-            value.insert(key, value[key])
-        else:
-            value[key] = damaged_tree(value[key], rng)
-        return value
-    if isinstance(value, int | float) and rng.random() < 0.8:
-        return rng.choice([value + 1, value - 1, -value, *NUMBERS])
-    return rng.choice(OTHERS)
+def check_export(source: Any, folder: Path, language: str) -> None:
+    for path in ec.write_export(source, folder, language):
+        if path.suffix == ".py":
+            names = {node.id for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Name)}
+            assert "INJECTED" not in names, "text became Python"
+        elif path.suffix == ".c" and path.parent == folder and shutil.which("cc"):
+            subprocess.run(["cc", "-std=c99", "-fsyntax-only", path], check=True, capture_output=True)
 
 
-def damaged_json(content: bytes, rng: random.Random) -> bytes:
-    if rng.random() < 0.1:
-        return damaged_bytes(content, rng)
-    return json.dumps(damaged_tree(json.loads(content), rng)).encode()
-
-
-def damaged_array(array: np.ndarray, rng: random.Random) -> np.ndarray:
-    if not array.size or not array.ndim or rng.random() < 0.3:
-        flat, number = array.ravel(), np.array(rng.choice([*NUMBERS, np.nan]))
-        return rng.choice([flat, flat[1:], array[None], array.T, array[..., :0] if array.ndim else number, number])
-    array = array.copy()
-    for _ in range(rng.choice([1, 1, 20])):
-        index = rng.randrange(array.size)
-        array.flat[index] = np.array(rng.choice([array.flat[index] + 1, *NUMBERS, np.nan, np.inf])).astype(array.dtype)
-    return array
+def check_page(page: str) -> None:
+    assert "<injected" not in page, "text became HTML"
 
 
 def controller(case: Path, name: str, rng: random.Random) -> Iterator[None]:
     path = case / "controller.json"
-    path.write_bytes(damaged_json(path.read_bytes(), rng))
+    if rng.random() < 0.05:
+        rename(case, rng)
+    else:
+        path.write_bytes(damaged_json(path.read_bytes(), rng))
     yield
     loaded = ec.load(path)
-    loaded.step({"x": 0.1}, {"x": 1.0})
-    ec.write_export(loaded, case / "export", rng.choice(["c", "python"]))
+    loaded.act([0.1, 1.0])
+    check_page(loaded._repr_html_())
+    check_export(loaded, case / "export", rng.choice(["c", "python"]))
     ec.simulate(problem(), loaded)
     ec.evolve(problem(), rng.choice([None, SETUPS[name][0]]), start=loaded, generations=1)
 
@@ -116,16 +111,23 @@ def controller(case: Path, name: str, rng: random.Random) -> Iterator[None]:
 def run(case: Path, name: str, rng: random.Random) -> Iterator[None]:
     path = case / rng.choice(["problem.json"] * 3 + ["summary.json"] * 2 + ["controller.json", "history.jsonl"])
     lines = path.read_bytes().splitlines() if path.suffix == ".jsonl" else [path.read_bytes()]
-    path.write_bytes(b"\n".join([*lines[:-1], damaged_json(lines[-1], rng)]))
+    if is_renamed := rng.random() < 0.03:
+        rename(case, rng)
+    else:
+        path.write_bytes(b"\n".join([*lines[:-1], damaged_json(lines[-1], rng)]))
     yield
     result = ec.Result.load(case)
     str(result), result.history.columns()
-    result._repr_html_(), str(result.front)
-    if path.name == "problem.json" and result.problem.steps <= 1000:  # a longer one is only slow
+    check_page(result._repr_html_())
+    [point.controller for point in result.front]
+    if result.problem.steps > 1000:  # it is only slow
+        return
+    if is_renamed or rng.random() < 0.1:
+        check_export(result, case / "export", rng.choice(["c", "python"]))
+        check_page(result.report(case).read_text(encoding="utf-8"))
+    elif path.name == "problem.json":
         ec.simulate(result.problem, result.controller)
         str(ec.validate(result.problem, result.controller, scenarios=16))
-    elif rng.random() < 0.1:
-        result.report(case)
 
 
 def checkpoint(case: Path, name: str, rng: random.Random) -> Iterator[None]:
@@ -141,10 +143,10 @@ def checkpoint(case: Path, name: str, rng: random.Random) -> Iterator[None]:
         key = rng.choice(list(arrays))
         arrays[key] = damaged_array(arrays[key], rng)
     np.savez(path, **arrays)
-    if rng.random() < 0.05:
-        path.write_bytes(damaged_bytes(path.read_bytes(), rng))
+    if rng.random() < 0.1:
+        path.write_bytes(rng.choice([damaged_bytes, damaged_archive])(path.read_bytes(), rng))
     yield
-    evolved(name, rng.choice([3, 5]), out=case, resume=True)
+    evolved(name, rng.choice([3, 4, 8]), out=case, resume=True)
 
 
 def log(case: Path, name: str, rng: random.Random) -> Iterator[None]:
@@ -155,15 +157,39 @@ def log(case: Path, name: str, rng: random.Random) -> Iterator[None]:
         rows.append([clock.format(t, *divmod(t, 60)), 50 * (t >= 20), round(reading, 2)])
     for _ in range(rng.choice([0, 1, 5])):
         rng.choice(rows)[rng.randrange(3)] = rng.choice([*NUMBERS, *OTHERS])
-    content = "\n".join(separator.join(map(str, row)) for row in rows).encode(rng.choice(["utf-8"] * 5 + ["utf-16"]))
-    path = case / rng.choice(["log.csv"] * 20 + ["log.xlsx"])
-    path.write_bytes(damaged_bytes(content, rng) if rng.random() < 0.7 else content)
+    if rng.random() < 0.3:
+        path, book = case / "log.xlsx", openpyxl.Workbook()
+        for row in rows:
+            book.active.append([cell if isinstance(cell, int | float) else ascii(cell).strip("'") for cell in row])
+        book.save(path)
+        path.write_bytes(rng.choice([damaged_bytes, *[damaged_archive] * 4])(path.read_bytes(), rng))
+    else:
+        text, encoding = (
+            "\n".join(separator.join(map(str, row)) for row in rows),
+            rng.choice(["utf-8"] * 5 + ["utf-16"]),
+        )
+        path = case / rng.choice(["log.csv"] * 20 + ["log.xls", "log.ods"])
+        path.write_bytes(damaged_bytes(text.encode(encoding), rng) if rng.random() < 0.7 else text.encode(encoding))
     yield
     fit_log(read_log(path))
 
 
 # Each damages a copy of a run folder, yields, and then uses it.
 KINDS: dict[str, Callable[..., Iterator[None]]] = {kind.__name__: kind for kind in (controller, run, checkpoint, log)}
+
+
+def peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def outcome(steps: Iterator[None]) -> str:
+    before, ending = peak_memory(), "worked"
+    try:
+        next(steps, None)
+    except ec.InputError:
+        ending = "refused"
+    assert peak_memory() - before < MOST_MEMORY, "it took too much memory"
+    return ending
 
 
 def fuzz(kind: str, seconds: float, seed: int, work: Path) -> int:
@@ -179,11 +205,10 @@ def fuzz(kind: str, seconds: float, seed: int, work: Path) -> int:
         next(steps)
         faulthandler.dump_traceback_later(HANG, exit=True)
         try:
-            next(steps, None)
-            counts["worked"] += 1
-        except ec.InputError:
-            counts["refused"] += 1
-        except Exception as error:
+            counts[outcome(steps)] += 1
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # a panic in a library written in Rust is no Exception
             frames = traceback.extract_tb(error.__traceback__)
             frame = next((entry for entry in reversed(frames) if "evocontrol" in entry.filename), frames[-1])
             place = f"{Path(frame.filename).stem}-{frame.lineno}"
