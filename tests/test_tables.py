@@ -13,7 +13,8 @@ def result():
 
 def test_a_trajectory_comes_back_from_csv_exactly(result, tmp_path):
     run = ec.simulate(result.problem, result.controller)
-    read = pandas.read_csv(run.to_csv(tmp_path / "run.csv"), float_precision="round_trip")
+    # Python's float() is exact, which the parser of older versions of pandas is not.
+    read = pandas.read_csv(run.to_csv(tmp_path / "run.csv"), dtype=str).map(float)
     pandas.testing.assert_frame_equal(read, run.to_frame(), check_exact=True)
     assert list(read)[:4] == ["t", "x.=a,b", "x.items", "u.heat"]
     np.testing.assert_allclose(read["x.items"], np.linspace(0, 1, 11))
