@@ -106,6 +106,17 @@ def test_every_operation_gives_what_numpy_gives(every_operation, kind, tmp_path,
         assert not controller.fault
 
 
+@pytest.mark.parametrize("kind", TOLERANCES)
+def test_a_long_table_is_read_as_numpy_reads_it(kind, tmp_path, tool):
+    knots = np.geomspace(0.1, 50, 90)
+    problem = ec.Problem(ec.Plant(lambda t, x, u, p: [0], states=["a"], inputs=["u"]), dt=1, duration=1)
+    law = ec.Law(lambda f, g, m: [np.interp(f.a, knots, np.sin(knots))])
+    controller = exported(law.bind(problem.traced.interface).controller([]), kind, tmp_path, tool)
+    controller.reset()
+    for a in (-1e30, 1e30, *knots, *np.linspace(0, 51, 99)):
+        assert controller.step({"a": a})["u"] == pytest.approx(np.interp(a, knots, np.sin(knots)), abs=1e-5)
+
+
 def test_micropython_runs_the_module(every_operation, tmp_path, tool):
     ec.write_export(every_operation, tmp_path, "python")
     cases = [{"a": a, "b": b, "c": 7.0} for a, b in itertools.product(AWKWARD, repeat=2)]

@@ -39,6 +39,8 @@ def _language(name: str, precision: str) -> Language:
         as_number=f"({name}_real)({{condition}})",
         assignment=f"const {name}_real {{name}} = {{value}};",
         condition_assignment="const int {name} = {value};",
+        table=(f"static const {name}_real {{name}}[] = {{{{", "};"),
+        entry="{table}[{position} > 0 ? {position} < {last} ? (long){position} : {last} : 0]",
     )
 
 

@@ -29,6 +29,8 @@ _PYTHON = Language(
     as_number="float({condition})",
     assignment="{name} = {value}",
     condition_assignment="{name} = {value}",
+    table=("{name} = (", ")"),
+    entry="{table}[int(min({position}, {last})) if {position} > 0 else 0]",
 )
 
 

@@ -12,6 +12,7 @@ from evocontrol.trace.graph import Graph
 # How tightly an expression binds.
 CHOICE, LOGIC, COMPARISON, SUM, PRODUCT, UNARY, ATOM = range(7)
 _LONGEST_INLINED = 72  # characters
+_ENTRIES_IN_LINE = 4
 _INFIX = {
     "add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "div": ("/", PRODUCT),
     "lt": ("<", COMPARISON), "le": ("<=", COMPARISON), "eq": ("==", COMPARISON), "ne": ("!=", COMPARISON),
@@ -36,10 +37,20 @@ class Language:
     as_number: str  # of a `condition`
     assignment: str  # of `name` and `value`
     condition_assignment: str
+    table: tuple[str, str]  # the lines before and after its entries, of `name`
+    entry: str  # of `table`, `position` and `last`
 
     def literal(self, value: float) -> Text:
         code = self.number(value)
         return Text(code, UNARY if code.startswith("-") else ATOM)
+
+    def declared(self, name: str, entries: Sequence[float]) -> list[str]:
+        rows = (entries[first : first + _ENTRIES_IN_LINE] for first in range(0, len(entries), _ENTRIES_IN_LINE))
+        return [
+            self.table[0].format(name=name),
+            *(f"    {', '.join(map(self.number, row))}," for row in rows),
+            self.table[1],
+        ]
 
     def real(self, value: Text) -> Text:
         return Text(self.as_number.format(condition=value.code), UNARY) if value.is_condition else value
@@ -79,10 +90,17 @@ def statements(graph: Graph, language: Language, *arguments: Sequence[str]) -> S
     needed, first = graph.needed(), graph.first_operation
     live = {number: entry for number, entry in enumerate(graph.operations, first) if number in needed}
     uses = Counter([*graph.outputs, *(operand for _, operands in live.values() for operand in operands)])
+    used = {name for name, _ in live.values()}
+    tables = {name: table for name, table in graph.tables_by_name.items() if name in used}
+    uses.update(operands[0] for name, operands in live.values() if name in tables)  # an entry repeats its position
     given = [*(Text(name) for names in arguments for name in names), *map(language.literal, graph.constants)]
     values, lines = dict(enumerate(given)), list[str]()
     for number, (name, operands) in live.items():
-        value = language.apply(name, [values[operand] for operand in operands])
+        if name in tables:
+            position = language.real(values[operands[0]]).within(ATOM)
+            value = Text(language.entry.format(table=name, position=position, last=len(tables[name].entries) - 1))
+        else:
+            value = language.apply(name, [values[operand] for operand in operands])
         if operands and (uses[number] > 1 or len(value.code) > _LONGEST_INLINED):
             variable = f"v{len(lines) + 1}"
             form = language.condition_assignment if value.is_condition else language.assignment
@@ -90,4 +108,5 @@ def statements(graph: Graph, language: Language, *arguments: Sequence[str]) -> S
             value = Text(variable, ATOM, value.is_condition)
         values[number] = value
     outputs = [language.real(values[output]).code for output in graph.outputs]
-    return Statements(lines, outputs, {name for name, _ in live.values()})
+    declared = [line for name, table in tables.items() for line in language.declared(name, table.entries)]
+    return Statements(declared + lines, outputs, used)
