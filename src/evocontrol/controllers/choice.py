@@ -93,7 +93,7 @@ def scoring(design: Design) -> Design:
         return replace(
             design,
             interface=replace(faces, inputs=inputs, action=None),
-            step=Graph(step.arguments, step.constants, step.operations, outputs),
+            step=Graph(step.arguments, step.constants, step.operations, outputs, step.tables),
             start=trace(start, len(faces.features), len(inputs), 1),
         )
     except (KeyError, TypeError, ValueError):

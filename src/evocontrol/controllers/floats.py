@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from evocontrol.trace.graph import Graph
-from evocontrol.trace.operations import OPERATIONS
 
 # These give what NumPy gives, and raise no error.
 _PLAIN: dict[str, Callable[..., Any]] = {
@@ -26,7 +25,8 @@ _PLAIN: dict[str, Callable[..., Any]] = {
 @lru_cache(maxsize=64)
 def on_floats(graph: Graph) -> Callable[[Sequence[float], Sequence[float]], list[float]]:
     """A graph of two arguments, as a function."""
-    steps = [(_PLAIN.get(name, OPERATIONS[name].numpy), operands) for name, operands in graph.operations]
+    functions = {**graph.functions, **_PLAIN}
+    steps = [(functions[name], operands) for name, operands in graph.operations]
 
     @np.errstate(all="ignore")
     def run(first: Sequence[float], second: Sequence[float]) -> list[float]:

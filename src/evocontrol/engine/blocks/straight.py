@@ -14,6 +14,9 @@ from evocontrol.engine.ir import Array, Code, Value
 from evocontrol.engine.work import work
 from evocontrol.trace.graph import Graph
 
+# More genes than this are loaded at each step. Held through an episode they only spill, and LLVM takes minutes over it.
+_MOST_HELD = 100
+
 
 @dataclass(frozen=True)
 class Straight(Block):
@@ -32,6 +35,9 @@ class Straight(Block):
     def work(self) -> int:
         return work(self.step_graph)
 
+    def _genes(self, row: Array) -> list[Value]:
+        return (row if self.width <= _MOST_HELD else Array(row.pointer, row.kind, row.wide)).first(self.width)
+
     def start(
         self,
         code: Code,
@@ -41,12 +47,12 @@ class Straight(Block):
         features: Sequence[Value],
         held: Sequence[Value],
     ) -> None:
-        values = emit(code, self.start_graph, features, held, [code.constant(0)], row.first(self.width))
+        values = emit(code, self.start_graph, features, held, [code.constant(0)], self._genes(row))
         for index, value in enumerate(values):
             memory[index] = code.select(fresh, real(value), memory[index])
 
     def step(self, code: Code, row: Array, memory: Array, features: Sequence[Value]) -> list[Value]:
-        results = emit(code, self.step_graph, features, memory.first(self.memory_size), row.first(self.width))
+        results = emit(code, self.step_graph, features, memory.first(self.memory_size), self._genes(row))
         inputs = len(results) - self.memory_size
         for index, value in enumerate(results[inputs:]):
             memory[index] = real(value)
