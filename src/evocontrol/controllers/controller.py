@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import msgspec
 import numpy as np
 
 from evocontrol.controllers.choice import decided, scoring
-from evocontrol.controllers.floats import on_floats
+from evocontrol.controllers.floats import OnFloats, on_floats
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.files import as_path, encode_document, read_document, write_bytes
 from evocontrol.model.interface import Interface, check_shape
@@ -54,8 +55,17 @@ class Controller:
 
     def __init__(self, design: Design) -> None:
         self.design = decided(design)
-        self._interface = self.design.interface
+        self._interface = faces = self.design.interface
+        self._input_names, self._bounds = faces.input_names, [tuple(map(float, u.bounds)) for u in faces.inputs]
         self.reset()
+
+    @cached_property
+    def _functions(self) -> tuple[OnFloats, OnFloats]:
+        return on_floats(self._interface.featurize), on_floats(self.design.step)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For copies and other processes, which make the functions again."""
+        return {name: value for name, value in vars(self).items() if name != "_functions"}
 
     @property
     def genes(self) -> dict[str, float]:
@@ -88,7 +98,7 @@ class Controller:
         faces = self._interface
         targets = _pick({} if setpoints is None else setpoints, faces.setpoints, "setpoint")
         commands = self._advance(_pick(readings, faces.readings, "reading"), targets)
-        return dict(zip(faces.input_names, commands, strict=True))
+        return dict(zip(self._input_names, commands, strict=True))
 
     def act(self, observation: Any) -> Any:
         """`step` on arrays: the readings and then the setpoints in declared order, to the inputs.
@@ -108,19 +118,22 @@ class Controller:
         return faces.action.each(commands)[0] if faces.action else np.array(commands)
 
     def _advance(self, readings: list[float], setpoints: list[float]) -> list[float]:
-        design, faces = self.design, self._interface
-        self.fault = Fault.READING
-        if all(map(math.isfinite, (*readings, *setpoints))):
-            memory, features = self._memory, on_floats(faces.featurize)(readings, setpoints)
-            if memory is None:
-                first = faces.featurize(self._first_readings or readings, setpoints)
-                memory = design.start(first, self._held, [float(self._handover)])
-            results = on_floats(design.step)(features, memory)
-            self.fault = Fault.NONE if all(map(math.isfinite, results)) else Fault.LAW
-        if self.fault:
-            return [entry.safe for entry in faces.inputs]
-        self._memory = results[len(faces.inputs) :]
-        return [_within(command, *entry.bounds) for entry, command in zip(faces.inputs, results, strict=False)]
+        if not all(map(math.isfinite, readings + setpoints)):
+            return self._safe_inputs(Fault.READING)
+        (featurize, step), memory = self._functions, self._memory
+        if memory is None:
+            first = featurize(self._first_readings or readings, setpoints)
+            memory = [float(value) for value in self.design.start(first, self._held, [float(self._handover)])]
+        results = step(featurize(readings, setpoints), memory)
+        if not all(map(math.isfinite, results)):
+            return self._safe_inputs(Fault.LAW)
+        self.fault, self._memory = Fault.NONE, results[len(self._bounds) :]
+        limited = zip(results, self._bounds, strict=False)
+        return [low if command < low else high if command > high else command for command, (low, high) in limited]
+
+    def _safe_inputs(self, fault: Fault) -> list[float]:
+        self.fault = fault
+        return [entry.safe for entry in self._interface.inputs]
 
     def encoded(self) -> bytes:
         """The content of its file."""
@@ -141,10 +154,6 @@ class Controller:
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(repr(self)[1:-1])}</p><pre>{escape(self.design.law)}</pre>"
-
-
-def _within(value: float, low: float, high: float) -> float:
-    return float(min(max(value, low), high))
 
 
 def _pick(given: Mapping[str, Any], names: Sequence[str], kind: str) -> list[float]:

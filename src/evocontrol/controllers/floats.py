@@ -1,42 +1,67 @@
-"""A graph on single numbers, where a call to NumPy costs twenty times the arithmetic."""
+"""A graph as one Python function of floats, on which a call to NumPy costs twenty times the arithmetic."""
 
 from __future__ import annotations
 
-import operator
+import math
+from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from evocontrol.trace.graph import Graph
 
-# These give what NumPy gives, and raise no error.
-_PLAIN: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
+OnFloats: TypeAlias = Callable[[Sequence[float], Sequence[float]], list[float]]
+
+_LONGEST_INLINED = 200  # characters, which also bounds the nesting
+_EXPRESSIONS = {
+    "add": "({} + {})", "sub": "({} - {})", "mul": "({} * {})", "div": "({} / {})", "neg": "(-{})",
+    "lt": "(1.0 if {} < {} else 0.0)", "le": "(1.0 if {} <= {} else 0.0)", "where": "({1} if {0} else {2})",
+}  # fmt: skip
+# Each gives what NumPy gives, or raises an error.
+_FUNCTIONS: dict[str, Callable[..., float]] = {
+    **{name: getattr(math, name) for name in ("sqrt", "exp", "log", "pow", "sin", "cos", "tanh", "atan2", "copysign")},
+    "abs": abs,
     "max": lambda a, b: a if a > b or a != a else b,
     "min": lambda a, b: a if a < b or a != a else b,
-    "lt": lambda a, b: float(a < b),
-    "le": lambda a, b: float(a <= b),
-    "where": lambda condition, a, b: a if condition else b,
 }
 
 
-@lru_cache(maxsize=64)
-def on_floats(graph: Graph) -> Callable[[Sequence[float], Sequence[float]], list[float]]:
+def on_floats(graph: Graph) -> OnFloats:
     """A graph of two arguments, as a function."""
-    functions = {**graph.functions, **_PLAIN}
-    steps = [(functions[name], operands) for name, operands in graph.operations]
+    names = sorted({name for name, _ in graph.operations} - _EXPRESSIONS.keys())
+    scope: dict[str, Any] = {f"f{n}": _FUNCTIONS.get(k) or _quiet(graph.functions[k]) for n, k in enumerate(names)}
+    exec(_source(graph, names), scope)
+    quick: OnFloats = scope["step"]
 
-    @np.errstate(all="ignore")
     def run(first: Sequence[float], second: Sequence[float]) -> list[float]:
-        values = [*first, *second, *graph.constants]
-        keep = values.append
-        for function, operands in steps:
-            if len(operands) == 2:
-                keep(function(values[operands[0]], values[operands[1]]))
-            else:
-                keep(function(*[values[operand] for operand in operands]))
-        return [float(values[output]) for output in graph.outputs]
+        try:
+            return quick(first, second)
+        except (ArithmeticError, ValueError):  # where IEEE arithmetic goes on with an infinity or NaN
+            return [float(value) for value in graph(first, second)]
 
     return run
+
+
+def _quiet(function: Callable[..., Any]) -> Callable[..., float]:
+    return np.errstate(all="ignore")(lambda *operands: float(function(*operands)))
+
+
+def _source(graph: Graph, functions: list[str]) -> str:
+    """It is made of this module's words and of numbers alone, so no text from a file can become code."""
+    texts, split = [f"v{number}" for number in range(sum(graph.arguments))], graph.arguments[0]
+    lines = [f"[{', '.join(texts[:split])}], [{', '.join(texts[split:])}] = first, second"]
+    texts += [repr(float(constant)) for constant in graph.constants]
+    uses = Counter([*graph.outputs, *(operand for _, operands in graph.operations for operand in operands)])
+    for number, (name, operands) in enumerate(graph.operations, graph.first_operation):
+        parts = [texts[operand] for operand in operands]
+        if name in _EXPRESSIONS:
+            text = _EXPRESSIONS[name].format(*parts)
+        else:
+            text = f"f{functions.index(name)}({', '.join(parts)})"
+        if uses[number] > 1 or len(text) > _LONGEST_INLINED:
+            lines.append(f"v{number} = {text}")
+            text = f"v{number}"
+        texts.append(text)
+    lines.append(f"return [{', '.join(texts[output] for output in graph.outputs)}]")
+    return "\n    ".join(["def step(first, second):", *lines])
