@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
+from evocontrol.engine.batch import Controllers
+from evocontrol.engine.blocks.base import pack
 
 PLANT = ec.Plant(
     lambda t, x, u, p: [u.force - x.side, -x.height],
@@ -55,12 +57,33 @@ def test_a_mirrored_network_with_rates_is_scored_as_it_runs():
 
 
 @pytest.mark.parametrize(
+    "settings",
+    [
+        {"rates": "side"},
+        {"mirrored": "side"},
+        {"rates": ["height", "side"], "mirrored": "side", "recurrent": True},
+    ],
+)
+def test_loops_take_rates_and_mirror_images_as_the_controller_does(settings):
+    inputs = {"force": ec.Actuator(limit=2), "trim": ec.Actuator()}
+    plant = ec.Plant(lambda t, x, u, p: [u.force - x.side, u.trim - x.height], states=["side", "height"], inputs=inputs)
+    form = ec.MLP((31, 30), **settings).bind(ec.Problem(plant, dt=0.1, duration=2).traced.interface)
+    genes = np.random.default_rng(0).normal(0, 0.2, (1, len(form.gene_names)))
+    genes[:, np.array(form.gene_names) == "lag"] = 0.25
+    looped, controller = Controllers(pack(form, genes, 16), form.interface), form.controller(genes[0])
+    assert form.block == "layers"
+    looped.start(READINGS[0])
+    for row in READINGS:
+        assert looped.step(row)[0, 0] == pytest.approx(controller.act(row), abs=1e-12)
+
+
+@pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"mirrored": "sied"}, "side"),
         ({"rates": "speed"}, "speed"),
         ({"features": "height", "mirrored": "side"}, "side"),
-        ({"hidden": (40, 40), "rates": "side"}, "the limit with rates or mirrored is 1,000"),
+        ({"hidden": (400, 400), "rates": "side"}, "the limit is 100,000"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):

@@ -27,8 +27,8 @@ from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
 MAX_WEIGHTS = 100_000
-MAX_UNROLLED = 1_000  # weights of a network with `rates` or `mirrored`, which is never run as loops
-_MOST_UNROLLED = 80  # weights; beyond this, loops compile faster and run as fast
+# Weights, beyond which a network runs as loops. Unrolled, a network shares its first products with its mirror image.
+_MOST_UNROLLED, _MOST_UNROLLED_WITH_EXTRAS = 80, 1_000
 _LAG = "lag"
 
 
@@ -73,6 +73,12 @@ class MLP(Family):
         return Layers(self, interface)
 
 
+def filtered_rate(value: Any, lagged: Any, lag: Any, dt: float) -> tuple[Any, Any]:
+    """A feature's rate of change, and what is `lagged` at the next step."""
+    rate = (value - lagged) * (1 / lag)
+    return rate, lagged + dt * rate
+
+
 class Layer(NamedTuple):
     sources: int
     neurons: int
@@ -100,11 +106,10 @@ class Layers(FixedForm):
             Layer(sizes[n], sizes[n + 1], family.recurrent and n < len(family.hidden)) for n in range(len(sizes) - 1)
         )
         weights = sum(layer.neurons * (layer.fan_in + 1) for layer in self.layers)
-        can_loop = not (family.rates or family.mirrored)
-        if weights > (most := MAX_WEIGHTS if can_loop else MAX_UNROLLED):
-            kind = "" if can_loop else " with rates or mirrored"
-            raise InputError(f"This MLP has {weights:,} weights; the limit{kind} is {most:,}. Use smaller layers.")
-        self.block = "layers" if can_loop and weights > _MOST_UNROLLED else "straight"
+        if weights > MAX_WEIGHTS:
+            raise InputError(f"This MLP has {weights:,} weights; the limit is {MAX_WEIGHTS:,}. Use smaller layers.")
+        most_unrolled = _MOST_UNROLLED_WITH_EXTRAS if family.rates or family.mirrored else _MOST_UNROLLED
+        self.block = "layers" if weights > most_unrolled else "straight"
         self.gene_names = tuple(
             name
             for depth, layer in enumerate(self.layers, start=1)
@@ -154,9 +159,9 @@ class Layers(FixedForm):
         past = iter(m)
         values, memory = [f[name] for name in self.features], []
         for name in self.rates:
-            lagged = next(past)
-            values.append((f[name] - lagged) * (1 / g[_LAG]))
-            memory.append(lagged + self.interface.dt * values[-1])
+            rate, lagged = filtered_rate(f[name], next(past), g[_LAG], self.interface.dt)
+            values.append(rate)
+            memory.append(lagged)
         sums, remembered = self._forward(values, g, past, mirror=False)
         if self.family.mirrored:
             images, also = self._forward(values, g, past, mirror=True)
@@ -168,11 +173,10 @@ class Layers(FixedForm):
         genes, remembered = iter(g), []
         for layer in self.layers:
             sources = values + [next(past) for _ in range(layer.fan_in - layer.sources)]
-            values = []
+            values, flips = [], dict(enumerate(self.flips)) if layer is self.layers[0] else {}
             for _ in range(layer.neurons):
                 terms = [next(genes) * source for source in sources]
                 # Summed apart, the terms that flip and those that do not serve both sides.
-                flips = dict(enumerate(self.flips)) if layer is self.layers[0] else {}
                 bias = next(genes) if self._has_bias(layer) else 0.0
                 kept = sum((term for k, term in enumerate(terms) if not flips.get(k)), bias)
                 flipped = sum(term for k, term in enumerate(terms) if flips.get(k))

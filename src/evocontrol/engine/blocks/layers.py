@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from evocontrol.controllers.mlp import Layer, Layers
+from evocontrol.controllers.mlp import Layer, Layers, filtered_rate
 from evocontrol.controllers.networks.activations import ACTIVATIONS
 from evocontrol.engine.blocks.base import Batch, Block
 from evocontrol.engine.emit import emit, real
@@ -22,41 +22,77 @@ _FEWEST_TO_SHARE = 4  # episodes of a candidate
 
 
 @cache
-def _graphs(activation: str, inputs: tuple[Input, ...]) -> tuple[Graph, Graph]:
+def _graphs(activation: str, inputs: tuple[Input, ...], dt: float) -> tuple[Graph, Graph, Graph]:
     return (
         trace(lambda sums: [ACTIVATIONS[activation](sums[0])], 1),
         trace(lambda sums: [entry.squashed(z) for entry, z in zip(inputs, sums, strict=True)], len(inputs)),
+        trace(lambda given: filtered_rate(given[0], given[1], given[2], dt), 3),
     )
 
 
 @dataclass(frozen=True)
 class Looped(Block):
+    """A row is each neuron's weights and bias, and last the lag if there are rates. Memory is as in `Layers`."""
+
     layers: tuple[Layer, ...]
-    sources: tuple[int, ...]  # positions among the features
+    sources: tuple[int, ...]  # positions among the features,
+    rates: tuple[int, ...]  # also of those whose rates are taken
+    flips: tuple[bool, ...]  # which of both change sign in the mirror image
     activation: Graph
     output: Graph
+    rate: Graph
     sharing: bool
 
     @property
     def width(self) -> int:
-        return sum(layer.neurons * (layer.fan_in + 1) for layer in self.layers)
+        return sum(layer.neurons * (layer.fan_in + 1) for layer in self.layers) + bool(self.rates)
 
     @property
-    def memory_size(self) -> int:
+    def _sides(self) -> int:
+        return 1 + any(self.flips)
+
+    @property
+    def _remembered(self) -> int:
+        """How many neurons each side remembers."""
         return sum(layer.neurons for layer in self.layers if layer.recurrent)
 
     @property
+    def memory_size(self) -> int:
+        return len(self.rates) + self._sides * self._remembered
+
+    @property
     def work(self) -> int:
-        return self.width + 15 * sum(layer.neurons for layer in self.layers)
+        return self._sides * (self.width + 15 * sum(layer.neurons for layer in self.layers))
 
     @property
     def shared(self) -> bool:
         return self.sharing
 
+    def start(
+        self, code: Code, row: Array, memory: Array, fresh: Value, features: Sequence[Value], held: Sequence[Value]
+    ) -> None:
+        super().start(code, row, memory, fresh, features, held)
+        for position, source in enumerate(self.rates):
+            memory[position] = code.select(fresh, real(features[source]), memory[position])
+
     def step(self, code: Code, row: Array, memory: Array, features: Sequence[Value]) -> list[Value]:
+        values = [real(features[source]) for source in self.sources]
+        for position, source in enumerate(self.rates):
+            rate, memory[position] = emit(code, self.rate, [features[source], memory[position], row[self.width - 1]])
+            values.append(rate)
+        neurons = memory.after(len(self.rates))
+        sums = self._forward(code, row, neurons, values)
+        if any(self.flips):
+            image = [-value if flips else value for value, flips in zip(values, self.flips, strict=True)]
+            others = self._forward(code, row, neurons.after(self._remembered), image)
+            sums = [own - other for own, other in zip(sums, others, strict=True)]
+        return [real(value) for value in emit(code, self.output, sums)]
+
+    def _forward(self, code: Code, row: Array, memory: Array, values: Sequence[Value]) -> list[Value]:
+        """The last layer's sums."""
         incoming = code.array(self.layers[0].fan_in)
-        for position, source in enumerate(self.sources):
-            incoming[position] = features[source]
+        for position, value in enumerate(values):
+            incoming[position] = value
         for layer, following in zip(self.layers, (*self.layers[1:], None), strict=True):
             outgoing = code.array(following.fan_in if following else layer.neurons)
             with code.count(layer.neurons * layer.recurrent) as index:
@@ -73,7 +109,7 @@ class Looped(Block):
                         memory[index] = value
             memory = memory.after(layer.neurons * layer.recurrent)
             row, incoming = row.after(layer.neurons * (layer.fan_in + 1)), outgoing
-        return [real(value) for value in emit(code, self.output, incoming.first(self.layers[-1].neurons))]
+        return incoming.first(self.layers[-1].neurons)
 
     @staticmethod
     def _neurons(
@@ -92,6 +128,11 @@ class Looped(Block):
 
 
 def pack(form: Layers, candidates: np.ndarray, episodes: int) -> Batch:
-    sources = tuple(form.interface.features.index(name) for name in form.features)
-    graphs = _graphs(form.family.activation, form.interface.inputs)
-    return Batch(Looped(form.layers, sources, *graphs, sharing=episodes >= _FEWEST_TO_SHARE), candidates)
+    faces, last = form.interface, form.layers[-1]
+    sources, rates = (tuple(map(faces.features.index, names)) for names in (form.features, form.rates))
+    graphs = _graphs(form.family.activation, faces.inputs, faces.dt)
+    block = Looped(form.layers, sources, rates, tuple(form.flips), *graphs, sharing=episodes >= _FEWEST_TO_SHARE)
+    if form.family.mirrored:  # its outputs have no genes for a bias
+        ends = candidates.shape[1] - bool(rates) - last.fan_in * np.arange(last.neurons)
+        candidates = np.insert(candidates, ends, 0.0, axis=1)
+    return Batch(block, candidates)
