@@ -92,3 +92,19 @@ def test_a_bounded_gene_stops_at_its_bound():
     for _ in range(30 * searcher.rounds):
         searcher.tell(-searcher.ask()[:, 0])
     assert searcher.populations.max() == 2
+
+
+@pytest.mark.parametrize(("population", "deme"), [(1032, 5), (1032, 400)])
+def test_a_large_ring_holds_many_tournaments_at_once_that_share_no_member(population, deme):
+    members = np.arange(2.0 * population).reshape(2, population, 1)
+    settings = Microbial(population, deme, recombination=0, mutation=0, runs=2)
+    searcher, firsts = settings.start([(0, 2 * population)], start=members), []
+    for _ in range(searcher.rounds):
+        batch = searcher.ask()[:, 0]
+        assert len(set(batch)) == len(batch) >= 8
+        assert ((batch[1::2] - batch[::2] - 1) % population < deme).all()
+        assert (batch // population == np.arange(len(batch)) // (len(batch) // 2)).all()
+        firsts += batch[::2].tolist()
+        searcher.tell(batch)
+    assert searcher.statistics()["tournaments"] == len(firsts) == 2 * population
+    assert len(set(firsts)) / len(firsts) == pytest.approx(1 - 1 / np.e, abs=0.1)  # as for independent draws

@@ -13,10 +13,14 @@ from evocontrol.search.base import Search, Searcher, check_batch
 from evocontrol.search.ranking import better
 from evocontrol.search.space import Space
 
+_LEAST_ARC = 250  # members of the ring for each tournament of a round
+
 
 @dataclass(frozen=True)
 class Microbial(Search):
     """Harvey's microbial GA. One round of `ask` and `tell` is one tournament in each run.
+
+    A population of 500 or more holds one for every 250 members at once, too far apart to share any.
 
     Genes start uniform in their ranges (in the logarithm, on a log scale). Mutation multiplies them, so it
     never changes a sign or a zero. A bounded gene then stops at its bounds; the paper's are not bounded.
@@ -58,7 +62,7 @@ class Microbial(Search):
 
 
 class MicrobialSearcher(Searcher):
-    """`populations` is runs × population × n. Rows 2r and 2r + 1 of a batch are the contestants of run r."""
+    """`populations` is runs × population × n. A batch is pairs of contestants, run by run."""
 
     _STATE = ("populations",)
 
@@ -79,22 +83,27 @@ class MicrobialSearcher(Searcher):
         labels = [index if gene.group is None else (gene.group,) for index, gene in enumerate(space.genes)]
         numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
         self._groups, self._group_count = np.array([numbers[label] for label in labels]), len(numbers)
-        self._runs = np.arange(settings.runs)
-        self._pairs = np.zeros((settings.runs, 2), dtype=int)
+        self._at_once = max(1, settings.population // max(_LEAST_ARC, settings.deme + 1))
+        # For each tournament of a round: its run, how far round the ring it is from that run's first, and its pair.
+        self._runs, arcs = np.divmod(np.arange(settings.runs * self._at_once), self._at_once)
+        self._offsets = arcs * settings.population // self._at_once
+        self._pairs = np.zeros((len(self._runs), 2), dtype=int)
 
     def _propose(self) -> np.ndarray:
         runs, population, n = self.populations.shape
         first = self.rng.integers(population, size=(runs,))
         if self._has_start and not self.generation:
             first[:] = 0
-        ahead = self.rng.integers(1, min(self.settings.deme, population - 1), size=runs, endpoint=True)
-        self._pairs[:, 0], self._pairs[:, 1] = first, (first + ahead) % population
-        return self.populations[self._runs[:, None], self._pairs].reshape(2 * runs, n)
+        first = first[self._runs] + self._offsets
+        ahead = self.rng.integers(1, min(self.settings.deme, population - 1), size=len(first), endpoint=True)
+        self._pairs[:, 0], self._pairs[:, 1] = first % population, (first + ahead) % population
+        return self.populations[self._runs[:, None], self._pairs].reshape(-1, n)
 
     def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
         runs, mutation = self._runs, self.settings.mutation
         second_wins = better(costs[1::2], costs[::2]).astype(int)
-        winners, losers = self._pairs[runs, second_wins], self._pairs[runs, 1 - second_wins]
+        tournaments = np.arange(len(runs))
+        winners, losers = self._pairs[tournaments, second_wins], self._pairs[tournaments, 1 - second_wins]
         taken = self.rng.random((len(runs), self._group_count)) < self.settings.recombination
         genes = np.where(taken[:, self._groups], self.populations[runs, winners], self.populations[runs, losers])
         mutated = genes * (1 + self.rng.uniform(-mutation, mutation, genes.shape))
@@ -106,10 +115,10 @@ class MicrobialSearcher(Searcher):
 
     @property
     def rounds(self) -> int:
-        return self.settings.population
+        return round(self.settings.population / self._at_once)
 
     def statistics(self) -> dict[str, Any]:
-        return {"tournaments": self.generation * self.settings.runs}
+        return {"tournaments": self.generation * len(self._runs)}
 
 
 def _share(value: Any, what: str) -> float:
