@@ -181,7 +181,7 @@ class Dense(_Networks):
             return total.set(self._activated(code, 0, summed))
         for number in range(len(self.activations)):
             chosen = choice.equals(number)
-            with code.when(code.lane_bits(chosen).differs(0)):
+            with code.when(code.any_lane(chosen)):
                 total.set(code.select(chosen, self._activated(code, number, summed), total.get()))
 
     def rows(self, program: Program, activations: np.ndarray, ranks: np.ndarray) -> np.ndarray:
@@ -232,6 +232,7 @@ def pack(form: Grown, candidates: np.ndarray, episodes: int) -> Batch:
         order = (-sizes).argsort(kind="stable")  # so that lanes side by side have about as much to do
         return Batch(dense, dense.rows(program, activations, order.argsort()), order)
     links = np.bincount(program.owners[program.targets], minlength=1).max()
-    nodes = _room(max(sizes.max(), -(-links // 4)), 16)
-    listed = Listed(*common, nodes, 4 * nodes)
+    # Small networks share kernels by growing in both at once. In a large one, each node's room also costs memory.
+    nodes = _room(max(sizes.max(), min(-(-links // 4), 64)), 16)
+    listed = Listed(*common, nodes, _room(max(links, 4 * nodes), 64))
     return Batch(listed, listed.rows(program, activations))
