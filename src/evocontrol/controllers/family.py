@@ -53,6 +53,8 @@ class Form(ABC):
 
     # The module of `evocontrol.engine.blocks` that runs this form's candidates in a kernel.
     block: str
+    # The module of `evocontrol.run` whose `choose` ends a run, if that may return another candidate than the champion.
+    ending: str | None = None
 
     def __init__(self, family: Family, interface: Interface) -> None:
         self.family, self.interface = family, interface

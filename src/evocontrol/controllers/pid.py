@@ -90,6 +90,7 @@ class PIDForm(FixedForm):
     integral stays the size of the input, so that float32 keeps its small increments at any operating point.
     """
 
+    ending = "zeros"
     family: PI
 
     def __init__(self, family: PI, interface: Interface, loops: Sequence[Loop]) -> None:

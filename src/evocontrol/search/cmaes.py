@@ -95,8 +95,10 @@ class CMAESSearcher(Searcher):
         self.stalls = 0
         self.longest = 0  # the most generations that a descent has taken
         self.ended = np.empty((0, n))  # where the previous descent ended
-        self._start = None if start is None else space.nearest(start)
-        self._home = space.encode(space.guess() if self._start is None else self._start)
+        home = space.guess() if start is None else space.nearest(start)
+        self._home = space.encode(home)
+        # A log scale has no place for a gain of 0, but the start is still scored with it.
+        self._start = None if start is None else np.where(~space.bounded & np.equal(start, 0), 0.0, home)
         self._normals = np.empty((0, n))
         self._descend(self._home, settings.sigma * (1 if start is None else _WARM_STEP))
         self._STATE = (

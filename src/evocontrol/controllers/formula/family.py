@@ -90,6 +90,7 @@ class Written(NamedTuple):
 
 class Formulas(Form):
     block = "formula"
+    ending = "front"
     family: Formula
 
     def __init__(self, family: Formula, interface: Interface) -> None:
