@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 
@@ -20,6 +21,8 @@ def arguments():
     options = parser.parse_args()
     if unknown := set(options.names) - set(MODULES):
         parser.error(f"no benchmark is named {', '.join(sorted(unknown))}; choose from {', '.join(MODULES)}")
+    if not shutil.which(options.jax_python):
+        parser.error(f"--jax-python: there is no program {options.jax_python}")
     return options
 
 

@@ -1,6 +1,25 @@
 """The benchmarks, in the order in which they run."""
 
-MODULES = {
-    "peers": "benchmarks.peers.main",
-    "sizes": "benchmarks.sizes.main",
-}
+NAMES = [
+    "specs",
+    "swing",
+    "example_plants",
+    "engine",
+    "latency",
+    "commands",
+    "peers",
+    "sizes",
+    "neat_breeding",
+    "neat_solving",
+    "double_pole",
+    "pendulum_study",
+    "arm_study",
+    "baselines",
+    "embedded",
+    "tune",
+    "scaling",
+    "cmaes",
+    "formulas",
+    "gym_tasks",
+]
+MODULES = {name: f"benchmarks.{name}" + ".main" * (name in ("engine", "peers", "sizes")) for name in NAMES}

@@ -3,13 +3,14 @@
 Both start at the same point with the same step and no bounds, and double their population at each restart.
 """
 
-import argparse
 import time
 import warnings
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.runs import on_all_cores
+from benchmarks.table import Table
 from evocontrol.controllers.genes import Gene
 from evocontrol.search.cmaes import CMAES
 
@@ -89,10 +90,14 @@ def pycma(function, n, seed):
     return used, False
 
 
-def evaluations(solve, name, n, seeds):
-    """All the evaluations of all seeds, for each seed that reached the target."""
-    used, reached = np.sum([solve(instance(name, n, seed), n, seed) for seed in range(seeds)], axis=0)
-    return used / reached if reached else np.inf
+def share(name, n, seeds):
+    """Our evaluations over pycma's. Those of all seeds count, for each seed that reached the target."""
+
+    def expected(solve):
+        used, reached = np.sum([solve(instance(name, n, seed), n, seed) for seed in range(seeds)], axis=0)
+        return used / reached if reached else np.inf
+
+    return expected(ours) / expected(pycma)
 
 
 def milliseconds(n, population):
@@ -118,28 +123,29 @@ def milliseconds(n, population):
     return times
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3, help="at 20 genes; fewer genes get more")
-    parser.add_argument("--genes", type=int, nargs="*", default=[2, 5, 10, 20], help="none: only the times")
-    options = parser.parse_args()
-
-    print(f"{'genes × population':<24}{'ours, ms':>10}{'pycma, ms':>10}{'ratio':>7}")
-    for n, population in (6, 16), (50, 256), (200, 4096):
-        mine, theirs = milliseconds(n, population)
-        print(f"{f'{n} × {population:,}':<24}{mine:>10.3f}{theirs:>10.3f}{mine / theirs:>7.2f}")
-
-    print(f"\n{'evaluations':<18}{'genes':>6}{'ours':>10}{'pycma':>10}{'ratio':>7}")
-    for name in FUNCTIONS:
-        for n in options.genes:
-            if name == "rastrigin" and n > 10:  # minutes for each
-                continue
-            # Local minima make the count vary far more from seed to seed.
-            seeds = options.seeds * max(1, 20 // n) * (3 if name in ("rosenbrock", "rastrigin") else 1)
-            mine, theirs = (evaluations(solve, name, n, seeds) for solve in (ours, pycma))
-            print(f"{name:<18}{n:>6}{mine:>10,.0f}{theirs:>10,.0f}{mine / theirs:>7.2f}", flush=True)
+def overhead(quick):
+    rows = []
+    for n, population in [(6, 16), (50, 256), (200, 4096)][: 1 if quick else None]:
+        with threadpool_limits(1):
+            mine, theirs = milliseconds(n, population)
+        rows.append([f"{n} × {population:,}", f"{theirs:.3g}", f"{mine:.3g}", f"{theirs / mine:.1f}"])
+    return Table("cmaes-overhead", ["Genes × population", f"pycma {cma.__version__}", "evocontrol", "Ratio"], rows)
 
 
-if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+def evaluations(quick):
+    sizes = {2: 1} if quick else {20: 3, 10: 6, 5: 12, 2: 30}  # genes: seeds; the slowest start first
+
+    def seeds(name, n):
+        """Local minima make the count vary far more from seed to seed."""
+        return sizes[n] * (3 if name in ("rosenbrock", "rastrigin") else 1)
+
+    cells = [(name, n) for n in sizes for name in FUNCTIONS if (name, n) != ("rastrigin", 20)]  # that takes minutes
+    shares = on_all_cores(share, [(*cell, seeds(*cell)) for cell in cells])
+    shown = {cell: f"{value:.2f}" for cell, value in zip(cells, shares, strict=True)}
+    rows = [[name.capitalize(), *(shown.get((name, n), "not run") for n in sorted(sizes))] for name in FUNCTIONS]
+    return Table("cmaes-evaluations", ["Function", *(f"{n} genes" for n in sorted(sizes))], rows)
+
+
+def tables(quick):
+    yield overhead(quick)
+    yield evaluations(quick)

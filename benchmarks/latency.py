@@ -1,9 +1,9 @@
 """Start-up, compile and call times, and the memory of ten million episodes. Each is measured in a fresh process."""
 
-import subprocess
-import sys
-import time
+from statistics import median
 
+from benchmarks.table import Table
+from benchmarks.timing import evocontrol, python
 from evocontrol import registry
 
 COMPILE = """
@@ -29,32 +29,32 @@ assert (ec.evaluate(problem, linear, gains, 16).steps == 100).all()
 print(np.median(timeit.repeat(lambda: ec.evaluate(problem, linear, gains, 16), number=100, repeat=20)) / 100)
 """
 MEMORY = """
-assert ec.evaluate(problem, linear, gains.repeat({0}, axis=0), 10**7 // {0}).cost.size == 10**7
+assert ec.evaluate(problem, linear, gains.repeat({0}, axis=0), {1} // {0}).cost.size == {1}
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if __import__("sys").platform == "darwin" else 2**10))
 """
 
 
 def measured(code):
-    return float(subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE).stdout)
+    return float(python("-c", code)[0])
 
 
-def help_time():
-    began = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "evocontrol", "--help"], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - began
+def compiling(name):
+    module = registry.PROBLEMS[name].place.split(":")[0].split(".")[-1]
+    return min(measured(COMPILE.format(name=name, module=module)) for _ in range(2))
 
 
-def main():
-    print("| What | Figure |\n|---|---|")
-    print(f"| `evocontrol --help` | {sorted(help_time() for _ in range(5))[2]:.2f} s |")
-    print(f"| A warm call: 16 episodes of 100 steps | {measured(CARTPOLE + WARM) * 1e6:.0f} µs |")
-    for candidates in (1, 10**4, 10**6):
-        megabytes = measured(CARTPOLE + MEMORY.format(candidates))
-        print(f"| Peak memory: {candidates:,} candidates × {10**7 // candidates:,} scenarios | {megabytes:.0f} MB |")
-    for name, entry in registry.PROBLEMS.items():
-        code = COMPILE.format(name=name, module=entry.place.split(":")[0].split(".")[-1])
-        print(f"| Trace and compile `{name}` | {min(measured(code) for _ in range(2)):.2f} s |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def tables(quick):
+    helping = median(evocontrol("--help")[1] for _ in range(5))
+    compiles = {name: compiling(name) for name in list(registry.PROBLEMS)[: 1 if quick else None]}
+    slowest, episodes = max(compiles, key=compiles.get), 10**3 if quick else 10**7
+    megabytes = [measured(CARTPOLE + MEMORY.format(count, episodes)) for count in (1, episodes // 1000, episodes // 10)]
+    rows = [
+        ["`evocontrol --help`", f"{helping:.2f} s"],
+        [
+            "Tracing and compiling a built-in problem, without imports",
+            f"{min(compiles.values()):.2f} to {compiles[slowest]:.2f} s (`{slowest}`)",
+        ],
+        ["A warm `evaluate` of 16 episodes of 100 steps", f"{measured(CARTPOLE + WARM) * 1e6:.0f} µs"],
+        [f"Peak memory for {episodes:,} episodes, in three shapes", f"{min(megabytes):.0f} to {max(megabytes):.0f} MB"],
+    ]
+    yield Table("latency", ["What", "Figure"], rows)

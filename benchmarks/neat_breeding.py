@@ -4,24 +4,25 @@ Both get random costs, so that their genomes grow alike. Ours is told to keep as
 and its time includes writing the genomes as rows.
 """
 
-import argparse
 import time
+from importlib.metadata import version
 
-import neat_peer
 import numpy as np
 
+from benchmarks import neat_peer
+from benchmarks.table import Table
 from evocontrol import NEAT, NetworkSpace
 
 INPUTS = 6
 GROWTH = {"conn_add_prob": 0.5, "node_add_prob": 0.2}  # its tries often fail, so these grow genomes as ours do
 
 
-def theirs(size, generations, threshold):
+def theirs(size, generations):
     """Seconds, species and genes a genome, for each generation."""
     rng = np.random.default_rng(0)
     population = neat_peer.population(size, INPUTS, 1, seed=0, **GROWTH)
     config, species = population.config, population.species
-    config.species_set_config.compatibility_threshold = threshold
+    config.species_set_config.compatibility_threshold = 3.0
     for generation in range(generations):
         for genome, fitness in zip(population.population.values(), rng.random(size), strict=False):
             genome.fitness = float(fitness)
@@ -51,19 +52,12 @@ def later_half(generations):
     return np.median(table[len(table) // 2 :], axis=0)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--populations", type=int, nargs="+", default=[150, 1000, 10000])
-    parser.add_argument("--generations", type=int, default=16)
-    parser.add_argument("--threshold", type=float, default=3.0, help="neat-python's; lower gives more species")
-    options = parser.parse_args()
-    print(f"{'population':>10}  {'neat-python: ms, species, genes':>32}  {'ours':>22}  {'ratio':>6}")
-    for size in options.populations:
-        peer = later_half(theirs(size, options.generations, options.threshold))
-        own = later_half(ours(size, options.generations, round(peer[1])))
-        cells = [f"{seconds * 1e3:8.2f} {species:6.0f} {genes:6.1f}" for seconds, species, genes in (peer, own)]
-        print(f"{size:>10,}  {cells[0]:>32}  {cells[1]:>22}  {peer[0] / own[0]:5.1f}×")
-
-
-if __name__ == "__main__":
-    main()
+def tables(quick):
+    rows, generations = [], 16
+    for size in [30] if quick else [150, 1000, 10_000]:
+        peer = later_half(theirs(size, generations))
+        own = later_half(ours(size, generations, round(peer[1])))
+        alike = (f"{peer[index]:.0f} and {own[index]:.0f}" for index in (1, 2))
+        rows.append([size, f"{1e3 * peer[0]:,.1f}", f"{1e3 * own[0]:.2f}", f"{peer[0] / own[0]:.0f}", *alike])
+    columns = ["Population", f"neat-python {version('neat-python')}", "evocontrol", "Ratio", "Species", "Genes"]
+    yield Table("neat-breeding", columns, rows)

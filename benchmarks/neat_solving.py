@@ -1,26 +1,22 @@
-"""What NEAT needs to solve XOR and the double pole, and how the cart-pole winners do as whole commands."""
+"""The evaluations that NEAT needs to solve XOR and the double pole."""
 
-import argparse
-import subprocess
-import sys
-import tempfile
-import time
+from functools import partial
 
 import numpy as np
 
 import evocontrol as ec
+from benchmarks.runs import on_all_cores, seeds
+from benchmarks.table import Table, count
 from evocontrol.problems import double_pole
 
 XOR_INPUTS, XOR_WANTED = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
-BUDGET = 500_000  # evaluations
-FRESH_EPISODES, FRESH_SEED = 1000, 12345
 
 
-def xor(search, activation, output, seed):
+def xor(search, activation, output, seed, budget):
     """Solved when a network has all four outputs on the right side of 0.5."""
     space = ec.NetworkSpace(2, 1, activations=activation, output=output)
     searcher = search.start(space, seed)
-    while searcher.evaluations < BUDGET:
+    while searcher.evaluations < budget:
         genomes = searcher.ask()
         outputs = space.networks(genomes).activate(XOR_INPUTS)[..., 0]
         searcher.tell(((outputs - XOR_WANTED) ** 2).sum(axis=1))
@@ -30,64 +26,31 @@ def xor(search, activation, output, seed):
     return searcher.evaluations, np.nan
 
 
-def poles(problem, family, seed):
-    result = ec.evolve(problem, family, seed=seed, evaluations=BUDGET)
+def poles(settings, recurrent, seed, budget):
+    problem, family = double_pole.problem(**settings), ec.Network(recurrent=recurrent)
+    result = ec.evolve(problem, family, seed=seed, evaluations=budget, threads=1)
     hidden = len(result.controller.design.structure["wiring"]["nodes"]) - 1
     return result.evaluations, hidden if result.feasible else np.nan
 
 
-def tally(name, solve, seeds):
-    evaluations, hidden = np.array([solve(seed) for seed in range(seeds)]).T
-    print(
-        f"{name}: {np.isfinite(hidden).sum()} of {seeds} solved; evaluations: mean {evaluations.mean():,.0f}, "
-        f"median {np.median(evaluations):,.0f}, most {evaluations.max():,.0f}; {np.nanmean(hidden):.1f} hidden nodes",
-        flush=True,
-    )
+TASKS = {  # how to solve it, on how many seeds, and the evaluations published in 2002
+    "XOR": (partial(xor, ec.NEAT(), "tanh", "sigmoid"), 100, 4755),
+    "XOR, `NEAT.original()` and `steep_sigmoid`": (
+        partial(xor, ec.NEAT.original(), "steep_sigmoid", "steep_sigmoid"),
+        100,
+        4755,
+    ),
+    "Double pole, from 1°": (partial(poles, {"start": np.radians(1)}, False), 100, 3600),
+    "Double pole without velocities, `recurrent=True`": (partial(poles, {"velocities": False}, True), 20, 33_184),
+}
 
 
-def whole_process(*arguments):
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "evocontrol", *arguments], check=True, capture_output=True)
-    return time.perf_counter() - start
-
-
-def cartpole(name, seeds):
-    problem, seconds, balanced = ec.builtin(name).problem, [], []
-    with tempfile.TemporaryDirectory() as folder:
-        for seed in range(seeds):
-            run = f"{folder}/{seed}"
-            seconds.append(whole_process("evolve", name, "--seed", str(seed), "--out", run, "--no-report"))
-            verdict = ec.validate(
-                problem, ec.load(run), FRESH_SEED, scenarios=FRESH_EPISODES, baselines=False, tolerances=False
-            )
-            balanced.append(verdict.scenarios - verdict.failures)
-    print(
-        f"{name}: as a whole process without the report, median {np.median(seconds):.2f} s and slowest "
-        f"{max(seconds):.2f} s; the worst of {seeds} winners balances {min(balanced):,} of {FRESH_EPISODES:,} episodes",
-        flush=True,
-    )
-
-
-def main():
-    parts = ["xor", "double-pole", "no-velocity", "cartpole"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--seeds", type=int, help="by default 100, 100, 20 and 10, in the order of the parts")
-    options = parser.parse_args()
-    if "xor" in options.only:
-        seeds, steep = options.seeds or 100, "steep_sigmoid"
-        tally("XOR", lambda seed: xor(ec.NEAT(), "tanh", "sigmoid", seed), seeds)
-        tally("XOR, 2002 settings", lambda seed: xor(ec.NEAT.original(), steep, steep, seed), seeds)
-    if "double-pole" in options.only:
-        leaning = double_pole.problem(start=np.radians(1))
-        tally("Double pole from 1°", lambda seed: poles(leaning, ec.Network(), seed), options.seeds or 100)
-    if "no-velocity" in options.only:
-        blind, family = double_pole.problem(velocities=False), ec.Network(recurrent=True)
-        tally("Double pole without velocities", lambda seed: poles(blind, family, seed), options.seeds or 20)
-    if "cartpole" in options.only:
-        for name in ("cartpole", "cartpole-pushed"):
-            cartpole(name, options.seeds or 10)
-
-
-if __name__ == "__main__":
-    main()
+def tables(quick):
+    rows, budget = [], 300 if quick else 500_000
+    for name, (solve, tries, published) in TASKS.items():
+        used, hidden = np.transpose(on_all_cores(solve, [(seed, budget) for seed in seeds(quick, tries)]))
+        solved = np.isfinite(hidden)
+        nodes = f"{hidden[solved].mean():.1f}" if solved.any() else ""
+        rows.append([name, count(solved), round(used.mean()), round(used.max()), nodes, published])
+    columns = ["Task", "Solved", "Mean evaluations", "Most", "Hidden nodes", "Published in 2002"]
+    yield Table("neat-solving", columns, rows)

@@ -1,23 +1,22 @@
-"""30 generations of the pendulum study, beside neat-python on a plain Python simulator; and the whole command.
+"""What the pendulum study finds, and its runs beside neat-python's on a plain Python simulator.
 
 Both sides use 150 networks, one episode each, and the penalised fitness. A side that evolves more balancers has more
-steps to simulate, so the steps are printed too. --first compares how soon each finds its first balancer instead.
+steps to simulate, so the steps are given too.
 """
 
-import argparse
 import math
 import random
-import subprocess
-import sys
-import tempfile
-import time
 
 import neat
 import numpy as np
-from neat_peer import population
 
+from benchmarks.neat_peer import population
+from benchmarks.runs import by_seed, seeds
+from benchmarks.study import Study
+from benchmarks.table import Table, count
+from benchmarks.timing import timed
 from evocontrol.engine.dispatch import Options
-from evocontrol.studies.pendulum.learning import CONDITIONS, GENERATIONS, PENALTY, POPULATION, learned
+from evocontrol.studies.pendulum.learning import GENERATIONS, PENALTY, POPULATION, RECURRENT, learned
 
 DT, STEPS = 0.02, 6_000
 
@@ -41,11 +40,11 @@ def episode(network, rng, pushed):
     return STEPS, travel
 
 
-def peer(condition, seed, stop_at_first=False):
+def peer(condition, seed, quick, stop_at_first=False):
     """The steps simulated, and the generation of the first balancer."""
     peers, rng = population(POPULATION, 4, 1, seed, feed_forward=not condition.recurrent), random.Random(seed)
     kind = neat.nn.RecurrentNetwork if condition.recurrent else neat.nn.FeedForwardNetwork
-    lengths = []
+    lengths, most = [], 1 if quick else GENERATIONS
 
     def score(genomes, config):
         lengths.append([])
@@ -54,58 +53,41 @@ def peer(condition, seed, stop_at_first=False):
             genome.fitness = (steps * DT) ** 2 - condition.penalty * travel
             lengths[-1].append(steps)
 
-    while len(lengths) < GENERATIONS and not (stop_at_first and lengths and max(lengths[-1]) == STEPS):
+    while len(lengths) < most and not (stop_at_first and lengths and max(lengths[-1]) == STEPS):
         peers.run(score, 1)
     first = next((number for number, steps in enumerate(lengths, 1) if max(steps) == STEPS), math.inf)
     return sum(map(sum, lengths)), first
 
 
-def speed(seeds):
-    began = time.perf_counter()
-    their_steps = np.mean([peer(PENALTY, seed)[0] for seed in range(seeds)])
-    theirs = (time.perf_counter() - began) / seeds
-    print(f"{'neat-python':<36}{theirs:>8.3f} s a run {their_steps / 1e6:>6.1f} million steps")
+def speed(quick):
+    (their_steps, _), theirs = timed(peer, PENALTY, 0, quick)
+    rows = [["neat-python", f"{theirs:.1f}", f"{their_steps / 1e6:.1f}", "", ""]]
     for label, runs, threads in (
-        ("one run, with compiling", 1, 1),
-        ("50 runs, one thread", 50, 1),
-        ("50 runs", 50, None),
+        ("one thread, with compiling", 1, 1),
+        ("50 runs to a batch", 2 if quick else 50, None),
     ):
-        began = time.perf_counter()
-        steps = learned(PENALTY, runs, 0, Options(threads=threads)).seconds.sum() / DT / runs
-        ours = (time.perf_counter() - began) / runs
-        print(
-            f"{'evocontrol, ' + label:<36}{ours:>8.3f} s a run {steps / 1e6:>6.1f} million steps "
-            f"{theirs / ours:>6.0f}x a run {theirs / ours * steps / their_steps:>6.0f}x a step"
-        )
+        found, seconds = timed(learned, PENALTY, runs, 0, Options(threads=threads))
+        steps, ours = found.seconds.sum() / DT / runs, seconds / runs
+        ratios = round(theirs / ours), round(theirs / ours * steps / their_steps)
+        rows.append([f"evocontrol, {label}", f"{ours:.2f}", f"{steps / 1e6:.1f}", *ratios])
+    return Table("pendulum-speed", ["", "Seconds a run", "Million steps", "Ratio a run", "Ratio a step"], rows)
 
 
-def first_balancers(seeds):
-    print(f"Runs with a balancer of {seeds}, and median generations to it")
-    for condition in CONDITIONS:
-        sides = {
-            "neat-python": np.array([peer(condition, seed, stop_at_first=True)[1] for seed in range(seeds)]),
-            "evocontrol": learned(condition, seeds, 0, Options()).generations,
-        }
-        cells = (f"{name} {np.isfinite(needed).sum():>3} {np.median(needed):>5.1f}" for name, needed in sides.items())
-        print(f"{condition.name:<18}", *cells, sep="   ", flush=True)
+def first_balancers(quick):
+    def needed(condition, seed):
+        return peer(condition, seed, quick, stop_at_first=True)[1]
+
+    rows = []
+    for condition, theirs in by_seed(needed, [PENALTY, RECURRENT], seeds(quick, 20)).items():
+        ours = learned(condition, len(theirs), 0, Options()).generations
+        cells = (f"{count(np.isfinite(side))}, at {np.median(side):g}" for side in (theirs, ours))
+        rows.append(["Recurrent" if condition.recurrent else "Feed-forward", *cells])
+    return Table("pendulum-first", ["Networks", "neat-python", "evocontrol"], rows)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=1, help="runs of neat-python")
-    parser.add_argument("--first", action="store_true")
-    parser.add_argument("--no-command", action="store_true", help="do not time the whole command")
-    options = parser.parse_args()
-    if options.first:
-        return first_balancers(options.seeds)
-    speed(options.seeds)
-    if not options.no_command:
-        with tempfile.TemporaryDirectory() as folder:
-            began = time.perf_counter()
-            command = [sys.executable, "-m", "evocontrol", "study", "pendulum", "--out", folder]
-            subprocess.run(command, check=True, capture_output=True)
-            print(f"evocontrol study pendulum: {time.perf_counter() - began:.1f} s")
-
-
-if __name__ == "__main__":
-    main()
+def tables(quick):
+    yield speed(quick)
+    yield first_balancers(quick)
+    study = Study("pendulum", quick)
+    yield study.claims()
+    yield study.table("classical")

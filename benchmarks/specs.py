@@ -1,26 +1,26 @@
-"""`process`, `servo` and `two-mass-spring` with default search settings, each checked by other code than the engine.
+"""`process`, `servo` and `two-mass-spring` with default search settings, each checked by other code than the engine."""
 
-python benchmarks/specs.py [--seeds 10] [process] [servo] [servo-95] [two-mass-spring]
-
-`servo-95` is the servo with the 95th percentile of its settling time as the cost, in place of the worst case.
-"""
-
-import argparse
-import time
+from typing import NamedTuple
 
 import control
 import numpy as np
 
 import evocontrol as ec
+from benchmarks.runs import budget, seeds
+from benchmarks.table import Table, count, typical
+from benchmarks.timing import timed
 
 BEST_IAE = {"pi": 3.070, "pid": 1.438}  # in continuous time
 COUNT, DRAWS = 2 * np.pi / 1024, 5000
 
 
-def timed(problem, family, seed):
-    began = time.perf_counter()
-    result = ec.evolve(problem, family, seed=seed)
-    return result, time.perf_counter() - began
+class Figure(NamedTuple):
+    """Something measured on a winner, and the most that it may be."""
+
+    name: str
+    value: float
+    most: float
+    form: str
 
 
 def law_of(genes, z, dt):
@@ -32,21 +32,18 @@ def law_of(genes, z, dt):
     return law + genes["kd"] * s / (genes.get("tf", genes["kd"] / genes["kp"] / 10) * s + 1)
 
 
-def process(seed):
-    problem = ec.builtin("process").problem
-    plant = control.c2d(control.ss(control.tf(1, [5, 6, 1])), problem.dt)
-    z = np.exp(1j * np.geomspace(0.01, 100, 20_000) * problem.dt)
-    for family in (ec.PI(), ec.PID(n=10)):
-        result, seconds = timed(problem, family, seed)
-        peak = 1 / np.abs(1 + plant(z) * z**-200 * law_of(result.controller.genes, z, problem.dt)).min()
-        state, sent, error = np.zeros(2), [0.0] * 200, 0.0
-        for step in range(12_000):
-            sent.append(result.controller.step({"y": plant.C[0] @ state}, {"y": 0})["u"])
-            state = plant.A @ state + plant.B[:, 0] * (sent[step] + 1)
-            error += abs(plant.C[0] @ state) * problem.dt
-        over = error / BEST_IAE[family.name] - 1
-        text = f"IAE {error:.4f} ({over:+.2%} from the optimum), Ms {peak:.5f}"
-        yield f"process {family.name}", text, seconds, over <= 0.01 and peak <= 1.6 and seconds < 3
+def process(controller, seed):
+    dt, kind = 0.005, "pid" if "kd" in controller.genes else "pi"
+    plant = control.c2d(control.ss(control.tf(1, [5, 6, 1])), dt)
+    z = np.exp(1j * np.geomspace(0.01, 100, 20_000) * dt)
+    peak = 1 / np.abs(1 + plant(z) * z**-200 * law_of(controller.genes, z, dt)).min()
+    state, sent, error = np.zeros(2), [0.0] * 200, 0.0
+    for step in range(12_000):
+        sent.append(controller.step({"y": plant.C[0] @ state}, {"y": 0})["u"])
+        state = plant.A @ state + plant.B[:, 0] * (sent[step] + 1)
+        error += abs(plant.C[0] @ state) * dt
+    yield Figure("IAE above the optimum in continuous time", error / BEST_IAE[kind] - 1, 0.01, ".2%")
+    yield Figure("Ms", peak, 1.6, ".5f")
 
 
 def servo_episodes(controller, resistance, inertia, friction, load, target):
@@ -83,37 +80,29 @@ def servo_peaks(genes, resistance, inertia):
     return 1 / np.abs(1 + plant * z**-2 * law_of(genes, z, 0.005)).min(axis=1)
 
 
-def servo(seed, quantile=None):
-    problem, family, _ = ec.builtin("servo")
-    if quantile:
-        problem = problem.replace(minimize=problem.minimize.metric.quantile(quantile))
-    result, seconds = timed(problem, family, seed)
+def servo(controller, seed):
     ranges = (1.8, 2.2), (2.8e-3, 6.8e-3), (0.025, 0.075), (-0.3, 0.3), np.log([0.2, 3])
     rng = np.random.default_rng([seed, 77])
     resistance, inertia, friction, load, target = (rng.uniform(*ends, DRAWS) for ends in ranges)
     target = np.exp(target)
-    angles, volts = servo_episodes(result.controller, resistance, inertia, friction, load, target)
+    angles, volts = servo_episodes(controller, resistance, inertia, friction, load, target)
     errors = angles - target
     beyond = np.abs(errors[:300]) - np.maximum(0.02 * target, 1.5 * COUNT)
     last = np.minimum(299 - (beyond[::-1] > 0).argmax(axis=0), 298)
     out, within = (beyond[last + n, np.arange(DRAWS)] for n in (0, 1))
-    settling = 0.005 * (last + 1 + np.where(within > 0, 1, out / (out - within)))
-    rates = {
-        "overshoot": np.mean(errors[:300].max(axis=0) <= 0.05 * target),
-        "Ms": np.mean(servo_peaks(result.controller.genes, resistance, inertia) <= 2),
-        "load": np.mean(np.abs(errors[460:]).max(axis=0) <= 2 * COUNT),
+    settling = 0.005 * (last + 1 + np.divide(out, out - within, out=np.ones(DRAWS), where=within <= 0))
+    yield Figure("95th percentile of the settling time, s", np.quantile(settling, 0.95), 0.29, ".4f")
+    met = {
+        "Draws that overshoot by over 5%": errors[:300].max(axis=0) <= 0.05 * target,
+        "Draws with Ms over 2": servo_peaks(controller.genes, resistance, inertia) <= 2,
+        "Draws that do not recover from the load": np.abs(errors[460:]).max(axis=0) <= 2 * COUNT,
     }
-    chatter, typical = np.abs(np.diff(volts[-101:], axis=0)).sum(axis=0).mean() / 0.5, np.quantile(settling, 0.95)
-    text = (
-        f"95% settle by {typical:.4f} s, {', '.join(f'{k} {v:.2%}' for k, v in rates.items())}, chatter {chatter:.2f}"
-    )
-    is_met = min(rates.values()) >= 0.999 and chatter <= 2 and typical <= 0.29 and seconds < 5
-    yield "servo-95" if quantile else "servo", text, seconds, is_met
+    yield from (Figure(name, np.mean(~passed), 0.001, ".2%") for name, passed in met.items())
+    yield Figure("Mean chatter, V/s", np.abs(np.diff(volts[-101:], axis=0)).sum(axis=0).mean() / 0.5, 2, ".2f")
 
 
-def two_mass_spring(seed):
-    result, seconds = timed(*ec.builtin("two-mass-spring")[:2], seed)
-    law = ec.to_system(result.controller)
+def two_mass_spring(controller, seed):
+    law = ec.to_system(controller)
 
     def closed(k):
         a = [[0, 1, 0, 0], [-k, 0, k, 0], [0, 0, 0, 1], [k, 0, -k, 0]]
@@ -122,34 +111,34 @@ def two_mass_spring(seed):
     radius = max(np.abs(closed(k).poles()).max() for k in np.linspace(0.5, 2, 301))
     times = np.arange(4000) * 0.05
     position = control.initial_response(closed(1), times, np.eye(4 + law.nstates)[3]).outputs
-    late, force = (
-        np.abs(position[300:]).max(),
-        np.abs(control.forced_response(law, times, position).outputs).max(),
-    )
-    text = f"largest pole {radius:.6f}, |x2| after 15 s {late:.4f}, |force| {force:.4f}"
-    yield "two-mass-spring", text, seconds, radius < 1 and late < 0.1 and force <= 1
+    force = control.forced_response(law, times, position).outputs
+    yield Figure("Largest pole, over all springs", radius, np.nextafter(1, 0), ".6f")
+    yield Figure("Largest distance from 15 s on", np.abs(position[300:]).max(), 0.1, ".4f")
+    yield Figure("Largest force", np.abs(force).max(), 1, ".4f")
 
 
-def main():
-    checks = {
-        "process": process,
-        "servo": servo,
-        "servo-95": lambda seed: servo(seed, 0.95),
-        "two-mass-spring": two_mass_spring,
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", nargs="*", default=list(checks))
-    parser.add_argument("--seeds", type=int, default=10)
-    arguments, outcomes = parser.parse_args(), {}
-    for check in [checks[name] for name in arguments.problems]:
-        for seed in range(arguments.seeds):
-            for name, text, seconds, is_met in check(seed):
-                print(f"{name}, seed {seed}: {text}, in {seconds:.1f} s{'' if is_met else '  MISSED'}", flush=True)
-                outcomes.setdefault(name, []).append((is_met, seconds))
-    for name, rows in outcomes.items():
-        met, seconds = np.transpose(rows)
-        print(f"{name}: all met on {met.sum():.0f} of {len(met)} seeds; median {np.median(seconds):.1f} s")
+CASES = {  # the problem, a family in place of its own, the check, and the seconds that a run should stay under
+    "`process`, PI": ("process", ec.PI(), process, 3),
+    "`process`, PID": ("process", None, process, 3),
+    "`servo`": ("servo", None, servo, 5),
+    "`two-mass-spring`": ("two-mass-spring", None, two_mass_spring, None),
+}
 
 
-if __name__ == "__main__":
-    main()
+def tables(quick):
+    summary, details = [], []
+    for label, (name, family, check, goal) in CASES.items():
+        figures, seconds = [], []
+        for seed in seeds(quick):
+            setup = ec.builtin(name)
+            result, spent = timed(ec.evolve, setup.problem, family or setup.family, seed=seed, **budget(quick))
+            figures.append(list(check(result.controller, seed)))
+            seconds.append(spent)
+        met = np.array([[figure.value <= figure.most for figure in run] for run in figures])
+        in_time = f"{count(met.all(axis=1) & np.less(seconds, goal))} under {goal} s" if goal else ""
+        summary.append([label, typical(seconds), count(met.all(axis=1)), in_time])
+        for index, (what, _, most, form) in enumerate(figures[0]):
+            values = [run[index].value for run in figures]
+            details.append([label, what, f"{most:{form}}", typical(values, form), count(met[:, index])])
+    yield Table("specs", ["Problem", "Seconds", "All checks pass", "And in time"], summary)
+    yield Table("specs-checks", ["Problem", "Check", "At most", "Measured", "Passes"], details)

@@ -1,16 +1,9 @@
 """Time `evocontrol evolve` on the two swing-ups, and check each winner in plain NumPy, from its genes alone."""
 
-import argparse
-import json
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
-
 import numpy as np
 
-import evocontrol as ec
+from benchmarks.runs import evolve_command, on_all_cores, seeds
+from benchmarks.table import Table, count, typical
 
 G = 9.81
 
@@ -124,43 +117,29 @@ def largest_poles(rig):
     return np.abs(np.linalg.eigvals(np.transpose(slopes))).max(axis=1)
 
 
-def evolved(problem, seed):
-    """The run's summary, the winner's genes, and the seconds that the whole command took."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "evocontrol", "evolve", problem, "--seed", str(seed), "--out", folder]
-        began = time.perf_counter()
-        done = subprocess.run([*command, "--no-report", "--json"], capture_output=True)
-        seconds = time.perf_counter() - began
-        return json.loads(done.stdout), ec.load(Path(folder)).genes, seconds
+def judged(problem, genes, seed, draws):
+    """The fresh draws that succeed, and whether all are stable upright."""
+    rig = RIGS[problem](genes, draws, np.random.default_rng([seed, 5000]))
+    return int(successes(rig).sum()), bool((largest_poles(rig) < 1).all())
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", nargs="*", default=list(RIGS))
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
-    parser.add_argument("--draws", type=int, default=5000)
-    options = parser.parse_args()
-    print(
-        "| Problem | Seed | Evaluations | Seconds | Feasible | Successes | Stable upright |" + "\n" + "|---" * 7 + "|"
-    )
-    for problem in options.problems:
-        good = quick = 0
-        for seed in options.seeds:
-            summary, genes, seconds = evolved(problem, seed)
-            rig = RIGS[problem](genes, options.draws, np.random.default_rng([seed, 5000]))
-            passed, stable = successes(rig), largest_poles(rig) < 1
-            met = summary["feasible"] and passed.mean() >= rig.wanted and stable.all()
-            good, quick = good + met, quick + (met and seconds < rig.seconds)
-            print(
-                f"| `{problem}` | {seed} | {summary['evaluations']:,} | {seconds:.1f} | {summary['feasible']} "
-                f"| {passed.sum():,} of {options.draws:,} | {stable.sum():,} |",
-                flush=True,
-            )
-        print(
-            f"{problem}: {good} of {len(options.seeds)} seeds are feasible, stable and pass {rig.wanted:.1%}; "
-            f"{quick} of those took under {rig.seconds} s."
-        )
+def row(problem, quick):
+    rig, draws = RIGS[problem], 4 if quick else 5000
+    runs = [evolve_command(problem, seed, quick) for seed in seeds(quick)]
+    jobs = [(problem, dict(run.controller.genes), seed, draws) for seed, run in enumerate(runs)]
+    passed, stable = map(np.array, zip(*on_all_cores(judged, jobs), strict=True))
+    met = stable & (passed / draws >= rig.wanted) & [run.summary["feasible"] for run in runs]
+    seconds = np.array([run.seconds for run in runs])
+    return [
+        f"`{problem}`",
+        typical(seconds),
+        f"{passed.min():,} of {draws:,}",
+        count(stable),
+        f"{count(met)} at {100 * rig.wanted:g}%",
+        f"{count(met & (seconds < rig.seconds))} under {rig.seconds} s",
+    ]
 
 
-if __name__ == "__main__":
-    main()
+def tables(quick):
+    columns = ["Problem", "Seconds", "Fewest successes", "Stable on every draw", "All checks pass", "And in time"]
+    yield Table("swing", columns, [row(problem, quick) for problem in RIGS])

@@ -1,15 +1,9 @@
 """How `tune` does on random simulated step tests, judged on the true plant, and how long it takes.
 
-    python benchmarks/tune.py [--plants 200] [--no-timing]
-
 The judge shares no code with evocontrol: it samples the true plant exactly, with its dead time, in SciPy.
 """
 
-import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,8 +11,11 @@ import numpy as np
 from scipy import linalg, optimize, signal
 
 import evocontrol as ec
+from benchmarks.runs import on_all_cores, seeds
+from benchmarks.table import Table, count, typical
+from benchmarks.timing import evocontrol
 
-POINTS = 2**15
+POINTS, FIRST_SEED = 2**15, 1000
 
 
 @dataclass(frozen=True)
@@ -138,27 +135,36 @@ def judged(plant, result):
     return loop.is_stable(*gains), ms, *(iae / simc_iae(plant, loop, ms, derivative) for derivative in (False, True))
 
 
-def quality(count, first_seed):
-    rows, feasible = [], 0
-    for seed in range(first_seed, first_seed + count):
-        plant, log = random_test(seed)
-        try:
-            result = ec.tune(**log)
-        except ec.InputError as error:
-            print(f"plant {seed} refused: {error}")
-            continue
-        rows.append(judged(plant, result))
-        feasible += result.feasible
-    stable, ms, to_pi, to_pid = np.array(rows).T
-    print(f"returned {len(rows)} of {count} ({feasible} feasible); stable on the true plant {stable.sum():.0f}")
-    print(f"true Ms at most 2: {np.mean(ms <= 2):.1%} (median {np.median(ms):.2f}, largest {ms.max():.2f})")
-    for name, ratios in (("PI", to_pi), ("PID", to_pid), ("PI or PID, the better", np.maximum(to_pi, to_pid))):
-        low, median, high = np.quantile(ratios, [0.1, 0.5, 0.9])
-        print(f"load IAE over SIMC {name}, at the same Ms: median {median:.2f} (10% {low:.2f}, 90% {high:.2f})")
+def tuned(seed):
+    """Whether the controller is feasible, and how it is judged; or None for a log that is refused."""
+    plant, log = random_test(FIRST_SEED + seed)
+    try:
+        result = ec.tune(**log, threads=1)
+    except ec.InputError:
+        return None
+    return result.feasible, *judged(plant, result)
 
 
-def timing(rows, repeats=3):
-    """The whole process, on a step test of two lags."""
+def quality(quick):
+    def deciles(ratios):
+        return "median {:.2f} (10% to 90%: {:.2f} to {:.2f})".format(*np.quantile(ratios, [0.5, 0.1, 0.9]))
+
+    outcomes = on_all_cores(tuned, [(seed,) for seed in seeds(quick, 200)])
+    feasible, stable, ms, to_pi, to_pid = np.transpose([outcome for outcome in outcomes if outcome])
+    rows = [
+        ["Returned", count(outcomes)],
+        ["Feasible", count(feasible)],
+        ["Stable on the true plant", count(stable)],
+        ["True Ms of at most 2", count(ms <= 2)],
+        ["True Ms: median (largest)", typical(ms, ".2f")],
+        ["Load IAE over SIMC PI's", deciles(to_pi)],
+        ["Load IAE over SIMC PID's", deciles(to_pid)],
+    ]
+    return Table("tune-quality", ["Controllers", "Result"], rows)
+
+
+def timing(rows, repeats):
+    """The whole process without the report and with it, on a step test of two lags."""
     times = np.linspace(0, 600, rows)
     age = np.maximum(times - 38, 0)
     rise = 1 - (90 * np.exp(-age / 90) - 25 * np.exp(-age / 25)) / 65
@@ -167,23 +173,11 @@ def timing(rows, repeats=3):
         table = np.column_stack([times, np.where(times < 30, 20, 60), outputs])
         np.savetxt(Path(folder, "log.csv"), table, "%.4f,%d,%.2f", header="time,heater,temperature", comments="")
         for options in (["--no-report"], []):
-            seconds = []
-            for _ in range(repeats):
-                began = time.perf_counter()
-                command = [sys.executable, "-m", "evocontrol", "tune", "log.csv", *options]
-                subprocess.run(command, cwd=folder, check=True, capture_output=True)
-                seconds.append(time.perf_counter() - began)
-            print(f"{rows:,} rows, {'without' if options else 'with'} the report: {np.median(seconds):.2f} s")
+            yield f"{np.median([evocontrol('tune', 'log.csv', *options, cwd=folder)[1] for _ in range(repeats)]):.1f}"
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--plants", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--no-timing", action="store_true")
-    arguments = parser.parse_args()
-    if not arguments.no_timing:
-        timing(1000)
-        timing(1_000_000, repeats=1)
-    if arguments.plants:
-        quality(arguments.plants, arguments.first_seed)
+def tables(quick):
+    sizes = {1000: 1} if quick else {1000: 3, 1_000_000: 1}
+    rows = [[rows, *timing(rows, repeats)] for rows, repeats in sizes.items()]
+    yield Table("tune-time", ["Rows", "Seconds without the report", "With it"], rows)
+    yield quality(quick)

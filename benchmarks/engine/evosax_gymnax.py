@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from evosax.problems import GymnaxProblem
 from flax import linen
-from physics import STEPS
-from tuned_jax import CORES
+
+from benchmarks.engine.physics import STEPS
+from benchmarks.engine.tuned_jax import CORES
 
 
 class Policy(linen.Module):

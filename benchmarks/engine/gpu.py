@@ -8,10 +8,10 @@ os.environ["BENCHMARK_CORES"] = "1"
 
 import jax
 import numpy as np
-import ours
-import physics
-import tuned_jax
-from main import STARTS, fastest, sensor_noise
+
+from benchmarks.engine import ours, physics, tuned_jax
+from benchmarks.engine.main import STARTS, fastest, sensor_noise
+from benchmarks.table import Table
 
 
 def main():
@@ -21,7 +21,7 @@ def main():
     if jax.default_backend() != "gpu":
         raise SystemExit("JAX sees no GPU.")
     steps = count * STARTS * physics.STEPS / 1e6
-    print("| Job | evocontrol | JAX, best unrolling | Ratio | Same bits as the CPU |\n|---|---|---|---|---|")
+    rows = []
     for job in physics.JOBS[:4]:
         genes, starts = physics.candidates(job, count), physics.start_states(job, STARTS)
         problem, evaluate = ours.rollouts(job, genes, starts)
@@ -32,7 +32,8 @@ def main():
         assert np.isclose(cost, peers[0](), rtol=1e-2).mean() > 0.99
         mine, *theirs = fastest([lambda evaluate=evaluate: evaluate(device="cuda"), *peers], 5)
         same = np.array_equal(cost, evaluate().cost)
-        print(f"| {job.name} | {steps / mine:,.0f} | {steps / min(theirs):,.0f} | {min(theirs) / mine:.2f} | {same} |")
+        rows.append([job.name, round(steps / mine), round(steps / min(theirs)), f"{min(theirs) / mine:.2f}", same])
+    print(Table("gpu", ["Job", "evocontrol", "JAX, best unrolling", "Ratio", "Same bits as the CPU"], rows).grid())
 
 
 if __name__ == "__main__":

@@ -1,29 +1,21 @@
-"""Closed-loop steps a second through ec.evaluate, beside JAX tuned by hand and evosax with gymnax.
+"""Closed-loop steps a second through ec.evaluate, beside JAX tuned by hand and evosax with gymnax."""
 
-Needs Python 3.13 and:  pip install evosax gymnax  then  pip install "jax>=0.12.2"
-"""
-
-import argparse
-import time
+import platform
+from importlib.metadata import version
 
 import numpy as np
-import ours
-import physics
-import tuned_jax
 
 import evocontrol as ec
+from benchmarks.engine import ours, physics, tuned_jax
+from benchmarks.table import Table
+from benchmarks.timing import timed
 
 STARTS = 16
 
 
 def fastest(functions, repeats):
     """The least time of each. They take turns, so that a busy moment of the machine hits all alike."""
-    times = np.zeros((repeats + 1, len(functions)))
-    for row in times:
-        for index, function in enumerate(functions):
-            began = time.perf_counter()
-            function()
-            row[index] = time.perf_counter() - began
+    times = np.array([[timed(function)[1] for function in functions] for _ in range(repeats + 1)])
     return times[1:].min(axis=0)
 
 
@@ -37,34 +29,30 @@ def sensor_noise(problem, job):
     return np.array([np.array(list(run.y)) - np.array(list(run.true)) for run in runs]).T[:-1]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--candidates", type=int, default=4096)
-    parser.add_argument("--repeats", type=int, default=7)
-    options = parser.parse_args()
-    import evosax_gymnax
+def tables(quick):
+    from benchmarks.engine import evosax_gymnax  # after tuned_jax has set XLA's flags
 
-    steps = options.candidates * STARTS * physics.STEPS / 1e6
-    print(f"Million steps a second; {options.candidates} candidates × {STARTS} starts × {physics.STEPS} steps\n")
-    print("| Job | Mean steps | evocontrol | JAX, tuned | Ratio | evosax + gymnax |\n|---|---|---|---|---|---|")
-    ratios = []
+    count, repeats = (tuned_jax.CHUNK * tuned_jax.CORES, 1) if quick else (4096, 7)
+    steps, ratios, rows = count * STARTS * physics.STEPS / 1e6, [], []
     for job in physics.JOBS:
-        genes, starts = physics.candidates(job, options.candidates), physics.start_states(job, STARTS)
+        genes, starts = physics.candidates(job, count), physics.start_states(job, STARTS)
         problem, evaluate = ours.rollouts(job, genes, starts)
         peer = tuned_jax.rollouts(job, genes, starts, sensor_noise(problem, job) if job.noise else None)
         result = evaluate()
         # Rounding moves the odd episode's failure by a step, or sends one near instability another way.
         agreeing = np.isclose(result.cost, peer(), rtol=1e-2).mean()
         assert agreeing > 0.99, f"{job.name}: only {agreeing:.1%} of the costs agree"
-        mine, theirs = fastest([evaluate, peer], options.repeats)
+        mine, theirs = fastest([evaluate, peer], repeats)
         ratios.append(theirs / mine)
         library = ""
         if job in physics.JOBS[:2]:
-            library = f"{steps / fastest([evosax_gymnax.rollouts(job, options.candidates, STARTS)], 2)[0]:,.0f}"
-        rates = f"{steps / mine:,.0f} | {steps / theirs:,.0f} | {ratios[-1]:.2f}"
-        print(f"| {job.name} | {result.steps.mean():.0f} | {rates} | {library} |", flush=True)
-    print(f"\nGeometric mean of the first four ratios: {np.exp(np.log(ratios[:4]).mean()):.2f}")
-
-
-if __name__ == "__main__":
-    main()
+            slow = fastest([evosax_gymnax.rollouts(job, count, STARTS)], 2)[0]
+            library = f"{steps / slow:,.0f} ({slow / mine:.0f})"
+        rates = round(steps / mine), round(steps / theirs), f"{ratios[-1]:.2f}"
+        rows.append([job.name, round(result.steps.mean()), *rates, library])
+    note = (
+        f"The geometric mean of the first four ratios is {np.exp(np.log(ratios[:4]).mean()):.2f}, "
+        f"with JAX {version('jax')} on Python {platform.python_version()}."
+    )
+    columns = ["Job", "Mean steps", "evocontrol", "JAX, tuned", "Ratio", "evosax + gymnax (ratio)"]
+    yield Table("engine", columns, rows, note)

@@ -1,9 +1,9 @@
 """The jobs as a user of evocontrol would write them."""
 
 import numpy as np
-from physics import STEPS
 
 import evocontrol as ec
+from benchmarks.engine.physics import STEPS
 
 
 def rollouts(job, genes, starts):

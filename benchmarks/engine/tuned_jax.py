@@ -15,7 +15,8 @@ import jax  # noqa: E402
 import jax.numpy as jnp  # noqa: E402
 import numpy as np  # noqa: E402
 from jax.sharding import NamedSharding, PartitionSpec  # noqa: E402
-from physics import STEPS  # noqa: E402
+
+from benchmarks.engine.physics import STEPS  # noqa: E402
 
 if jax.__version_info__ < (0, 12, 2):
     sys.exit(f"JAX {jax.__version__} is much slower at this job than 0.12.2, so beating it would show nothing.")

@@ -1,0 +1,1 @@
+"""The engine beside JAX, on jobs that are written once for both."""
