@@ -1,3 +1,4 @@
+import io
 import json
 import signal
 import subprocess
@@ -76,6 +77,7 @@ def test_unmet_requirements_exit_with_1_and_still_save(run, tmp_path):
         ('ec.IAE("position")', 'ec.IAE("postion")', ["Did you mean 'position'"]),
         ("def cart(t, x, u, p):", "def cart(t, x, u, p)", ["line 6", "expected ':'"]),
         ("import evocontrol", "import no_such_module\nimport evocontrol", ["line 3", "no_such_module"]),
+        ("ec.Linear()", '"pid"', ["Expected a family"]),
         ("problem = ", "task = ", ["must define `problem"]),
     ],
 )
@@ -99,12 +101,32 @@ def test_a_fault_in_the_file_gets_a_short_message(old, new, parts, run, tmp_path
         ("evolve missing.py", "no file missing.py"),
         ("evolve arm --threads 0", "threads must be at least 1"),
         ("evolve arm --start nowhere", "nowhere"),
+        ("evolve arm --seed one", "--seed"),
+        ("evolve arm --evaluations 1.5", "whole number"),
+        ("evolve arm --out=", "--out"),
+        ("evolve oven.csv", "evocontrol tune oven.csv"),
+        ("sweep arm 1", "Missing argument"),
+        pytest.param(f"new {'x' * 300}", "too long", id="long name"),
     ],
 )
 def test_a_bad_command_line_is_named(line, part, run):
     status, _, errors = run(line)
     assert status == 2
     assert part in errors
+
+
+def test_ctrl_c_before_there_is_a_result_is_not_told_as_unmet_requirements(run, tmp_path):
+    (tmp_path / "mine.py").write_text("raise KeyboardInterrupt")
+    assert run("evolve mine.py")[0] == 130
+
+
+def test_letters_that_the_terminal_lacks_stop_nothing(run, tmp_path, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    monkeypatch.setattr(sys, "stdout", terminal)
+    assert run("new ω.py")[0] == run("new θ.py --json")[0] == 0
+    text, printed = terminal.buffer.getvalue().splitlines()
+    assert text.startswith(rb"Wrote \u03c9.py")
+    assert json.loads(printed) == {"file": "θ.py"}
 
 
 def test_all_that_is_listed_exists(run):

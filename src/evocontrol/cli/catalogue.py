@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from click import argument, command
 
 from evocontrol import registry
-from evocontrol.cli.options import Json, Overwrite
+from evocontrol.cli import options
+from evocontrol.cli.output import print_json
 from evocontrol.errors import InputError
+from evocontrol.files import as_path, write_bytes
 
 
-def list_all(as_json: Json = False) -> None:
+@command("list")
+@options.as_json
+def list_all(as_json: bool) -> None:
     """List the built-in problems, families and searches."""
     tables = {"problems": registry.PROBLEMS, "families": registry.FAMILIES, "searches": registry.SEARCHES}
     listing = {kind: {name: entry.summary for name, entry in table.items()} for kind, table in tables.items()}
     if as_json:
-        print(json.dumps(listing))
+        print_json(listing)
         return
     width = max(map(len, registry.PROBLEMS))
     sections = (
@@ -28,17 +30,18 @@ def list_all(as_json: Json = False) -> None:
     print("\n\n".join(sections))
 
 
-def new(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The Python file to write.")],
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
+@command()
+@argument("file", type=as_path)
+@options.overwrite
+@options.as_json
+def new(file: Path, overwrite: bool, as_json: bool) -> None:
     """Write a starter problem file."""
     from importlib.resources import files
-
-    from evocontrol.files import write_bytes
 
     if file.exists() and not overwrite:
         raise InputError(f"{file} already exists. Choose another name, or replace it with --overwrite.")
     write_bytes(file, files("evocontrol.cli").joinpath("starter.py.txt").read_bytes())
-    print(json.dumps({"file": str(file)}) if as_json else f"Wrote {file}. Edit it, then run: evocontrol evolve {file}")
+    if as_json:
+        print_json({"file": str(file)})
+    else:
+        print(f"Wrote {file}. Edit it, then run: evocontrol evolve {file}")

@@ -3,37 +3,48 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+from click import argument, command, option
 
-from evocontrol.cli.options import Json, NoReport, Out, Overwrite, ProblemName, Seed, Threads
+from evocontrol.cli import options
+from evocontrol.cli.output import finish_run
+from evocontrol.files import as_path
 
 
+@command(epilog=options.PROBLEM_HELP)
+@argument("problem")
+@options.family
+@options.search
+@options.seed
+@option("--seconds", type=float, metavar="S", help="Search for this long.")
+@option("--evaluations", type=float, metavar="N", help="Score at most this many candidates.")
+@option("--generations", type=int, metavar="N", help="Run this many generations.")
+@option("--start", type=as_path, metavar="RUN", help="A run, file or baseline to go on from.")
+@options.threads
+@option("--device", default="cpu", metavar="cpu|cuda", help="Where the search runs.")
+@option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or `local`.")
+@options.out
+@options.overwrite
+@option("--resume", is_flag=True, help="Go on from the run folder's checkpoint.")
+@options.no_report
+@options.as_json
 def evolve(
-    problem: ProblemName,
-    family: Annotated[str | None, Option(metavar="F", help="The kind of law; see `evocontrol list`.")] = None,
-    search: Annotated[str | None, Option(metavar="S", help="The algorithm; by default the family's own.")] = None,
-    seed: Seed = 0,
-    seconds: Annotated[float | None, Option(metavar="S", help="Search for this long.")] = None,
-    evaluations: Annotated[int | None, Option(metavar="N", help="Score at most this many candidates.")] = None,
-    generations: Annotated[int | None, Option(metavar="N", help="Run this many generations.")] = None,
-    start: Annotated[Path | None, Option(metavar="RUN", help="A run, file or baseline to go on from.")] = None,
-    threads: Threads = None,
-    device: Annotated[str, Option(metavar="cpu|cuda", help="Where the search runs.")] = "cpu",
-    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, or `local`.")] = None,
-    out: Out = None,
-    overwrite: Overwrite = False,
-    resume: Annotated[bool, Option("--resume", help="Go on from the run folder's checkpoint.")] = False,
-    no_report: NoReport = False,
-    as_json: Json = False,
+    problem: str,
+    family: str | None,
+    search: str | None,
+    start: Path | None,
+    out: Path | None,
+    resume: bool,
+    no_report: bool,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Evolve a controller for a problem, and check it.
 
     Without a budget, the run stops when progress ends. Ctrl-C stops it too, and saves the best so far.
     """
     import evocontrol as ec
-    from evocontrol.cli.output import finish_run
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.cli.progress import progress
     from evocontrol.run.evolve import starting_controller
@@ -48,9 +59,5 @@ def evolve(
                 setup = setup._replace(family=None, search=setup.search if search else None)
         folder = out or (latest_folder if resume else unused_folder)(Path(problem).stem)
         with progress() as show:
-            result = ec.evolve(
-                *setup, seed=seed, seconds=seconds, evaluations=evaluations, generations=generations, start=first,
-                out=folder, overwrite=overwrite, resume=resume, callback=show, threads=threads,
-                device=device, cluster=cluster, report=False,
-            )  # fmt: skip
+            result = ec.evolve(*setup, start=first, out=folder, resume=resume, callback=show, report=False, **settings)
     finish_run(result, folder, as_json, not no_report)

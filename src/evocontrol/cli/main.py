@@ -2,55 +2,50 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
+import io
 import sys
-from typing import Annotated
 
-import typer
+import click
 
-from evocontrol.cli import catalogue, evolve, export, report, study, sweep, tune, validate, watch
+from evocontrol import __version__
+from evocontrol.cli.catalogue import list_all, new
+from evocontrol.cli.evolve import evolve
+from evocontrol.cli.export import export
+from evocontrol.cli.report import report
+from evocontrol.cli.study import study
+from evocontrol.cli.sweep import sweep
+from evocontrol.cli.tune import tune
+from evocontrol.cli.validate import validate
+from evocontrol.cli.watch import play, watch
 from evocontrol.errors import InputError
 
-app = typer.Typer(
-    help="Evolve feedback controllers, check them on unseen conditions, and export them as C.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+@click.group(
+    commands=[evolve, validate, sweep, export, tune, report, watch, play, study, list_all, new],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )
-app.command("evolve")(evolve.evolve)
-app.command("validate")(validate.validate)
-app.command("sweep")(sweep.sweep)
-app.command("export")(export.export)
-app.command("tune")(tune.tune)
-app.command("report")(report.report)
-app.command("watch")(watch.watch)
-app.command("play")(watch.play)
-app.command("study")(study.study)
-app.command("list")(catalogue.list_all)
-app.command("new")(catalogue.new)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(version("evocontrol"))
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
+@click.version_option(__version__, message="%(version)s")
+def app() -> None:
+    """Evolve feedback controllers, check them on unseen conditions, and export them as C."""
 
 
 def main() -> None:
+    # Most objects are modules and graphs, which last. Searching them for cycles, also at exit, only takes time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a letter of a unit or a name
     try:
-        app(prog_name="evocontrol")
-    except InputError as error:
+        sys.exit(app.main(prog_name="evocontrol", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)  # as a shell reports Ctrl-C; Click's 1 would say that the requirements were not met
+    except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Annotated
+from click import argument, option
 
-import typer
+from evocontrol.files import as_path
 
-ProblemName = Annotated[
-    str,
-    typer.Argument(metavar="PROBLEM", help="A built-in name, a Python file that defines `problem`, or gym:ID."),
-]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
-Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
-Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, one for each core.")]
-Out = Annotated[Path | None, typer.Option(metavar="RUN", help="The run folder. By default, a new one in runs/.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what the folder already holds.")]
-NoReport = Annotated[bool, typer.Option("--no-report", help="Do not write report.html.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
+PROBLEM_HELP = "PROBLEM is a built-in name, a Python file that defines `problem`, or gym:ID."
+
+run = argument("run", type=as_path)
+family = option("--family", metavar="F", help="The kind of law; see `evocontrol list`.")
+search = option("--search", metavar="S", help="The algorithm; by default the family's own.")
+seed = option("--seed", default=0, metavar="N", help="The same seed gives the same result.")
+threads = option("--threads", type=int, metavar="N", help="By default, one for each core.")
+out = option("--out", type=as_path, metavar="FOLDER", help="Where to save; by default, a new folder in runs/.")
+overwrite = option("--overwrite", is_flag=True, help="Replace what is already there.")
+no_report = option("--no-report", is_flag=True, help="Do not write report.html.")
+as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")

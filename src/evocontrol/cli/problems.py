@@ -9,16 +9,21 @@ from pathlib import Path
 from typing import Any, cast
 
 from evocontrol import registry
+from evocontrol.engine.evaluate import checked_family
 from evocontrol.errors import InputError
 from evocontrol.model.problem import Problem
 from evocontrol.model.simulators import PREFIX, Stepped, simulator_of
 from evocontrol.problems.setup import Setup
 from evocontrol.trace.tracer import describe_error
 
+_LOGS = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
+
 
 def find_setup(name: str, family: str | None = None, search: str | None = None) -> Setup:
     """A named family or search replaces the problem's own, unless that is already one of its kind."""
     path = Path(name)
+    if path.suffix.lower() in _LOGS:
+        raise InputError(f"{path} is not a problem file. To tune a controller from a test log: evocontrol tune {path}")
     is_file = path.suffix.lower() == ".py" or (path.is_file() and name not in registry.PROBLEMS)
     if name.startswith(PREFIX):
         sys.path.append(str(Path.cwd()))  # gym:module:ID finds a module here, as it would in a script
@@ -44,7 +49,8 @@ def _from_file(path: Path) -> Setup:
     problem: Any = simulator_of(names.get("problem")) or names.get("problem")
     if not isinstance(problem, Problem | Stepped):
         raise InputError(f"{path} must define `problem = ec.Problem(...)`, or a simulator under that name.")
-    return Setup(cast(Problem, problem), names.get("family"), names.get("search"))
+    family = names.get("family")
+    return Setup(cast(Problem, problem), None if family is None else checked_family(family), names.get("search"))
 
 
 def quiet_stdout() -> contextlib.AbstractContextManager[Any]:

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+from click import command, option
 
-from evocontrol.cli.options import Json, RunFolder
+from evocontrol.cli import options
+from evocontrol.cli.output import print_json
+from evocontrol.files import as_path
 
 
-def report(
-    run: RunFolder,
-    out: Annotated[Path | None, Option(metavar="FILE", help="By default, report.html in the run folder.")] = None,
-    thorough: Annotated[
-        bool, Option("--thorough", help="Take the time for every baseline and fine tolerances.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
+@command()
+@options.run
+@option("--out", type=as_path, metavar="FILE", help="By default, report.html in the run folder.")
+@option("--thorough", is_flag=True, help="Take the time for every baseline and fine tolerances.")
+@options.as_json
+def report(run: Path, out: Path | None, thorough: bool, as_json: bool) -> None:
     """Write a run's report: one page that works offline."""
-    from evocontrol.cli.output import print_json
     from evocontrol.run.folder import REPORT
     from evocontrol.run.result import Result
 

@@ -5,34 +5,33 @@ from __future__ import annotations
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+from click import argument, command, option
 
-from evocontrol.cli.options import Json, Overwrite, Seed, Threads
+from evocontrol.cli import options
+from evocontrol.cli.output import print_json
 from evocontrol.errors import unknown_name, whole
 
 STUDIES = ("arm", "pendulum")
 
 
+@command()
+@argument("name", metavar="|".join(STUDIES))
+@option("--runs", default=50, metavar="N", help="Independent runs of each condition.")
+@options.seed
+@options.threads
+@options.out
+@options.overwrite
+@options.as_json
 def study(
-    name: Annotated[str, Argument(metavar="|".join(STUDIES), help="Whose paper.")],
-    runs: Annotated[int, Option(metavar="N", help="Independent runs of each condition.")] = 50,
-    seed: Seed = 0,
-    threads: Threads = None,
-    out: Annotated[Path | None, Option(metavar="FOLDER", help="By default, a new one in runs/.")] = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    name: str, runs: int, seed: int, threads: int | None, out: Path | None, overwrite: bool, as_json: bool
 ) -> None:
-    """Repeat a paper's experiments, and say of each of its claims whether it held.
+    """Repeat a paper's experiments, and check each of its claims.
 
     Writes report.html, with the tables as CSV and the figures as SVG.
     """
     if name not in STUDIES:
         raise unknown_name("study", name, STUDIES)
-    import msgspec
-
-    from evocontrol.cli.output import print_json
     from evocontrol.run.folder import REPORT, unused_folder
     from evocontrol.studies.study import MOST_RUNS, claimed
 
@@ -44,6 +43,6 @@ def study(
         )
         found.write(folder)
     if as_json:
-        print_json({**msgspec.structs.asdict(found.summary), "folder": str(folder)})
+        print_json(found.summary, folder=str(folder))
     else:
         print(f"{found}\n\nThe tables and figures are in {folder / REPORT}")

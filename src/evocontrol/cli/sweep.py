@@ -2,40 +2,48 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Argument, Option
+from click import argument, command, option
 
-from evocontrol.cli.options import Json, Overwrite, ProblemName, Seed, Threads
+from evocontrol.cli import options
+from evocontrol.cli.output import print_json
 
 
+@command(epilog=options.PROBLEM_HELP)
+@argument("problem")
+@argument("spec")
+@argument("limits", type=float, nargs=-1, required=True, metavar="LIMIT...")
+@options.family
+@options.search
+@options.seed
+@option("--seconds", type=float, metavar="S", help="Search for this long at each limit.")
+@option("--evaluations", type=float, metavar="N", help="Score at most this many at each limit.")
+@option("--generations", type=int, metavar="N", help="Run this many generations at each limit.")
+@options.threads
+@options.out
+@options.overwrite
+@options.as_json
 def sweep(
-    problem: ProblemName,
-    requirement: Annotated[str, Argument(metavar="SPEC", help="The start of a requirement's name, or its number.")],
-    limits: Annotated[
-        list[float], Argument(metavar="LIMIT...", help="The limits to try; put -- before negative ones.")
-    ],
-    family: Annotated[str | None, Option(metavar="F", help="The kind of law; see `evocontrol list`.")] = None,
-    search: Annotated[str | None, Option(metavar="S", help="The algorithm; by default the family's own.")] = None,
-    seed: Seed = 0,
-    seconds: Annotated[float | None, Option(metavar="S", help="Search for this long at each limit.")] = None,
-    evaluations: Annotated[int | None, Option(metavar="N", help="Score at most this many at each limit.")] = None,
-    generations: Annotated[int | None, Option(metavar="N", help="Run this many generations at each limit.")] = None,
-    threads: Threads = None,
-    out: Annotated[Path | None, Option(metavar="FOLDER", help="By default, a new one in runs/.")] = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    problem: str,
+    spec: str,
+    limits: tuple[float, ...],
+    family: str | None,
+    search: str | None,
+    out: Path | None,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
-    """Show what a requirement costs, by evolving a controller at each of several limits.
+    """Show what a requirement costs.
+
+    A controller is evolved at each limit. SPEC is the start of a requirement's name, or its number. Put -- before
+    negative limits.
 
     For example: evocontrol sweep process PeakSensitivity 1.2 1.4 1.6 2
     """
-    import msgspec
-
     import evocontrol as ec
-    from evocontrol.cli.output import print_json
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.cli.progress import progress
     from evocontrol.run.folder import unused_folder
@@ -45,12 +53,10 @@ def sweep(
         folder = out or unused_folder(f"{Path(problem).stem}-sweep")
         with progress() as show:
             done = ec.sweep(
-                setup.problem, requirement, limits, setup.family, setup.search, seed=seed, seconds=seconds,
-                evaluations=evaluations, generations=generations, threads=threads, callback=show, out=folder,
-                overwrite=overwrite,
-            )  # fmt: skip
+                setup.problem, spec, limits, setup.family, setup.search, callback=show, out=folder, **settings
+            )
     if as_json:
-        print_json({**msgspec.structs.asdict(done.curve), "folder": str(folder)})
+        print_json(done.curve, folder=str(folder))
     else:
         print(f"{done}\n\nSaved in {folder}", flush=True)
-    raise typer.Exit(0 if any(result.feasible for result in done.results) else 1)
+    sys.exit(0 if any(result.feasible for result in done.results) else 1)

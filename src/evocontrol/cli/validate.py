@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import sys
+from pathlib import Path
 
-import typer
-from typer import Option
+from click import command, option
 
-from evocontrol.cli.options import Json, RunFolder, Threads
+from evocontrol.cli import options
+from evocontrol.cli.output import print_json
 
 
+@command(epilog=options.PROBLEM_HELP)
+@options.run
+@option("--problem", metavar="PROBLEM", help="Judge it on this problem instead of its own.")
+@option("--seed", type=int, metavar="N", help="Chooses the scenarios; by default the run's.")
+@option("--scenarios", type=int, metavar="N", help="By default 5,000, or fewer if they are heavy.")
+@option("--no-baselines", is_flag=True, help="Leave out the classical designs.")
+@option("--no-tolerances", is_flag=True, help="Leave out how far params can move.")
+@options.threads
+@options.as_json
 def validate(
-    run: RunFolder,
-    problem: Annotated[
-        str | None, Option("--problem", metavar="PROBLEM", help="Judge it on this problem instead of its own.")
-    ] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Chooses the scenarios; by default the run's.")] = None,
-    scenarios: Annotated[int | None, Option(metavar="N", help="By default 5,000, or fewer if they are heavy.")] = None,
-    no_baselines: Annotated[bool, Option("--no-baselines", help="Leave out the classical designs.")] = False,
-    no_tolerances: Annotated[bool, Option("--no-tolerances", help="Leave out how far params can move.")] = False,
-    threads: Threads = None,
-    as_json: Json = False,
+    run: Path,
+    problem: str | None,
+    seed: int | None,
+    scenarios: int | None,
+    no_baselines: bool,
+    no_tolerances: bool,
+    threads: int | None,
+    as_json: bool,
 ) -> None:
-    """Check a saved run again, against classical designs, and find how far each param and delay can move.
+    """Check a saved run again, and against classical designs.
 
-    The run folder is not changed.
+    It also finds how far each param and delay can move. The run folder is not changed.
     """
     import evocontrol as ec
-    from evocontrol.cli.output import print_json
     from evocontrol.cli.problems import find_setup, quiet_stdout
 
     result = ec.Result.load(run)
@@ -41,4 +48,4 @@ def validate(
         print_json(validation)
     else:
         print(f"{result.controller}\n\n{validation}", flush=True)
-    raise typer.Exit(0 if validation.feasible else 1)
+    sys.exit(0 if validation.feasible else 1)

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+from click import argument, command, option
 
-from evocontrol.cli.options import ProblemName, RunFolder, Seed
+from evocontrol.cli import options
+from evocontrol.files import as_path
 
-Speed = Annotated[float, Option(metavar="X", help="Run the window at X times real time.")]
+_speed = option("--speed", default=1.0, metavar="X", help="Run the window at X times real time.")
 
 
-def watch(
-    run: RunFolder,
-    save: Annotated[Path | None, Option(metavar="FILE.gif", help="Write a GIF instead; it needs no display.")] = None,
-    seconds: Annotated[float, Option(metavar="S", help="The longest that the GIF plays.")] = 10.0,
-    worst: Annotated[bool, Option("--worst", help="Begin with the worst scenario of the run's validation.")] = False,
-    speed: Speed = 1.0,
-    seed: Seed = 0,
-) -> None:
-    """Watch a run's controller in a window: push the plant, move the setpoint, pause and restart."""
+@command()
+@options.run
+@option("--save", type=as_path, metavar="FILE.gif", help="Write a GIF instead; it needs no display.")
+@option("--seconds", default=10.0, metavar="S", help="The longest that the GIF plays.")
+@option("--worst", is_flag=True, help="Begin with the worst scenario of the run's validation.")
+@_speed
+@options.seed
+def watch(run: Path, save: Path | None, seconds: float, worst: bool, speed: float, seed: int) -> None:
+    """Watch a run's controller in a window.
+
+    You can push the plant, move the setpoint, pause and restart.
+    """
     from evocontrol import view
     from evocontrol.run.result import Result
 
@@ -34,7 +37,11 @@ def watch(
         print(f"Wrote {save}")
 
 
-def play(problem: ProblemName, speed: Speed = 1.0, seed: Seed = 0) -> None:
+@command(epilog=options.PROBLEM_HELP)
+@argument("problem")
+@_speed
+@options.seed
+def play(problem: str, speed: float, seed: int) -> None:
     """Steer a plant yourself, with the arrow keys."""
     from evocontrol import view
     from evocontrol.cli.problems import find_setup
