@@ -1,7 +1,7 @@
 import pytest
 
 import evocontrol as ec
-from evocontrol.files import read_bytes, write_bytes
+from evocontrol.files import encode, read_bytes, write_bytes
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
@@ -16,3 +16,7 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
 def test_what_is_no_path_is_refused(path):
     with pytest.raises(ec.InputError, match="Expected the path"):
         read_bytes(path)
+
+
+def test_a_name_that_is_not_unicode_is_still_written():
+    assert encode({"name": "Pr\udcfcfung", "cost": float("inf")}) == b'{"name":"Pr?fung","cost":"inf"}'

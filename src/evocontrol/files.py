@@ -6,7 +6,7 @@ import math
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -46,6 +46,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+    except FileExistsError:
+        raise InputError(f"Cannot write {path}: {path.parent} is not a folder.") from None
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
@@ -75,6 +77,8 @@ def read_bytes(path: str | Path) -> bytes:
 
 
 def _spelled(value: Any) -> Any:
+    if isinstance(value, str):  # a file's name may hold bytes that are no letters
+        return value.encode(errors="replace").decode()
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, dict):
@@ -85,8 +89,10 @@ def _spelled(value: Any) -> Any:
 def encode(value: Any) -> bytes:
     """Strict JSON, which has no infinity: that is written as the text "inf", and read back as a number."""
     plain = msgspec.to_builtins(value, enc_hook=lambda other: other.tolist())
-    text = msgspec.json.encode(plain)
-    return msgspec.json.encode(_spelled(plain)) if b"null" in text else text
+    with suppress(UnicodeEncodeError):
+        if b"null" not in (text := msgspec.json.encode(plain)):
+            return text
+    return msgspec.json.encode(_spelled(plain))
 
 
 def read_lines(path: str | Path, schema: type[T]) -> list[T]:

@@ -167,5 +167,7 @@ def differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
         yield f"in {place}, {changed[0]}" if changed else f"{place} computes something else"
     elif isinstance(new, dict) and "operations" in new:
         yield f"{place} computes something else"
+    elif isinstance(new, list) and any(isinstance(item, dict) for item in new):
+        yield f"{place} has other entries"
     else:
         yield f"{place} was {old!s:.120}, and is {new!s:.120}"

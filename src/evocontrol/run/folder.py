@@ -29,6 +29,8 @@ def claimed(folder: Path, overwrite: bool = False, resume: bool = False) -> Iter
         lock.acquire()
     except Timeout:
         raise InputError(f"Another process is using {folder}. Wait for it, or choose another folder.") from None
+    except FileExistsError:
+        raise InputError(f"Cannot use {folder} as the run folder: a file has that name.") from None
     except OSError as error:
         raise InputError(f"Cannot use {folder} as the run folder: {error.strerror}.") from None
     try:
@@ -37,8 +39,8 @@ def claimed(folder: Path, overwrite: bool = False, resume: bool = False) -> Iter
             raise InputError(f"{folder} has no checkpoint to resume from. To go on from its controller, use --start.")
         if holds_run and not (overwrite or resume):
             raise InputError(
-                f"{folder} already holds a run. Choose another folder, go on with --resume, or replace it with "
-                "--overwrite (in Python, resume=True or overwrite=True)."
+                f"{folder} already holds a run. Choose another folder, or replace it with --overwrite; evolve can also "
+                "go on with --resume (in Python, overwrite=True or resume=True)."
             )
         remove_partial_files(folder)
         yield

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.analysis.logs import Fit, Log
+from evocontrol.analysis.logs.log import LARGEST_VALUE
 from evocontrol.errors import InputError, finite, interval, positive
 from evocontrol.model.distributions import Uniform
 from evocontrol.model.hardware import Actuator, Sensor
@@ -55,6 +56,8 @@ def choose_settings(log: Log, fit: Fit, limits: Any, dt: float | None, ms: float
     held = fit.rest_input if model.integrating else (low + high) / 2
     if limits is not None:
         (low, high), source = interval(limits, "limits"), "given"
+        if max(-low, high) > LARGEST_VALUE:
+            raise InputError(f"The limits must be within ±{LARGEST_VALUE:g}, but are {low:g} and {high:g}.")
     room = 1.25 * LOAD * (high - low)
     held = min(max(held, low + room), high - room)
     level = (

@@ -202,8 +202,9 @@ def test_an_ambiguous_file_asks_and_the_answer_reads_it(name, tmp_path):
         (text(), {"input": 2, "output": "heater"}, "three different columns"),
         (text(), {"time_unit": "weeks"}, "Unknown time unit"),
         (text(), {"input_before": float("nan")}, "finite"),
+        (text(), {"input_before": 1e308}, "within"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_bad_input_names_its_cause(content, options, message, tmp_path):
     with pytest.raises(InputError, match=message):

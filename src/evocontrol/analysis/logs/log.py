@@ -66,6 +66,8 @@ def read_log(
     the arrays themselves.
     """
     before = None if input_before is None else finite(input_before, "The input before the log")
+    if before is not None and abs(before) > LARGEST_VALUE:
+        raise InputError(f"The input before the log must be within ±{LARGEST_VALUE:g}, but is {before:g}.")
     choices = {"time": time, "input": input, "output": output}
     if source is None:
         if any(values is None for values in choices.values()):
