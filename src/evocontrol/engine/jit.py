@@ -49,11 +49,11 @@ def host() -> Target:
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
 
 
-def optimised(text: str, target: Target) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
+def optimised(text: str, target: Target, hasty: bool = False) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
     """Parse a module and run the few passes that emitted code needs; full -O2 only adds compile time."""
     where = {"codemodel": "default"} if target.triple.startswith("nvptx") else {"jit": True}
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, **where
+        cpu=target.cpu, features=target.features, opt=0 if hasty else 2, **where
     )
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
@@ -67,13 +67,16 @@ def optimised(text: str, target: Target) -> tuple[llvm.ModuleRef, llvm.TargetMac
 
 
 class Compiled:
-    """A function whose parameters are all pointers. Calling it releases the GIL."""
+    """A function whose parameters are all pointers. Calling it releases the GIL.
 
-    def __init__(self, code: Code, pointers: int) -> None:
+    If `hasty`, it compiles in less than half the time and runs slower, with the same results.
+    """
+
+    def __init__(self, code: Code, pointers: int, hasty: bool = False) -> None:
         target = host()
         text = code.module("kernel", attributes=_ATTRIBUTES)
         with _COMPILING:
-            self._engine = llvm.create_mcjit_compiler(*optimised(text, target))
+            self._engine = llvm.create_mcjit_compiler(*optimised(text, target, hasty))
             self._engine.finalize_object()
             address = self._engine.get_function_address("kernel")
         self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + pointers))(address)
