@@ -19,10 +19,9 @@ from evocontrol.model.traced import Limit, Measure, TracedProblem
 
 # In standard deviations: 2.5 standard errors of the difference between two means of thousands of scenarios.
 _IN_HAND = 0.05
-_MOST_OUTLIERS = 1e-3
-_HARD_WITH_OUTLIER = 32  # so many hard scenarios, picked from thousands, are likely to hold one
 _LATE = 1e-6  # keeps a failure after the declared duration ahead of those within it
 _SELDOM, _MISSES_KEPT = 0.25, 4
+_WORST_KEPT, _KEPT_AN_OUTLIER = 2, 3
 
 
 class MarginSource(Protocol):
@@ -46,6 +45,7 @@ class Scores:
     # Scenarios after the first `fair` were picked for being hard, so they count only toward worst cases.
     fair: int | None = None
     cautious: bool = False  # whether a limit on a mean or a quantile must be met with something in hand
+    outliers: int = 0  # how many of its very worst scenarios a worst-case cost leaves out
     lost_late: np.ndarray | float = 0.0  # the share of time lost in episodes that ran on past their end
 
     @classmethod
@@ -117,31 +117,13 @@ class Scores:
         return total + scale * shift * values.std(axis=1) if shift else total
 
     @property
-    def _outliers(self) -> int:
-        """How many scenarios a search leaves out of a worst-case cost: the share that the pass rate lets go.
-
-        The very worst of thousands is a matter of luck, and a search that chases it only fits those draws.
-        """
-        count, share = self.steps.shape[1], min(1 - self.problem.pass_rate, _MOST_OUTLIERS) * self.cautious
-        if self.fair is None:
-            return round(count * share)
-        return int(share > 0 and count - self.fair >= _HARD_WITH_OUTLIER)
-
-    @property
     def _aimed_at(self) -> list[np.ndarray]:
         """The measures as the cost takes them."""
         measures, combined = self.problem.scoring.measures, list(self.combined)
-        for index in self._worst_cases_in_cost if self._worst_cases_in_cost and self._outliers else ():
+        for index in worst_cases_in_cost(self.problem) if self.outliers else ():
             ordered = np.sort(self.values[index], axis=1)[:, :: -1 if measures[index].combine == "max" else 1]
-            combined[index] = ordered[:, self._outliers]
+            combined[index] = ordered[:, self.outliers]
         return combined
-
-    @property
-    def _worst_cases_in_cost(self) -> list[int]:
-        scoring = self.problem.scoring
-        used = scoring.objective.graph.used(0) if scoring.objective else []
-        pairs = enumerate(zip(scoring.measures, used, strict=False))
-        return [n for n, (m, in_cost) in pairs if in_cost and m.combine in ("max", "min") and isinstance(m.source, int)]
 
     @cached_property
     def cost(self) -> np.ndarray:
@@ -200,8 +182,17 @@ class Scores:
         for index, (measure, values) in enumerate(zip(scoring.measures, self.values, strict=True)):
             if measure.combine in ("max", "min") and values[candidate].min() < values[candidate].max():
                 worst_first = np.argsort(values[candidate] * (-1 if measure.combine == "max" else 1))
-                found += worst_first[self._outliers * (index in self._worst_cases_in_cost) :][:2].tolist()
+                outliers = self.outliers * (index in worst_cases_in_cost(self.problem))
+                found += worst_first[: _WORST_KEPT + _KEPT_AN_OUTLIER * outliers].tolist()
         return np.array(found, int)
+
+
+def worst_cases_in_cost(problem: TracedProblem) -> list[int]:
+    """The places of the measures that enter the cost as their worst episode."""
+    scoring = problem.scoring
+    used = scoring.objective.graph.used(0) if scoring.objective else []
+    pairs = enumerate(zip(scoring.measures, used, strict=False))
+    return [n for n, (m, in_cost) in pairs if in_cost and m.combine in ("max", "min") and isinstance(m.source, int)]
 
 
 def time_lost(steps: np.ndarray, outcome: np.ndarray, horizon: int) -> np.ndarray:

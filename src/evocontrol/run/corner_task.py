@@ -37,7 +37,7 @@ class CornerTask(PlantTask):
 
     def __init__(self, problem: TracedProblem, options: Options, family: str) -> None:
         super().__init__(problem, options, family)
-        self.noisy, self.stages = False, (len(_corners(problem)),)
+        self.noisy, self.stages, self.audit_size = False, (len(_corners(problem)),), 0
         scoring = self.problem.scoring
 
         def tightened(requirement: Limit) -> Limit:

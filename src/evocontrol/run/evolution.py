@@ -99,7 +99,7 @@ class Evolution:
         first = order(leader_levels)[0]
         self.leader = leaders[first]
         if task.noisy and (promising or selection.work <= self._SELECTION_SHARE * self._work):
-            self.select()
+            self.select(audit=self._has_slowed(self._marked_at))
         elif not task.noisy:
             self._selected_at = len(self.history) + 1
         self._log(float(leader_levels[first][-1]), float(np.median(np.concatenate(costs))))
@@ -115,12 +115,15 @@ class Evolution:
             return task.score(self.form, candidates, selection.first, late=selection.late)
         rng = np.random.default_rng([self.seed, _TRAINING, self.searcher.generation])
         fresh = task.draw(task.training_size << self._doublings, rng)
-        return task.score(self.form, candidates, fresh.joined(selection.hard), len(fresh), selection.late)
+        scenarios = fresh.joined(selection.hard)
+        return task.score(self.form, candidates, scenarios, len(fresh), selection.late, selection.outliers)
 
-    def select(self, favourites_too: bool = True) -> None:
+    def select(self, favourites_too: bool = True, audit: bool = True) -> None:
         """Let the latest leader and the search's favourites challenge the champion."""
+        if audit and self.selection.champion_fails_audit():
+            self._mark = np.empty(0)
         favourites = self.searcher.favourites() if favourites_too else None
-        self.selection.challenge(stacked([self.leader, *(() if favourites is None else favourites)]))
+        self.selection.challenge(stacked([self.leader, *(() if favourites is None else favourites)]), audit=audit)
         self._selected_at = len(self.history) + 1
 
     def _log(self, best: float, median: float) -> None:
@@ -135,11 +138,14 @@ class Evolution:
         if not self._mark.size or gains(key, self._mark, _NOISY_PROGRESS if self.task.noisy else _PROGRESS):
             self._mark, self._marked_at, self._mark_work = key, generation, self._work
         # When progress slows, chance is likely to be drowning the differences between candidates.
-        slowed = self._selected_at - max(self._marked_at, self._doubled_at) >= self.searcher.patience / 4
+        slowed = self._has_slowed(max(self._marked_at, self._doubled_at))
         if self.task.noisy and slowed and self._doublings < _MOST_DOUBLINGS and generation_work < _HEAVY_GENERATION:
             self._doublings, self._doubled_at = self._doublings + 1, generation
         elif self._doublings and generation_work > 3 * _HEAVY_GENERATION:  # the population has grown instead
             self._doublings -= 1
+
+    def _has_slowed(self, since: int) -> bool:
+        return self._selected_at - since >= self.searcher.patience / 4
 
     @property
     def _has_gathered(self) -> bool:

@@ -9,35 +9,53 @@ from evocontrol.model.scenarios import Scenarios
 from evocontrol.run.task import Standings, Task
 from evocontrol.search.ranking import better, order
 
-_MOST_HARD, _MOST_LATE = 48, 4
+_MOST_HARD, _HARD_AN_OUTLIER, _MOST_LATE = 48, 8, 4
 
 
 class Selection:
     """A contender meets ever more of the set, in stages, for as long as it does all that is asked and may win.
 
-    Last, its episodes run on past their end. A `key` ranks it: minus the stages cleared, then its levels where it
-    stopped. The scenarios that it did worst on become `hard`, or `late`, and join the training.
+    Then its episodes run on past their end. Where episodes are dear, the stages are too small to vouch for the pass
+    rate, and an audit on more scenarios comes last, once the run slows or ends.
+
+    A `key` ranks a contender: minus the stages cleared, then its levels where it stopped. The scenarios that it did
+    worst on become `hard`, or `late`, and join the training.
     """
 
     STATE = ("champion", "key", "feasible", "solved", "first_cost", "work", "_hard", "_late")
 
     def __init__(self, task: Task, form: Form, rng: np.random.Generator) -> None:
         self.task, self.form = task, form
-        self.scenarios = task.draw(task.stages[-1], rng)
-        self.first = self.scenarios.take(slice(task.stages[0]))
+        self._all = task.draw(max(task.audit_size, task.stages[-1]), rng)
+        self.scenarios, self.first = (self._all.take(slice(task.stages[stage])) for stage in (-1, 0))
         self.champion, self.key, self.feasible, self.solved = np.empty(0), np.empty(0), False, False
         self.first_cost = np.inf  # the champion's, at the first stage
         self._hard, self._late = np.empty(0, int), np.empty(0, int)
         self.work = 0.0
+        self._top = len(task.stages) + 1  # what a contender has cleared when it has passed everything
+        self._audited = b""  # the last candidate to pass. Passing changes nothing else, so no checkpoint needs it.
 
     @property
     def hard(self) -> Scenarios:
-        return self.scenarios.take(self._hard)
+        return self._all.take(self._hard)
 
     @property
     def late(self) -> Scenarios:
         """Scenarios in which a contender failed only after the declared duration."""
-        return self.scenarios.take(self._late)
+        return self._all.take(self._late)
+
+    @property
+    def _has_passed(self) -> bool:
+        return bool(self.key.size and -self.key[0] >= self._top)
+
+    @property
+    def outliers(self) -> int:
+        """How many a worst-case cost leaves out, of any scenarios that include the hard ones.
+
+        Those hold the outliers of the whole set, so a few scenarios give nearly its cost, and never more.
+        """
+        has_met_all = self.key.size and -self.key[0] >= len(self.task.stages)
+        return self.task.outliers(len(self.scenarios)) if has_met_all and self._hard.size else 0
 
     def forget_hard(self) -> None:
         self._hard = self._hard[:0]
@@ -45,49 +63,80 @@ class Selection:
     def reaches_goal(self, cost: float, feasible: bool) -> bool:
         return self.task.stop_at is not None and bool(feasible and cost <= self.task.stop_at)
 
-    def challenge(self, contenders: np.ndarray, known: Standings | None = None) -> None:
+    def challenge(self, contenders: np.ndarray, known: Standings | None = None, audit: bool = False) -> None:
         """Let the best of these challenge the champion. `known` is how they did at the first stage, if it was run."""
         if self.solved:
             return
-        standings = self._score(contenders, self.first) if known is None else known
+        standings, met = (
+            self._score(contenders, len(self.first)) if known is None else (known, np.arange(len(self.first)))
+        )
         index = order(standings.levels)[0]
         candidate, first_cost = contenders[index].copy(), float(standings.levels[index, -1])
-        for cleared in range(len(self.task.stages)):
-            if cleared:
-                standings, index = (
-                    self._score(candidate[None], self.scenarios.take(slice(self.task.stages[cleared]))),
-                    0,
-                )
+        for stage, size in enumerate(self.task.stages):
+            if stage:
+                (standings, met), index = self._score(candidate[None], size), 0
             levels, feasible = standings.levels[index], bool(standings.feasible[index])
             falls_short = levels[:-1].any()
             loses = not falls_short and self._cannot_win(first_cost, levels[-1], feasible)
             # Only the stage that it stops at, so that milder scenarios do not push the telling ones out.
-            if self.task.noisy and (falls_short or loses or cleared + 1 == len(self.task.stages)):
-                self._hard = _with_newest(standings.hardest(index), self._hard, _MOST_HARD)
+            if self.task.noisy and (falls_short or loses or size == len(self.scenarios)):
+                self._keep_hard(met[standings.hardest(index)])
             if falls_short:
+                key = np.concatenate([[-stage], levels])
                 break
             if loses:
                 return
         else:
             if self.key.size and not self.task.confirms(self.form, candidate):
                 return
-            cleared += 1 + self._lasts(candidate)
-        key = np.concatenate([[-cleared], levels])
-        passed = cleared > len(self.task.stages)
-        if passed and self.reaches_goal(levels[-1], feasible):
-            self.solved = self.task.passes_trials(self.form, candidate)
-        if self.solved or not self.key.size or better(key[None], self.key[None])[0]:
+            key = np.concatenate([[-self._top + (not self._lasts(candidate))], levels])
+        may_solve = self.reaches_goal(levels[-1], feasible)
+        if -key[0] == self._top and (may_solve or (audit and self._wins(key))):
+            key = self._after_audit(candidate, key)
+        passed = bool(-key[0] == self._top)
+        self.solved = passed and may_solve and self.task.passes_trials(self.form, candidate)
+        if self.solved or self._wins(key):
             self.champion, self.key, self.first_cost, self.feasible = candidate, key, first_cost, feasible and passed
 
+    def champion_fails_audit(self) -> bool:
+        """If so, it is champion only until another passes."""
+        if not self._has_passed:
+            return False
+        self.key = self._after_audit(self.champion, self.key)
+        self.feasible = self.feasible and self._has_passed
+        return not self._has_passed
+
+    def _after_audit(self, candidate: np.ndarray, key: np.ndarray) -> np.ndarray:
+        if len(self._all) == len(self.scenarios) or candidate.tobytes() == self._audited:
+            return key
+        standings = self.task.score(self.form, candidate[None], self._all)
+        if not standings.levels[0, :-1].any():
+            self._audited = candidate.tobytes()
+            return key
+        self.work += standings.work
+        self._keep_hard(standings.hardest(0))
+        return np.concatenate([[0.5 - self._top], standings.levels[0]])
+
+    def _wins(self, key: np.ndarray) -> bool:
+        return not self.key.size or bool(better(key[None], self.key[None])[0])
+
     def _cannot_win(self, first_cost: float, cost: float, feasible: bool) -> bool:
-        champion_passed = self.key.size and -self.key[0] > len(self.task.stages)
-        costs_more = champion_passed and first_cost >= self.first_cost and cost >= self.key[-1]
+        costs_more = self._has_passed and first_cost >= self.first_cost and cost >= self.key[-1]
         return bool(costs_more) and not self.reaches_goal(cost, feasible)
 
-    def _score(self, candidates: np.ndarray, scenarios: Scenarios) -> Standings:
-        standings = self.task.score(self.form, candidates, scenarios)
+    def _score(self, candidates: np.ndarray, size: int) -> tuple[Standings, np.ndarray]:
+        """On the first `size` scenarios, and any hard ones that count. Also returns the places of all that were met."""
+        outliers = self.outliers
+        hard = self._hard if outliers else self._hard[self._hard >= len(self.scenarios)]
+        met = np.concatenate([np.arange(size), hard[hard >= size]])
+        fair = size if len(met) > size else None
+        standings = self.task.score(self.form, candidates, self._all.take(met), fair, outliers=outliers or None)
         self.work += standings.work
-        return standings
+        return standings, met
+
+    def _keep_hard(self, found: np.ndarray) -> None:
+        most = _MOST_HARD + _HARD_AN_OUTLIER * self.task.outliers(len(self.scenarios))
+        self._hard = _with_newest(found, self._hard, most)
 
     def _lasts(self, candidate: np.ndarray) -> bool:
         failed, work = self.task.late_failures(self.form, candidate, self.first)

@@ -49,6 +49,7 @@ class SimulatorTask:
     """A scenario is the seed of an episode."""
 
     STATE = ("most_reward", "endings", "first_error", "horizon")
+    audit_size = 0
 
     def __init__(self, session: Session, family: Family, start: Controller | None, resumed: Path | None = None) -> None:
         self.session, simulator = session, session.simulator
@@ -89,6 +90,9 @@ class SimulatorTask:
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
         return Scenarios((), rng.integers(SEEN_SEEDS, size=(count, 1)).astype(float))
 
+    def outliers(self, count: int) -> int:
+        return 0
+
     def score(
         self,
         form: Form,
@@ -96,6 +100,7 @@ class SimulatorTask:
         scenarios: Scenarios,
         fair: int | None = None,
         late: Scenarios | None = None,
+        outliers: int | None = None,
     ) -> Returns:
         """Hard scenarios are kept only where no episode should be lost, so they count as any other."""
         seeds = scenarios.table[:, 0]

@@ -18,7 +18,7 @@ from evocontrol.controllers.family import Form, Survey
 from evocontrol.engine.blocks.base import Batch, pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.loop import closed_loop
-from evocontrol.engine.scores import Scores, score, time_lost
+from evocontrol.engine.scores import Scores, score, time_lost, worst_cases_in_cost
 from evocontrol.errors import InputError
 from evocontrol.model import scenarios as sets
 from evocontrol.model.interface import Interface
@@ -30,6 +30,8 @@ _TRAINING_SIZE = 16
 _STAGES = (256, 1024, 4096)
 _MARGIN = 10
 _SELECTION_WORK = 3e9  # operations, for one contender
+_AUDIT = 8  # times the last stage, at most
+_MOST_OUTLIERS = 1e-3
 _WATCHED = 8  # one in so many selection scenarios is looked at for limit cycles
 _RUN_ON = 3  # times the declared duration
 
@@ -61,8 +63,12 @@ class Task(Protocol):
     stop_at: float | None
     training_size: int
     stages: tuple[int, ...]  # how many scenarios each stage of selection has
+    audit_size: int  # how many the last champion must pass, if the stages are too few
 
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios: ...
+
+    def outliers(self, count: int) -> int:
+        """How many of `count` random scenarios a worst-case cost leaves out."""
 
     def score(
         self,
@@ -71,9 +77,10 @@ class Task(Protocol):
         scenarios: Scenarios,
         fair: int | None = None,
         late: Scenarios | None = None,
+        outliers: int | None = None,
     ) -> Standings:
         """Scenarios after the first `fair` are hard ones, which must not bias a mean. Those in `late` run on past
-        their end, and count only if they fail."""
+        their end, and count only if they fail. `outliers` is by default what so many random scenarios have."""
 
     def late_failures(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[np.ndarray, float]:
         """The scenarios that fail if they run on past their end, and the work that finding them took."""
@@ -111,12 +118,24 @@ class PlantTask:
         episode_work = closed_loop(problem, self.draw(len(problem.cases) or 1, np.random.default_rng(0))).work
         affordable = max(_SELECTION_WORK / (episode_work * problem.steps), _STAGES[0])
         # A champion that only just passes all of n scenarios misses a few in n of unseen ones.
-        size = min(_MARGIN / max(1 - problem.pass_rate, 5e-4) if problem.rank != "cost" else _STAGES[-1], affordable)
+        wanted = _MARGIN / max(1 - problem.pass_rate, 5e-4) if problem.rank != "cost" else _STAGES[-1]
+        size = min(wanted, affordable)
         sizes = [*(stage for stage in _STAGES if 2 * stage < size), max(int(size), _STAGES[0])]
         self.stages = tuple(sorted({sets.whole_rounds(problem, stage) for stage in sizes}))
+        is_audited = self.noisy and problem.rank != "cost" and wanted > 2 * size
+        self.audit_size = sets.whole_rounds(problem, int(min(wanted, _AUDIT * size))) if is_audited else 0
 
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
         return sets.draw(self.problem, count, rng)
+
+    def outliers(self, count: int) -> int:
+        """Half the share that the pass rate lets go, so that the cost holds at that rate on unseen ones too.
+
+        The very worst of thousands is a matter of luck, and a search that chases it only fits those draws.
+        """
+        if not (self.noisy and worst_cases_in_cost(self.problem)):
+            return 0
+        return round(count * min(1 - self.problem.pass_rate, _MOST_OUTLIERS) / 2)
 
     def score(
         self,
@@ -125,9 +144,12 @@ class PlantTask:
         scenarios: Scenarios,
         fair: int | None = None,
         late: Scenarios | None = None,
+        outliers: int | None = None,
     ) -> Scores:
         batch, margins = pack(form, candidates, len(scenarios)), for_candidates(self.problem, form, candidates)
-        scores = replace(score(self.problem, batch, scenarios, self.options, margins, fair=fair), cautious=self.noisy)
+        outliers = self.outliers(len(scenarios)) if outliers is None else outliers
+        scores = score(self.problem, batch, scenarios, self.options, margins, fair=fair)
+        scores = replace(scores, cautious=self.noisy, outliers=outliers)
         if late is None or not len(late):
             return scores
         lost, work = self._run_on(batch, late)
