@@ -7,6 +7,7 @@ import re
 import sys
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -150,7 +151,7 @@ def run_task(
                 stopped = spend(budget, evolution, [show, *filter(None, [callback])], checkpoints)
             # An interrupt may have caught the search halfway through an update.
             evolution.select(favourites_too=stopped != INTERRUPTED)
-            winner, details = _winner(evolution)
+            winner, details = _winner(evolution, space)
             controller = form.controller(winner)
             if isinstance(task, SimulatorTask):
                 controller = task.with_offsets_told(controller)
@@ -174,13 +175,13 @@ def run_task(
     return result
 
 
-def _winner(evolution: Evolution) -> tuple[np.ndarray, dict[str, Any]]:
+def _winner(evolution: Evolution, space: Any) -> tuple[np.ndarray, dict[str, Any]]:
     """The candidate to return, and the result's details."""
-    if evolution.form.family.name != "formula":
+    if evolution.form.ending is None:
         return evolution.selection.champion, {}
-    from evocontrol.run.front import choose
-
-    return choose(evolution)
+    chosen: tuple[np.ndarray, dict[str, Any]]
+    chosen = import_module(f"{__package__}.{evolution.form.ending}").choose(evolution, space)
+    return chosen
 
 
 def _text(settings: Any) -> str:
