@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_reference_lists_every_name_and_command():
     listed = set(re.findall(r"`([\w]+)", (ROOT / "docs/reference.md").read_text(encoding="utf-8")))
-    assert not {*ec.__all__, *(command.name for command in app.registered_commands)} - listed
+    assert not {*ec.__all__, *app.commands} - listed
 
 
 @pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)

@@ -69,6 +69,8 @@ class Evolution:
 
     def restore(self, state: dict[str, Any], history: list[Generation]) -> None:
         set_state(self, self._STATE, state)
+        if not 0 <= self._doublings <= _MOST_DOUBLINGS:  # it sets how many scenarios are drawn
+            raise ValueError("_doublings is outside its range")
         self.searcher.restore({name: state[f"searcher.{name}"] for name in self.searcher.state()})
         self.history = history
 

@@ -149,10 +149,11 @@ def run_task(
                 checkpoints.restore() if resume else files.clear(checkpoints.path.parent)
             with notebook_progress() as show:
                 stopped = spend(budget, evolution, [show, *filter(None, [callback])], checkpoints)
-            # An interrupt may have caught the search halfway through an update.
-            evolution.select(favourites_too=stopped != INTERRUPTED)
-            winner, details = _winner(evolution, space)
-            controller = form.controller(winner)
+            with checkpoints.trying() if checkpoints else nullcontext():
+                # An interrupt may have caught the search halfway through an update.
+                evolution.select(favourites_too=stopped != INTERRUPTED)
+                winner, details = _winner(evolution, space)
+                controller = form.controller(winner)
             if isinstance(task, SimulatorTask):
                 controller = task.with_offsets_told(controller)
             if folder:
