@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy.optimize import linprog
-from typer.testing import CliRunner
 
 import evocontrol as ec
 from evocontrol.cli.main import app
