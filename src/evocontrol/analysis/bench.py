@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from evocontrol.analysis.loop.assessment import loop_work
 from evocontrol.analysis.margins import for_controller
 from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.base import Batch
@@ -14,7 +15,7 @@ from evocontrol.engine.scores import MarginSource, Scores, score
 from evocontrol.model.scenarios import Scenarios, whole_rounds
 from evocontrol.model.traced import TracedProblem
 
-_LOOP_WORK = 6e5
+_FRESH_LOOP = 2  # times a loop's own work, since its plant is linearised for it alone
 _FEWEST = 8  # scenarios; fewer would only leave lanes empty
 
 
@@ -41,7 +42,8 @@ class Bench:
     @property
     def margin_work(self) -> float:
         """Roughly how many operations the margins of one scenario are worth."""
-        return _LOOP_WORK * any(isinstance(measure.source, str) for measure in self.problem.scoring.measures)
+        has_margin = any(isinstance(measure.source, str) for measure in self.problem.scoring.measures)
+        return _FRESH_LOOP * loop_work(self.problem, self.batch.block.memory_size) * has_margin
 
     def episode_work(self, scenarios: Scenarios) -> float:
         """Roughly how many operations it takes to score one scenario like these."""

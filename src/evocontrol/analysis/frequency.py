@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from evocontrol.analysis.loop.assembly import assemble, distinct
-from evocontrol.analysis.loop.crossings import one_input
+from evocontrol.analysis.loop.curve.kernel import Sought, follow
 from evocontrol.analysis.loop.law import Laws, exact_slopes, feature_slopes, is_linear
-from evocontrol.analysis.loop.nyquist import Loops, Nyquist
+from evocontrol.analysis.loop.transfer import Loops
 from evocontrol.analysis.margins import Wanted, chosen_scenarios, required_target
 from evocontrol.controllers.controller import Controller
 from evocontrol.errors import InputError
@@ -21,7 +22,8 @@ from evocontrol.model.traced import TracedProblem
 if TYPE_CHECKING:
     from control import StateSpace
 
-_POINTS = 600
+_POINTS, _MOST_POINTS, _HALVINGS = 600, 20_000, 12
+_MOST_MOVE = 0.3  # of L between two points, as a share of its size
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,16 @@ class LoopResponse:
     frequencies: np.ndarray  # rad/s
     gain: np.ndarray  # L: scenarios × frequencies × inputs × inputs
 
-    @property
+    @cached_property
     def each_input(self) -> np.ndarray:
         """Scenarios × frequencies × inputs: the loop gain that each input sees with the others closed."""
-        gain = np.moveaxis(self.gain, (2, 3), (0, 1))
-        return np.stack([one_input(gain, index) for index in range(len(gain))], axis=-1)
+        if self.gain.shape[-1] == 1:
+            return self.gain[..., 0]
+        closed = np.linalg.pinv(self.gain + np.eye(self.gain.shape[-1]), 0)
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.einsum("...ij,...ji->...i", self.gain, closed) / np.einsum("...ii->...i", closed))
 
-    @property
+    @cached_property
     def sensitivity(self) -> np.ndarray:
         """Scenarios × frequencies: the largest singular value of S."""
         return 1 / np.linalg.svd(self.gain + np.eye(self.gain.shape[-1]), compute_uv=False)[..., -1]
@@ -51,19 +56,33 @@ def loop_response(
 ) -> LoopResponse:
     """By default from well below the episode's own frequency up to Nyquist's, closely wherever the curve bends."""
     problem = traced(problem)
-    aim = required_target(problem)
-    quantities, rows = distinct(aim, chosen_scenarios(problem, scenarios))
-    parts = [part.loops for part in assemble(aim, Laws.of_controller(problem, controller), quantities)]
+    plants, rows = distinct(required_target(problem), chosen_scenarios(problem, scenarios))
+    parts = [part.loops for part in assemble(plants, Laws.of_controller(problem, controller))]
     with np.errstate(all="ignore"):
         grid = _telling(parts[0]) if frequencies is None else np.ravel(frequencies) * problem.dt
-        gain = np.concatenate([loops.gain(np.arange(len(loops)), grid, 0.0) for loops in parts], axis=2)
-    return LoopResponse(grid / problem.dt, np.moveaxis(np.nan_to_num(gain), (0, 1), (2, 3))[rows])
+        gain = np.array([loops.gain(loop, grid) for loops in parts for loop in range(len(loops))])
+    return LoopResponse(grid / problem.dt, np.nan_to_num(gain)[rows])
 
 
 def _telling(loops: Loops) -> np.ndarray:
-    slowest = min(0.3 / loops.steps, 0.003)
-    found = np.concatenate([piece.frequencies[piece.loops == 0].ravel() for piece in Nyquist(loops).pieces])
-    return np.union1d(np.geomspace(slowest, np.pi, _POINTS), found[found > slowest])
+    """A grid with the first loop's poles and peak on it, halved wherever its curve jumps."""
+    loops, slowest = loops.take(np.arange(1)), min(0.3 / loops.steps, 0.003)
+    systems = (loops.plants, loops.plant_of[0]), (loops.laws, loops.law_of[0])
+    poles = [1 + np.linalg.eigvals(each.matrix[n, : each.states, : each.states]) for each, n in systems]
+    beside = np.angle(np.concatenate(poles))[:, None] * (1 + np.array([-1e-6, 1e-6]))  # on an undamped one, L is inf
+    marks = np.append(beside, follow(loops, Sought.PEAK)[2])
+    grid = np.union1d(np.geomspace(slowest, np.pi, _POINTS), marks[(marks > slowest) & (marks < np.pi)])
+    gain, delay = loops.gain(0, grid), loops.plants.delays[loops.plant_of[0]].max()
+    for _ in range(_HALVINGS):
+        sizes, moves = (np.linalg.norm(values, axis=(1, 2)) for values in (gain, np.diff(gain, axis=0)))
+        sizes = np.maximum(sizes[1:], sizes[:-1])
+        jumps = ((moves > _MOST_MOVE * sizes) | (np.diff(grid) * delay > 1)) & (sizes > 0.02) & (sizes < 1e3)
+        places = np.flatnonzero(jumps)[: _MOST_POINTS - len(grid)] + 1
+        if not len(places):
+            break
+        middles = (grid[places - 1] + grid[places]) / 2
+        grid, gain = np.insert(grid, places, middles), np.insert(gain, places, loops.gain(0, middles), axis=0)
+    return grid
 
 
 def to_system(controller: Controller) -> StateSpace:

@@ -8,7 +8,7 @@ from functools import lru_cache, reduce
 import numpy as np
 from msgspec.structs import replace
 
-from evocontrol.analysis.loop.assembly import assemble, distinct, plant_at_target
+from evocontrol.analysis.loop.assembly import assemble, distinct
 from evocontrol.analysis.loop.assessment import GAIN, PEAK, STABILITY, Margins, assess
 from evocontrol.analysis.loop.law import Laws
 from evocontrol.analysis.loop.plant import LinearPlant
@@ -51,8 +51,8 @@ def some_margins(problem: TracedProblem, controller: Controller, scenarios: Want
     laws, chosen, aim = Laws.of_controller(problem, controller), chosen_scenarios(problem, scenarios), target(problem)
     if aim is None:
         return Margins(np.zeros(len(chosen), bool), *np.full((6, len(chosen)), np.nan))
-    quantities, rows = distinct(aim, chosen)
-    return assess(aim, laws, quantities, names).take((0, rows))
+    plants, rows = distinct(aim, chosen)
+    return assess(plants, laws, names).take((0, rows))
 
 
 def linearised(
@@ -61,10 +61,10 @@ def linearised(
     """The plant at each scenario's equilibrium. Where the problem leaves that open, a `controller` decides it."""
     problem = traced(problem)
     aim = required_target(problem)
-    quantities, rows = distinct(aim, chosen_scenarios(problem, scenarios))
+    plants, rows = distinct(aim, chosen_scenarios(problem, scenarios))
     if controller is None or not aim.floats:
-        return plant_at_target(aim, quantities).take(rows)
-    parts = assemble(aim, Laws.of_controller(problem, controller), quantities)
+        return plants.linear.take(rows)
+    parts = assemble(plants, Laws.of_controller(problem, controller))
     return reduce(LinearPlant.joined, (part.plant for part in parts)).take(rows)
 
 

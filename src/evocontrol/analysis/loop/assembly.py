@@ -3,38 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from evocontrol.analysis.loop.law import Laws, as_transfer, linear_slopes, settled
-from evocontrol.analysis.loop.nyquist import Loops
 from evocontrol.analysis.loop.plant import LinearPlant
 from evocontrol.analysis.loop.target import Target
+from evocontrol.analysis.loop.transfer import Loops
 from evocontrol.model.scenarios import Scenarios
 
-_MOST_LOOPS = 1024  # at once, so that their curves stay in the processor's cache
-_MOST_SLOPES = 2**21  # likewise for the numbers in nonlinear laws' matrices
+_MOST_NUMBERS = 2**21  # in the matrices of the plants and laws that are worked on at once
 
 
-def distinct(target: Target, scenarios: Scenarios) -> tuple[np.ndarray, np.ndarray]:
-    """The quantities of the scenarios that differ in what matters here, and each scenario's row among them."""
-    quantities = np.column_stack(scenarios.quantities(target.plant.problem))
-    keys = np.ascontiguousarray(quantities[:, target.plant.relevant])
-    _, first, rows = np.unique(keys.view(f"V{keys.shape[1] * keys.itemsize}"), return_index=True, return_inverse=True)
-    return quantities[first], rows.ravel()
+class Plants:
+    """Rows of quantities, each a plant that is linearised when that is first needed."""
 
+    def __init__(self, target: Target, quantities: np.ndarray) -> None:
+        self.target, self.quantities = target, quantities
 
-def plant_at_target(target: Target, quantities: np.ndarray) -> LinearPlant:
-    return _plant_at_target(target, (quantities * target.plant.relevant).tobytes(), len(quantities))
+    def __len__(self) -> int:
+        return len(self.quantities)
+
+    @cached_property
+    def linear(self) -> LinearPlant:
+        return _linearised(self.target, (self.quantities * self.target.plant.relevant).tobytes(), len(self))
+
+    def take(self, rows: np.ndarray) -> Plants:
+        """`rows` are in rising order."""
+        if len(rows) == len(self):
+            return self
+        taken = Plants(self.target, self.quantities[rows])
+        if "linear" in vars(self):
+            taken.linear = self.linear.take(rows)
+        return taken
 
 
 @lru_cache(maxsize=8)
-def _plant_at_target(target: Target, table: bytes, count: int) -> LinearPlant:
+def _linearised(target: Target, table: bytes, count: int) -> LinearPlant:
     quantities = np.frombuffer(table).reshape(count, -1)
     points, found = target.equilibria(quantities)
     return LinearPlant.at(target.plant, points, quantities, found)
+
+
+@lru_cache(maxsize=8)
+def distinct(target: Target, scenarios: Scenarios) -> tuple[Plants, np.ndarray]:
+    """The scenarios that differ in what matters here, and each scenario's row among them."""
+    quantities = np.column_stack(scenarios.quantities(target.plant.problem))
+    keys = np.ascontiguousarray(quantities[:, target.plant.relevant])
+    _, first, rows = np.unique(keys.view(f"V{keys.shape[1] * keys.itemsize}"), return_index=True, return_inverse=True)
+    return Plants(target, quantities[first]), rows.ravel()
 
 
 class Assembled(NamedTuple):
@@ -47,22 +66,21 @@ class Assembled(NamedTuple):
     broken: np.ndarray  # loops whose law has no finite slopes
 
 
-def assemble(target: Target, laws: Laws, quantities: np.ndarray) -> Iterator[Assembled]:
-    size = len(target.point) + laws.batch.block.memory_size
-    is_direct = laws.slopes is not None and not target.floats
-    most = _MOST_LOOPS if is_direct else max(1, min(_MOST_LOOPS, _MOST_SLOPES // size**2))
-    for first_row in range(0, len(quantities), most):
+def assemble(plants: Plants, laws: Laws) -> Iterator[Assembled]:
+    target = plants.target
+    size = len(target.point) + len(target.plant.problem.interface.readings) + laws.batch.block.memory_size
+    most = max(1, _MOST_NUMBERS // size**2)
+    for first_row in range(0, len(plants), most):
         rows = slice(first_row, first_row + most)
-        plant = plant_at_target(target, quantities[rows])
-        stride = max(1, most // len(plant.found))
+        some = plants.take(np.arange(len(plants))[rows])
+        stride = max(1, most // len(some))
         for first in range(0, len(laws), stride):
-            chosen = laws.take(np.arange(first, min(first + stride, len(laws))))
-            yield Assembled(slice(first, first + stride), rows, *_loops(target, chosen, plant, quantities[rows]))
+            chosen = slice(first, first + stride)
+            yield Assembled(chosen, rows, *_loops(some, laws.take(np.arange(len(laws))[chosen])))
 
 
-def _loops(
-    target: Target, laws: Laws, plant: LinearPlant, quantities: np.ndarray
-) -> tuple[LinearPlant, Loops, np.ndarray]:
+def _loops(plants: Plants, laws: Laws) -> tuple[LinearPlant, Loops, np.ndarray]:
+    target, plant, quantities = plants.target, plants.linear, plants.quantities
     law_of, plant_of = np.divmod(np.arange(len(laws) * len(quantities)), len(quantities))
     if laws.slopes is not None and not target.floats:
         slopes = linear_slopes(laws, plant.readings, plant.setpoints)
@@ -78,5 +96,5 @@ def _loops(
     slopes = slopes.reshape(-1, *slopes.shape[2:])
     broken = ~(np.abs(slopes) < 1e100).all(axis=(1, 2))
     law, used = as_transfer(np.where(broken[:, None, None], 0, slopes), plant.readings.shape[1], plant.inputs.shape[1])
-    loops = Loops(plant.sampled.outputs(used), law, plant_of, law_of, target.plant.problem.steps)
+    loops = Loops(plant.sampled.with_outputs(used), law, plant_of, law_of, target.plant.problem.steps)
     return plant, loops, broken[law_of]

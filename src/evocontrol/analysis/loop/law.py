@@ -64,6 +64,9 @@ class Laws:
         return len(self.batch.rows)
 
     def take(self, chosen: np.ndarray) -> Laws:
+        """`chosen` is in rising order."""
+        if len(chosen) == len(self):
+            return self
         block, rows, order = self.batch
         batch = Batch(block, rows[chosen if order is None else np.argsort(order)[chosen]])
         return replace(self, batch=batch, slopes=None if self.slopes is None else self.slopes[chosen])
@@ -215,7 +218,9 @@ def as_transfer(slopes: np.ndarray, readings: int, inputs: int) -> tuple[Transfe
     reached = linked[inputs:, :readings].any(axis=1)
     while (more := reached | linked[inputs:, readings:][:, reached].any(axis=1)).sum() > reached.sum():
         reached = more
-    kept = np.flatnonzero(reached)[::-1]  # later memory tends to follow earlier, so this is often triangular already
-    commands, memory = slopes[:, :inputs], slopes[:, inputs + kept]
-    change, direct = memory[:, :, readings + kept] - np.eye(len(kept)), commands[:, :, used]
-    return Transfer.of(change, [memory[:, :, used]], commands[:, :, readings + kept], [direct], 0 * direct), used
+    kept = np.flatnonzero(reached)
+    matrix = slopes[
+        :, np.concatenate([inputs + kept, np.arange(inputs)])[:, None], np.concatenate([readings + kept, used])
+    ]
+    matrix[:, : len(kept), : len(kept)] -= np.eye(len(kept))
+    return Transfer.of(matrix, np.zeros((len(matrix), inputs, len(used)))), used

@@ -56,7 +56,10 @@ class LinearPlant:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def take(self, scenarios: np.ndarray) -> LinearPlant:
-        return replace(self, **{name: array[scenarios] for name, array in self._arrays.items()})
+        taken = replace(self, **{name: array[scenarios] for name, array in self._arrays.items()})
+        if "sampled" in vars(self):
+            vars(taken)["sampled"] = Transfer(self.sampled.matrix[scenarios], self.sampled.delays[scenarios])
+        return taken
 
     def joined(self, other: LinearPlant) -> LinearPlant:
         both: dict[str, Any] = {name: np.concatenate([own, other._arrays[name]]) for name, own in self._arrays.items()}
@@ -71,12 +74,12 @@ class LinearPlant:
         switch, tap = sent % 1, -seen % 1
         if self.discrete:
             change = self.a - np.eye(self.a.shape[1])
-            return Transfer.of(change, [self.b], self.c, [0 * self.d, self.d][: 1 + self.d.any()], delays)
+            return _transfer([change, self.b, 0 * self.b], [self.c, 0 * self.d, self.d], delays)
         sizes = balancing(self.a * self.dt)
         a = self.a * self.dt * sizes[:, None, :] / sizes[:, :, None]
         b, c = self.b * self.dt / sizes[:, :, None], self.c * sizes[:, None, :]
         whole = held_input_response(a, np.ones(len(a)))
-        pushes = [whole @ b]
+        pushes = [whole @ b, 0 * b]
         if switch.any():
             late = np.einsum("sixy,syi->sxi", held_input_response(a[:, None], 1 - switch), b)
             pushes = [late, pushes[0] - late]
@@ -87,7 +90,11 @@ class LinearPlant:
             since_switch = held_input_response(a[:, None, None], np.maximum(tap[:, :, None] - switch[:, None, :], 0))
             late = np.einsum("sjx,sjixy,syi->sji", c, since_switch, b)
             direct, c = [direct[0] + late, direct[1] + until_tap @ b - late], c + until_tap @ a
-        return Transfer.of(a @ whole, pushes, c, direct[: 1 + direct[1].any()], delays)
+        return _transfer([a @ whole, *pushes], [c, *direct], delays)
+
+
+def _transfer(moves: list[np.ndarray], shows: list[np.ndarray], delays: np.ndarray) -> Transfer:
+    return Transfer.of(np.concatenate([np.concatenate(row, axis=2) for row in (moves, shows)], axis=1), delays)
 
 
 def _in_steps(delays: np.ndarray) -> np.ndarray:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from evocontrol.analysis.loop.assembly import distinct
-from evocontrol.analysis.loop.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Margins, assess
+from evocontrol.analysis.loop.assembly import Plants, distinct
+from evocontrol.analysis.loop.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Margins, assess, loop_work
 from evocontrol.analysis.loop.law import Laws
 from evocontrol.analysis.loop.target import Target, target
 from evocontrol.errors import InputError
@@ -20,9 +20,7 @@ from evocontrol.model.traced import TracedProblem
 BY_DEFAULT = " by default"  # ends the label of a measure that the user did not state
 _WORST = {STABILITY: "max", PEAK: "max", GAIN: "min", PHASE: "min", DELAY: "min"}
 _CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond them by a verdict's rounding
-# Roughly how many of a kernel's operations take as long as one loop's margins, and as setting out to find any.
-_LOOP_WORK, _CALL_WORK = 1.5e5, 6e7
-_MOST_UNSCREENED = 400  # loops
+_CALL_WORK = 6e7  # roughly how many of a kernel's operations it is worth to set out to find margins
 _ENOUGH_STABLE = 32  # candidates of a batch
 _SCOUTS, _SAMPLED, _SUSPECTS, _KEPT = 3, 96, 48, 2
 
@@ -69,18 +67,20 @@ class Source:
         names = self._names | {name}
         key = chosen.tobytes(), names, scenarios.names, scenarios.table.tobytes()
         if key not in self._known:
-            aim = required_target(self.problem)
-            quantities, rows = distinct(aim, scenarios)
-            self._known[key] = self._table(aim, self._laws.take(chosen), quantities, names).take(np.s_[:, rows])
+            plants, rows = distinct(required_target(self.problem), scenarios)
+            self._known[key] = self._table(plants, self._laws.take(chosen), names).take(np.s_[:, rows])
         found = self._known[key]
         is_stated = any(m.source == name and not m.label.endswith(BY_DEFAULT) for m in self._measures)
         if is_stated and not found.found.all():
             raise _no_equilibrium(self.problem, scenarios[int(found.found.all(axis=0).argmin())])
         return self._graded(name, found)
 
-    def _table(self, aim: Target, laws: Laws, quantities: np.ndarray, names: frozenset[str]) -> Margins:
-        self.work += _CALL_WORK + _LOOP_WORK * len(laws) * len(quantities)
-        return assess(aim, laws, quantities, names)
+    def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
+        self.work += _CALL_WORK + self._loops_work(plants, laws)
+        return assess(plants, laws, names)
+
+    def _loops_work(self, plants: Plants, laws: Laws) -> float:
+        return loop_work(self.problem, laws.batch.block.memory_size) * len(laws) * len(plants)
 
     def _graded(self, name: str, found: Margins) -> np.ndarray:
         growth = np.nan_to_num(found.instability)
@@ -114,32 +114,38 @@ class SearchSource(Source):
             done += len(chosen)
         return values
 
-    def _table(self, aim: Target, laws: Laws, quantities: np.ndarray, names: frozenset[str]) -> Margins:
+    def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
         only_worst = names == self._names and all(m.combine == _WORST[str(m.source)] for m in self._measures)
-        if not only_worst or len(laws) * len(quantities) <= _MOST_UNSCREENED or len(quantities) <= 2 * _SCOUTS * _KEPT:
-            return super()._table(aim, laws, quantities, names)
+        if not only_worst or self._loops_work(plants, laws) <= _CALL_WORK or len(plants) <= 2 * _SCOUTS * _KEPT:
+            return super()._table(plants, laws, names)
         telling = names - {STABILITY} or frozenset([PEAK])  # how near a stable loop is to being unstable
-        sample = _spread(len(quantities), _SAMPLED + _SUSPECTS * (len(quantities) <= _SAMPLED + _SUSPECTS))
-        scouted = super()._table(aim, laws.take(_spread(len(laws), _SCOUTS)), quantities[sample], telling)
+        sample = _spread(len(plants), _SAMPLED + _SUSPECTS * (len(plants) <= _SAMPLED + _SUSPECTS))
+        scouted = super()._table(plants.take(sample), laws.take(_spread(len(laws), _SCOUTS)), telling)
         graded = [self._graded(name, scouted) * (1 if _WORST[name] == "max" else -1) for name in sorted(telling)]
         ranks = np.vstack(graded).argsort(axis=1).argsort(axis=1)
         mildest = sample[ranks.sum(axis=0).argmin()]
         suspects = np.union1d(sample[(ranks >= len(sample) - _KEPT).any(axis=0)], [mildest])
-        if len(sample) < len(quantities):
-            expected = _trend(quantities[:, aim.plant.relevant], sample, ranks)
+        if len(sample) < len(plants):
+            expected = _trend(plants, sample, ranks)
             suspects = np.union1d(suspects, np.argpartition(expected, -_SUSPECTS, axis=1)[:, -_SUSPECTS:])
-        places = np.full(len(quantities), np.searchsorted(suspects, mildest))
+        places = np.full(len(plants), np.searchsorted(suspects, mildest))
         places[suspects] = np.arange(len(suspects))
-        return super()._table(aim, laws, quantities[suspects], names).take(np.s_[:, places])
+        return super()._table(plants.take(suspects), laws, names).take(np.s_[:, places])
 
 
 def _spread(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def _trend(quantities: np.ndarray, sample: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Rows of values on a sample, carried to all scenarios by a parabola in each quantity."""
+@lru_cache(maxsize=8)
+def _parabolas(plants: Plants) -> np.ndarray:
+    quantities = plants.quantities[:, plants.target.plant.relevant]
     varying = quantities[:, np.ptp(quantities, axis=0) > 0]
     standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
-    terms = np.column_stack([np.ones(len(standard)), standard, standard**2])
-    return (terms @ np.linalg.lstsq(terms[sample], values.T)[0]).T
+    return np.vstack([np.ones(len(standard)), standard.T, standard.T**2])
+
+
+def _trend(plants: Plants, sample: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Rows of values on a sample, carried to all plants by a parabola in each quantity."""
+    terms = _parabolas(plants)
+    return np.linalg.lstsq(terms[:, sample].T, values.T)[0].T @ terms

@@ -1,15 +1,14 @@
-"""Many sampled linear systems at once, in a form whose frequency response is cheap and exact.
+"""Many sampled linear systems at once, and the loops that they make.
 
-NumPy does the matrix exponential and the Schur form here: SciPy takes longer to import than a short run takes.
+NumPy does the matrix exponential here: SciPy takes longer to import than a short run takes.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
-
-_MOST_DEFLATED = 12  # states; deflation takes n⁴ operations
 
 
 def balancing(matrices: np.ndarray) -> np.ndarray:
@@ -35,82 +34,87 @@ def held_input_response(a: np.ndarray, times: np.ndarray) -> np.ndarray:
     return mean * times[..., None, None]
 
 
-def _schur(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Unitary bases, and the matrices in them: upper triangular."""
-    size = matrices.shape[-1]
-    if size > _MOST_DEFLATED:
-        from scipy.linalg import schur
-
-        forms = np.array([schur(matrix, "complex") for matrix in matrices])
-        return forms[:, 1], forms[:, 0]
-    rest, bases = matrices.astype(complex), np.zeros(matrices.shape, complex) + np.eye(size)
-    for done in range(size - 1):
-        if rest[:, 1:, 0].any():
-            # The eigenvector of the largest mode leads, which leaves repeated slow modes undisturbed by it.
-            modes, vectors = np.linalg.eig(rest)
-            leading = np.take_along_axis(vectors, np.abs(modes).argmax(axis=1)[:, None, None], axis=2)
-            turn = np.linalg.qr(leading, "complete")[0]
-            rest, bases[:, :, done:] = turn.conj().mT @ rest @ turn, bases[:, :, done:] @ turn
-        rest = rest[:, 1:, 1:]
-    return bases, bases.conj().mT @ matrices @ bases
+@lru_cache(maxsize=64)
+def _driven_first(links: bytes, size: int) -> np.ndarray:
+    """An order of states that makes their matrix block triangular, so that rounding cannot mix the blocks' poles."""
+    reach = np.frombuffer(links, bool).reshape(size, size) + np.eye(size, dtype=np.float32)
+    for _ in range(size.bit_length()):
+        reach = np.sign(reach @ reach)
+    return np.lexsort([*reach.T, -reach.sum(axis=1)]) if size else np.arange(0)
 
 
 @dataclass(frozen=True, eq=False)
 class Transfer:
-    """G(z) = z^-delays ∘ (c (z - 1 - change)⁻¹ Σ b[k] z^-k + Σ d[k] z^-k), for each system on the last axis.
+    """G(z) = z^-delays ∘ (c (z - 1 - change)⁻¹ Σ b[k] z^-k + Σ d[k] z^-k), for each system on the first axis.
 
-    `change` is the state's change in one step, and is upper triangular. `delays` are whole steps, outputs × inputs.
+    `matrix` is [[change, *b], [c, *d]], where `change` is the state's change in one step. `delays` are whole steps,
+    outputs × inputs.
     """
 
-    change: np.ndarray
-    b: np.ndarray
-    c: np.ndarray
-    d: np.ndarray
+    matrix: np.ndarray
     delays: np.ndarray
 
     @classmethod
-    def of(
-        cls, change: np.ndarray, b: list[np.ndarray], c: np.ndarray, d: list[np.ndarray], delays: np.ndarray
-    ) -> Transfer:
-        """From matrices that have the systems on their first axis."""
-        sizes = balancing(change)
-        bases, triangles = _schur(change * sizes[:, None, :] / sizes[:, :, None])
-        parts = triangles, bases.conj().mT @ (np.array(b) / sizes[:, :, None]), (c * sizes[:, None, :]) @ bases
-        return cls(*(np.ascontiguousarray(np.moveaxis(part, -3, -1)) for part in (*parts, np.array(d), delays)))
-
-    def __len__(self) -> int:
-        return self.delays.shape[-1]
+    def of(cls, matrix: np.ndarray, delays: np.ndarray) -> Transfer:
+        """With the states put in order and in comparable units."""
+        states = matrix.shape[1] - delays.shape[1]
+        change = matrix[:, :states, :states]
+        order, sizes = _driven_first(change.any(axis=0).tobytes(), states), balancing(change)
+        matrix = matrix.copy()
+        matrix[:, :states] = (matrix[:, :states] / sizes[:, :, None])[:, order]
+        matrix[:, :, :states] = (matrix[:, :, :states] * sizes[:, None, :])[:, :, order]
+        return cls(matrix, delays)
 
     @property
-    def poles(self) -> np.ndarray:
-        """Systems × states, each as log z."""
-        with np.errstate(divide="ignore"):
-            return np.log(1 + np.diagonal(self.change))
+    def outputs(self) -> int:
+        return self.delays.shape[1]
 
-    def outputs(self, kept: np.ndarray) -> Transfer:
-        return replace(self, c=self.c[kept], d=self.d[:, kept], delays=self.delays[kept])
+    @property
+    def states(self) -> int:
+        return self.matrix.shape[1] - self.outputs
 
-    def at(self, systems: np.ndarray | slice, log_z: np.ndarray, z_less_one: np.ndarray) -> np.ndarray:
-        """Outputs × inputs × systems × points. The points are the same for all systems, or a row for each."""
-        change, b, c, d, delays = (part[..., systems, None] for part in vars(self).values())
-        if len(b) > 1 or len(d) > 1:
-            back = 1 / (1 + z_less_one)
-            b, d = (part[0] + part[1] * back if len(part) > 1 else part[0] for part in (b, d))
-        else:
-            b, d = b[0], d[0]
-        size = len(change)
-        states = np.empty((size, delays.shape[1], delays.shape[2], log_z.shape[-1]), complex)
-        response = d + np.zeros(log_z.shape[-1], complex)
-        for row in reversed(range(size)):
-            driven = b[row]
-            if size > _MOST_DEFLATED:
-                driven = driven + np.einsum("js,jisp->isp", change[row, row + 1 :, :, 0], states[row + 1 :])
-            else:
-                for column in range(row + 1, size):
-                    driven = driven + change[row, column] * states[column]
-            np.divide(driven, z_less_one - change[row, row], out=states[row])
-            response += c[:, row, None] * states[row]
-        if delays.any():
-            first = delays.flat[0]
-            response *= np.exp(-(first if (delays == first).all() else delays) * log_z)
-        return response
+    @cached_property
+    def table(self) -> np.ndarray:
+        """A row for each system: its matrix and then its delays."""
+        return np.concatenate([part.reshape(len(part), -1) for part in (self.matrix, self.delays)], axis=1)
+
+    def with_outputs(self, kept: np.ndarray) -> Transfer:
+        if len(kept) == self.outputs:
+            return self
+        rows = np.concatenate([np.arange(self.states), self.states + kept])
+        return replace(self, matrix=self.matrix[:, rows], delays=self.delays[:, kept])
+
+    def at(self, _: slice, log_z: np.ndarray, __: np.ndarray) -> np.ndarray:
+        return self.response(0, log_z.imag).transpose(1, 2, 0)[:, :, None]
+
+    def response(self, system: int, frequencies: np.ndarray) -> np.ndarray:
+        """Frequencies × outputs × inputs. Frequencies are in radians a step."""
+        matrix, delays, n = self.matrix[system], self.delays[system], self.states
+        log_z = 1e-300 + 1j * frequencies[:, None, None]
+        terms = matrix[:, n:].reshape(len(matrix), -1, delays.shape[1])
+        driven = sum(terms[:, lag] * np.exp(-lag * log_z) for lag in range(terms.shape[1]))
+        states = np.linalg.solve(np.expm1(log_z) * np.eye(n) - matrix[:n, :n], driven[:, :n])
+        return (matrix[n:, :n] @ states + driven[:, n:]) * np.exp(-delays * log_z)
+
+
+@dataclass(frozen=True, eq=False)
+class Loops:
+    """Loop number n is plant `plant_of[n]` under law `law_of[n]`. `steps` is the length of an episode."""
+
+    plants: Transfer  # each with two terms in its sums
+    laws: Transfer  # each with one, and no delay
+    plant_of: np.ndarray
+    law_of: np.ndarray
+    steps: int
+
+    def __len__(self) -> int:
+        return len(self.plant_of)
+
+    def take(self, chosen: np.ndarray) -> Loops:
+        return replace(self, plant_of=self.plant_of[chosen], law_of=self.law_of[chosen])
+
+    def gain(self, loop: int, frequencies: np.ndarray) -> np.ndarray:
+        """L at the plant's input, as frequencies × inputs × inputs."""
+        return -self.laws.response(self.law_of[loop], frequencies) @ self.plants.response(
+            self.plant_of[loop], frequencies
+        )

@@ -1,0 +1,136 @@
+"""The loop gain L at one frequency in each lane, and what the margins need to know of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from evocontrol.analysis.loop.curve.algebra import Complex, Index, Matrix, Rotation, State, Vector, each
+from evocontrol.analysis.loop.curve.system import System
+from evocontrol.engine.ir import Array, Value
+from evocontrol.engine.maths.basic import at_least, sqrt
+from evocontrol.engine.maths.circular import cos, sin
+from evocontrol.engine.maths.exponential import exp
+
+PLANT, LAW = range(2)
+_MOST_SQUARINGS = 18  # the largest singular value is then within a millionth, however near the others are
+
+
+@dataclass(frozen=True)
+class Gain:
+    """L is broken at the plant's input."""
+
+    inputs: int
+    sizes: Array  # four numbers for each system
+    space: Vector  # its first `own_space` numbers are for L
+
+    @staticmethod
+    def own_space(inputs: int) -> int:
+        return 5 * inputs**2
+
+    def system(self, number: Index) -> System:
+        return System.described(self.sizes.after(4 * number), self.space)
+
+    @property
+    def _pair(self) -> Matrix:
+        """L, which becomes I + L; and beside it, with several inputs, S = (I + L)⁻¹."""
+        return Matrix(self.space, 2 * self.inputs)
+
+    def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
+        """At log z = growth + i frequency. Returns a bound on L's size, and how far z is from the nearest pole."""
+        code, plant, law, inputs = frequency.code, self.system(PLANT), self.system(LAW), self.inputs
+        sine, cosine, outward = sin(frequency * 0.5), cos(frequency * 0.5), growth + 0.5 * growth * growth
+        chord = 2 * sine * (1 + outward)
+        z_less_one = Complex(outward - chord * sine, chord * cosine)
+        back = Complex(z_less_one.real + 1, z_less_one.imag).inverse
+        nearest_pole, sums = code.variable(), State(code, squares=0.0)
+        nearest_pole.set(4.0)
+        with each(code, inputs) as column:
+            with each(code, inputs) as other:
+                plant.inputs[other] = plant.inputs[inputs + other] = Complex.of(code, 0)
+            plant.inputs[column], plant.inputs[inputs + column] = Complex.of(code, 1), back
+            plant.drive(z_less_one, nearest_pole)
+            with code.count(plant.outputs) as reading:
+                law.inputs[reading], delay = plant.output(reading), plant.delays[reading * inputs + column].real
+                with code.when(code.any_lane(delay > 0)):
+                    turn = -delay * frequency
+                    law.inputs[reading] *= Complex(cos(turn), sin(turn)) * exp(-delay * growth)
+            law.drive(z_less_one, nearest_pole)
+            with each(code, inputs) as row:
+                entry = self._pair[row, column] = law.output(row) * -1.0
+                sums.set(squares=sums.squares + entry.square)
+        return sqrt(sums.squares), sqrt(nearest_pole.get())
+
+    def close(self) -> Complex:
+        """det(I + L). With several inputs, this also finds S."""
+        code, pair, inputs = self.space.code, self._pair, self.inputs
+        one, zero = Complex.of(code, 1), Complex.of(code, 0)
+        if inputs == 1:
+            return pair[0, 0] + one
+        with code.count(inputs) as row:
+            with code.count(inputs) as column:
+                pair[row, inputs + column] = zero
+            pair[row, row], pair[row, inputs + row] = pair[row, row] + one, one
+        product = State(code, real=1.0, imag=0.0)
+        with code.count(inputs) as pivot:
+            top, length = pair.row(pivot).after(pivot), 2 * inputs - pivot
+            with code.count(inputs, pivot + 1) as row:
+                lower = pair.row(row).after(pivot)
+                Rotation.clearing(top[0], lower[0], lower[0].square > 0).turn(top, lower, length)
+            grown, inverse = Complex(product.real, product.imag) * top[0], top[0].inverse
+            product.set(real=grown.real, imag=grown.imag)
+            with code.count(length) as index:
+                top[index] *= inverse
+            with code.count(pivot) as row:
+                upper = pair.row(row).after(pivot)
+                share = upper[0]
+                with code.count(length) as index:
+                    upper[index] -= top[index] * share
+        return Complex(product.real, product.imag)
+
+    def one_input(self, index: Index) -> Complex:
+        """After `close`: the loop gain that one input sees, with the others closed."""
+        if self.inputs == 1:
+            return self._pair[0, 0]
+        return self._pair[index, self.inputs + index].inverse - Complex.of(self.space.code, 1)
+
+    def distance(self, determinant: Value, size: Value) -> Value:
+        """After `close`: the least singular value of I + L, given the sizes of its determinant and of L."""
+        inputs = self.inputs
+        if inputs == 1:
+            return determinant
+        sensitivity = Matrix(self.space.after(inputs), 2 * inputs)
+        if inputs == 2:
+            squares = sum(sensitivity[divmod(entry, 2)].square for entry in range(1, 4)) + sensitivity[0, 0].square
+            largest = (squares + sqrt(at_least(squares * squares - 4 / (determinant * determinant), 0.0))) * 0.5
+        else:
+            largest = _largest_square(sensitivity, self.space.after(2 * inputs**2), inputs)
+        return at_least(1 / sqrt(largest), 1e-13 * size)  # beside a huge L, rounding hides anything less
+
+
+def _largest_square(matrix: Matrix, space: Vector, size: int) -> Value:
+    """Of a singular value: the power method on the matrix times its adjoint, which is squared again and again."""
+    code, area = space.code, size * size
+    first, power, squared = (Matrix(space.after(number * area), size) for number in range(3))
+
+    def times_adjoint(factor: Matrix) -> Value:
+        """Into `power`, which is given a trace of 1. Returns the trace that it had."""
+        sums = State(code, trace=0.0)
+        with code.count(size) as row:
+            with code.count(row + 1) as column:
+                entry = factor.row(row).dot(factor.row(column), 0, size, conjugated=True)
+                squared[row, column], squared[column, row] = entry, entry.conjugate
+            sums.set(trace=sums.trace + squared[row, row].real)
+        scale = 1 / sums.trace
+        with code.count(area) as index:
+            power.entries[index] = squared.entries[index] * scale
+        return sums.trace
+
+    times_adjoint(matrix)
+    with code.count(area) as index:
+        first.entries[index] = squared.entries[index]
+    squarings = code.variable("i64", wide=False)
+    squarings.set(0)
+    with code.loop() as leave_if:
+        squarings.set(squarings.get() + 1)
+        leave_if(~code.any_lane(times_adjoint(power) < 1 - 1e-5) | squarings.get().equals(_MOST_SQUARINGS))
+    return first.entries.dot(power.entries, 0, area, conjugated=True).real

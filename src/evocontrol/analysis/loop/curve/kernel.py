@@ -1,0 +1,125 @@
+"""The compiled function that follows many loops' curves, and the calls of it."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from enum import IntEnum
+
+import numpy as np
+
+from evocontrol.analysis.loop.curve.algebra import State, Vector
+from evocontrol.analysis.loop.curve.crossings import Crossings
+from evocontrol.analysis.loop.curve.gain import LAW, PLANT, Gain
+from evocontrol.analysis.loop.curve.nyquist import Nyquist
+from evocontrol.analysis.loop.curve.walk import Walk
+from evocontrol.analysis.loop.transfer import Loops
+from evocontrol.engine.ir import ALIGNMENT, Array, Code, Value
+from evocontrol.engine.jit import Compiled, address_of
+from evocontrol.engine.maths.basic import at_least, at_most
+
+_LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
+_RESULTS = 3
+_WORTH_CARE = 1e10  # operations; by then, haste has lost as much time as a careful compile takes
+
+
+class Sought(IntEnum):
+    STABILITY = 0  # the first of `Nyquist.results`
+    PEAK = 1  # all of `Nyquist.results`
+    CROSSINGS = 2  # `Crossings.results`
+
+
+def follow(loops: Loops, sought: Sought) -> np.ndarray:
+    """Three results × loops."""
+    inputs, groups = loops.laws.outputs, -(-len(loops) // _LANES)
+    tables = [loops.plants.table, loops.laws.table]
+    job, place = [groups, sought, loops.steps], Gain.own_space(inputs)
+    for system, table in zip((loops.plants, loops.laws), tables, strict=True):
+        job += [system.states, system.outputs, system.matrix.shape[2], place]
+        place += system.matrix.shape[2] + table.shape[1]
+    job += [table.shape[1] for table in tables]
+    starts = np.stack(
+        [loops.plant_of * tables[PLANT].shape[1], loops.law_of * tables[LAW].shape[1] + tables[PLANT].size]
+    )
+    starts = starts.take(np.arange(groups * _LANES), axis=1, mode="clip").astype(np.int64, copy=False)
+    space, results = np.empty(2 * _LANES * place + ALIGNMENT // 8), np.empty((_RESULTS, groups * _LANES))
+    aligned = space[-address_of(space) % ALIGNMENT // 8 :]
+    arrays = np.array(job, np.int64), starts, np.concatenate(tables, axis=None), aligned, results
+    job_work = len(loops) * work(inputs, sum(table.shape[1] for table in tables))
+    _KERNELS[inputs].ready_for(inputs, job_work)(*map(address_of, arrays))
+    return results[:, : len(loops)]
+
+
+def work(inputs: int, entries: int) -> float:
+    """Roughly how many of a search's operations take as long as one curve, by the entries of its two matrices."""
+    return 1200.0 * (90 + inputs * entries + 10 * inputs**3)
+
+
+class _Kernel:
+    """Compiled in haste, which is enough for most runs, and again with care once that has been outrun."""
+
+    def __init__(self) -> None:
+        self._compiled: dict[bool, Compiled] = {}
+        self._work = 0.0
+
+    def ready_for(self, inputs: int, work: float) -> Compiled:
+        self._work += work
+        if (hasty := self._work < _WORTH_CARE) not in self._compiled:
+            self._compiled[hasty] = Compiled(_emitted(inputs), pointers=5, hasty=hasty)
+        return self._compiled[hasty]
+
+
+_KERNELS: defaultdict[int, _Kernel] = defaultdict(_Kernel)  # by the count of inputs
+
+
+def _emitted(inputs: int) -> Code:
+    code = Code("double", _LANES)
+    job, starts = (Array(code.parameter("ptr"), "i64") for _ in range(2))
+    numbers = Array(code.parameter("ptr"), "double")
+    space, results = (Array(code.parameter("ptr"), "double", wide=True) for _ in range(2))
+    (groups, sought, steps), gain, lengths = job.first(3), Gain(inputs, job.after(3), Vector(space)), job.after(11)
+    with code.count(groups) as group:
+        with code.count(2) as number:
+            system = gain.system(number)
+            _load(system.matrix.entries, lengths[number], numbers, starts.after((number * groups + group) * _LANES))
+            system.triangulate()
+        for row, value in enumerate(_followed(gain, sought, steps.to("double"))):
+            results[row * groups + group] = value
+    return code
+
+
+def _load(entries: Vector, length: Value, numbers: Array, starts: Array) -> None:
+    code = entries.code
+    with code.count(length) as index:
+        pair = entries.after(index).array
+        pair[1] = 0.0
+        with code.count(_LANES) as lane:
+            pair.lane(0)[lane] = numbers[starts[lane] + index]
+
+
+def _followed(gain: Gain, sought: Value, steps: Value) -> list[Value]:
+    code, plant = steps.code, gain.system(PLANT)
+    delays = State(code, shortest=math.inf, longest=0.0)
+    with code.count(plant.outputs * gain.inputs) as index:
+        delay = plant.delays[index].real
+        delays.set(shortest=at_most(delays.shortest, delay), longest=at_least(delays.longest, delay))
+    # The growth in a step that counts as none, so that conserved quantities and idle integrators pass.
+    tolerance = at_most(at_least(1e-3 / steps, 1e-8), 1e-6)
+    walk = Walk(steps, tolerance, delays.longest + 1 + gain.system(LAW).states.to("double"))  # memory may delay too
+    nyquist, crossings = Nyquist(walk, gain, delays.shortest), Crossings(walk, gain)
+    for_crossings, for_peak = sought.equals(Sought.CROSSINGS), sought.equals(Sought.PEAK)
+    with code.loop() as leave_if:
+        probing = nyquist.dips.probing
+        walking = walk.goes_on & ~probing
+        leave_if(~code.any_lane(walking | probing))
+        frequency = code.select(probing, nyquist.dips.frequency, walk.ahead)
+        (growth,) = code.either(
+            for_crossings, lambda: [crossings.growth], lambda: [code.select(probing, 0.0, tolerance)]
+        )
+        size, pole_distance = gain.evaluate(frequency, growth)
+        difference = gain.close()
+        verdict = code.either(
+            for_crossings, crossings.take, lambda: nyquist.take(frequency, difference, size, for_peak)
+        )
+        walk.advance(walking, verdict[0], verdict[1], pole_distance)
+    return code.either(for_crossings, crossings.results, lambda: nyquist.results(steps))
