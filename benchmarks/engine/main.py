@@ -6,7 +6,7 @@ from importlib.metadata import version
 import numpy as np
 
 import evocontrol as ec
-from benchmarks.engine import ours, physics, tuned_jax
+from benchmarks.engine import limit, ours, physics, tuned_jax
 from benchmarks.table import Table
 from benchmarks.timing import timed
 
@@ -33,7 +33,7 @@ def tables(quick):
     from benchmarks.engine import evosax_gymnax  # after tuned_jax has set XLA's flags
 
     count, repeats = (tuned_jax.CHUNK * tuned_jax.CORES, 1) if quick else (4096, 7)
-    steps, ratios, rows = count * STARTS * physics.STEPS / 1e6, [], []
+    steps, ratios, rows, linear = count * STARTS * physics.STEPS / 1e6, [], [], {}
     for job in physics.JOBS:
         genes, starts = physics.candidates(job, count), physics.start_states(job, STARTS)
         problem, evaluate = ours.rollouts(job, genes, starts)
@@ -44,6 +44,8 @@ def tables(quick):
         assert agreeing > 0.99, f"{job.name}: only {agreeing:.1%} of the costs agree"
         mine, theirs = fastest([evaluate, peer], repeats)
         ratios.append(theirs / mine)
+        if job.gains and not job.fails:
+            linear[job] = 1e6 * steps / mine, 1e6 * steps / theirs
         library = ""
         if job in physics.JOBS[:2]:
             slow = fastest([evosax_gymnax.rollouts(job, count, STARTS)], 2)[0]
@@ -56,3 +58,4 @@ def tables(quick):
     )
     columns = ["Job", "Mean steps", "evocontrol", "JAX, tuned", "Ratio", "evosax + gymnax (ratio)"]
     yield Table("engine", columns, rows, note)
+    yield limit.table(linear, quick)

@@ -43,7 +43,7 @@ def _command(job, genes, readings):
     return job.limit * jnp.tanh(sum((genes[40 + n] * value for n, value in enumerate(hidden)), genes[48]))
 
 
-def _advance(job, state, force):
+def advance(job, state, force):
     def moved(by, rates):
         return [value + by * rate for value, rate in zip(state, rates, strict=True)]
 
@@ -66,7 +66,7 @@ def rollouts(job, genes, starts, noise, chunk=CHUNK, unroll=1):
         def step(carry, noise):
             state, cost, alive = carry
             readings = state if noise is None else [value + z[:, None] for value, z in zip(state, noise, strict=True)]
-            state = _advance(job, state, _command(job, list(genes), readings))
+            state = advance(job, state, _command(job, list(genes), readings))
             if job.fails is None:
                 return (state, cost + job.cost(state), None), None
             return (state, cost + jnp.where(alive, job.cost(state), 0), alive & ~job.fails(state)), None
