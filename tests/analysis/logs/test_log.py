@@ -55,6 +55,7 @@ SAME = {
     "semicolons, with bars in a column": text("{t:g};{u:g};{y:.2f};ok", "t;u;y;state").replace(
         "1;ok", "1;a|b|c|d|e|f|g"
     ),
+    "wide": text("{t:g},{u:g},{y:.2f}" + ",1.5" * 150, HEADER + "".join(f",spare {n}" for n in range(150))),
     "comma and tab": text().replace(",", ",\t"),
     "quoted": text('"{t:g}","{u:g}","{y:.2f}"', '"time, s","heater, %","temperature"'),
     "decimal commas": european(text()),

@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from evocontrol.errors import InputError, unknown_name
 MAX_COLUMNS = 2000
 MAX_PREAMBLE = 1000
 DECIMAL_MARKS = {"point": ".", "comma": ","}
+_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS, _PROBED_COLUMNS = 20_000, 40, 20  # enough to tell a wide table's form
 
 
 def read_columns(source: Any, sheet: str | None, decimal: str | None) -> tuple[list[Column], int]:
@@ -87,14 +89,18 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or is_stamp(cell)
 
 
+def _has_two_values(row: list[str]) -> bool:
+    return len(list(islice(filter(_is_value, row[:MAX_COLUMNS]), 2))) == 2
+
+
 def _file_columns(rows: Rows, path: Path, decimal: str | None) -> tuple[list[Column], int]:
-    body = [row for row in sample(rows.cells, 400) if sum(map(_is_value, row[:MAX_COLUMNS])) >= 2]
+    body = [row for row in sample(rows.cells, 400) if _has_two_values(row)]
     if not body:
         raise InputError(f"{path} has no rows of numbers. A log needs columns of time, input and output.")
     if max(map(len, body)) > MAX_COLUMNS:
         raise InputError(f"{path} has more than {MAX_COLUMNS} columns. A log has one row for each sample.")
     width = Counter(map(len, body)).most_common(1)[0][0]
-    body = [row for row in body if len(row) == width]
+    body = sample([row for row in body if len(row) == width], max(_FEWEST_SAMPLED_ROWS, _SAMPLED_CELLS // width))
     used = [i for i in range(width) if 3 * sum(_is_value(row[i]) for row in body) > len(body)]
     start, names, units = _header(rows, used, width, path)
 
@@ -134,12 +140,13 @@ def _file_columns(rows: Rows, path: Path, decimal: str | None) -> tuple[list[Col
 def _header(rows: Rows, used: list[int], width: int, path: Path) -> tuple[int, list[str], list[str]]:
     """The index of the first row of data, the names and the units."""
     top = [(i, [plain(c) for c in row]) for i, row in enumerate(rows.cells[:MAX_PREAMBLE]) if "".join(row).strip()]
+    probed = sample(used, _PROBED_COLUMNS)
 
     def words(row: list[str]) -> int:
         return sum(not _is_value(cell) and not MISSING.fullmatch(cell) for cell in row)
 
     def is_data(row: list[str]) -> bool:
-        return len(row) >= width and sum(map(_is_value, row)) >= 2 and 2 * words([row[i] for i in used]) < len(used)
+        return len(row) >= width and _has_two_values(row) and 2 * words([row[i] for i in probed]) < len(probed)
 
     # A preamble may hold numbers too, so find a run of data and go back from there.
     data = [is_data(row) for _, row in top]
