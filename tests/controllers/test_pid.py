@@ -6,6 +6,7 @@ import control
 import numpy as np
 import pytest
 from loop_truth import pid_system, problem_of
+from small_simulators import Switched
 
 import evocontrol as ec
 from evocontrol.controllers.pid import loop_gains
@@ -136,3 +137,9 @@ def test_a_feature_that_is_an_error_is_driven_to_zero_with_the_usual_sign():
 def test_mistakes_are_named(make, message):
     with pytest.raises(ec.InputError, match=re.escape(message)):
         make()
+
+
+def test_a_pid_that_scores_discrete_actions_can_be_gone_on_from():
+    form = ec.PI(loops={"obs": "action_score1"}).bind(interface := ec.Environment(Switched).interface)
+    controller = form.controller(np.array([2.0, 0.5, 1.0]))
+    assert ec.PI.like(controller.scoring).bind(interface).candidate(controller.scoring).tolist() == [2.0, 0.5, 1.0]

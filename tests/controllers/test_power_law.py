@@ -81,3 +81,28 @@ def test_its_settings_can_be_told_from_a_controller(family):
     controller = family.bind(PROBLEM.traced.interface).controller(genes)
     form = ec.PowerLaw.like(controller).bind(PROBLEM.traced.interface)
     assert form.controller(form.candidate(controller)) == controller
+
+
+def decaying(count, size):
+    plant = ec.Plant(
+        lambda t, x, u, p: [size * u.u - value for value in x],
+        states={f"x{n}": size for n in range(count)},
+        inputs={"u": ec.Actuator(limit=1)},
+    )
+    return ec.Problem(plant, dt=0.1, duration=1, minimize=ec.IAE("x0")).traced
+
+
+@pytest.mark.parametrize("size", [1e-15, 1e-3, 1e3, 1e15])
+def test_the_gain_of_a_product_of_many_features_fits_float32(size):
+    problem = decaying(24, size)
+    ranges = np.array([gene.high for gene in ec.PowerLaw().bind(problem.interface).space(PlantSurvey(problem))])
+    assert ((ranges > 1e-35) & (ranges < 1e25)).all()
+
+
+def test_forty_features_get_a_term_each_and_too_many_genes_are_refused():
+    problem = decaying(40, 1.0)
+    form = ec.PowerLaw().bind(problem.interface)
+    assert len(form.gene_names) == 80
+    assert ec.PowerLaw.like(form.controller(np.ones(80))).bind(problem.interface).gene_names == form.gene_names
+    with pytest.raises(ec.InputError, match="the limit is 10,000"):
+        ec.PowerLaw(200, seeded=False).bind(decaying(50, 1.0).interface)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from evocontrol.controllers.formula.expression import OPERATORS, nodes, size, value_of
-from evocontrol.controllers.formula.trees import Grammar, Space, Trees
+from evocontrol.controllers.formula.trees import FormulaSpace, Grammar, Trees
 from evocontrol.errors import InputError
 from evocontrol.search.gp import GP, ledger
 from evocontrol.search.gp.breeding import Breeder
@@ -17,7 +17,9 @@ TARGET = 3.7 * POINTS["x"] * POINTS["y"] - 0.25 * POINTS["x"]
 
 
 def space(operators=tuple(OPERATORS), most=12, inputs=1, memory=(), start=0.0):
-    return Space(Grammar(("x", "y"), memory, inputs, operators, most), [1.0, 1.0], [1.0] * inputs, [start] * inputs)
+    return FormulaSpace(
+        Grammar(("x", "y"), memory, inputs, operators, most), [1.0, 1.0], [1.0] * inputs, [start] * inputs
+    )
 
 
 def errors(grammar, candidates, target=TARGET, points=POINTS):

@@ -12,12 +12,13 @@ from evocontrol.controllers.family import (
     FixedForm,
     Survey,
     chosen_features,
+    gene_prefixes,
     name_tuple,
-    settle,
-    signed_sum,
 )
 from evocontrol.controllers.genes import Gene, free_gene, overridden, stated_genes
+from evocontrol.controllers.text import about_start, signed_sum
 from evocontrol.errors import whole
+from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
@@ -49,7 +50,7 @@ class Compensator(Family):
     @classmethod
     def like(cls, controller: Controller) -> Compensator:
         faces = controller.design.interface
-        prefix = f"{faces.inputs[0].name}." if len(faces.inputs) > 1 else ""
+        prefix = gene_prefixes(faces)[0]
         features = [name for name in faces.features if f"{prefix}{name}'" in controller.genes]
         return cls(len(controller.design.memory) // len(faces.inputs), features)
 
@@ -66,7 +67,7 @@ class _Lags(FixedForm):
         super().__init__(family, interface)
         self.features = chosen_features(family.features, interface)
         self.lag, feedback = (f"{name} (gene)" if name in self.features else name for name in ("lag", "feedback"))
-        prefixes = [f"{name}." for name in interface.input_names] if len(interface.inputs) > 1 else [""]
+        prefixes = gene_prefixes(interface)
         primes = ["'" * n for n in range(family.order + 1)]
         # Gene names by input, then by how many rates are taken.
         self.gains = [[[pre + name + marks for name in self.features] for marks in primes] for pre in prefixes]
@@ -122,12 +123,12 @@ class _Lags(FixedForm):
     def describe(self, genes: Mapping[str, float]) -> str:
         lag, dt, lines = genes[self.lag], self.interface.dt, []
         for entry, gains, feedbacks in zip(self.interface.inputs, self.gains, self.feedbacks, strict=True):
-            terms = [(entry.start, "")] * bool(entry.start)
+            terms: list[tuple[float, str]] = []
             for rates, row in enumerate(gains):
                 terms += [(genes[gene], _rate(name, rates)) for gene, name in zip(row, self.features, strict=True)]
             moved = signed_sum([(1, entry.name), *[(-entry.start, "")] * bool(entry.start)]).removeprefix("1 ")
             terms += [(genes[name] * lag**n, _rate(f"lagged({moved})", n)) for n, name in enumerate(feedbacks)]
-            lines.append(f"{entry.name} = {signed_sum(terms)}")
+            lines.append(about_start(entry, terms))
         lines.append(f"where rate(s) = (s - lagged(s)) / {lag:.6g},")
         lines.append(f"and after each step of {dt:g} s, lagged(s) += {dt / lag:.6g} (s - lagged(s))")
         return "\n".join(lines)

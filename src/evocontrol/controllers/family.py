@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Protocol
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.controllers.genes import Gene
 from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.errors import InputError, unknown_name
-from evocontrol.model.fixed import settle as settle
-from evocontrol.model.interface import Interface
+from evocontrol.model.interface import Input, Interface
 from evocontrol.model.plant import by_name
 from evocontrol.trace.blame import Located
 from evocontrol.trace.graph import Graph
@@ -187,11 +187,23 @@ def chosen_features(wanted: Sequence[str] | None, interface: Interface) -> tuple
     return tuple(wanted)
 
 
+def gene_prefixes(interface: Interface) -> list[str]:
+    """What the names of each input's genes begin with: `INPUT.`, if there are several."""
+    return [f"{name}." for name in interface.input_names] if len(interface.inputs) > 1 else [""]
+
+
+def without_limits(interface: Interface) -> Interface:
+    return replace(interface, inputs=tuple(Input(entry.name, start=entry.start) for entry in interface.inputs))
+
+
+def as_saved(structure: Any) -> Any:
+    """Plain data as a file gives it back, so that a saved controller equals its original."""
+    return msgspec.json.decode(msgspec.json.encode(structure))
+
+
 def recorded_settings(family: Any) -> dict[str, Any]:
     """For `structure`: a family's settings that shape its law, from which `as_recorded` makes it again."""
-    return {
-        "settings": msgspec.json.decode(msgspec.json.encode({k: v for k, v in vars(family).items() if k != "ranges"}))
-    }
+    return {"settings": as_saved({name: value for name, value in vars(family).items() if name != "ranges"})}
 
 
 def as_recorded(kind: Any, controller: Controller) -> Any:
@@ -205,9 +217,3 @@ def as_recorded(kind: Any, controller: Controller) -> Any:
 
 def name_tuple(names: Sequence[str] | str | None) -> tuple[str, ...] | None:
     return None if names is None else tuple(by_name(names, "features", default=True))
-
-
-def signed_sum(terms: Sequence[tuple[float, str]]) -> str:
-    """Coefficients and their factors as text, such as "2 x - 0.5 v"."""
-    text = " ".join(f"{'-' if weight < 0 else '+'} {abs(weight):.6g} {factor}".rstrip() for weight, factor in terms)
-    return text.removeprefix("+ ") if text.startswith("+") else text.replace("- ", "-", 1) or "0"

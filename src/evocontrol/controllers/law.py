@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.controllers.family import Family, FixedForm, Survey, settle
+from evocontrol.controllers.family import Family, FixedForm, Survey
 from evocontrol.controllers.genes import Gene, stated_genes
 from evocontrol.errors import InputError, finite
+from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
 from evocontrol.model.plant import by_name, function_name, one_for_each
 from evocontrol.trace.named import Named

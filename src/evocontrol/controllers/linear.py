@@ -12,12 +12,13 @@ from evocontrol.controllers.family import (
     FixedForm,
     Survey,
     chosen_features,
+    gene_prefixes,
     name_tuple,
     recorded_settings,
-    settle,
-    signed_sum,
 )
 from evocontrol.controllers.genes import Gene, free_gene, overridden, stated_genes
+from evocontrol.controllers.text import about_start
+from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
@@ -40,7 +41,7 @@ class Linear(Family):
     @classmethod
     def like(cls, controller: Controller) -> Linear:
         faces = controller.design.interface
-        prefix = f"{faces.inputs[0].name}." if len(faces.inputs) > 1 else ""
+        prefix = gene_prefixes(faces)[0]
         features = [name for name in faces.features if prefix + name in controller.genes]
         return cls(features, bias=len(controller.genes) > len(features) * len(faces.inputs))
 
@@ -62,7 +63,7 @@ class WeightedPowers(FixedForm):
         super().__init__(family, interface)
         self.terms, self.ranges = terms, ranges
         constant = "bias" if "bias" not in interface.features else "bias (constant)"
-        prefixes = [f"{name}." for name in interface.input_names] if len(interface.inputs) > 1 else [""]
+        prefixes = gene_prefixes(interface)
         self._rows = [[prefix + (power_text(*term) or constant) for term in terms] for prefix in prefixes]
         self.gene_names = tuple(name for row in self._rows for name in row)
 
@@ -90,5 +91,5 @@ class WeightedPowers(FixedForm):
         lines = []
         for row, entry in zip(self._rows, self.interface.inputs, strict=True):
             terms = [(genes[name], power_text(*term)) for name, term in zip(row, self.terms, strict=True)]
-            lines.append(f"{entry.name} = {signed_sum([(entry.start, '')] * bool(entry.start) + terms)}")
+            lines.append(about_start(entry, terms))
         return "\n".join(lines)

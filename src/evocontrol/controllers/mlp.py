@@ -18,11 +18,11 @@ from evocontrol.controllers.family import (
     chosen_features,
     name_tuple,
     recorded_settings,
-    settle,
 )
 from evocontrol.controllers.genes import Gene
 from evocontrol.controllers.networks.activations import ACTIVATIONS
 from evocontrol.errors import InputError, unknown_name, whole
+from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 

@@ -11,12 +11,21 @@ import msgspec
 import numpy as np
 
 from evocontrol.controllers.controller import Controller, Design
-from evocontrol.controllers.family import Family, Form, Survey, chosen_features, name_tuple, settle, signed_sum
+from evocontrol.controllers.family import (
+    Family,
+    Form,
+    Survey,
+    as_saved,
+    chosen_features,
+    name_tuple,
+)
 from evocontrol.controllers.networks.activations import ACTIVATIONS, Activation
 from evocontrol.controllers.networks.program import Program
 from evocontrol.controllers.networks.space import NetworkSpace
 from evocontrol.controllers.networks.wiring import Link, Wiring
+from evocontrol.controllers.text import signed_sum
 from evocontrol.errors import InputError, unknown_name
+from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
@@ -150,8 +159,7 @@ class Grown(Form):
                 tuple(f"previous({labels[source]})" for source in remembered),
                 trace(step, len(faces.features), len(remembered)),
                 trace(start, len(faces.features), len(faces.inputs), 1),
-                # As a file would give it back, so that a saved controller equals its original.
-                msgspec.json.decode(msgspec.json.encode(Structure(wiring, labels))),
+                as_saved(Structure(wiring, labels)),
             )
         )
 

@@ -12,10 +12,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.controllers.family import Family, FixedForm, Survey, signed_sum
-from evocontrol.controllers.genes import Gene
+from evocontrol.controllers.family import Family, FixedForm, Survey, as_saved, without_limits
+from evocontrol.controllers.genes import Gene, free_gene
+from evocontrol.controllers.text import signed_sum
 from evocontrol.errors import InputError
-from evocontrol.model.interface import Input, Interface
+from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
 Vector = tuple[float, ...]
@@ -97,14 +98,11 @@ class ObserverForm(FixedForm):
     @cached_property
     def unlimited(self) -> ObserverForm:
         """The same law with no actuator limits, which makes it linear."""
-        inputs = tuple(Input(entry.name, start=entry.start) for entry in self.interface.inputs)
-        return ObserverForm(self.family, replace(self.interface, inputs=inputs), self.model)
+        return ObserverForm(self.family, without_limits(self.interface), self.model)
 
     def space(self, survey: Survey) -> list[Gene]:
         sizes = dict(zip(self.gene_names, self.model.sizes, strict=False))
-        return [
-            Gene(name, -(size := abs(sizes.get(name, 1.0)) or 1e-12), size, bounded=False) for name in self.gene_names
-        ]
+        return [free_gene(name, abs(sizes.get(name, 1.0)) or 1e-12) for name in self.gene_names]
 
     def _gains(self, key: str, genes: Any) -> list[list[Any]]:
         return [[genes[name] for name in row] for row in self._names[key]]
@@ -153,8 +151,5 @@ class ObserverForm(FixedForm):
             lines.append(f"{name} = {signed_sum([term for term in terms if term[0]])}")
         return "\n".join([*lines, "on a Kalman filter's estimates, in deviations from the operating point"])
 
-    def controller(self, candidate: np.ndarray) -> Controller:
-        model = replace(self.model, sizes=self.model.sizes or tuple(map(float, candidate)))
-        # Through JSON, so that it equals what is read back from its file.
-        structure = msgspec.json.decode(msgspec.json.encode(model))
-        return Controller(replace(super().controller(candidate).design, structure=structure))
+    def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
+        return dict(as_saved(replace(self.model, sizes=self.model.sizes or tuple(genes.values()))))

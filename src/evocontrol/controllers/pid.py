@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.controllers.family import Family, FixedForm, Survey, settle
+from evocontrol.controllers.family import Family, FixedForm, Survey, without_limits
 from evocontrol.controllers.genes import Gene, free_gene, overridden, stated_genes
 from evocontrol.controllers.pid_loops import (
     SHORTEST_FILTER,
@@ -24,7 +23,8 @@ from evocontrol.controllers.pid_loops import (
 )
 from evocontrol.controllers.pid_text import describe_loops
 from evocontrol.errors import InputError, finite, positive
-from evocontrol.model.interface import Input, Interface
+from evocontrol.model.fixed import settle
+from evocontrol.model.interface import Interface
 from evocontrol.model.plant import by_name
 from evocontrol.model.problem import traced
 from evocontrol.trace.named import Named
@@ -133,7 +133,7 @@ class PIDForm(FixedForm):
             # A weight that no setpoint step tests is held at 1.
             is_tested = loop.setpoint and survey.is_stepped(loop)
             found["b"] = Gene("b", 0.0, 1.0, start=0.7) if is_tested else Gene("b", 1 - _HAIR, 1 + _HAIR, start=1.0)
-            genes += [Gene(**{**vars(found[name]), "name": self._gene(loop, name)}) for name in self._tuned]
+            genes += [replace(found[name], name=self._gene(loop, name)) for name in self._tuned]
         return overridden(genes, self.family.ranges)
 
     def _ranges_around(self, guess: Gains) -> dict[str, Gene]:
@@ -200,19 +200,16 @@ class PIDForm(FixedForm):
     def describe(self, genes: Mapping[str, float]) -> str:
         return describe_loops({loop: self.gains(loop, genes) for loop in self.loops}, self.interface)
 
+    def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
+        def listed(loop: Loop) -> dict[str, Any]:
+            gains = {name: float(value) for name, value in self.gains(loop, genes)._asdict().items()}
+            return {"signal": loop.signal, "input": loop.input, **gains}
+
+        return {"loops": [listed(loop) for loop in self.loops]}
+
     def controller(self, candidate: np.ndarray) -> Controller:
-        candidate = np.where(np.abs(np.subtract(candidate, 1)) < 2 * _HAIR, 1.0, candidate)
-        design = super().controller(candidate).design
-        genes = design.genes
-        loops = [
-            {
-                "signal": loop.signal,
-                "input": loop.input,
-                **{k: float(v) for k, v in self.gains(loop, genes)._asdict().items()},
-            }
-            for loop in self.loops
-        ]
-        return Controller(replace(design, structure={"loops": loops}))
+        """A weight that was held within a hair of 1 becomes 1."""
+        return super().controller(np.where(np.abs(np.subtract(candidate, 1)) < 2 * _HAIR, 1.0, candidate))
 
     def candidate(self, controller: Controller) -> np.ndarray:
         """Any PI or PID on the same loops will do."""
@@ -229,8 +226,7 @@ class PIDForm(FixedForm):
     @cached_property
     def unlimited(self) -> PIDForm:
         """The same law with no actuator limits, which makes it linear."""
-        inputs = tuple(Input(entry.name, start=entry.start) for entry in self.interface.inputs)
-        return PIDForm(self.family, replace(self.interface, inputs=inputs), self.loops)
+        return PIDForm(self.family, without_limits(self.interface), self.loops)
 
 
 def is_pid(controller: Controller) -> bool:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from evocontrol.controllers.family import signed_sum
 from evocontrol.controllers.pid_loops import Gains, Loop, derivative_filter, is_limited, tracking
+from evocontrol.controllers.text import signed_sum
 from evocontrol.model.interface import Input, Interface
 
 

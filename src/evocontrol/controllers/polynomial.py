@@ -16,12 +16,12 @@ from evocontrol.controllers.family import (
     chosen_features,
     name_tuple,
     recorded_settings,
-    settle,
-    signed_sum,
 )
 from evocontrol.controllers.genes import Gene, free_gene, overridden, stated_genes
 from evocontrol.controllers.linear import WeightedPowers, power_text
+from evocontrol.controllers.text import about_start, signed_sum
 from evocontrol.errors import InputError, whole
+from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
@@ -94,4 +94,4 @@ class _WithGain(FixedForm):
         entry = self.interface.inputs[0]
         inner = signed_sum([(1, self.leading), *((genes[k], power_text(*term)) for k, term in self.terms.items())])
         scaled = f"{self.family.factor or ''} ({inner.removeprefix('1 ')})".lstrip()
-        return f"{entry.name} = {signed_sum([(entry.start, '')] * bool(entry.start) + [(genes['K'], scaled)])}"
+        return about_start(entry, [(genes["K"], scaled)])

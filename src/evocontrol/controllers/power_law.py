@@ -15,20 +15,23 @@ from evocontrol.controllers.family import (
     FixedForm,
     Survey,
     chosen_features,
+    gene_prefixes,
     name_tuple,
-    settle,
-    signed_sum,
 )
 from evocontrol.controllers.genes import Gene, free_gene, overridden, stated_gene, stated_genes
+from evocontrol.controllers.text import about_start
 from evocontrol.errors import InputError, whole
+from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
-MAX_TERMS = 32
+MAX_TERMS, MAX_GENES = 200, 10_000
+_MOST_JOINED = 31  # features, of which one term reads all by default
 FLOOR = 1e-6  # of a feature's magnitude, so that a negative power of zero is finite
 _EXPONENTS = (0.1, 3.0)
 _AS_PRINTED = ", even where a is 0"
 _LARGEST_EXPONENT = 75.0  # of e; leaves a product of powers room for its gain in float32
+_SMALLEST_EXPONENT = -45.0  # of e, in the size of a product that a gain is to make up for
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class PowerLaw(Family):
     """input = its start value + Σ K × X^a × V^b × ..., where X^a stands for sign(X) |X|^a and sign(0) is 1.
 
     Args:
-        terms: How many; by default one more than there are features, so that one term joins them all.
+        terms: How many; by default one for each feature and, with up to 31, one more that joins them all.
         features: Those to use; by default all.
         seeded: The first term reads the first feature alone, the second the second, and so on. Later terms, or
             without this all terms, read every feature.
@@ -69,7 +72,7 @@ class PowerLaw(Family):
     @classmethod
     def like(cls, controller: Controller) -> PowerLaw:
         faces, genes = controller.design.interface, controller.genes
-        prefix = f"{faces.inputs[0].name}." if len(faces.inputs) > 1 else ""
+        prefix = gene_prefixes(faces)[0]
         terms = [number for number in range(1, MAX_TERMS + 1) if f"{prefix}K{number}" in genes]
         powers = {f"{prefix}{name}.power{number}": name for name in faces.features for number in terms}
         read = [powers[gene] for gene in genes if gene in powers]
@@ -83,6 +86,11 @@ class PowerLaw(Family):
         return _Terms(self, interface)
 
 
+def _product_size(sizes: Sequence[float]) -> float:
+    """Within what float32 can make up for: a product of many features leaves its range in any but plain units."""
+    return min(max(math.prod(sizes), math.exp(_SMALLEST_EXPONENT)), math.exp(_LARGEST_EXPONENT))
+
+
 class _Term(NamedTuple):
     gain: str  # its gene
     powers: dict[str, str]  # the gene of each feature that it reads
@@ -94,11 +102,15 @@ class _Terms(FixedForm):
     def __init__(self, family: PowerLaw, interface: Interface) -> None:
         super().__init__(family, interface)
         self.features = features = chosen_features(family.features, interface)
-        count = family.terms or len(features) + 1
+        count = family.terms or len(features) + (len(features) <= _MOST_JOINED)
         if count > MAX_TERMS:
             raise InputError(f"A PowerLaw has at most {MAX_TERMS} terms. Choose fewer features, or give terms=.")
         read = [features[n : n + 1] if family.seeded and n < len(features) else features for n in range(count)]
-        prefixes = [f"{name}." for name in interface.input_names] if len(interface.inputs) > 1 else [""]
+        prefixes = gene_prefixes(interface)
+        if (genes := len(prefixes) * sum(1 + len(names) for names in read)) > MAX_GENES:
+            raise InputError(
+                f"This PowerLaw has {genes:,} genes; the limit is {MAX_GENES:,}. Use fewer terms or features."
+            )
         self.rows = [
             [_Term(f"{pre}K{n}", {name: f"{pre}{name}.power{n}" for name in names}) for n, names in enumerate(read, 1)]
             for pre in prefixes
@@ -114,7 +126,7 @@ class _Terms(FixedForm):
         genes = []
         for row, reach in zip(self.rows, survey.input_sizes, strict=True):
             for term in row:
-                genes.append(free_gene(term.gain, reach / math.prod(sizes[name] for name in term.powers)))
+                genes.append(free_gene(term.gain, reach / _product_size([sizes[name] for name in term.powers])))
                 genes += [replace(exponents, name=name) for name in term.powers.values()]
         groups = {name: number for number, group in enumerate(self._groups) for name in group}
         return [replace(gene, group=groups[gene.name]) for gene in overridden(genes, self.family.ranges)]
@@ -138,9 +150,9 @@ class _Terms(FixedForm):
             powers = {name: genes[term.powers[name]] if name in term.powers else 0.0 for name in self.features}
             return " ".join(f"{name}^{power:.6g}" for name, power in powers.items() if power or self.family.as_printed)
 
-        lines = []
-        for row, entry in zip(self.rows, self.interface.inputs, strict=True):
-            terms = [(entry.start, "")] * bool(entry.start) + [(genes[term.gain], factors(term)) for term in row]
-            lines.append(f"{entry.name} = {signed_sum(terms)}")
+        lines = [
+            about_start(entry, [(genes[term.gain], factors(term)) for term in row])
+            for row, entry in zip(self.rows, self.interface.inputs, strict=True)
+        ]
         lines.append(f"where s^a = max(|s|, {FLOOR:g})^a, negated if s < 0")
         return "\n".join(lines) + (_AS_PRINTED if self.family.as_printed else "")

@@ -14,7 +14,7 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.formula.expression import Expression, with_leaves
 from evocontrol.controllers.formula.family import MAX_MEMORY, MAX_SIZE, Formula, Formulas
 from evocontrol.controllers.formula.printing import with_meanings
-from evocontrol.controllers.formula.trees import Grammar, Space
+from evocontrol.controllers.formula.trees import FormulaSpace, Grammar
 from evocontrol.errors import InputError
 from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
@@ -82,7 +82,7 @@ class Front(tuple[Point, ...]):
         return "\n".join([heading, with_meanings("\n".join(lines)), *latex])
 
 
-def choose(evolution: Evolution, space: Space) -> tuple[np.ndarray, dict[str, Any]]:
+def choose(evolution: Evolution, space: FormulaSpace) -> tuple[np.ndarray, dict[str, Any]]:
     """The smallest formula that is not measurably worse than the best, and the front as a result's details."""
     form, searcher, selection = evolution.form, evolution.searcher, evolution.selection
     assert isinstance(form, Formulas) and isinstance(searcher, GPSearcher)

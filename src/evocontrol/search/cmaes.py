@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from evocontrol.errors import InputError, positive, whole
 from evocontrol.model.fixed import settle
 from evocontrol.search.base import Search, Searcher, check_batch
-from evocontrol.search.gaussian import Gaussian, one_thread, rates_for
+from evocontrol.search.blas import one_thread
+from evocontrol.search.gaussian import Gaussian, rates_for
 from evocontrol.search.space import Space
 from evocontrol.search.stall import NoisyStall, Stall
 

@@ -8,26 +8,13 @@ correlation matrix. The scales have few degrees of freedom, so they learn much f
 from __future__ import annotations
 
 import math
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 _MOST_SHRINKAGE = 0.75  # of the variance along any axis in one update, so that it stays positive
 _MOST_CONDITION = 1e14
 _LEAST_DEVIATION = 1e-18
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-def one_thread() -> AbstractContextManager:
-    """A context for the algebra. BLAS rounds differently on several threads, and a seed must repeat."""
-    already = all(library.num_threads == 1 for library in _blas().lib_controllers)
-    return nullcontext() if already else _blas().limit(limits=1)
 
 
 class Rates:

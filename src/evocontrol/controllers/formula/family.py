@@ -11,7 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evocontrol.controllers.controller import Controller, Design
-from evocontrol.controllers.family import Family, Form, Survey, chosen_features, name_tuple, settle
+from evocontrol.controllers.family import (
+    Family,
+    Form,
+    Survey,
+    chosen_features,
+    name_tuple,
+)
 from evocontrol.controllers.formula import printing
 from evocontrol.controllers.formula.expression import (
     EXPONENTS,
@@ -23,8 +29,9 @@ from evocontrol.controllers.formula.expression import (
     value_of,
     with_leaves,
 )
-from evocontrol.controllers.formula.trees import Grammar, Space
+from evocontrol.controllers.formula.trees import FormulaSpace, Grammar
 from evocontrol.errors import InputError, unknown_name, whole
+from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
 from evocontrol.trace.tracer import trace
 
@@ -107,10 +114,10 @@ class Formulas(Form):
             most,
         )
 
-    def space(self, survey: Survey) -> Space:
+    def space(self, survey: Survey) -> FormulaSpace:
         sizes = dict(zip(self.interface.features, survey.feature_sizes, strict=True))
         starts = [entry.start for entry in self.interface.inputs]
-        return Space(self.grammar, [sizes[name] for name in self.grammar.features], survey.input_sizes, starts)
+        return FormulaSpace(self.grammar, [sizes[name] for name in self.grammar.features], survey.input_sizes, starts)
 
     def _expressions(self, candidate: np.ndarray) -> list[Expression]:
         """One for each input, then one for each memory that matters. Those memories take the first names."""

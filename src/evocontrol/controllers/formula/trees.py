@@ -162,7 +162,7 @@ class Grammar:
         return [expression if tree in needed else 0.0 for tree, expression in enumerate(shorter)]
 
 
-class Space(NamedTuple):
+class FormulaSpace(NamedTuple):
     """What genetic programming explores: a grammar, and how large the signals typically are."""
 
     grammar: Grammar

@@ -16,6 +16,7 @@ from evocontrol.controllers.networks.genomes import PLACES, TRAIT_BITS, Genomes,
 from evocontrol.controllers.networks.program import Program
 from evocontrol.controllers.networks.wiring import Wiring
 from evocontrol.errors import InputError, unknown_name, whole
+from evocontrol.model.fixed import settle
 
 MAX_ENDS = 100_000  # inputs, or outputs
 
@@ -36,8 +37,11 @@ class NetworkSpace:
     recurrent: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("inputs", "outputs"):
-            object.__setattr__(self, name, whole(getattr(self, name), f"The number of {name}", most=MAX_ENDS))
+        settle(
+            self,
+            inputs=whole(self.inputs, "The number of inputs", most=MAX_ENDS),
+            outputs=whole(self.outputs, "The number of outputs", most=MAX_ENDS),
+        )
         whole(len(self.functions) - 1, "The number of activations", most=2**TRAIT_BITS - 1)
 
     @cached_property

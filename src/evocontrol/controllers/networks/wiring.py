@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from evocontrol.controllers.family import signed_sum
 from evocontrol.controllers.networks.program import Program
+from evocontrol.controllers.text import signed_sum
 from evocontrol.errors import InputError
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from evocontrol.controllers.formula.expression import EXPONENTS
-from evocontrol.controllers.formula.trees import ARITY, CODES, CONSTANT, SPOW, VARIABLE, Space, Trees
+from evocontrol.controllers.formula.trees import ARITY, CODES, CONSTANT, SPOW, VARIABLE, FormulaSpace, Trees
 from evocontrol.search.gp.splicing import Span, Stock
 
 DIGITS = 4
@@ -33,7 +33,7 @@ def rounded(trees: Trees) -> Trees:
 
 
 class Breeder:
-    def __init__(self, space: Space, rng: np.random.Generator) -> None:
+    def __init__(self, space: FormulaSpace, rng: np.random.Generator) -> None:
         self.space, self.grammar, self.rng = space, space.grammar, rng
         self.allowed = np.isin(range(len(ARITY)), self.grammar.codes)
         self.variable_sizes = np.array(

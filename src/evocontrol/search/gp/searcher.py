@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.controllers.formula.trees import Space, Trees
+from evocontrol.controllers.formula.trees import FormulaSpace, Trees
 from evocontrol.errors import InputError, whole
 from evocontrol.model.fixed import settle
 from evocontrol.search.base import Search, Searcher, check_batch
-from evocontrol.search.gaussian import one_thread
+from evocontrol.search.blas import one_thread
 from evocontrol.search.gp.breeding import Breeder
 from evocontrol.search.gp.islands import FIELDS, Members
 from evocontrol.search.gp.ledger import Ledger, keys
@@ -49,7 +49,7 @@ class GP(Search):
         start: np.ndarray | None = None,
         noisy: bool = False,
     ) -> GPSearcher:
-        if not isinstance(space, Space):
+        if not isinstance(space, FormulaSpace):
             raise InputError("GP grows formulas, and cannot tune a list of genes. Use it with ec.Formula().")
         check_batch(self.population, 2 * space.grammar.length)
         return GPSearcher(self.population, space, seed, start, noisy)
@@ -64,7 +64,12 @@ class GPSearcher(Searcher):
     )
 
     def __init__(
-        self, population: int, space: Space, seed: int | np.random.SeedSequence, start: np.ndarray | None, noisy: bool
+        self,
+        population: int,
+        space: FormulaSpace,
+        seed: int | np.random.SeedSequence,
+        start: np.ndarray | None,
+        noisy: bool,
     ) -> None:
         super().__init__(seed)
         self.population, self.grammar, self.noisy = population, space.grammar, noisy
