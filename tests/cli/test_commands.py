@@ -1,13 +1,16 @@
 import io
 import json
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import evocontrol as ec
 from evocontrol import registry
+from evocontrol.cli.destination import destination
 from evocontrol.cli.main import main
 
 
@@ -58,12 +61,29 @@ def test_a_folder_is_never_overwritten_unasked(run, tmp_path):
     assert ec.load("runs/arm") != before
 
 
-def test_unmet_requirements_exit_with_1_and_still_save(run, tmp_path):
+def test_commands_that_start_together_get_their_own_folders(run):
+    with destination(None, "a b") as first, destination(None, "a b") as second:
+        assert (first.as_posix(), second.as_posix()) == ("runs/a-b", "runs/a-b-2")
+    assert not first.exists()
+
+
+def test_resume_finds_the_latest_run_after_an_earlier_one_is_deleted(run):
+    quick = "evolve arm-noisy --no-report --json"
+    for seed in (0, 1):
+        run(f"{quick} --generations 1 --seed {seed}")
+    shutil.rmtree("runs/arm-noisy")
+    summary = json.loads(run(f"{quick} --generations 2 --seed 1 --resume")[1])
+    assert (Path(summary["folder"]).name, summary["generations"]) == ("arm-noisy-2", 2)
+
+
+def test_unmet_requirements_exit_with_1_and_still_save(run, tmp_path, caplog):
     run("new mine.py")
     path = tmp_path / "mine.py"
     path.write_text(path.read_text().replace("<= 2.0", "<= 0.05"))
     assert run("evolve mine.py --generations 3 --no-report --out here")[0] == 1
     assert not ec.Result.load("here").feasible
+    assert run("export here")[0] == 0
+    assert "did not meet its requirements" in caplog.text
 
 
 @pytest.mark.parametrize(

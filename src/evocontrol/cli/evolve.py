@@ -8,6 +8,7 @@ from typing import Any
 from click import argument, command, option
 
 from evocontrol.cli import options
+from evocontrol.cli.destination import destination
 from evocontrol.cli.output import finish_run
 from evocontrol.files import as_path
 
@@ -48,7 +49,6 @@ def evolve(
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.cli.progress import progress
     from evocontrol.run.evolve import starting_controller
-    from evocontrol.run.folder import latest_folder, unused_folder
 
     with quiet_stdout():
         setup = find_setup(problem, family, search)
@@ -57,7 +57,6 @@ def evolve(
             kinds = {first.design.family, setup.family.name}
             if len(kinds) > 1 and kinds != {"pi", "pid"}:  # the problem's usual family cannot hold this start
                 setup = setup._replace(family=None, search=setup.search if search else None)
-        folder = out or (latest_folder if resume else unused_folder)(Path(problem).stem)
-        with progress() as show:
+        with destination(out, Path(problem).stem, resume) as folder, progress() as show:
             result = ec.evolve(*setup, start=first, out=folder, resume=resume, callback=show, report=False, **settings)
     finish_run(result, folder, as_json, not no_report)

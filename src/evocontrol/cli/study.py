@@ -9,6 +9,7 @@ from pathlib import Path
 from click import argument, command, option
 
 from evocontrol.cli import options
+from evocontrol.cli.destination import destination
 from evocontrol.cli.output import print_json
 from evocontrol.errors import unknown_name, whole
 
@@ -32,12 +33,11 @@ def study(
     """
     if name not in STUDIES:
         raise unknown_name("study", name, STUDIES)
-    from evocontrol.run.folder import REPORT, unused_folder
+    from evocontrol.run.folder import REPORT
     from evocontrol.studies.study import MOST_RUNS, claimed
 
     whole(runs, "--runs", most=MOST_RUNS)
-    folder = out or unused_folder(f"{name}-study")
-    with claimed(folder, overwrite):
+    with destination(out, f"{name}-study") as folder, claimed(folder, overwrite):
         found = import_module(f"evocontrol.studies.{name}").run(
             runs, seed, threads=threads, callback=lambda step: print(f"running: {step}", file=sys.stderr, flush=True)
         )

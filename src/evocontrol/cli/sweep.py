@@ -9,6 +9,7 @@ from typing import Any
 from click import argument, command, option
 
 from evocontrol.cli import options
+from evocontrol.cli.destination import destination
 from evocontrol.cli.output import print_json
 
 
@@ -46,12 +47,10 @@ def sweep(
     import evocontrol as ec
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.cli.progress import progress
-    from evocontrol.run.folder import unused_folder
 
     with quiet_stdout():
         setup = find_setup(problem, family, search)
-        folder = out or unused_folder(f"{Path(problem).stem}-sweep")
-        with progress() as show:
+        with destination(out, f"{Path(problem).stem}-sweep") as folder, progress() as show:
             done = ec.sweep(
                 setup.problem, spec, limits, setup.family, setup.search, callback=show, out=folder, **settings
             )

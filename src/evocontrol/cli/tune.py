@@ -8,6 +8,7 @@ from typing import Any
 from click import argument, command, option
 
 from evocontrol.cli import options
+from evocontrol.cli.destination import destination
 from evocontrol.cli.output import finish_run
 from evocontrol.errors import unknown_name
 from evocontrol.files import as_path
@@ -39,12 +40,10 @@ def tune(log: Path, family: str, out: Path | None, no_report: bool, as_json: boo
     """
     import evocontrol as ec
     from evocontrol.cli.progress import progress
-    from evocontrol.run.folder import unused_folder
 
     families = {"pi": ec.PI, "pid": ec.PID}
     if family.lower() not in families:
         raise unknown_name("family", family, families)
-    folder = out or unused_folder(log.stem)
-    with progress() as show:
+    with destination(out, log.stem) as folder, progress() as show:
         result = ec.tune(log, family=families[family.lower()](), out=folder, callback=show, report=False, **settings)
     finish_run(result, folder, as_json, not no_report, model=result.details["model"])

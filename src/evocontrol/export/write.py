@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import keyword
+import logging
 import re
 from pathlib import Path
 
 from evocontrol.controllers.controller import Controller, load
-from evocontrol.errors import InputError, unknown_name
+from evocontrol.errors import InputError, brief, unknown_name
 from evocontrol.export.c import PRECISIONS, c_files
 from evocontrol.export.python import python_files
 from evocontrol.export.text import MARK
@@ -61,5 +62,7 @@ def _controller_and_problem(source: Result | Controller | str | Path) -> tuple[C
     if isinstance(source, Controller):
         return source, None
     if not isinstance(source, Result):
-        raise InputError(f"Expected a result, a controller or a path to export, but got {source!r}.")
+        raise InputError(f"Expected a result, a controller or a path to export, but got {brief(source)}.")
+    if not source.feasible:
+        logging.getLogger(__name__).warning("Note: this controller did not meet its requirements in validation.")
     return source.controller, source.problem if isinstance(source.problem, TracedProblem) else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count, takewhile
 from pathlib import Path
 
 from evocontrol.controllers.controller import FILE_NAME as CONTROLLER
@@ -55,18 +54,3 @@ def clear(folder: Path, *names: str) -> None:
             (as_path(folder) / name).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot replace {error.filename}: {error.strerror}.") from None
-
-
-def _numbered(name: str) -> Iterator[Path]:
-    safe = "".join(letter if letter.isalnum() or letter in "-_" else "-" for letter in name)[:80] or "run"
-    return (Path("runs", safe if number == 1 else f"{safe}-{number}") for number in count(1))
-
-
-def unused_folder(name: str) -> Path:
-    """runs/NAME, or runs/NAME-2 and so on."""
-    return next(path for path in _numbered(name) if not path.exists())
-
-
-def latest_folder(name: str) -> Path:
-    """The last that `unused_folder` gave."""
-    return [next(_numbered(name)), *takewhile(Path.exists, _numbered(name))][-1]
