@@ -1,7 +1,9 @@
 import errno
 import os
+import re
 import shutil
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -135,6 +137,21 @@ def test_a_saved_formula_cannot_make_the_kernel_read_outside_its_memory(name, tm
         ec.evolve(*RUNS["gp"], generations=1, out=tmp_path, resume=True)
 
 
+def test_a_saved_count_cannot_fill_the_memory(folder):
+    def doubled(manifest):
+        return np.frombuffer(re.sub(rb'"_doublings":\d+', b'"_doublings":25', manifest.tobytes()), np.uint8)
+
+    altered(folder, "manifest", doubled)
+    with pytest.raises(ec.InputError, match="damaged"):
+        ec.evolve(*RUNS["cmaes"], generations=2, out=folder, resume=True)
+
+
+def test_damage_that_shows_only_in_the_last_selection_is_refused(folder):
+    altered(folder, "selection._hard", lambda hard: np.zeros((1, 1), int))
+    with pytest.raises(ec.InputError, match="damaged"):
+        ec.evolve(*RUNS["cmaes"], generations=2, out=folder, resume=True)
+
+
 def test_a_damaged_checkpoint_is_refused(folder):
     path = folder / files.CHECKPOINT
     whole = path.read_bytes()
@@ -170,3 +187,10 @@ def test_resuming_nothing_says_so_and_clears_what_a_killed_process_left(tmp_path
         ec.evolve(*RUNS["cmaes"], generations=1, out=tmp_path, report=False, resume=True)
         assert caplog.messages == [f"{tmp_path} has no checkpoint to resume, so a new run begins."]
     assert [path.name for path in tmp_path.glob("*.partial")] == [".notes.partial"]
+
+
+def test_another_run_with_the_same_controller_does_not_replace_one_unasked(folder):
+    result, before = ec.Result.load(folder), contents(folder)
+    with pytest.raises(ec.InputError, match="already holds a run"):
+        replace(result, history=type(result.history)(result.history[:1])).save(folder, report=False)
+    assert contents(result.save(folder, report=False)) == before

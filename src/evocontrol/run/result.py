@@ -63,6 +63,10 @@ class History(list[Generation], Tabular):
             found[f"search.{key}"] = [len(value) if isinstance(value, dict | list) else value for value in values]
         return found
 
+    def encoded(self) -> bytes:
+        """The content of its file."""
+        return b"".join(encode(record) + b"\n" for record in self)
+
     def __repr__(self) -> str:
         return f"<History of {len(self):,} generations>"
 
@@ -116,8 +120,8 @@ class Result:
     def save(self, folder: str | Path, overwrite: bool = False, report: bool = True) -> Path:
         """Write the run folder. One that already holds another run is replaced only if `overwrite`."""
         folder = as_path(folder)
-        own = folder / files.CONTROLLER
-        is_this_run = own.is_file() and read_bytes(own) == self.controller.encoded()
+        marks = {folder / files.CONTROLLER: self.controller.encoded(), folder / files.HISTORY: self.history.encoded()}
+        is_this_run = all(path.is_file() and read_bytes(path) == content for path, content in marks.items())
         with files.claimed(folder, overwrite or is_this_run):
             if not is_this_run:
                 files.clear(folder)
@@ -131,7 +135,7 @@ class Result:
         self.controller.save(folder / files.CONTROLLER)
         kind = "simulator" if isinstance(self.problem, SimulatorRecord) else "problem"
         write_document(folder / files.PROBLEM, kind, files.FORMAT_VERSION, self.problem)
-        write_bytes(folder / files.HISTORY, b"".join(encode(line) + b"\n" for line in self.history))
+        write_bytes(folder / files.HISTORY, self.history.encoded())
         write_document(folder / files.SUMMARY, "summary", files.FORMAT_VERSION, self.summary)
 
     @classmethod
