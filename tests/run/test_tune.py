@@ -56,6 +56,7 @@ def test_the_sample_log_gives_a_pid_that_beats_each_rule_that_is_as_safe(oven):
     assert result.cost < 0.6 * rules["amigo"].objective.value
     for line in ("seconds, as the log says", "20 to 60 (the log's range", "1 s (the log's;", "SIMC PID"):
         assert line in str(result)
+    assert "held from 52 to 112" in str(result) and "u = 20, since 0 is outside" in str(result)
 
 
 def test_the_margin_holds_on_the_true_oven(oven):

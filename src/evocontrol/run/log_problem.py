@@ -38,6 +38,7 @@ class Settings:
     ms: float
     input: float
     output: float
+    safe: float  # the input on a fault
     limits_source: str
     dt_source: str
 
@@ -76,7 +77,8 @@ def choose_settings(log: Log, fit: Fit, limits: Any, dt: float | None, ms: float
                 f"A sample time of {dt:g} s is far finer than this plant needs, and too slow to simulate. "
                 f"Give at least {1.05 * duration / MOST_STEPS:.2g} s; {duration / USUAL_STEPS:.2g} s is plenty."
             )
-    return Settings((low, high), dt, ms, held, level, source, dt_source)
+    safe = min(max(fit.rest_input if model.integrating else 0.0, low), high)
+    return Settings((low, high), dt, ms, held, level, safe, source, dt_source)
 
 
 def _rounded(value: float, scale: float) -> float:
@@ -132,12 +134,13 @@ def _plant(log: Log, fit: Fit, settings: Settings, load: float) -> Plant:
             slope = (p.rate * push if by_rate else p.gain * push / p.lag) - x.deviation / p.lag
         return [x.slope, (slope - x.slope) / p.inner_lag] if model.inner_lag else [slope]
 
-    low, high = settings.limits
-    safe = min(max(fit.rest_input if model.integrating else 0.0, low), high)
+    actuator = Actuator(
+        limit=settings.limits, delay=Uniform(*spread.dead_time), start=settings.input, safe=settings.safe
+    )
     return Plant(
         process,
         states=["deviation", "slope"] if model.inner_lag else ["deviation"],
-        inputs={"u": Actuator(limit=(low, high), delay=Uniform(*spread.dead_time), start=settings.input, safe=safe)},
+        inputs={"u": actuator},
         sensors={"y": Sensor(lambda t, x, p: settings.output + x.deviation, noise=fit.noise)},
         # A step, and not a constant, so that a model-based baseline cannot know the load beforehand.
         params={**{name: Uniform(*bounds) for name, bounds in ranges.items()}, "load": Step(load)},

@@ -119,15 +119,30 @@ def _text(log: Log, fit: Fit, settings: Settings) -> str:
     model, spread = fit.model, fit.spread
     ranges = {"gain": spread.gain, "lag": spread.lag, "inner lag": spread.inner_lag, "dead time": spread.dead_time}
     rivals = ", ".join(f"{kind} {error:.3g}" for kind, error in fit.rivals.items() if kind != model.kind)
+    described = f"{model.kind}: {model}" + (f", damping {model.damping:.2f}" if model.underdamped else "")
+    if model.lag and model.inner_lag:  # the spread is of these two, and not of the time constants
+        described += f", which has a lag of {model.lag:.4g} and an inner lag of {model.inner_lag:.4g}"
     rows = [
         ("Log", f"{len(log.times):,} rows over {log.times[-1]:.6g} s; time from {log.time} ({log.time_unit})"),
         ("Signals", f"input u is {log.input}; output y is {log.output}"),
-        ("Model", f"{model.kind}: {model}" + (f", damping {model.damping:.2f}" if model.underdamped else "")),
+        ("Model", described),
         ("RMS error", f"{fit.rms_error:.3g}, with noise of {fit.noise:.3g} ({rivals})"),
         ("Spread", "; ".join(f"{name} {ends[0]:.3g} to {ends[1]:.3g}" for name, ends in ranges.items() if ends)),
         ("Tuned around", f"u = {settings.input:.6g}, y = {settings.output:.6g}"),
         ("Limits", f"{settings.limits[0]:g} to {settings.limits[1]:g} ({settings.limits_source}; --limits sets them)"),
+        *_reach(model, settings),
+        (
+            "On a fault",
+            f"u = {settings.safe:g}" + ", since 0 is outside the limits" * bool(model.lag and settings.safe),
+        ),
         ("Sample time", f"{settings.dt:g} s ({settings.dt_source}; --dt sets it)"),
         *(("Note", note) for note in (*log.notes, *fit.notes)),
     ]
     return "\n".join(f"{label:<14}{text}" for label, text in rows)
+
+
+def _reach(model: ProcessModel, settings: Settings) -> list[tuple[str, str]]:
+    if model.integrating:
+        return []
+    low, high = sorted(settings.output + model.gain * (limit - settings.input) for limit in settings.limits)
+    return [("Reach", f"within those limits, y can be held from {low:.4g} to {high:.4g}")]
