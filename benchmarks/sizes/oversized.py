@@ -1,0 +1,176 @@
+"""For each row of docs/limits.md, a request of size `n`. `python -m benchmarks.sizes.oversized WHAT N` makes one."""
+
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+import evocontrol as ec
+
+
+def _lag(t, x, u, p):
+    return [u.heat - x.level]
+
+
+def _problem(f=_lag, steps=10, delay=0, picture=None, **options):
+    plant = ec.Plant(f, states={"level": ec.Uniform(0, 1)}, inputs={"heat": ec.Actuator(delay=delay)}, picture=picture)
+    return ec.Problem(plant, dt=1, duration=steps, setpoints={"level": 1.0}, minimize=ec.IAE("level"), **options)
+
+
+def _loop(**options):
+    problem = _problem(**options)
+    return problem, ec.pid_controller(problem, kp=0.1, ki=0.1)
+
+
+def _operations(n):
+    def f(t, x, u, p):
+        value = x.level
+        for _ in range(n):
+            value = value * u.heat
+        return [value]
+
+    _problem(f)
+
+
+def _paths(n):
+    def f(t, x, u, p):
+        name = ""
+        for i in range((n - 1).bit_length()):
+            name += "a" if np.sin((i + 1) * x.level) > 0 else "b"
+        return [u.heat * name.count("a")]
+
+    _problem(f)
+
+
+def _conditions(n):
+    def f(t, x, u, p):
+        for i in range(n):
+            if np.sin((i + 1) * x.level) > 0:
+                return [u.heat * i]
+        return [u.heat]
+
+    _problem(f)
+
+
+def _table(n):
+    points = np.arange(min(n, 20_000_000), dtype=float)
+    _problem(lambda t, x, u, p: [u.heat - np.interp(x.level, points, points)])
+
+
+def _matrix(n):
+    rows = min(n, 200)
+    _problem(lambda t, x, u, p: [np.linalg.solve(np.eye(rows) + x.level, np.ones(rows))[0]])
+
+
+def _picture(n):
+    _problem(picture=lambda s: [ec.Shape.line(*((i, s.x.level) for i in range(n)))])
+
+
+def _recorded(n):
+    states = n // 10_000_000 + 1
+    plant = ec.Plant(
+        lambda t, x, u, p: [u.heat] * len(x), states=[f"x{i}" for i in range(min(states, 200))], inputs=["heat"]
+    )
+    problem = ec.Problem(plant, dt=1, duration=10_000_000, setpoints={"x0": 1.0}, minimize=ec.IAE("x0"))
+    ec.simulate(problem, ec.pid_controller(problem, kp=0.1))
+
+
+def _environment(readings=1, options=2):
+    import gymnasium
+
+    class Wide(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(-1, 1, (readings,))
+        action_space = gymnasium.spaces.Discrete(options)
+
+    ec.Environment(Wide)
+
+
+def _file(megabytes):
+    with Path("log.csv").open("wb") as file:
+        file.truncate(min(megabytes, 10_000) * 2**20)  # a hole, which takes no room on the disk
+    ec.tune("log.csv")
+
+
+def _packed(megabytes):
+    with zipfile.ZipFile("log.xlsx", "w") as book:
+        book.writestr("xl/workbook.xml", "")
+        book.getinfo("xl/workbook.xml").file_size = megabytes * 2**20
+    ec.tune("log.xlsx")
+
+
+def _columns(n):
+    Path("log.csv").write_text((",".join(["1"] * min(n, 200_000)) + "\n") * 30)
+    ec.tune("log.csv")
+
+
+def _cells(n):
+    import openpyxl
+
+    book, rows = openpyxl.Workbook(), min(n // 1000 + 1, 2**20)
+    book.active["A1"] = "time"
+    book.active.cell(rows, 1000, 1)
+    book.save("log.xlsx")
+    ec.tune("log.xlsx")
+
+
+def _study(n):
+    from evocontrol.studies import arm
+
+    arm.run(n)
+
+
+def _sweep(n):
+    ec.sweep(_problem(require=[ec.Peak("level") <= 2]), "Peak", range(2, n + 2))
+
+
+# A request whose own data would pass the cap is cut to the size that a user could hold.
+REQUESTS = {
+    "Steps in an episode": lambda n: _problem(steps=n),
+    "Steps of dead time": lambda n: ec.simulate(*_loop(delay=n)),
+    "Integration steps in a control step": lambda n: _problem(substeps=n),
+    "Points in a picture": _picture,
+    "Operations": _operations,
+    "Paths": _paths,
+    "Conditions along one path": _conditions,
+    "Points in a table": _table,
+    "Rows of a matrix of signals to solve": _matrix,
+    "Weights of an `MLP`": lambda n: ec.evolve(_problem(), ec.MLP((n // 5 + 1,)), generations=1),
+    "Order of a `Polynomial`": lambda n: ec.Polynomial(order=n),
+    "Order of a `Compensator`": lambda n: ec.Compensator(order=n),
+    "Terms of a `PowerLaw`": lambda n: ec.PowerLaw(terms=n),
+    "Nodes of a `Formula`": lambda n: ec.Formula(max_size=n),
+    "Memories of a `Formula`": lambda n: ec.Formula(memory=n),
+    "Candidates × genes": lambda n: ec.CMAES(population=n // 100 + 1).start([(0, 1)] * 100),
+    "Genes of `CMAES(diagonal=False)`": lambda n: ec.CMAES(diagonal=False).start([(0, 1)] * min(n, 100_000)),
+    "Population of `NEAT`": lambda n: ec.NEAT(population=n),
+    "Inputs, or outputs, of a `NetworkSpace`": lambda n: ec.NetworkSpace(inputs=n, outputs=1),
+    "Candidates × scenarios": lambda n: ec.evaluate(
+        _problem(), ec.Linear(), np.zeros((10_000, 3)), scenarios=n // 10_000 + 1
+    ),
+    "Steps × signals that `simulate` records": _recorded,
+    "Scenarios of `validate`": lambda n: ec.validate(*_loop(), scenarios=n),
+    "Limits of a `sweep`": _sweep,
+    "Runs of a study": _study,
+    "Seconds of a GIF": lambda n: ec.view.save_gif(*_loop(), "run.gif", seconds=n),
+    "Threads": lambda n: ec.evolve(_problem(), threads=n, generations=1),
+    "Readings, or inputs": lambda n: _environment(readings=n),
+    "Options of a discrete action": lambda n: _environment(options=n),
+    "Megabytes": _file,
+    "Megabytes of a workbook, unpacked": _packed,
+    "Columns of a log": _columns,
+    "Cells of a sheet": _cells,
+}
+
+
+def refusal(what, n):
+    """The message, or nothing if the request was accepted."""
+    try:
+        REQUESTS[what](n)
+    except ec.InputError as error:
+        return str(error)
+    return ""
+
+
+if __name__ == "__main__":
+    print(refusal(sys.argv[1], int(sys.argv[2])), end="")
