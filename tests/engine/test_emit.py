@@ -8,8 +8,10 @@ from mapping import Mapped
 from evocontrol.engine.emit import apply, emit, real, truth
 from evocontrol.engine.ir import Array, Code
 from evocontrol.engine.jit import Compiled, address_of
+from evocontrol.engine.sums import dense_rows
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.operations import OPERATIONS
+from evocontrol.trace.tracer import trace
 
 ARITHMETIC = ["add", "sub", "mul", "mul", "neg", "div"]
 
@@ -139,6 +141,15 @@ def test_a_constant_limit_is_one_comparison_and_passes_nan(name, operands):
     graph, x = expression(1, (name, *operands), constants=(1.0,)), np.array([[0], [2], [np.nan]])
     assert opcodes(graph) == ["fcmp", "select"]
     np.testing.assert_array_equal(Mapped(graph)(x), OPERATIONS[name].numpy(x, 1))
+
+
+def test_a_dense_matrix_is_a_loop():
+    rng = np.random.default_rng(0)
+    matrix, x = rng.normal(size=(19, 21)), rng.normal(size=(9, 21))
+    matrix[3, 4], matrix[7, 0] = 0, 1  # these two rows are left written out
+    graph = trace(lambda x: np.tanh(matrix @ np.sin(x)), 21)
+    assert [len(rows.numbers) for rows in dense_rows(graph)] == [17]
+    np.testing.assert_allclose(Mapped(graph)(x), np.tanh(np.sin(x) @ matrix.T), atol=1e-5)
 
 
 def test_sine_and_cosine_share_their_reduction():

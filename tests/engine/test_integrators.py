@@ -140,6 +140,25 @@ def test_drawn_params_get_their_own_exact_matrices():
     assert found == pytest.approx(truth, rel=1e-5)
 
 
+@pytest.mark.parametrize(("size", "scale"), [(5, ec.Uniform(0.5, 2)), (22, ec.Uniform(0.5, 2)), (64, 1.0)])
+def test_large_stiff_linear_plants_are_exact(size, scale):
+    rng = np.random.default_rng(size)
+    coupling = np.triu(np.tril(rng.normal(size=(size, size)), 3), -3)
+    matrix, push = coupling - coupling.T - np.diag(np.geomspace(1, 1e6, size)), rng.normal(size=size)
+    plant = ec.Plant(
+        lambda t, x, u, p: [p.scale * sum(row[k] * x[k] for k in np.flatnonzero(row)) for row in matrix] + push * u.u,
+        states=[f"x{n}" for n in range(size)], inputs=["u"], params={"scale": scale},
+    )  # fmt: skip
+    problem = ec.Problem(plant, dt=0.05, duration=2, minimize=ec.Final("x1"), fail=lambda s: s.t > 2 * s.p.scale - 0.9)
+    scales = [1.0] if size > 60 else np.linspace(0.5, 2, 19)
+    cases = [{"scale": scale} for scale in scales] if size < 60 else None
+    found = ec.evaluate(problem, HOLD, [[1.0]], cases, precision="float64", lanes=4)
+    growths = [expm(s * matrix * 0.05 * steps) - np.eye(size) for s, steps in zip(scales, found.steps[0], strict=True)]
+    truth = [np.linalg.solve(s * matrix, growth @ push)[1] for s, growth in zip(scales, growths, strict=True)]
+    assert method_of(problem).name == "exact"
+    assert found.cost[0] == pytest.approx(truth, rel=1e-6)
+
+
 @pytest.mark.parametrize("bend", [lambda x: x, np.sinh])
 @pytest.mark.parametrize("tau", [1e-2, 1e-9])
 def test_a_scenario_far_faster_than_the_problem_is_still_right(bend, tau):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
-from evocontrol.engine import cpu, evaluate
+from evocontrol.engine import evaluate, layouts
 from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.jit import Target, optimised
 from evocontrol.engine.kernel import Kernel, Layout
@@ -51,7 +51,7 @@ def test_lanes_and_threads_change_no_bit(problem, precision, monkeypatch):
         assert_same(
             ec.evaluate(problem, ec.Linear(), genes, 37, precision=precision, lanes=lanes, threads=threads), expected
         )
-    monkeypatch.setattr(cpu, "_WORTH_OWN_KERNEL", 0)  # lanes now share a scenario, where they can
+    monkeypatch.setattr(layouts, "_WORTH_OWN_KERNEL", 0)  # lanes now share a scenario, where they can
     assert_same(ec.evaluate(problem, ec.Linear(), genes, 37, precision=precision, lanes=8), expected)
 
 

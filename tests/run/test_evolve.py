@@ -45,8 +45,8 @@ def test_one_seed_gives_one_controller_with_any_threads_and_lanes(family, monkey
 
     expected = run(0, 1)
     assert run(1, 1) != expected
-    layout = cpu._layout
-    monkeypatch.setattr(cpu, "_layout", lambda *given: cpu.Layout(**{**vars(layout(*given)), "lanes": 4}))
+    layout = cpu.layout_for
+    monkeypatch.setattr(cpu, "layout_for", lambda job, lanes, recording: layout(job, 4, recording))
     monkeypatch.setattr(cpu, "_WORTH_A_THREAD", 0)
     assert run(0, 3) == expected
 

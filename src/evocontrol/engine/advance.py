@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evocontrol.engine.emit import emit, real, truth
-from evocontrol.engine.exponential import integral
 from evocontrol.engine.ir import Code, Value, Variable
 from evocontrol.engine.loop import ClosedLoop
+from evocontrol.engine.matrices import Matrix, integral
 from evocontrol.engine.progress import Progress
-from evocontrol.engine.stepping import motion
+from evocontrol.engine.sums import MOST_WRITTEN_OUT
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
@@ -78,14 +78,17 @@ class Integrator:
         number = step.to(code.real)
         t = number * dt if piece.begin.number == 0 else (number + piece.begin) * dt
         graph, length = self.loop.stepper(piece.share), code.value(share * (dt / substeps))
-
-        matrix = self._matrix(step, t, inputs, length) if self.loop.method.keeps_matrix else []
+        matrix = self._matrix(step, t, inputs, length) if self.loop.method.keeps_matrix else None
 
         def attempt(t: Value, length: Value) -> list[Value]:
             state, (clock, quantities, draws) = [variable.get() for variable in self.state], self.situation(step, t)
-            return [
-                real(value) for value in emit(code, graph, clock, quantities + matrix, draws, state, inputs, [length])
-            ]
+            if matrix:
+                parts = self.loop.exponential
+                if not self.loop.problem.contacts and parts.full.sum() > max(MOST_WRITTEN_OUT, parts.size**2 / 4):
+                    rates = [real(rate) for rate in emit(code, parts.dynamics, clock, quantities, draws, state, inputs)]
+                    return [value + change for value, change in zip(state, matrix.times(rates), strict=True)]
+                quantities = quantities + [matrix.entries[place] for place in matrix.places(parts.full)]
+            return [real(value) for value in emit(code, graph, clock, quantities, draws, state, inputs, [length])]
 
         if substeps == 1 and not self.adaptive:
             _set(self.state, attempt(t, length))
@@ -97,10 +100,10 @@ class Integrator:
             with code.count(substeps) as index:
                 _set(self.state, attempt(code.fma(index.to(code.real), length, t), length))
 
-    def _matrix(self, step: Value, t: Value, inputs: Sequence[Value], length: Value) -> list[Value]:
+    def _matrix(self, step: Value, t: Value, inputs: Sequence[Value], length: Value) -> Matrix:
         loop, zero = self.loop, self.code.constant(0)
         point = *self.situation(step, t), [zero] * len(self.state), [*inputs, *[zero] * len(loop.problem.contacts)]
-        return integral(self.code, motion(loop.problem, loop.varying), loop.method.doublings, point, length)
+        return integral(self.code, loop.exponential, loop.method.doublings, point, length)
 
     def _adapt(self, attempt: Callable[[Value, Value], list[Value]], t: Value, span: Value) -> None:
         """Each lane takes its own steps, and waits unchanged for the others, so its result is its own."""

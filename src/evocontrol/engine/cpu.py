@@ -8,9 +8,9 @@ import numpy as np
 
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.episodes import NO_RECORDS, Episodes, Job
-from evocontrol.engine.ir import BITS
 from evocontrol.engine.jit import Compiled, address_of, host
 from evocontrol.engine.kernel import Kernel, Layout
+from evocontrol.engine.layouts import layout_for
 from evocontrol.engine.loop import ClosedLoop
 from evocontrol.engine.recording import channels
 from evocontrol.engine.threads import run_together, thread_count
@@ -18,51 +18,44 @@ from evocontrol.errors import InputError
 
 MAX_RECORDED = 250_000_000  # numbers
 # Amounts of work, in operations on one lane.
-_WORTH_A_THREAD, _WORTH_OWN_KERNEL, _LONG = 4e6, 1e9, 5e9
+_WORTH_A_THREAD, _LONG = 4e6, 5e9
 _EMPTY_QUEUE = 1 << 40
 
 
 @lru_cache(maxsize=64)
 def compiled(loop: ClosedLoop, block: Block, layout: Layout) -> Compiled:
-    return Compiled(Kernel(loop, block, layout, host()).code, pointers=1)
+    return Compiled(Kernel(loop, block, layout, host()).code, pointers=1, hasty=layout.hasty)
 
 
 def run(job: Job, threads: int | None = None, lanes: int | None = None, record_every: int = 0) -> Episodes:
     (count, each), work, problem = job.shape, job.work, job.loop.problem
-    records, frames = NO_RECORDS, 0
+    records = NO_RECORDS
     if record_every:
         frames, signals = -(-job.horizon // record_every) + 1, 1 + sum(map(len, channels(problem).values()))
         if count * each * frames * signals > MAX_RECORDED:
             raise InputError(f"{frames:,} steps of {signals} signals are over the {MAX_RECORDED:,} numbers kept.")
-        records = np.full((count, each, frames, signals), np.nan)
+        records = np.empty((frames, count, each, signals))  # memory beyond the longest episode is never touched
     threads = thread_count(threads) if work > _WORTH_A_THREAD else 1
-    layout = _layout(job, lanes, bool(record_every))
+    layout = layout_for(job, lanes, bool(record_every))
     kernel = compiled(job.loop, job.block, layout)
 
     metrics = np.empty((len(problem.scoring.finish.outputs), count, each))
     steps, outcome = np.empty((count, each), np.int32), np.empty((count, each), np.int8)
     queue, table = np.zeros(1, np.int64), np.ascontiguousarray(job.scenarios.table, float)
     pointers = map(address_of, (queue, job.rows, table, metrics, steps, outcome, records))
-    counts = count, each, each * job.paired, job.horizon, _grain(job, layout, threads), record_every, frames
+    counts = count, each, each * job.paired, job.horizon, _grain(job, layout, threads), record_every
     given = np.array([*pointers, *counts], np.int64)
     if work:
         run_together(lambda: kernel(address_of(given)), threads, lambda: queue.fill(_EMPTY_QUEUE), long=work > _LONG)
+    if record_every:
+        records = _trimmed(records, -(-steps // record_every))
     return Episodes(metrics, steps, outcome, records, job.step_work)
 
 
-def _layout(job: Job, lanes: int | None, recording: bool) -> Layout:
-    (count, each), register = job.shape, host().register_bits // BITS[job.real]
-    # Several registers side by side hide the latency of a short step; a long one has enough to overlap.
-    registers = 1 if recording else 4 if len(job.loop.advance.operations) < 200 else 2
-    side_by_side = each if job.block.shared else count * each
-    lanes = lanes or min(64, register * registers, max(register, 1 << (side_by_side - 1).bit_length()))
-    if job.block.shared:
-        return Layout(job.real, lanes, "candidate", recording)
-    # With one scenario in all lanes, its noise, setpoints and delays are worked out once.
-    fills_lanes = count % lanes == 0 or count > 8 * lanes
-    if not (job.loop.ends_early or job.paired or recording) and fills_lanes and job.work > _WORTH_OWN_KERNEL:
-        return Layout(job.real, lanes, "scenario")
-    return Layout(job.real, lanes, "nothing", recording)
+def _trimmed(records: np.ndarray, last_frames: np.ndarray) -> np.ndarray:
+    records = records[: last_frames.max(initial=0) + 1]
+    records[np.arange(len(records))[:, None, None] > last_frames] = np.nan
+    return np.moveaxis(records, 0, 2)
 
 
 def _grain(job: Job, layout: Layout, threads: int) -> int:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from evocontrol.engine.ir import Code, Value
 from evocontrol.engine.maths import basic, circular, exponential, hyperbolic
+from evocontrol.engine.sums import Rows, dense_rows
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.table import Table
 
@@ -106,18 +107,23 @@ class _Step(NamedTuple):
     decides_jump: bool
     shares_denominator: bool
     on_size: bool  # the first operand is an absolute value
+    rows: Rows | None  # of which it is one
 
 
 @lru_cache(maxsize=64)
 def _plan(graph: Graph) -> list[_Step]:
     """The operations that the outputs need, each with what its uses allow."""
-    needed = graph.needed()
-    live = [entry for entry in enumerate(graph.operations, graph.first_operation) if entry[0] in needed]
+    rows = {number: group for group in dense_rows(graph) for number in group.numbers}
+    needed, live = set(graph.outputs), []
+    for number, entry in reversed(list(enumerate(graph.operations, graph.first_operation))):
+        if number in needed:
+            live.append((number, ("row", rows[number].operands) if number in rows else entry))
+            needed.update(live[-1][1][1])
     denominators = Counter(operands[1] for _, (name, operands) in live if name == "div")
     sizes = {number for number, (name, _) in live if name == "abs"}
     read_plainly, before_jump = set(graph.outputs), set[int]()
     steps = []
-    for number, (name, operands) in reversed(live):
+    for number, (name, operands) in live:
         only_summed, decides_jump = number not in read_plainly, number in before_jump
         # A product minus itself must be 0, and not the product's rounding error.
         sums = name in ("add", "sub") and operands[0] != operands[1]
@@ -127,7 +133,7 @@ def _plan(graph: Graph) -> list[_Step]:
             before_jump.update(operands)
         shares = name == "div" and denominators[operands[1]] > 1
         on_size = not sizes.isdisjoint(operands[:1])
-        steps.append(_Step(number, name, operands, only_summed, decides_jump, shares, on_size))
+        steps.append(_Step(number, name, operands, only_summed, decides_jump, shares, on_size, rows.get(number)))
     return steps[::-1]
 
 
@@ -173,8 +179,14 @@ def emit(code: Code, graph: Graph, *arguments: Sequence[Value]) -> list[Value]:
     terms: dict[int, Value | _Product] = dict(enumerate([*inputs, *map(code.constant, graph.constants)]))
     tables = graph.tables_by_name
     for step in _plan(graph):
+        if step.number in terms:  # a row that came with an earlier one
+            continue
         operands = [terms[operand] for operand in step.operands]
-        if step.name in tables:
+        if step.rows:
+            terms.update(
+                zip(step.rows.numbers, step.rows.emit(code, [real(_rounded(o)) for o in operands]), strict=True)
+            )
+        elif step.name in tables:
             terms[step.number] = read(tables[step.name], _rounded(operands[0]))
         else:
             terms[step.number] = _perform(code, step, operands)

@@ -63,7 +63,7 @@ class Episodes:
     metrics: np.ndarray  # metrics × N × S
     steps: np.ndarray  # N × S
     outcome: np.ndarray  # N × S
-    records: np.ndarray  # N × S × frames × (1 + channels): the step number, then the signals; NaN after the end
+    records: np.ndarray  # N × S × frames of the longest episode × (step number, then channels); NaN after the end
     work: float  # roughly how many operations one step took
 
     def taken(self, candidates: np.ndarray) -> Episodes:

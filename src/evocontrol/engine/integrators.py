@@ -105,7 +105,7 @@ def _finite(slope: Any) -> Any:
     return np.where(abs(slope) < np.inf, slope, 0.0) if isinstance(slope, Signal) else slope
 
 
-def dot(left: Any, right: Any, factor: Any = 1.0) -> Any:
-    """A scaled sum of products that skips the zeros."""
+def dot(left: Any, right: Any) -> Any:
+    """A sum of products that skips the zeros."""
     terms = [a * b for a, b in zip(left, right, strict=True) if not (_is_zero(a) or _is_zero(b))]
-    return sum(terms[1:], terms[0]) * factor if terms else 0.0
+    return sum(terms[1:], terms[0]) if terms else 0.0

@@ -17,7 +17,7 @@ from evocontrol.engine.recording import record
 
 # The kernel's one argument is an array of these, each 8 bytes.
 POINTERS = ("queue", "rows", "table", "metrics", "steps", "outcomes", "records")
-COUNTS = ("candidates", "scenarios", "stride", "horizon", "grain", "every", "frames")
+COUNTS = ("candidates", "scenarios", "stride", "horizon", "grain", "every")
 
 # Steps between looks for lanes that have finished or diverged, if episodes can end early and if they cannot.
 _SHORT_BURST, _LONG_BURST = 8, 32
@@ -37,6 +37,7 @@ class Layout:
     lanes: int
     share: Literal["nothing", "candidate", "scenario"]
     recording: bool = False
+    hasty: bool = False  # see `Compiled`
 
 
 class Kernel:
@@ -125,6 +126,9 @@ class Kernel:
 
     def _run_until_some_end(self) -> Value:
         code, episode = self.code, self.episode
+        # Where new episodes are dear to start, lanes that have ended wait for others to join them.
+        patience, bursts = self.loop.start_work // (self.loop.work * self.burst), code.variable("i64", wide=False)
+        bursts.set(0)
         with code.loop() as leave_if:
             with code.count(self.burst):
                 running = episode.progress.running
@@ -132,7 +136,8 @@ class Kernel:
                 self._record(running)
             episode.check()
             ended = self.busy.get() & ~code.lane_bits(episode.progress.running)
-            leave_if(ended.differs(0))
+            bursts.set(bursts.get() + 1)
+            leave_if(ended.equals(self.busy.get()) | (ended.differs(0) & (bursts.get() > patience)))
         return ended
 
     def _record(self, lanes: Value) -> None:

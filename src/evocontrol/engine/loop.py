@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evocontrol.engine.exponential import Exponential, exponential
 from evocontrol.engine.method import choose
-from evocontrol.engine.stepping import Method, folded, stepper
+from evocontrol.engine.stepping import Method, folded, motion, stepper
 from evocontrol.engine.work import work
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios, nominal
@@ -68,6 +69,10 @@ class ClosedLoop:
         """An integration step, by which the cost of all is judged."""
         return self.stepper(1.0)
 
+    @property
+    def exponential(self) -> Exponential:
+        return exponential(motion(self.problem, self.varying))
+
     @cached_property
     def schedule(self) -> Graph:
         return self.specialised(self.problem.schedule)
@@ -104,15 +109,23 @@ class ClosedLoop:
     def ends_early(self) -> bool:
         return self.problem.scoring.can_fail or self.problem.scoring.can_succeed
 
+    @property
+    def _pieces(self) -> int:
+        return 1 + sum(delay.fractional for delay in (*self.input_delays, *self.sensor_delays))
+
+    @property
+    def start_work(self) -> int:
+        """Roughly how many operations it takes to go over to another scenario."""
+        return self._pieces * self.exponential.matrix_work(self.method.doublings) if self.method.keeps_matrix else 0
+
     @cached_property
     def work(self) -> int:
         """Roughly how many operations a control step takes, without the controller."""
         problem = self.problem
         noises = sum(problem.reading.used(1)) + sum(problem.disturbing.used(1)) + len(problem.redraw_periods)
         graphs = (self.sensing, problem.reading, problem.interface.featurize, problem.disturbing, self.update)
-        pieces = 1 + sum(delay.fractional for delay in (*self.input_delays, *self.sensor_delays))
         attempts = _USUAL_ATTEMPTS if self.method.name == "adaptive" else 1
-        return pieces * attempts * self.substeps * work(self.advance) + sum(map(work, graphs)) + 10 * (noises + 1)
+        return self._pieces * attempts * self.substeps * work(self.advance) + sum(map(work, graphs)) + 10 * (noises + 1)
 
 
 _shared = lru_cache(maxsize=64)(ClosedLoop)

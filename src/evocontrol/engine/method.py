@@ -12,6 +12,7 @@ from evocontrol.engine.exponential import SERIES_REACH, exponential
 from evocontrol.engine.integrators import INPUTS, STATE
 from evocontrol.engine.probes import Points, Probes, explore, starts
 from evocontrol.engine.stepping import Method, folded, motion, stepper
+from evocontrol.engine.work import work
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import MAX_SUBSTEPS, TracedProblem
@@ -24,7 +25,8 @@ _USUAL_ERROR, _WORST_ERROR = 1e-4, 2e-2  # of a step, as a share of the state's 
 _MOST_EXPLICIT = 16  # beyond these RK4 steps for stability's sake, the adaptive method is quicker
 _FOR_JUMPS = 128
 _SAMPLES = 128
-_MOST_DOUBLING_WORK, _MOST_EXACT_STATES, _FEW_STATES = 7000, 60, 8
+# States for the exact method: with an easy plant, at any cost, and at all if its matrix is fixed and if it is not.
+_FEW_STATES, _SOME_STATES, _MOST_FIXED_STATES, _MOST_KEPT_STATES = 8, 12, 200, 100
 
 
 def choose(problem: TracedProblem, scenarios: Scenarios, fixed_lengths: bool) -> Method:
@@ -83,13 +85,15 @@ def _for_linear(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths:
     parts, count = exponential(motion(problem, varying)), max(stable, lasting)
     doublings = max(0, math.frexp(np.abs(modes).max(initial=2.0**-SERIES_REACH))[1] + SERIES_REACH)
     keeps_matrix, easy = bool(parts.changing.any()) or not fixed_lengths, count == 1
-    if not keeps_matrix:
-        exact = parts.size <= (_FEW_STATES if easy else _MOST_EXACT_STATES)
-    elif any(used := parts.slopes.used(INPUTS)):  # then the matrix is new at every step
+    if keeps_matrix and any(used := parts.slopes.used(INPUTS)):  # then the matrix is new at every step
         by_friction = any(used[len(problem.interface.inputs) :])
         exact = count > _MOST_EXPLICIT and parts.size <= _FEW_STATES // 2 and not by_friction
+    elif easy:
+        exact = not keeps_matrix and parts.size <= _FEW_STATES
     else:
-        exact = not easy and parts.doubling_work <= _MOST_DOUBLING_WORK
+        extra = 2 * parts.size**2 + keeps_matrix * parts.matrix_work(doublings) / problem.steps
+        pays = parts.size <= _SOME_STATES or count > _MOST_EXPLICIT or extra < 4 * count * work(parts.dynamics)
+        exact = pays and parts.size <= (_MOST_KEPT_STATES if keeps_matrix else _MOST_FIXED_STATES)
     return Method("exact", 1, doublings, keeps_matrix) if exact else _explicit_if_quick(count, lasting)
 
 

@@ -42,6 +42,7 @@ def record(episode: Episode, job: Mapping[str, Value], slots: Array, lanes: Valu
         staged[index] = value
     with code.each_bit(lanes) as lane:
         number = (staged.lane(0)[lane].to("i64") + job["every"] - 1) // job["every"]
-        target = Array(job["records"], "double").after((slots[lane] * job["frames"] + number) * len(values))
+        place = number * job["candidates"] * job["scenarios"] + slots[lane]
+        target = Array(job["records"], "double").after(place * len(values))
         with code.count(len(values)) as column:
             target[column] = staged.lane(column)[lane]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Protocol
 
 import numpy as np
@@ -213,17 +213,20 @@ def score(
     """Run the episodes that the problem's measures need: these scenarios, and again for each `given`."""
     runs: dict[tuple[tuple[str, float], ...], Episodes] = {}
 
+    @cache
+    def fixed(given: tuple[tuple[str, float], ...]) -> Scenarios:
+        return scenarios.fixing(dict(given)) if given else scenarios
+
     def episodes(given: tuple[tuple[str, float], ...]) -> Episodes:
         if given not in runs:
-            fixed = scenarios.fixing(dict(given)) if given else scenarios
-            runs[given] = run_episodes(problem, batch, fixed, options, paired=paired)
+            runs[given] = run_episodes(problem, batch, fixed(given), options, paired=paired)
         return runs[given]
 
     def source(measure: Measure) -> Episodes | np.ndarray:
         if isinstance(measure.source, int):
             return episodes(measure.given)
         assert margins is not None
-        return margins(measure.source, scenarios.fixing(dict(measure.given)), hopeful)
+        return margins(measure.source, fixed(measure.given), hopeful)
 
     def hopeful() -> np.ndarray:
         perfect = np.broadcast_to(0.0, (len(batch.rows), len(scenarios) // (len(batch.rows) if paired else 1)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -22,7 +21,8 @@ class Method(NamedTuple):
     keeps_matrix: bool = False  # whether the exact method works out its matrix in the kernel
 
 
-def folded(problem: TracedProblem, varying: Sequence[str], graph: Graph) -> Graph:
+@lru_cache(maxsize=128)
+def folded(problem: TracedProblem, varying: tuple[str, ...], graph: Graph) -> Graph:
     """A graph whose situation holds only the `varying` quantities. The others become constants, which simplifies it."""
     fixed = nominal(problem)
 
@@ -32,7 +32,6 @@ def folded(problem: TracedProblem, varying: Sequence[str], graph: Graph) -> Grap
     return trace(simpler, 2, len(varying), *graph.arguments[2:])
 
 
-@lru_cache(maxsize=64)
 def motion(problem: TracedProblem, varying: tuple[str, ...]) -> Graph:
     return folded(problem, varying, problem.motion)
 

@@ -89,17 +89,17 @@ class _Path:
 
     def __call__(self, condition: Signal) -> bool:
         self.questions += 1
-        if self.questions > _MOST_QUESTIONS or len(self.choices) > MOST_CONDITIONS:
-            raise TooManyPaths(
-                f"Over {MOST_CONDITIONS} conditions on signals follow one another, as in a while loop. "
-                "Loop a fixed number of times with for, wrap angles with %, and read tables with np.interp."
-            )
         if condition.operation == "not":
             return not self(condition.operands[0])
         truth = self.facts.implied(condition)
         if truth is None:
             truth = self._choose(condition)
             self.facts.learn(condition, truth)
+        if self.questions > _MOST_QUESTIONS or len(self.choices) > MOST_CONDITIONS:
+            raise TooManyPaths(
+                f"Over {MOST_CONDITIONS} conditions on signals follow one another, as in a while loop. "
+                "Loop a fixed number of times with for, wrap angles with %, and read tables with np.interp."
+            )
         return truth
 
     def _choose(self, condition: Signal) -> bool:

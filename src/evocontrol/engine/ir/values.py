@@ -119,6 +119,10 @@ class Value:
     def _cast(self, opcode: str, kind: str) -> Value:
         return self.code.pure(kind, self.wide, f"{opcode} {self} to {self.code.type(kind, self.wide)}", self)
 
+    def unsteady(self) -> Value:
+        """The same value, but what is computed from it stays where it stands."""
+        return self if self.number is not None else self.code.effect(self.kind, self.wide, f"freeze {self}")
+
     def widen(self) -> Value:
         """The same value in every lane."""
         code = self.code

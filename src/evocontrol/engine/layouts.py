@@ -1,0 +1,81 @@
+"""Which kernel runs a job on this machine's cores. All give the same results, so only time is at stake.
+
+A wider kernel steps faster and takes longer to compile. Times here are counted in steps of a kernel one register wide.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from evocontrol.engine.episodes import Job
+from evocontrol.engine.ir import BITS
+from evocontrol.engine.jit import host
+from evocontrol.engine.kernel import Layout
+
+_WORTH_OWN_KERNEL = 1e9  # operations on one lane
+# Registers side by side hide the latency of a short step. One of so many operations has enough to overlap.
+_LONG_STEP, _HUGE_STEP = 200, 3000
+_LONGEST_HASTY = 5000  # operations; hasty code keeps every value on the stack
+_REPEATS = 1000  # a job of many candidates is mostly one generation of many
+
+
+class _Build(NamedTuple):
+    registers: int
+    hasty: bool
+    compiling: float
+    step: float
+
+
+_BUILDS = (_Build(1, True, 2.5e5, 2.3), _Build(1, False, 5e5, 1), _Build(2, False, 7e5, 1.3), _Build(4, False, 12e5, 2))
+
+
+@dataclass
+class _History:
+    """For one loop and block: the builds that exist, and how long each build would have taken over all jobs so far."""
+
+    built: set[_Build] = field(default_factory=set)
+    times: Counter[_Build] = field(default_factory=Counter)
+
+    def choose(self, times: dict[_Build, float], repeats: bool) -> _Build:
+        """The quickest that exists, after adding the one that would have paid best from the start."""
+        self.times.update({build: time * (_REPEATS if repeats else 1) for build, time in times.items()})
+        if repeats and not self.built:
+            self.built.add(min(times, key=times.__getitem__))
+        self.built.add(min(times, key=lambda build: self.times[build] + build.compiling * (build not in self.built)))
+        return min((build for build in times if build in self.built), key=times.__getitem__)
+
+
+@lru_cache(maxsize=64)
+def _history(*key: Any) -> _History:
+    return _History()
+
+
+def layout_for(job: Job, lanes: int | None, recording: bool) -> Layout:
+    (count, each), register = job.shape, host().register_bits // BITS[job.real]
+    size = len(job.loop.advance.operations)
+    most = 1 if recording or size > _HUGE_STEP else 2 if size > _LONG_STEP else 4
+    if job.block.shared:
+        share: Any = "candidate"
+    else:
+        share = "scenario" if not recording and _shares_scenario(job, lanes or register * most) else "nothing"
+    if lanes:
+        return Layout(job.real, lanes, share, recording)
+    side_by_side = {"candidate": each, "scenario": count, "nothing": count * each}[share]
+    steps = job.horizon * count * each // max(side_by_side, 1)
+    times = {
+        build: -(-side_by_side // (register * build.registers)) * steps * build.step
+        for build in _BUILDS
+        if build.registers <= most and not (build.hasty and job.step_work > _LONGEST_HASTY)
+    }
+    build = _history(job.loop, job.block, job.real, share, recording).choose(times, count > 1 and not recording)
+    return Layout(job.real, register * build.registers, share, recording, build.hasty)
+
+
+def _shares_scenario(job: Job, lanes: int) -> bool:
+    """With one scenario in all lanes, its noise, setpoints and delays are worked out once."""
+    count = len(job.rows)
+    fills_lanes = count % lanes == 0 or count > 8 * lanes
+    return not (job.loop.ends_early or job.paired) and fills_lanes and job.work > _WORTH_OWN_KERNEL
