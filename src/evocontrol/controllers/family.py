@@ -152,11 +152,12 @@ class FixedForm(Form):
     def controller(self, candidate: np.ndarray) -> Controller:
         values = [float(value) for value in candidate]
         genes = dict(zip(self.gene_names, values, strict=True))
-        law, faces, graphs = self.describe(genes), self.interface, (self.step_graph, self.start_graph)
+        law, faces, starting = self.describe(genes), self.interface, self.start_graph
+        # A law that runs as loops has no other use for its graph, which would take as long again to trace.
+        stepping = self.step_graph if self.block == "straight" else self._flat_step
         try:
-            step, start = (
-                trace(lambda *given, graph=graph: graph(*given, values), *graph.arguments[:-1]) for graph in graphs
-            )
+            step = trace(lambda *given: stepping(*given, values), len(faces.features), len(self.memory_names))
+            start = trace(lambda *given: starting(*given, values), *starting.arguments[:-1])
         except Located:
             raise InputError(
                 f"These genes make a value of the law NaN, whatever it reads: {law:.200}. "
