@@ -17,9 +17,10 @@ def progress() -> Iterator[Callable[[Generation], None]]:
     """A callback for `evolve` that shows each generation."""
     if sys.stderr.isatty():
         from rich.console import Console
+        from rich.text import Text
 
         with Console(stderr=True).status("compiling") as status:
-            yield lambda record: status.update(str(record))
+            yield lambda record: status.update(Text(str(record)))
         return
     due = 0.0
 

@@ -18,6 +18,7 @@ from evocontrol.state import get_state, set_state
 
 _TRAINING, _SELECTION = 0, 1  # streams of a run's seed
 _PROGRESS, _NOISY_PROGRESS = 1e-3, 5e-3  # the relative gain that counts
+_VIOLATION_PROGRESS = 0.03  # slower than this, broken limits would stay broken for hours
 _INFEASIBLE_PATIENCE = 4
 _GATHERED = 0.05
 _MOST_DOUBLINGS = 3  # of the training scenarios
@@ -38,9 +39,10 @@ class Generation(msgspec.Struct, frozen=True):
     champion: float  # the cost of the best so far, on the selection scenarios
     feasible: bool  # whether that one met everything there
     search: dict[str, Any]
+    missed: str = ""  # what that one was furthest from
 
     def __str__(self) -> str:
-        verdict = "feasible" if self.feasible else "not yet feasible"
+        verdict = "feasible" if self.feasible else "not yet feasible" + (self.missed and f": {self.missed}")
         return f"generation {self.generation:,}: {self.evaluations:,} evaluations, cost {self.champion:.6g}, {verdict}"
 
 
@@ -72,7 +74,7 @@ class Evolution:
         if not 0 <= self._doublings <= _MOST_DOUBLINGS:  # it sets how many scenarios are drawn
             raise ValueError("_doublings is outside its range")
         self.searcher.restore({name: state[f"searcher.{name}"] for name in self.searcher.state()})
-        self.history = history
+        self.history, self.selection.missed = history, history[-1].missed
 
     def advance(self, most_evaluations: float = np.inf) -> bool:
         """Run one generation, or as much of it as the evaluations allow. Returns whether it was whole."""
@@ -131,13 +133,12 @@ class Evolution:
     def _log(self, best: float, median: float) -> None:
         searcher, selection = self.searcher, self.selection
         champion = float(selection.key[-1]), selection.feasible
-        self.history.append(
-            Generation(len(self.history) + 1, searcher.evaluations, best, median, *champion, searcher.statistics())
-        )
+        counts = len(self.history) + 1, searcher.evaluations
+        self.history.append(Generation(*counts, best, median, *champion, searcher.statistics(), selection.missed))
 
     def _take_stock(self, generation_work: float) -> None:
         generation, key = len(self.history), self.selection.key
-        if not self._mark.size or gains(key, self._mark, _NOISY_PROGRESS if self.task.noisy else _PROGRESS):
+        if not self._mark.size or self._has_gained(key):
             self._mark, self._marked_at, self._mark_work = key, generation, self._work
         # When progress slows, chance is likely to be drowning the differences between candidates.
         slowed = self._has_slowed(max(self._marked_at, self._doubled_at))
@@ -145,6 +146,12 @@ class Evolution:
             self._doublings, self._doubled_at = self._doublings + 1, generation
         elif self._doublings and generation_work > 3 * _HEAVY_GENERATION:  # the population has grown instead
             self._doublings -= 1
+
+    def _has_gained(self, key: np.ndarray) -> bool:
+        only_breaks_limits = len(key) > 2 and key[-2] > 0 and not key[1:-2].any()
+        if only_breaks_limits:  # so its cost is of no interest yet
+            return gains(key[:-1], self._mark[:-1], _VIOLATION_PROGRESS)
+        return gains(key, self._mark, _NOISY_PROGRESS if self.task.noisy else _PROGRESS)
 
     def _has_slowed(self, since: int) -> bool:
         return self._selected_at - since >= self.searcher.patience / 4
@@ -160,12 +167,12 @@ class Evolution:
         """Whether to cut a costly wait short: where no episode fails but the limits stay out of reach, or where
         under noise only small gains keep coming, by luck."""
         selection = self.selection
-        waited = min(3 * idle / self.searcher.patience, idle_work / max(_DEAR_IDLE_WORK, self._mark_work / 2))
+        long, dear = 3 * idle / self.searcher.patience, idle_work / max(_DEAR_IDLE_WORK, self._mark_work / 2)
         shortfalls = selection.key[1:-1]  # none, if only the cost is ranked
         if shortfalls.any():
-            return not shortfalls[:-1].any() and waited >= _INFEASIBLE_PATIENCE
+            return not shortfalls[:-1].any() and long >= _INFEASIBLE_PATIENCE / 2 and dear >= _INFEASIBLE_PATIENCE
         is_polishing = self.task.stop_at is None and (selection.feasible or not shortfalls.size)
-        return self.task.noisy and is_polishing and waited >= 1 and self._has_gathered
+        return self.task.noisy and is_polishing and min(long, dear) >= 1 and self._has_gathered
 
     @property
     def stalled(self) -> str | None:

@@ -23,8 +23,7 @@ def _response(problem: TracedProblem, loops: Sequence[Loop], frequencies: np.nda
     plant, faces = linearised(problem, chosen_scenarios(problem, None).take([0])), problem.interface
     to_features = feature_slopes(faces.featurize)(np.hstack([plant.readings, plant.setpoints]))[0]
     seen = np.array([to_features[faces.features.index(loop.feature)] * (-1 if loop.is_error else 1) for loop in loops])
-    response = plant.sampled.at(slice(None), 1j * frequencies, np.expm1(1j * frequencies))[:, :, 0]
-    return np.einsum("ly,yif->fli", seen[:, : len(faces.readings)], response)
+    return np.einsum("ly,fyi->fli", seen[:, : len(faces.readings)], plant.sampled.response(0, frequencies))
 
 
 def pairing(problem: TracedProblem, loops: Sequence[Loop], input_sizes: Sequence[float]) -> Sequence[str] | None:

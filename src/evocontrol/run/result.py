@@ -56,8 +56,9 @@ class History(list[Generation], Tabular):
     """One record for each generation."""
 
     def columns(self) -> dict[str, list[Any]]:
-        """The records' fields, then the search's statistics. Of a collection, such as the species, its size."""
-        found = {key: [getattr(r, key) for r in self] for key in Generation.__struct_fields__ if key != "search"}
+        """The records' numbers, then the search's statistics. Of a collection, such as the species, its size."""
+        numbers = [key for key in Generation.__struct_fields__ if key not in ("search", "missed")]
+        found = {key: [getattr(record, key) for record in self] for key in numbers}
         for key in dict.fromkeys(key for record in self for key in record.search):
             values = (record.search.get(key) for record in self)
             found[f"search.{key}"] = [len(value) if isinstance(value, dict | list) else value for value in values]

@@ -10,6 +10,7 @@ from evocontrol.run.task import Standings, Task
 from evocontrol.search.ranking import better, order
 
 _MOST_HARD, _HARD_AN_OUTLIER, _MOST_LATE = 48, 8, 4
+_LATE_FAILURE = "episodes fail if they run on"
 
 
 class Selection:
@@ -29,7 +30,7 @@ class Selection:
         self._all = task.draw(max(task.audit_size, task.stages[-1]), rng)
         self.scenarios, self.first = (self._all.take(slice(task.stages[stage])) for stage in (-1, 0))
         self.champion, self.key, self.feasible, self.solved = np.empty(0), np.empty(0), False, False
-        self.first_cost = np.inf  # the champion's, at the first stage
+        self.first_cost, self.missed = np.inf, ""  # the champion's cost at the first stage, and what it missed
         self._hard, self._late = np.empty(0, int), np.empty(0, int)
         self.work = 0.0
         self._top = len(task.stages) + 1  # what a contender has cleared when it has passed everything
@@ -90,32 +91,34 @@ class Selection:
             if self.key.size and not self.task.confirms(self.form, candidate):
                 return
             key = np.concatenate([[-self._top + (not self._lasts(candidate))], levels])
+        missed = self.task.missed(standings, index) if falls_short else "" if -key[0] == self._top else _LATE_FAILURE
         may_solve = self.reaches_goal(levels[-1], feasible)
         if -key[0] == self._top and (may_solve or (audit and self._wins(key))):
-            key = self._after_audit(candidate, key)
+            key, missed = self._after_audit(candidate, key)
         passed = bool(-key[0] == self._top)
         self.solved = passed and may_solve and self.task.passes_trials(self.form, candidate)
         if self.solved or self._wins(key):
             self.champion, self.key, self.first_cost, self.feasible = candidate, key, first_cost, feasible and passed
+            self.missed = missed
 
     def champion_fails_audit(self) -> bool:
         """If so, it is champion only until another passes."""
         if not self._has_passed:
             return False
-        self.key = self._after_audit(self.champion, self.key)
+        self.key, self.missed = self._after_audit(self.champion, self.key)
         self.feasible = self.feasible and self._has_passed
         return not self._has_passed
 
-    def _after_audit(self, candidate: np.ndarray, key: np.ndarray) -> np.ndarray:
+    def _after_audit(self, candidate: np.ndarray, key: np.ndarray) -> tuple[np.ndarray, str]:
         if len(self._all) == len(self.scenarios) or candidate.tobytes() == self._audited:
-            return key
+            return key, ""
         standings = self.task.score(self.form, candidate[None], self._all)
         if not standings.levels[0, :-1].any():
             self._audited = candidate.tobytes()
-            return key
+            return key, ""
         self.work += standings.work
         self._keep_hard(standings.hardest(0))
-        return np.concatenate([[0.5 - self._top], standings.levels[0]])
+        return np.concatenate([[0.5 - self._top], standings.levels[0]]), self.task.missed(standings, 0)
 
     def _wins(self, key: np.ndarray) -> bool:
         return not self.key.size or bool(better(key[None], self.key[None])[0])

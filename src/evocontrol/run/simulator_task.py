@@ -175,6 +175,9 @@ class SimulatorTask:
     def met_together(self, standings: Returns) -> set[int]:
         return set()
 
+    def missed(self, standings: Returns, candidate: int) -> str:
+        return "" if standings.feasible[candidate] else "episodes break"
+
     def with_offsets_told(self, controller: Controller) -> Controller:
         offsets = [f"{name} from {offset:.12g}" for name, offset in self._found.offsets.items()]
         law = controller.design.law + f"\nThis law measures {listing(offsets)}." if offsets else controller.design.law

@@ -96,6 +96,9 @@ class Task(Protocol):
     def met_together(self, standings: Any) -> set[int]:
         """For each candidate whose episodes all ended well, the requirements that it met, as bits."""
 
+    def missed(self, standings: Any, candidate: int) -> str:
+        """In a few words, what a candidate that fell short was furthest from."""
+
     def validate(self, controller: Controller, seed: int) -> Validation: ...
 
 
@@ -201,6 +204,19 @@ class PlantTask:
 
     def met_together(self, standings: Scores) -> set[int]:
         return met_together(standings)
+
+    def missed(self, standings: Scores, candidate: int) -> str:
+        lost, timeouts, violation = standings.shortfalls[candidate]
+        if lost or timeouts or not violation:
+            return "episodes fail" if lost else "episodes run out of time"
+
+        def of_candidate(values: np.ndarray) -> float:
+            return float(np.broadcast_to(values, standings.cost.shape)[candidate])
+
+        limits, combined = standings.problem.scoring.requirements, standings.combined
+        limit = max(limits, key=lambda each: of_candidate(standings.excess(each, combined)))
+        value = of_candidate(limit.formula.graph(combined)[0])
+        return f"{limit.formula.label} is {value:.4g}, and must be {limit.sense} {limit.limit:.4g}"
 
     def validate(self, controller: Controller, seed: int) -> Validation:
         return check(self.problem, controller, seed, self.options.threads)

@@ -1,0 +1,58 @@
+"""Selection on a plant whose one output is a gain times a drawn size, so that every pass rate is known exactly."""
+
+import numpy as np
+import pytest
+
+import evocontrol as ec
+from evocontrol.engine.dispatch import Options
+from evocontrol.run import task as tasks
+from evocontrol.run.selection import Selection
+
+GAIN = ec.Law(lambda f, g, m: [g.gain], genes={"gain": (0.0, 2.0)})
+PEAK = ec.Peak(lambda s: s.x.y)
+
+
+def scaled(**specs):
+    plant = ec.Plant(
+        lambda t, x, u, p: [u.u * p.size], states={"y": 0.0}, inputs=["u"], params={"size": ec.Uniform(0, 1)},
+        discrete=True,
+    )  # fmt: skip
+    return ec.Problem(plant, dt=1, duration=2, **specs)
+
+
+def test_a_champion_of_dear_episodes_is_audited_on_more(monkeypatch):
+    monkeypatch.setattr(tasks, "_SELECTION_WORK", 0)
+    problem = scaled(minimize=-PEAK, require=[PEAK <= 1])
+    gains = np.array([ec.evolve(problem, GAIN, seed=seed).controller.genes["gain"] for seed in range(4)])
+    # The largest of 2,048 sizes leaves 0.05% above it on average, and the largest of 256 leaves 0.4%.
+    assert gains.min() > 0.98
+    assert np.maximum(1 - 1 / gains, 0).mean() < 0.0012
+
+
+def test_a_run_that_ends_on_its_budget_does_not_call_a_failed_champion_feasible(monkeypatch):
+    monkeypatch.setattr(tasks, "_SELECTION_WORK", 0)
+    task = tasks.PlantTask(scaled(minimize=-PEAK, require=[PEAK <= 1]).traced, Options(), "law")
+    selection = Selection(task, GAIN.bind(task.interface, task.survey), np.random.default_rng(0))
+    selection.challenge(np.array([[0.99999 / selection.scenarios.table[:, 0].max()]]))
+    assert selection.feasible
+    assert selection.champion_fails_audit() and not selection.feasible
+    assert "must be <= 1" in selection.missed
+    selection.challenge(np.array([[0.99]]), audit=True)
+    assert selection.feasible and selection.champion[0] == 0.99 and not selection.missed
+
+
+@pytest.mark.parametrize(("pass_rate", "left_out"), [(0.999, 5), (1, 0)])
+def test_the_hard_scenarios_alone_give_the_whole_sets_worst_case(pass_rate, left_out):
+    task = tasks.PlantTask(scaled(minimize=PEAK.worst(), pass_rate=pass_rate).traced, Options("float64"), "law")
+    form, gain = GAIN.bind(task.interface, task.survey), np.array([[1.0]])
+    selection = Selection(task, form, np.random.default_rng(0))
+    selection.challenge(gain)
+    expected = np.sort(selection.scenarios.table[:, 0])[-1 - left_out]
+    assert selection.key[-1] == expected
+    assert task.score(form, gain, selection.hard, outliers=selection.outliers).cost[0] == expected
+
+
+def test_progress_names_the_spec_that_is_missed_and_a_hopeless_run_ends():
+    result = ec.evolve(scaled(require=[PEAK.mean() >= 3, PEAK <= 10]), GAIN)
+    assert not result.feasible and len(result.history) < 2000
+    assert "must be >= 3" in str(result.history[-1])
