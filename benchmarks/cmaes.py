@@ -133,7 +133,7 @@ def overhead(quick):
 
 
 def evaluations(quick):
-    sizes = {2: 1} if quick else {20: 3, 10: 6, 5: 12, 2: 30}  # genes: seeds; the slowest start first
+    sizes = {2: 1} if quick else {20: 3, 10: 4, 5: 10, 2: 30}  # genes: seeds; the slowest start first
 
     def seeds(name, n):
         """Local minima make the count vary far more from seed to seed."""

@@ -2,7 +2,6 @@
 
 import tempfile
 from pathlib import Path
-from statistics import median
 
 import evocontrol as ec
 from benchmarks.runs import evolve_command, seeds
@@ -33,7 +32,7 @@ def evolving(name, judge, quick):
 def reporting(name, quick):
     with tempfile.TemporaryDirectory() as folder:
         result = ec.evolve(*ec.builtin(name), generations=2 if quick else 30, out=folder, report=False)
-        seconds = median(evocontrol("report", folder)[1] for _ in range(1 if quick else 3))
+        seconds = evocontrol("report", folder)[1]
         size = Path(folder, "report.html").stat().st_size
     return [f"`{name}`", result.problem.steps, f"{seconds:.1f}", f"{size / 1e6:.2f}"]
 

@@ -28,8 +28,9 @@ def tables(quick):
         result = ec.evolve(problem, family, search, seed=seed, evaluations=100 if quick else 50_000, threads=1)
         return result.feasible, result.evaluations, held_starts(problem, result.controller) if problem.trials else None
 
-    rows, cases = [], [(name, is_plain) for is_plain in (False, True) for name in PROBLEMS]
-    for (name, is_plain), runs in by_seed(solved, cases, seeds(quick, 50)).items():
+    built_in, plain = ([(name, is_plain) for name in PROBLEMS] for is_plain in (False, True))
+    rows, found = [], by_seed(solved, built_in, seeds(quick, 50)) | by_seed(solved, plain, seeds(quick, 20))
+    for (name, is_plain), runs in found.items():
         feasible, used, held = zip(*runs, strict=True)
         figures = round(np.mean(used)), round(np.median(used)), int(max(used))
         starts = "" if None in held else round(np.mean(held))

@@ -14,7 +14,7 @@ from evocontrol.model import scenarios as sets
 from evocontrol.problems import arm, cartpole
 from tests.random_formulas import random_expression
 
-NODES, SECONDS = 15, 20
+NODES, SECONDS = 15, 16
 ENVIRONMENTS = {"pendulum": "Pendulum-v1", "mountain_car": "MountainCarContinuous-v0"}
 
 
