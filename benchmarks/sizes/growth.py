@@ -1,8 +1,8 @@
-"""Each job at three sizes. `python -m benchmarks.sizes.growth WORD...` measures the rows that have all the words."""
+"""Each job at three sizes. `python -m benchmarks.sizes.growth WORD...` measures the rows that have any of the words."""
 
 import sys
 import tempfile
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from benchmarks.sizes.capped import capped
@@ -21,12 +21,17 @@ class Case:
         self.python = partial(capped, seconds=_SECONDS, gigabytes=_GIGABYTES, cwd=self.folder)
         (self.folder / "problem.py").write_text(f"{_HEAD}n = {n}\n{axis.source}\n")
 
+    @cached_property
+    def evolved(self):
+        """Makes the run that calls and commands read, once."""
+        return self._command(EVOLVE)
+
     def measure(self, job):
         words = job.command.split()
         if "log.csv" in words:
             self.python("-c", f"from benchmarks.sizes.plants import write_log; write_log('log.csv', {self.n})")
-        if (not words or words[1] == "run") and not (self.folder / "run" / "summary.json").exists():
-            self._command(EVOLVE)
+        if job.command == EVOLVE or ((not words or words[1] == "run") and self.evolved.fault):
+            return self.evolved
         if words:
             return self._command(job.command)
         used = self.python("-m", "benchmarks.sizes.calls", job.name, self.axis.unit, self.n)
@@ -80,5 +85,5 @@ def growth(jobs, quick=False):
 
 
 if __name__ == "__main__":
-    chosen = [job for job in JOBS if all(word in f"{job.name} {job.axis.unit}" for word in sys.argv[1:])]
+    chosen = [job for job in JOBS if any(word in f"{job.name} {job.axis.unit}" for word in sys.argv[1:])]
     print(growth(chosen).grid())

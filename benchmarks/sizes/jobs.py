@@ -32,7 +32,7 @@ WEIGHTS = Axis(
 STEPS = Axis(
     "steps",
     (10_000, 100_000, 1_000_000),
-    "problem, family, search = chain(steps=n), pid(), ec.CMAES(population=4)",
+    "problem, family, search = chain(steps=n, drawn=False), pid(), ec.CMAES(population=4)",
     generations="1",
 )
 GENERATIONS = Axis(

@@ -76,6 +76,11 @@ def _recorded(n):
     ec.simulate(problem, ec.pid_controller(problem, kp=0.1))
 
 
+def _power_law(n):
+    problem = _problem(features=lambda y, r: {f"f{i}": y.level + i for i in range(min(n // 200 + 1, 2000))})
+    ec.gene_names(problem, ec.PowerLaw(200, seeded=False))
+
+
 def _environment(readings=1, options=2):
     import gymnasium
 
@@ -139,11 +144,14 @@ REQUESTS = {
     "Order of a `Polynomial`": lambda n: ec.Polynomial(order=n),
     "Order of a `Compensator`": lambda n: ec.Compensator(order=n),
     "Terms of a `PowerLaw`": lambda n: ec.PowerLaw(terms=n),
+    "Genes of a `PowerLaw`": _power_law,
+    "Activations of a `Network`": lambda n: ec.NetworkSpace(1, 1, [lambda z, k=k: k * z for k in range(min(n, 2000))]),
     "Nodes of a `Formula`": lambda n: ec.Formula(max_size=n),
     "Memories of a `Formula`": lambda n: ec.Formula(memory=n),
     "Candidates × genes": lambda n: ec.CMAES(population=n // 100 + 1).start([(0, 1)] * 100),
     "Genes of `CMAES(diagonal=False)`": lambda n: ec.CMAES(diagonal=False).start([(0, 1)] * min(n, 100_000)),
     "Population of `NEAT`": lambda n: ec.NEAT(population=n),
+    "Hidden nodes that `NEAT` starts with": lambda n: ec.NEAT(initial_hidden=n),
     "Inputs, or outputs, of a `NetworkSpace`": lambda n: ec.NetworkSpace(inputs=n, outputs=1),
     "Candidates × scenarios": lambda n: ec.evaluate(
         _problem(), ec.Linear(), np.zeros((10_000, 3)), scenarios=n // 10_000 + 1

@@ -9,8 +9,11 @@ import evocontrol as ec
 DT = 0.02
 
 
-def chain(states=4, steps=500, rank="safety"):
-    """Masses in a row, joined by stiffening springs. Some are driven, and each of those has a sensor and a setpoint."""
+def chain(states=4, steps=500, rank="safety", drawn=True):
+    """Masses in a row, joined by stiffening springs. Some are driven, and each of those has a sensor and a setpoint.
+
+    Without `drawn`, there is no noise and there are four fixed cases, so that very long episodes stay affordable.
+    """
     masses = states // 2
     driven = np.linspace(0, masses - 1, max(1, states // 5)).astype(int)
     mass, spring, damper = np.random.default_rng(states).uniform(0.7, 1.4, (3, masses))
@@ -29,14 +32,16 @@ def chain(states=4, steps=500, rank="safety"):
         motion,
         states=[f"{kind}{i}" for kind in "xv" for i in range(masses)],
         inputs={f"push{i}": ec.Actuator(limit=10, delay=2 * DT) for i in driven},
-        sensors={f"x{i}": ec.Sensor(noise=1e-3) for i in driven},
+        sensors={f"x{i}": ec.Sensor(noise=1e-3 if drawn else 0) for i in driven},
         params={"stiffness": ec.Uniform(0.8, 1.2), "load": ec.Uniform(-0.2, 0.2)},
     )
+    corners = [{"stiffness": stiffness, "load": load} for stiffness in (0.8, 1.2) for load in (-0.2, 0.2)]
     return ec.Problem(
         plant,
         dt=DT,
         duration=steps * DT,
-        setpoints={f"x{i}": ec.Uniform(0.5, 1) for i in driven},
+        setpoints={f"x{i}": ec.Uniform(0.5, 1) if drawn else 1.0 for i in driven},
+        cases=None if drawn else corners,
         minimize=sum(ec.IAE(f"x{i}") for i in driven),
         require=[ec.Peak("x0") <= 1.5],
         rank=rank,
