@@ -8,7 +8,7 @@ import pytest
 
 import evocontrol as ec
 from evocontrol.model import scenarios
-from evocontrol.run.task import PlantTask
+from evocontrol.run.plant_task import PlantTask
 
 
 def cart(mass=ec.Uniform(0.8, 1.2), **settings):  # noqa: B008

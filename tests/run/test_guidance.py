@@ -6,7 +6,7 @@ import pytest
 import evocontrol as ec
 from evocontrol.engine.dispatch import Options
 from evocontrol.run.guidance import guided
-from evocontrol.run.task import PlantTask
+from evocontrol.run.plant_task import PlantTask
 from evocontrol.search.ranking import order
 
 PLANT = ec.Plant(

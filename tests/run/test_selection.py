@@ -5,7 +5,7 @@ import pytest
 
 import evocontrol as ec
 from evocontrol.engine.dispatch import Options
-from evocontrol.run import task as tasks
+from evocontrol.run import plant_task as tasks
 from evocontrol.run.selection import Selection
 
 GAIN = ec.Law(lambda f, g, m: [g.gain], genes={"gain": (0.0, 2.0)})
@@ -49,10 +49,28 @@ def test_the_hard_scenarios_alone_give_the_whole_sets_worst_case(pass_rate, left
     selection.challenge(gain)
     expected = np.sort(selection.scenarios.table[:, 0])[-1 - left_out]
     assert selection.key[-1] == expected
-    assert task.score(form, gain, selection.hard, outliers=selection.outliers).cost[0] == expected
+    assert task.score(form, gain, selection.hard, lessons=selection.lessons(0)).cost[0] == expected
 
 
 def test_progress_names_the_spec_that_is_missed_and_a_hopeless_run_ends():
     result = ec.evolve(scaled(require=[PEAK.mean() >= 3, PEAK <= 10]), GAIN)
     assert not result.feasible and len(result.history) < 2000
     assert "must be >= 3" in str(result.history[-1])
+
+
+def test_training_takes_margins_only_where_they_are_worst():
+    plant = ec.Plant(
+        lambda t, x, u, p: [p.size * u.u - x.y], states={"y": 0.0}, inputs={"u": ec.Actuator(delay=0.2)},
+        params={"size": ec.Uniform(1, 2)},
+    )  # fmt: skip
+    problem = ec.Problem(plant, dt=0.1, duration=2, setpoints={"y": 1.0}, minimize=ec.IAE("y"))
+    task = tasks.PlantTask(problem.traced, Options(), "pi")
+    form, gains = ec.PI().bind(task.interface, task.survey), np.array([[0.5, 0.5, 1.0], [2.0, 2.0, 1.0]])
+    selection = Selection(task, form, np.random.default_rng(0))
+    selection.challenge(gains[:1])
+    fresh = task.draw(4, np.random.default_rng(1))
+    lessons = selection.lessons(4)
+    scores = task.score(form, gains, fresh.joined(selection.hard), 4, lessons)
+    exact = [ec.margins(problem, form.controller(row), {"size": 2.0}).peak_sensitivity[0] for row in gains]
+    assert len(lessons.fragile) == 1
+    assert scores.combined[-1] == pytest.approx(exact, rel=1e-3)

@@ -22,6 +22,7 @@ from evocontrol.run.folder import CHECKPOINT, FORMAT_VERSION
 _SHORTEST_INTERVAL = 0.25  # seconds
 _TIME_SHARE = 0.02
 _MOST_DIFFERENCES = 4
+_ADDED_STATE = {"selection._fragile": np.empty(0, int)}  # what an earlier checkpoint lacks, and starts from
 _MANIFEST = "manifest"
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError)
 
@@ -75,7 +76,7 @@ class Checkpoints:
                 f"The run in {self.path.parent} cannot be resumed, as it has changed: "
                 f"{'; '.join(changes[:_MOST_DIFFERENCES])}{more}. Undo that, or start a new run from its controller."
             )
-        fresh, state = self.evolution.state(), {**manifest.values, **arrays}
+        fresh, state = self.evolution.state(), {**_ADDED_STATE, **manifest.values, **arrays}
         for name, value in fresh.items():
             if name in arrays and not isinstance(value, np.ndarray) and not arrays[name].ndim:
                 state[name] = arrays[name].item()

@@ -18,7 +18,7 @@ from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, TracedProblem
 from evocontrol.run.budget import Budget
 from evocontrol.run.evolution import Evolution
-from evocontrol.run.task import PlantTask
+from evocontrol.run.plant_task import PlantTask
 
 UNSEEN = 300  # scenarios
 PI_RULES = ("simc-pi", "amigo-pi", "ziegler-nichols-pi")

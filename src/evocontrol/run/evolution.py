@@ -11,7 +11,7 @@ import numpy as np
 from evocontrol.controllers.family import Form
 from evocontrol.run.guidance import guided
 from evocontrol.run.selection import Selection
-from evocontrol.run.task import Standings, Task
+from evocontrol.run.task import Lessons, Standings, Task
 from evocontrol.search.base import Searcher
 from evocontrol.search.ranking import order
 from evocontrol.state import get_state, set_state
@@ -116,11 +116,12 @@ class Evolution:
     def _train(self, candidates: np.ndarray) -> Standings:
         task, selection = self.task, self.selection
         if not task.noisy:
-            return task.score(self.form, candidates, selection.first, late=selection.late)
+            return task.score(self.form, candidates, selection.first, lessons=Lessons(selection.late))
         rng = np.random.default_rng([self.seed, _TRAINING, self.searcher.generation])
         fresh = task.draw(task.training_size << self._doublings, rng)
-        scenarios = fresh.joined(selection.hard)
-        return task.score(self.form, candidates, scenarios, len(fresh), selection.late, selection.outliers)
+        return task.score(
+            self.form, candidates, fresh.joined(selection.hard), len(fresh), selection.lessons(len(fresh))
+        )
 
     def select(self, favourites_too: bool = True, audit: bool = True) -> None:
         """Let the latest leader and the search's favourites challenge the champion."""

@@ -35,10 +35,11 @@ from evocontrol.run.budget import INTERRUPTED, Budget, Callback, spend
 from evocontrol.run.checkpoint import Checkpoints
 from evocontrol.run.evolution import Evolution
 from evocontrol.run.notebook import notebook_progress
+from evocontrol.run.plant_task import PlantTask
 from evocontrol.run.result import History, Result
 from evocontrol.run.simulator_evolution import SimulatorEvolution
 from evocontrol.run.simulator_task import SimulatorTask
-from evocontrol.run.task import PlantTask, Task
+from evocontrol.run.task import Task
 from evocontrol.search.base import Search
 from evocontrol.search.cmaes import CMAES
 

@@ -19,7 +19,7 @@ from evocontrol.errors import InputError
 from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.run.evolution import Evolution
-from evocontrol.run.task import Task
+from evocontrol.run.task import Lessons, Task
 from evocontrol.search.gp import GPSearcher
 from evocontrol.search.gp.breeding import DIGITS
 from evocontrol.search.ranking import better, levels
@@ -89,7 +89,7 @@ def choose(evolution: Evolution, space: FormulaSpace) -> tuple[np.ndarray, dict[
     task = evolution.task.precise()
     contenders = _printable(space.grammar, [*searcher.finalists(), selection.champion], task.noisy)
     scenarios = _scenarios(evolution, len(contenders))
-    standings = task.score(form, contenders, scenarios, late=selection.late)
+    standings = task.score(form, contenders, scenarios, lessons=Lessons(selection.late))
     table, feasible = levels(standings.levels), standings.feasible
     merits = np.array(
         [(met, selection.reaches_goal(cost, met)) for met, cost in zip(feasible, table[:, -1], strict=True)]

@@ -6,10 +6,10 @@ import numpy as np
 
 from evocontrol.controllers.family import Form
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.run.task import Standings, Task
+from evocontrol.run.task import Lessons, Standings, Task
 from evocontrol.search.ranking import better, order
 
-_MOST_HARD, _HARD_AN_OUTLIER, _MOST_LATE = 48, 8, 4
+_MOST_HARD, _HARD_AN_OUTLIER, _MOST_LATE, _MOST_FRAGILE = 48, 8, 4, 8
 _LATE_FAILURE = "episodes fail if they run on"
 
 
@@ -23,7 +23,7 @@ class Selection:
     worst on become `hard`, or `late`, and join the training.
     """
 
-    STATE = ("champion", "key", "feasible", "solved", "first_cost", "work", "_hard", "_late")
+    STATE = ("champion", "key", "feasible", "solved", "first_cost", "work", "_hard", "_late", "_fragile")
 
     def __init__(self, task: Task, form: Form, rng: np.random.Generator) -> None:
         self.task, self.form = task, form
@@ -32,6 +32,7 @@ class Selection:
         self.champion, self.key, self.feasible, self.solved = np.empty(0), np.empty(0), False, False
         self.first_cost, self.missed = np.inf, ""  # the champion's cost at the first stage, and what it missed
         self._hard, self._late = np.empty(0, int), np.empty(0, int)
+        self._fragile = np.empty(0, int)  # the hard ones that held the worst margins
         self.work = 0.0
         self._top = len(task.stages) + 1  # what a contender has cleared when it has passed everything
         self._audited = b""  # the last candidate to pass. Passing changes nothing else, so no checkpoint needs it.
@@ -46,20 +47,28 @@ class Selection:
         return self._all.take(self._late)
 
     @property
+    def _has_met_all(self) -> bool:
+        return bool(self.key.size and -self.key[0] >= len(self.task.stages))
+
+    @property
     def _has_passed(self) -> bool:
         return bool(self.key.size and -self.key[0] >= self._top)
 
     @property
-    def outliers(self) -> int:
+    def _outliers(self) -> int:
         """How many a worst-case cost leaves out, of any scenarios that include the hard ones.
 
         Those hold the outliers of the whole set, so a few scenarios give nearly its cost, and never more.
         """
-        has_met_all = self.key.size and -self.key[0] >= len(self.task.stages)
-        return self.task.outliers(len(self.scenarios)) if has_met_all and self._hard.size else 0
+        return self.task.outliers(len(self.scenarios)) if self._has_met_all and self._hard.size else 0
+
+    def lessons(self, fresh: int) -> Lessons:
+        """For training on so many fresh scenarios, followed by the hard ones."""
+        fragile = fresh + np.flatnonzero(np.isin(self._hard, self._fragile))
+        return Lessons(self.late, self._outliers, fragile.tolist() if self._has_met_all else ())
 
     def forget_hard(self) -> None:
-        self._hard = self._hard[:0]
+        self._hard, self._fragile = self._hard[:0], self._fragile[:0]
 
     def reaches_goal(self, cost: float, feasible: bool) -> bool:
         return self.task.stop_at is not None and bool(feasible and cost <= self.task.stop_at)
@@ -81,7 +90,7 @@ class Selection:
             loses = not falls_short and self._cannot_win(first_cost, levels[-1], feasible)
             # Only the stage that it stops at, so that milder scenarios do not push the telling ones out.
             if self.task.noisy and (falls_short or loses or size == len(self.scenarios)):
-                self._keep_hard(met[standings.hardest(index)])
+                self._learn(standings, index, met)
             if falls_short:
                 key = np.concatenate([[-stage], levels])
                 break
@@ -117,7 +126,7 @@ class Selection:
             self._audited = candidate.tobytes()
             return key, ""
         self.work += standings.work
-        self._keep_hard(standings.hardest(0))
+        self._learn(standings, 0, np.arange(len(self._all)))
         return np.concatenate([[0.5 - self._top], standings.levels[0]]), self.task.missed(standings, 0)
 
     def _wins(self, key: np.ndarray) -> bool:
@@ -128,18 +137,22 @@ class Selection:
         return bool(costs_more) and not self.reaches_goal(cost, feasible)
 
     def _score(self, candidates: np.ndarray, size: int) -> tuple[Standings, np.ndarray]:
-        """On the first `size` scenarios, and any hard ones that count. Also returns the places of all that were met."""
-        outliers = self.outliers
-        hard = self._hard if outliers else self._hard[self._hard >= len(self.scenarios)]
-        met = np.concatenate([np.arange(size), hard[hard >= size]])
-        fair = size if len(met) > size else None
-        standings = self.task.score(self.form, candidates, self._all.take(met), fair, outliers=outliers or None)
+        """On the first `size` scenarios, and the hard ones once there is a champion to beat. With the places of all."""
+        met, lessons = np.arange(size), Lessons()
+        if self.task.keeps_hard_apart and self._has_met_all:
+            met = np.concatenate([met, self._hard[self._hard >= size]])
+            fragile = np.flatnonzero(np.isin(met, self._fragile)).tolist() if size < len(self.scenarios) else []
+            lessons = Lessons(None, self._outliers, fragile)
+        standings = self.task.score(
+            self.form, candidates, self._all.take(met), size if len(met) > size else None, lessons
+        )
         self.work += standings.work
         return standings, met
 
-    def _keep_hard(self, found: np.ndarray) -> None:
+    def _learn(self, standings: Standings, candidate: int, met: np.ndarray) -> None:
+        self._fragile = _with_newest(met[self.task.most_fragile(standings, candidate)], self._fragile, _MOST_FRAGILE)
         most = _MOST_HARD + _HARD_AN_OUTLIER * self.task.outliers(len(self.scenarios))
-        self._hard = _with_newest(found, self._hard, most)
+        self._hard = _with_newest(np.concatenate([met[standings.hardest(candidate)], self._fragile]), self._hard, most)
 
     def _lasts(self, candidate: np.ndarray) -> bool:
         failed, work = self.task.late_failures(self.form, candidate, self.first)

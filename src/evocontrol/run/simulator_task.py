@@ -21,6 +21,7 @@ from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.run.checkpoint import saved_settings
 from evocontrol.run.simulator_survey import SimulatorSurvey, survey
+from evocontrol.run.task import Lessons, Task
 
 if TYPE_CHECKING:
     from evocontrol.engine.simulators.session import Played, Session
@@ -45,11 +46,10 @@ class Returns(NamedTuple):
         return np.flatnonzero(self.missed[candidate] > 0)[:1]
 
 
-class SimulatorTask:
+class SimulatorTask(Task):
     """A scenario is the seed of an episode."""
 
     STATE = ("most_reward", "endings", "first_error", "horizon")
-    audit_size = 0
 
     def __init__(self, session: Session, family: Family, start: Controller | None, resumed: Path | None = None) -> None:
         self.session, simulator = session, session.simulator
@@ -90,17 +90,13 @@ class SimulatorTask:
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
         return Scenarios((), rng.integers(SEEN_SEEDS, size=(count, 1)).astype(float))
 
-    def outliers(self, count: int) -> int:
-        return 0
-
     def score(
         self,
         form: Form,
         candidates: np.ndarray,
         scenarios: Scenarios,
         fair: int | None = None,
-        late: Scenarios | None = None,
-        outliers: int | None = None,
+        lessons: Lessons | None = None,
     ) -> Returns:
         """Hard scenarios are kept only where no episode should be lost, so they count as any other."""
         seeds = scenarios.table[:, 0]
@@ -159,21 +155,6 @@ class SimulatorTask:
             reach = np.nan_to_num(np.log1p(played.moments[..., 1] / self._found.feature_sizes)).mean(axis=(1, 2))
         has_ended = (played.results["ending"] == TERMINATED).any(axis=1)
         return np.where(found, 0, np.where(has_ended, 2, 1 / (1 + reach)))
-
-    def late_failures(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[np.ndarray, float]:
-        return np.empty(0, int), 0.0
-
-    def confirms(self, form: Form, candidate: np.ndarray) -> bool:
-        return True
-
-    def passes_trials(self, form: Form, candidate: np.ndarray) -> bool:
-        return True
-
-    def precise(self) -> SimulatorTask:
-        return self
-
-    def met_together(self, standings: Returns) -> set[int]:
-        return set()
 
     def missed(self, standings: Returns, candidate: int) -> str:
         return "" if standings.feasible[candidate] else "episodes break"

@@ -9,6 +9,7 @@ import numpy as np
 
 from evocontrol.controllers.genes import Gene
 from evocontrol.run.evolution import Evolution
+from evocontrol.run.task import Lessons
 
 _FADED = 0.1  # of the end of its range that is nearer to 0
 _NEGLIGIBLE = 1e-4  # of the cost
@@ -28,7 +29,9 @@ def choose(evolution: Evolution, space: Sequence[Gene]) -> tuple[np.ndarray, dic
 def _is_no_worse(evolution: Evolution, candidate: np.ndarray) -> bool:
     """Than the champion, on all that the champion has passed."""
     task, form, selection = evolution.task, evolution.form, evolution.selection
-    standings = task.score(form, np.array([candidate, selection.champion]), selection.scenarios, late=selection.late)
+    standings = task.score(
+        form, np.array([candidate, selection.champion]), selection.scenarios, lessons=Lessons(selection.late)
+    )
     (own, known), cost = standings.levels, standings.levels[0, -1]
     if not ((own[:-1] <= known[:-1]).all() and cost <= known[-1] + _NEGLIGIBLE * abs(known[-1])):
         return False
