@@ -55,9 +55,16 @@ class Controller:
 
     def __init__(self, design: Design) -> None:
         self.design = decided(design)
-        self._interface = faces = self.design.interface
-        self._input_names, self._bounds = faces.input_names, [tuple(map(float, u.bounds)) for u in faces.inputs]
+        self._interface = self.design.interface
         self.reset()
+
+    @cached_property
+    def _input_names(self) -> tuple[str, ...]:
+        return self._interface.input_names
+
+    @cached_property
+    def _bounds(self) -> list[tuple[float, ...]]:
+        return [tuple(map(float, entry.bounds)) for entry in self._interface.inputs]
 
     @cached_property
     def _functions(self) -> tuple[OnFloats, OnFloats]:

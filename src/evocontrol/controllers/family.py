@@ -156,7 +156,7 @@ class FixedForm(Form):
         # A law that runs as loops has no other use for its graph, which would take as long again to trace.
         stepping = self.step_graph if self.block == "straight" else self._flat_step
         try:
-            step = trace(lambda *given: stepping(*given, values), len(faces.features), len(self.memory_names))
+            step = trace(lambda f, m: stepping(f, m, values), len(faces.features), len(self.memory_names))
             start = trace(lambda *given: starting(*given, values), *starting.arguments[:-1])
         except Located:
             raise InputError(
