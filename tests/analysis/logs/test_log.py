@@ -1,5 +1,7 @@
 """The sample log, saved in every way that people do, must read as the same numbers."""
 
+import re
+import zipfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -314,7 +316,24 @@ def test_rough_logs_give_the_true_model(name, tmp_path):
 @pytest.mark.parametrize("cell", ["BZ900000", "XFD1048576"])
 def test_a_far_cell_does_not_fill_the_memory(cell, tmp_path):
     book = openpyxl.Workbook()
-    book.active[cell] = 1
+    book.active["A1"] = book.active[cell] = 1
     book.save(tmp_path / "log.xlsx")
     with pytest.raises(InputError, match="limit of 30,000,000 cells"):
         read_log(tmp_path / "log.xlsx")
+
+
+def test_a_workbook_with_no_sheet(tmp_path):
+    openpyxl.Workbook().save(tmp_path / "one.xlsx")
+    with zipfile.ZipFile(tmp_path / "one.xlsx") as source, zipfile.ZipFile(tmp_path / "none.xlsx", "w") as target:
+        for name in source.namelist():
+            target.writestr(name, re.sub(rb"<sheet .*?/>", b"", source.read(name)))
+    with pytest.raises(InputError, match="no sheet"):
+        read_log(tmp_path / "none.xlsx")
+
+
+def test_text_that_was_pasted_into_one_column(tmp_path):
+    book = openpyxl.Workbook()
+    for line in text().splitlines():
+        book.active.append([None, line])
+    book.save(tmp_path / "log.xlsx")
+    assert_sample(read_log(tmp_path / "log.xlsx"))

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
-import zipfile
 from collections import Counter
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 
-from evocontrol.errors import InputError, unknown_name
-from evocontrol.files import MAX_FILE_BYTES, read_bytes
+from evocontrol.errors import InputError
+from evocontrol.files import read_bytes
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
-MAX_UNPACKED_BYTES = 4 * MAX_FILE_BYTES
-MAX_CELLS = 30_000_000  # of a sheet, from A1 to its last row and column
 SAMPLE_LINES = 40
 SAMPLE_LINE_LENGTH = 2000
 
@@ -92,34 +87,9 @@ def _consistency(mark: str, sample: str) -> tuple[int, int]:
 
 
 def _workbook_rows(content: bytes, path: Path, sheet: str | None) -> Rows:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from evocontrol.analysis.logs.workbooks import sheet_cells
 
-    try:
-        if zipfile.is_zipfile(io.BytesIO(content)):
-            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
-                raise InputError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MB. Save it as CSV.")
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if sheet is not None and sheet not in book.sheet_names:
-            raise unknown_name("sheet", sheet, book.sheet_names)
-        sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False)
-            for name in ([sheet] if sheet else book.sheet_names)
-        }
-        longest = max(sheets.values(), key=lambda each: each.height)
-        rivals = [name for name, each in sheets.items() if each.height >= min(20, max(longest.height, 1))]
-        if len(rivals) > 1:
-            raise InputError(f"{path} has several sheets of data: {', '.join(rivals)}. Choose with --sheet.")
-        rows, columns = (last + 1 for last in longest.end or (0, 0))
-        if rows * columns > MAX_CELLS:
-            raise InputError(
-                f"The sheet {longest.name!r} of {path} reaches to row {rows:,} and column {columns:,}, which is over "
-                f"the limit of {MAX_CELLS:,} cells. Delete stray cells, or save it as CSV."
-            )
-        values = longest.to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged, or is not a workbook: {error}.") from None
-    cells = [[f"{v.total_seconds()} s" if isinstance(v, timedelta) else str(v) for v in row] for row in values]
-    if longest.width == 1:  # text that was pasted into one column
+    cells = sheet_cells(content, path, sheet)
+    if cells and not any(any(row[:-1]) for row in cells):  # text that was pasted into one column
         return _text_rows("\n".join(row[-1] for row in cells), path)
     return Rows(cells, ",")
