@@ -116,3 +116,21 @@ def test_tuned_simc_is_detuned_until_it_meets_the_margin():
     problem = lag(actuator=ec.Actuator(delay=0.5), minimize=ec.IAE("y"), require=ec.PeakSensitivity() <= 1.3)
     plain, tuned = (check(problem.traced, ec.baseline(problem, name), 0) for name in ("simc", "simc-tuned"))
     assert not plain.feasible and tuned.feasible and tuned.findings[0].value > 1.29
+
+
+def test_a_stack_of_riccati_equations_agrees_with_scipy_over_many_decades():
+    rng = np.random.default_rng(0)
+    a, b = np.eye(6) + 0.02 * rng.normal(size=(6, 6)), 0.02 * rng.normal(size=(6, 2))
+    weights = 10 ** (np.linspace(-6, 8, 15)[:, None] + rng.uniform(-3, 3, (15, 6)))
+    stack = weights[:, None] * np.eye(6)
+    for gain, q in zip(lqr.optimal_gain(a, b, stack, np.eye(2)), stack, strict=True):
+        expected = control.dlqr(a, b, q, np.eye(2))[0]
+        assert gain == pytest.approx(expected, abs=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("pole", [1.0, 1.2])
+def test_a_mode_that_no_input_steadies_has_no_optimal_gain(pole):
+    stack = np.array([np.eye(2), np.diag([1.0, 0.0])])
+    gains = lqr.optimal_gain(np.diag([0.5, pole]), np.array([[1.0], [0.0]]), stack, np.eye(1))
+    assert np.isnan(gains[0]).all()
+    assert np.isfinite(gains[1]).all()

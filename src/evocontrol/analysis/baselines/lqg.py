@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import scipy.linalg
 
 from evocontrol.analysis.baselines.lqr import feedback, weight_choices
+from evocontrol.analysis.baselines.riccati import least_cost
 from evocontrol.analysis.baselines.sampled import Sampled, nominal_plant, plain_interface, with_delays
 from evocontrol.analysis.baselines.tuning import tuned
 from evocontrol.analysis.margins import linearised
@@ -25,8 +25,8 @@ _TRUSTED = 1e6  # the first readings, against the guess that the plant is at res
 
 def kalman_gain(a: np.ndarray, c: np.ndarray, disturbance: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """The L of: estimate = expected + L (y − c expected), from the two covariances."""
-    spread = scipy.linalg.solve_discrete_are(a.T, c.T, disturbance, noise)
-    return np.linalg.solve(c @ spread @ c.T + noise, c @ spread).T
+    spread = least_cost(a.T, c.T, disturbance, noise)
+    return np.linalg.solve(c @ spread @ c.T + noise, c @ spread).mT
 
 
 def _needs_integral(problem: TracedProblem, model: Sampled) -> bool:
@@ -61,14 +61,14 @@ def design(problem: TracedProblem) -> Controller:
     choices = [*weights, Gene("input noise", -3.0, 7.0, bounded=False), Gene("state noise", -9.0, 1.0, bounded=False)]
     choices += [Gene("load drift", -5.0, 5.0, bounded=False)] * bool(loads)
 
-    def gains(choice: np.ndarray) -> np.ndarray:
-        back, forward = feedback(model, choice[: len(weights)])
-        at_inputs, at_states, *drift = 10 ** choice[len(weights) :]
-        spread = at_inputs * pushes @ pushes.T + np.diag(
-            at_states * own + (np.arange(len(a)) >= n) * sum(drift) / problem.steps
-        )
-        correction = sizes[:, None] * kalman_gain(moves, seen, (spread + spread.T) / 2, np.diag(noise**2)) / reach
-        return np.concatenate([np.hstack([back, np.eye(m)[:, :loads]]).ravel(), forward.ravel(), correction.ravel()])
+    def gains(rows: np.ndarray) -> np.ndarray:
+        back, forward = feedback(model, rows[:, : len(weights)])
+        at_inputs, at_states, *drift = 10 ** rows[:, len(weights) :].T[..., None, None]
+        of_states = at_states * own + (np.arange(len(a)) >= n) * sum(drift) / problem.steps
+        spread = at_inputs * (pushes @ pushes.T) + of_states * np.eye(len(a))
+        correction = sizes[:, None] * kalman_gain(moves, seen, spread, np.diag(noise**2)) / reach
+        back = np.concatenate([back, np.broadcast_to(np.eye(m)[:, :loads], (len(rows), m, loads))], axis=2)
+        return np.hstack([part.reshape(len(rows), -1) for part in (back, forward, correction)])
 
     # The first estimate fits the readings, and is otherwise as near to rest under the held inputs as it can be.
     fits = np.linalg.pinv(np.vstack([_TRUSTED * seen, moves - np.eye(len(a))]), 1e-13)

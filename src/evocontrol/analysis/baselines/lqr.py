@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-import scipy.linalg
 
+from evocontrol.analysis.baselines.riccati import least_cost
 from evocontrol.analysis.baselines.sampled import Sampled, nominal_plant, plain_interface, without_delays
 from evocontrol.analysis.baselines.tuning import tuned
 from evocontrol.controllers.controller import Controller
@@ -20,7 +20,7 @@ _FLOOR = 1e-10  # of the weights, so that every mode counts
 
 def optimal_gain(a: np.ndarray, b: np.ndarray, q: np.ndarray, r: np.ndarray) -> np.ndarray:
     """The K of u = −K x that minimises the sum of x'qx + u'ru."""
-    cost = scipy.linalg.solve_discrete_are(a, b, q, r)
+    cost = least_cost(a, b, q, r)
     return np.linalg.solve(r + b.T @ cost @ b, b.T @ cost @ a)
 
 
@@ -37,12 +37,13 @@ def weight_choices(model: Sampled) -> list[Gene]:
 
 
 def feedback(model: Sampled, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """K and N of u = N r − K x, for a row of `weight_choices`. Each signal is weighed against its own size."""
-    weights, tracked = 10 ** (choice[0] + choice[1:]), len(model.held)
-    held = model.held * model.sizes / model.size_of(model.held)[:, None]
-    q = held.T @ (weights[:tracked, None] * held) + _FLOOR * weights.max() * np.eye(len(model.a))
-    q[np.diag_indices(model.own)] += weights[tracked:]
-    scaled = optimal_gain(*model.scaled, (q + q.T) / 2, np.eye(len(model.input_sizes)))
+    """K and N of u = N r − K x, for each row of `weight_choices`. Each signal is weighed against its own size."""
+    weights, tracked = 10 ** (choice[..., :1] + choice[..., 1:]), len(model.held)
+    held, own = model.held * model.sizes / model.size_of(model.held)[:, None], np.arange(model.own)
+    q = held.T @ (weights[..., :tracked, None] * held)
+    q += _FLOOR * weights.max(axis=-1)[..., None, None] * np.eye(len(model.a))
+    q[..., own, own] += weights[..., tracked:]
+    scaled = optimal_gain(*model.scaled, q, np.eye(len(model.input_sizes)))
     gain = scaled * model.input_sizes[:, None] / model.sizes
     states, inputs = model.steady
     return gain, inputs + gain @ states
@@ -57,23 +58,21 @@ def design(problem: TracedProblem) -> Controller:
     to_state = model.sizes[:, None] * np.linalg.pinv(seen) / reach
     starts = [entry.start for entry in faces.inputs]
 
-    def gains(choice: np.ndarray) -> np.ndarray:
-        """Inputs × (features, then the bias)."""
-        back, forward = feedback(model, choice)
+    def gains(rows: np.ndarray) -> np.ndarray:
+        """Rows × inputs × (features, then the bias)."""
+        back, forward = feedback(model, rows)
         on_readings = -back @ to_state
         bias = plant.inputs[0] - starts - on_readings @ plant.readings[0] - forward @ plant.setpoints[0]
-        columns = dict(zip(faces.readings, on_readings.T, strict=True))
-        for name, column in zip(faces.setpoints, forward.T, strict=True):
+        columns = dict(zip(faces.readings, np.moveaxis(on_readings, 2, 0), strict=True))
+        for name, column in zip(faces.setpoints, np.moveaxis(forward, 2, 0), strict=True):
             if name in columns:
                 columns[f"{name}_error"] = -columns.pop(name)
             columns[f"{name}_setpoint"] = column - columns.get(f"{name}_error", 0)
-        return np.column_stack([*(columns.get(name, 0 * bias) for name in faces.features), bias])
+        return np.stack([*(columns.get(name, 0 * bias) for name in faces.features), bias], axis=2)
 
     choices = weight_choices(model)
-    try:
-        trial = gains(np.array([(gene.low + gene.high) / 2 for gene in choices]))
-        biased = bool((np.abs(trial[:, -1]) > 1e-7 * model.input_sizes).any())
-    except (np.linalg.LinAlgError, ValueError):
-        biased = True
+    trial = gains(np.array([[(gene.low + gene.high) / 2 for gene in choices]]))
+    biased = not (np.abs(trial[..., -1]) <= 1e-7 * model.input_sizes).all()
     form: FixedForm = Linear(bias=biased).bind(faces)
-    return tuned(problem, form, lambda choice: gains(choice)[:, : len(faces.features) + biased].ravel(), choices)
+    width = len(faces.features) + biased
+    return tuned(problem, form, lambda rows: gains(rows)[..., :width].reshape(len(rows), -1), choices)

@@ -65,6 +65,5 @@ def tuned_simc(problem: TracedProblem) -> Controller:
         Gene(signal, 0.1, max(10, problem.duration / path.dead_time / 4), log=True)
         for (signal, _), path in loops.items()
     ]
-    return tuned(
-        problem, form, design, [*knobs, Gene("tf over Td / 10", 1.0, 10.0, log=True), Gene("b (weight)", 0.0, 1.0)]
-    )
+    knobs += [Gene("tf over Td / 10", 1.0, 10.0, log=True), Gene("b (weight)", 0.0, 1.0)]
+    return tuned(problem, form, lambda rows: np.array([design(row) for row in rows]), knobs)

@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import scipy.linalg
 
 from evocontrol.analysis.loop.plant import LinearPlant
+from evocontrol.analysis.loop.transfer import balancing, held_input_response
 from evocontrol.analysis.margins import linearised
 from evocontrol.errors import InputError
 from evocontrol.model import scenarios as sets
@@ -112,8 +112,9 @@ def _hold(plant: LinearPlant, share: float) -> tuple[np.ndarray, np.ndarray]:
     a, b = plant.a[0], plant.b[0]
     if plant.discrete:
         return a, b
-    move = scipy.linalg.expm(np.block([[a, b], [np.zeros((b.shape[1], sum(b.shape)))]]) * plant.dt * share)
-    return move[: len(a), : len(a)], move[: len(a), len(a) :]
+    sizes = balancing(a * plant.dt)
+    held = sizes[:, None] * held_input_response(a * sizes / sizes[:, None], np.array(plant.dt * share)) / sizes
+    return np.eye(len(a)) + a @ held, held @ b
 
 
 def _held_rows(problem: TracedProblem, states: Sequence[str], c: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,11 +28,11 @@ _SCENARIOS, _FINAL_SCENARIOS = 48, 1000
 _WORK = 3e10  # operations for the search, and again for the finals
 _IN_HAND = 0.01  # the share by which limits are tightened, so that they still hold on unseen scenarios
 
-Design = Callable[[np.ndarray], np.ndarray]
+Design = Callable[[np.ndarray], np.ndarray]  # from rows of choices to rows of genes; NaN where there are none
 
 
 def tuned(problem: TracedProblem, form: FixedForm, design: Design, choices: Sequence[Gene]) -> Controller:
-    """The best controller that `design` makes, by a short search over its `choices`. It may raise LinAlgError.
+    """The best controller that `design` makes, by a short search over its `choices`.
 
     After each round the best so far meets many scenarios, and those that are hardest for it join the training.
     """
@@ -72,15 +71,14 @@ def tuned(problem: TracedProblem, form: FixedForm, design: Design, choices: Sequ
     return form.controller(winners[order(standings)[0]])
 
 
-def _designs(design: Design, choices: np.ndarray) -> tuple[list[int], np.ndarray]:
+def _designs(design: Design, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which of the choices give a design, and those designs."""
-    found = {}
-    for number, choice in enumerate(choices):
-        with suppress(np.linalg.LinAlgError, ValueError), np.errstate(all="ignore"):
-            found[number] = np.asarray_chkfinite(design(choice))
-    if not found:
+    with np.errstate(all="ignore"):
+        rows = design(choices)
+    numbers = np.flatnonzero(np.isfinite(rows).all(axis=1))
+    if not len(numbers):
         raise InputError("the linearised plant has a mode that no input steadies, or that no sensor sees")
-    return list(found), np.array(list(found.values()))
+    return numbers, rows[numbers]
 
 
 def _tightened(problem: TracedProblem, share: float) -> TracedProblem:
