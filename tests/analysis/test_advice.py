@@ -3,7 +3,10 @@ import pytest
 from verdict_plants import lag
 
 import evocontrol as ec
+from evocontrol.analysis.advice import explained
+from evocontrol.analysis.findings import Validation
 from evocontrol.analysis.sensors import blind_spots
+from evocontrol.controllers.genes import Gene
 from evocontrol.model import scenarios as sets
 
 
@@ -69,3 +72,13 @@ def test_a_spec_finer_than_its_sensor_is_named(sensor, settings, expected):
 def test_the_note_reaches_the_printed_result():
     problem = lag(sensor=ec.Sensor(resolution=0.1), minimize=ec.SettlingTime("y"))
     assert "is finer than the resolution of sensor y" in str(ec.evolve(problem, ec.Linear(), generations=1))
+
+
+def test_a_lag_of_one_step_is_no_bound_to_widen():
+    problem = lag(minimize=ec.IAE("y")).traced
+    form = ec.Compensator().bind(problem.interface)
+    space = [Gene("lag", problem.dt, 1.0, log=True)]
+    for value, notes in ((problem.dt, 0), (1.0, 1)):
+        controller = form.controller(np.append(np.zeros(len(form.gene_names) - 1), value))
+        verdict = Validation(feasible=True, cost=0, scenarios=1, failures=0)
+        assert len(explained(verdict, problem, controller, space, ()).notes) == notes

@@ -152,3 +152,48 @@ def test_a_linear_plant_that_cannot_hold_its_setpoint_keeps_the_defaults():
     assert 1.5 < ec.loop_response(problem, result.controller).sensitivity.max() <= 2
     with pytest.raises(ec.InputError, match="Margins need an equilibrium"):
         ec.evolve(problem.replace(require=[ec.GainMargin() >= 2]), ec.PI())
+
+
+def square_law(setpoint):
+    """y' = u² - y, whose gain at a setpoint r is 2 √r."""
+    actuator = ec.Actuator(limit=(0, 4), delay=0.3, start=1.0)
+    plant = ec.Plant(lambda t, x, u, p: [u.u**2 - x.y], states={"y": 1.0}, inputs={"u": actuator})
+    return ec.Problem(plant, dt=0.1, duration=60, setpoints={"y": setpoint}, minimize=ec.IAE("y"))
+
+
+def margins_of(problem):
+    found = ec.margins(problem, ec.pid_controller(problem, 0.5, 0.4))
+    return found.peak_sensitivity[0], found.gain_margin[0], found.phase_margin[0], found.delay_margin[0]
+
+
+@pytest.mark.parametrize(
+    ("setpoint", "hardest"),
+    [
+        (ec.Step(-3.0, at=30, start=4.0), 4.0),
+        (ec.Step(3.0, at=30, start=1.0), 4.0),
+        (ec.Profile([0, 10, 15, 30, 30, 45, 50], [2, 2, 6, 6, 3, 3, 1]), 6.0),
+        (ec.Profile([0, 20, 21, 22], [1, 1, 9, 1]), 1.0),  # a peak in passing is no operating point
+        (ec.Step(-24.0, at=30, start=25.0), 1.0),  # nor is one beyond the input's limit
+        (ec.Step(2.0, at=30, start=-1.0), 1.0),  # or one without an equilibrium
+    ],
+)
+def test_margins_are_the_worst_of_the_operating_points_in_an_episode(setpoint, hardest):
+    assert margins_of(square_law(setpoint)) == pytest.approx(margins_of(square_law(hardest)), rel=1e-6)
+
+
+def test_a_loop_that_is_unstable_only_at_an_earlier_load_is_not_feasible():
+    def problem(gain):
+        plant = ec.Plant(
+            lambda t, x, u, p: [p.gain * u.u - x.y],
+            states=["y"],
+            inputs={"u": ec.Actuator(limit=5, delay=0.3)},
+            params={"gain": gain},
+        )
+        return ec.Problem(plant, dt=0.1, duration=60, setpoints={"y": 1.0}, minimize=ec.IAE("y"))
+
+    dropping, steady = problem(ec.Step(-9.0, at=20, start=10.0)), problem(1.0)
+    controller = ec.pid_controller(steady, 0.8, 0.4)
+    assert ec.validate(steady, controller, baselines=False, tolerances=False).feasible
+    assert "stability" in [f.kind for f in ec.validate(dropping, controller, baselines=False, tolerances=False).missed]
+    curves = (ec.loop_response(each, controller, frequencies=[1.0]).gain for each in (dropping, steady))
+    assert next(curves) == pytest.approx(10 * next(curves))

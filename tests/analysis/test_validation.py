@@ -219,3 +219,22 @@ def test_bad_settings_are_refused(settings, message):
 def test_what_is_no_controller_is_refused():
     with pytest.raises(ec.InputError, match="Expected a controller"):
         ec.validate(lottery(minimize=final), ec.PID())
+
+
+def test_a_worst_case_cost_is_also_given_without_its_outliers(ranked_draws):
+    cliff = ec.Final(lambda s: s.x.x + 10 * (s.x.x > ranked_draws[2] + 1e-9)).worst()
+    validation = judge(lottery(minimize=cliff))
+    assert (validation.cost, validation.objective.usual) == pytest.approx((ranked_draws[0] + 10, ranked_draws[5]))
+    assert f"1 in 1,000, the cost is {ranked_draws[5]:.4g}." in str(validation)
+    assert judge(lottery(minimize=cliff, pass_rate=1)).objective.usual is None
+    assert "1 in 1,000" not in str(judge(lottery(minimize=final.worst())))
+
+
+def test_the_size_of_a_step_is_not_shown_as_a_value():
+    plant = ec.Plant(
+        lambda t, x, u, p: [p.feed + u.u - x.x],
+        states=["x"],
+        inputs=["u"],
+        params={"feed": ec.Step(ec.Uniform(-0.1, 0.1), at=0.5, start=1.0)},
+    )
+    assert "step in feed = 0.099" in str(judge(ec.Problem(plant, dt=0.1, duration=1, minimize=final)))

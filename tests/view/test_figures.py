@@ -151,3 +151,12 @@ def test_a_figure_that_does_not_apply_says_why(result, ax):
     ):
         with pytest.raises(ec.InputError, match=message):
             draw(subject, ax)
+
+
+def test_a_mirrored_network_says_which_features_flip(result, ax):
+    faces = result.problem.interface
+    form = ec.MLP(3, mirrored=faces.features[:1]).bind(faces)
+    view.plot_network(form.controller(np.linspace(-1, 1, len(form.gene_names))), ax)
+    labels = [text.get_text() for text in ax.texts]
+    assert [label for label in labels if label.startswith("±")] == [f"±{faces.features[0]}"]
+    assert any(label.startswith("Mirrored") for label in labels)

@@ -16,6 +16,7 @@ from evocontrol.analysis.stability import stability_measure
 from evocontrol.analysis.wording import limit_text, listing
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.genes import Gene
+from evocontrol.controllers.mlp import MLP
 from evocontrol.controllers.pid import is_pid
 from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
@@ -62,7 +63,10 @@ def _conflicts(validation: Validation, problem: TracedProblem, met: Collection[i
     if not met or (1 << len(limits)) - 1 in met:
         if not met or not any(finding.kind == "requirement" for finding in validation.missed):
             return []
-        return ["Some candidates met every spec on their few training scenarios, so a larger budget may be enough."]
+        return [
+            "Some candidates met every spec on their few training scenarios, but the best did not on all. "
+            "The specs may be just out of this family's reach: try another seed, a richer family or a looser limit."
+        ]
     found: list[int] = []
     for size in range(1, _LARGEST_CONFLICT + 1):
         for numbers in combinations(range(len(limits)), size):
@@ -82,14 +86,17 @@ def _conflicts(validation: Validation, problem: TracedProblem, met: Collection[i
 
 
 def _bounds_reached(space: Any, controller: Controller) -> list[str]:
+    if controller.design.family == MLP.name:  # its one bounded gene, the rates' lag, has no range that a user could set
+        return []
     values, pid, reached = controller.genes, is_pid(controller), []
     for gene in space if isinstance(space, list | tuple) else ():
         # A PID's own bounds, which come with a first guess, are where a weight or a filter stops acting.
         if isinstance(gene, Gene) and gene.bounded and values.get(gene.name) and not (pid and gene.start):
             scale = (lambda value: math.log(abs(value))) if gene.log else float
             near = _NEAR_BOUND * abs(scale(gene.high) - scale(gene.low))
-            # A gain that ends at 0 is switched off, which no wider range would mend.
-            ends = [end for end in (gene.low, gene.high) if end and abs(scale(values[gene.name]) - scale(end)) <= near]
+            # A gain of 0 is switched off, and a lag of one step filters nothing. No wider range would mend those.
+            ends = [gene.low] * (not gene.log or gene.low != controller.dt) + [gene.high]
+            ends = [end for end in ends if end and abs(scale(values[gene.name]) - scale(end)) <= near]
             reached += [f"{gene.name} ({end:.4g})" for end in ends]
     if not reached:
         return []

@@ -120,6 +120,9 @@ def _held(problem: TracedProblem) -> TracedProblem:
     """The problem with its clock, and so its schedules, stopped at the declared end."""
 
     def stopped(graph: Graph) -> Graph:
+        if not any(graph.used(0) + graph.used(2)):
+            return graph
+
         def call(clock: list[Any], quantities: list[Any], draws: list[Any], *rest: list[Any]) -> list[Any]:
             step, t = np.minimum(clock[0], problem.steps - 1), np.minimum(clock[1], problem.duration)
             return graph([step, t], quantities, [np.where(clock[0] < problem.steps, d, 0.5) for d in draws], *rest)
@@ -167,6 +170,8 @@ def _watched(problem: TracedProblem) -> TracedProblem:
         return [*tallies[: size * inputs], *(high - low for low, high in zip(ends[::2], ends[1::2], strict=True))]
 
     def without_noise(graph: Graph) -> Graph:
+        if not any(graph.used(1)):
+            return graph
         return trace(lambda values, draws: graph(values, [0.5] * len(draws)), *graph.arguments)
 
     snapshot = problem.scoring.begin.arguments

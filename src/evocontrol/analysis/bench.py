@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from evocontrol.analysis.loop.assessment import loop_work
+from evocontrol.analysis.loop.operating import operating_steps
+from evocontrol.analysis.loop.source import required_target
 from evocontrol.analysis.margins import for_controller
 from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.base import Batch
@@ -43,7 +45,8 @@ class Bench:
     def margin_work(self) -> float:
         """Roughly how many operations the margins of one scenario are worth."""
         has_margin = any(isinstance(measure.source, str) for measure in self.problem.scoring.measures)
-        return _FRESH_LOOP * loop_work(self.problem, self.batch.block.memory_size) * has_margin
+        points = len(operating_steps(required_target(self.problem))) if has_margin else 0
+        return _FRESH_LOOP * loop_work(self.problem, self.batch.block.memory_size) * points
 
     def episode_work(self, scenarios: Scenarios) -> float:
         """Roughly how many operations it takes to score one scenario like these."""

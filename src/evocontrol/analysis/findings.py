@@ -22,6 +22,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     statistic: str = ""  # how scenarios combine: "worst", "mean", "sum", "95th percentile"; empty for a mixture
     value: float | None = None
     value_bound: float | None = None  # the confidence bound of `value`, on its bad side
+    usual: float | None = None  # of a worst-case cost: without the rarest scenarios, as a search takes it
     percentiles: tuple[float, ...] = ()  # of a simulator's episodes: every fifth, from the least to the greatest
     tried: int = 0
     passed: int | None = None
@@ -32,6 +33,10 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     worst: Scenario | None = None
     duration: float | None = None  # that `worst` must be replayed for, if longer than the problem's
     detail: str = ""
+
+    @property
+    def aimed_at(self) -> float | None:
+        return self.value if self.usual is None else self.usual
 
     @property
     def is_close(self) -> bool:
@@ -93,6 +98,7 @@ class Validation(msgspec.Struct, frozen=True, kw_only=True):
     objective: Finding | None = None
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
+    step_sizes: tuple[str, ...] = ()  # the quantities that are the size of a Step, and not a value
     baselines: tuple[Comparison, ...] = ()
     tolerances: tuple[Tolerance, ...] = ()
     failure_map: FailureMap | None = None

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evocontrol.analysis.loop.assembly import assemble, distinct
+from evocontrol.analysis.loop.assessment import PEAK, assess
 from evocontrol.analysis.loop.curve.kernel import Sought, follow
 from evocontrol.analysis.loop.law import Laws, exact_slopes, feature_slopes, is_linear
+from evocontrol.analysis.loop.operating import operating_steps
 from evocontrol.analysis.loop.transfer import Loops
 from evocontrol.analysis.margins import Wanted, chosen_scenarios, required_target
 from evocontrol.controllers.controller import Controller
@@ -54,10 +56,16 @@ def loop_response(
     scenarios: Wanted = None,
     frequencies: ArrayLike | None = None,
 ) -> LoopResponse:
-    """By default from well below the episode's own frequency up to Nyquist's, closely wherever the curve bends."""
+    """By default from well below the episode's own frequency up to Nyquist's, closely wherever the curve bends.
+
+    A scenario with several operating points is taken at that of its highest Ms.
+    """
     problem = traced(problem)
-    plants, rows = distinct(required_target(problem), chosen_scenarios(problem, scenarios))
-    parts = [part.loops for part in assemble(plants, Laws.of_controller(problem, controller))]
+    aim, laws = required_target(problem), Laws.of_controller(problem, controller)
+    plants, rows = distinct(aim, chosen_scenarios(problem, scenarios), operating_steps(aim))
+    highest = assess(plants, laws, [PEAK]).peak_sensitivity[0, rows].argmax(axis=1) if rows.shape[1] > 1 else 0
+    shown, rows = np.unique(rows[np.arange(len(rows)), highest], return_inverse=True)
+    parts = [part.loops for part in assemble(plants.take(shown), laws)]
     with np.errstate(all="ignore"):
         grid = _telling(parts[0]) if frequencies is None else np.ravel(frequencies) * problem.dt
         gain = np.array([loops.gain(loop, grid) for loops in parts for loop in range(len(loops))])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import REFINEMENT, Scenarios
 from evocontrol.model.traced import Formula, Limit, Measure, TracedProblem
 
+_SCENARIOS_FOR_OUTLIER = 1000
 _LEAST_ROUNDS = 30  # of the cases; the bootstrap says little about fewer
 
 
@@ -87,7 +89,9 @@ def requirement_finding(sample: Sample, scores: Scores, requirement: Limit) -> F
 def objective_finding(sample: Sample, scores: Scores) -> Finding | None:
     if (objective := sample.problem.scoring.objective) is None:
         return None
-    return replace(_measured(sample, scores, objective, 1), value=float(scores.cost[0]))
+    outliers = min(sample.allowed, len(sample.scenarios) // _SCENARIOS_FOR_OUTLIER)
+    cost, usual = float(scores.cost[0]), float(dataclasses.replace(scores, outliers=outliers).cost[0])
+    return replace(_measured(sample, scores, objective, 1), value=cost, usual=None if usual == cost else usual)
 
 
 def _measures(problem: TracedProblem, formula: Formula) -> dict[int, Measure]:

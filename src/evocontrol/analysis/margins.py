@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from evocontrol.analysis.loop.assembly import assemble, distinct
 from evocontrol.analysis.loop.assessment import GAIN, PEAK, STABILITY, Margins, assess
 from evocontrol.analysis.loop.law import Laws
+from evocontrol.analysis.loop.operating import operating_steps
 from evocontrol.analysis.loop.plant import LinearPlant
 from evocontrol.analysis.loop.source import BY_DEFAULT, SearchSource, Source, required_target
 from evocontrol.analysis.loop.target import target
@@ -42,6 +43,7 @@ def margins(problem: Problem | TracedProblem, controller: Controller, scenarios:
     """A controller's stability and margins, by default on the problem's cases or its nominal plant.
 
     `scenarios` is a dict of values by name, or a list of them. What they leave out is nominal.
+    Each margin is the worst of a scenario's operating points.
     """
     return some_margins(traced(problem), controller, scenarios, (PEAK, GAIN))
 
@@ -51,21 +53,21 @@ def some_margins(problem: TracedProblem, controller: Controller, scenarios: Want
     laws, chosen, aim = Laws.of_controller(problem, controller), chosen_scenarios(problem, scenarios), target(problem)
     if aim is None:
         return Margins(np.zeros(len(chosen), bool), *np.full((6, len(chosen)), np.nan))
-    plants, rows = distinct(aim, chosen)
-    return assess(plants, laws, names).take((0, rows))
+    plants, rows = distinct(aim, chosen, operating_steps(aim))
+    return assess(plants, laws, names).worst(rows).take(0)
 
 
 def linearised(
     problem: Problem | TracedProblem, scenarios: Wanted = None, controller: Controller | None = None
 ) -> LinearPlant:
-    """The plant at each scenario's equilibrium. Where the problem leaves that open, a `controller` decides it."""
+    """The plant at each scenario's last equilibrium. Where that is left open, a `controller` decides it."""
     problem = traced(problem)
     aim = required_target(problem)
-    plants, rows = distinct(aim, chosen_scenarios(problem, scenarios))
+    plants, rows = distinct(aim, chosen_scenarios(problem, scenarios), (problem.steps - 1,))
     if controller is None or not aim.floats:
-        return plants.linear.take(rows)
+        return plants.linear.take(rows[:, 0])
     parts = assemble(plants, Laws.of_controller(problem, controller))
-    return reduce(LinearPlant.joined, (part.plant for part in parts)).take(rows)
+    return reduce(LinearPlant.joined, (part.plant for part in parts)).take(rows[:, 0])
 
 
 def for_controller(problem: TracedProblem, controller: Controller) -> Source:

@@ -128,6 +128,7 @@ def _verdict(bench: Bench, seed: int, count: int | None, work: float, brief: boo
         pass_rate=problem.pass_rate if sample.random else 1.0,
         objective=judging.objective_finding(sample, scores),
         findings=tuple(findings),
+        step_sizes=tuple(name for name in problem.quantities if f"{name}.at" in problem.quantities),
         notes=() if brief else tuple(blind_spots(problem, sample.scenarios)),
     )
 
@@ -204,7 +205,7 @@ def compare(
             form, row = with_gains(design.interface, loop_gains(rival))
             bench = dataclasses.replace(bench, batch=pack(form, row[None], 1))
         theirs = _verdict(bench, seed, validation.scenarios, _QUICK, brief=True)
-        cheaper = theirs.cost < validation.cost and not math.isclose(theirs.cost, validation.cost, rel_tol=_LEAST_WIN)
+        cheaper = _is_cheaper(theirs, validation)
         comparisons.append(
             Comparison(
                 name=name, title=title, law=design.law, feasible=theirs.feasible, objective=theirs.objective,
@@ -212,6 +213,12 @@ def compare(
             )
         )  # fmt: skip
     return replace(validation, baselines=tuple(comparisons))
+
+
+def _is_cheaper(rival: Validation, own: Validation) -> bool:
+    """By the cost that a search aims at, so that a few outliers do not decide."""
+    theirs, ours = ((each.objective and each.objective.aimed_at) or 0.0 for each in (rival, own))
+    return theirs < ours and not math.isclose(theirs, ours, rel_tol=_LEAST_WIN)
 
 
 def with_tolerances(

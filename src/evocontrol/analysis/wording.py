@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from evocontrol.analysis.findings import Comparison, Edge, Finding, Tolerance, Validation
 
 Rows = list[list[str]]
+_TELLING_OUTLIERS = 0.1  # of the cost
 _MARGINS = {
     "PeakSensitivity()": "Ms {:.3g}",
     "GainMargin()": "gain ×{:.3g}",
@@ -52,6 +53,10 @@ def requirement_text(finding: Finding) -> str:
     return limit_text(finding.label, finding.sense, finding.limit)
 
 
+def quantity_text(validation: Validation, name: str) -> str:
+    return f"step in {name}" if name in validation.step_sizes else name
+
+
 def _cases(count: int) -> str:
     return f"{count:,} case{'s' * (count > 1)}"
 
@@ -91,7 +96,22 @@ def value_text(finding: Finding | None) -> str:
     return number(finding.value, finding.limit, _digits(finding)) if finding.settled else "not settled"
 
 
+def _has_outliers(cost: Finding | None) -> bool:
+    if cost is None or cost.usual is None or cost.value is None:
+        return False
+    return not math.isclose(cost.usual, cost.value, rel_tol=_TELLING_OUTLIERS)
+
+
+def cost_text(cost: Finding | None) -> str:
+    """For designs side by side, which are ranked without their outliers."""
+    if cost and cost.usual is not None and cost.settled and _has_outliers(cost):
+        return f"{value_text(cost)} ({number(cost.usual)} without outliers)"
+    return value_text(cost)
+
+
 def result_text(finding: Finding) -> str:
+    if finding.kind in ("failure", "late", "cycle") and finding.passed is not None and finding.passed < finding.tried:
+        return f"{'cycles' if finding.kind == 'cycle' else 'fails'} in {finding.tried - finding.passed:,}"
     text = value_text(finding)
     return f"{text} ({finding.statistic})" if text and finding.statistic and finding.tried > 1 else text
 
@@ -136,13 +156,18 @@ def remarks(validation: Validation) -> list[str]:
             lines.append(f"{finding.label}: not settled in {finding.unsettled:,} of {finding.tried:,}.")
         if finding.detail:
             lines.append(finding.detail)
+    if (cost := validation.objective) and cost.usual is not None and cost.settled and _has_outliers(cost):
+        lines.append(
+            f"Without its rarest scenarios, at most 1 in 1,000, the cost is {number(cost.usual)}. "
+            "The search aims at that; Problem(pass_rate=1) makes it count them all."
+        )
     counted = [f for f in validation.findings if f.decisive and f.statistic == "worst" and f.passed is not None]
     if any(finding.met and finding.passed != finding.tried for finding in counted):
         lines.append(f"A spec counts as met when {percent(validation.pass_rate)} of the scenarios pass (pass_rate).")
     lines += validation.notes
     shown = {name: value for name, value in (validation.worst or {}).items() if isinstance(value, float)}
     if shown and validation.scenarios > 1 and (culprit := validation.worst_finding):
-        values = ", ".join(f"{name} = {value:.4g}" for name, value in shown.items())
+        values = ", ".join(f"{quantity_text(validation, name)} = {value:.4g}" for name, value in shown.items())
         longer = f", with duration={culprit.duration:g}" if culprit.duration else ""
         lines.append(f"Worst case for {'the cost' if culprit.kind == 'cost' else culprit.label}: {values}.")
         lines.append(f"To replay it, give validation.worst to simulate(){longer}.")
@@ -162,8 +187,8 @@ def _standing(comparison: Comparison) -> str:
 
 def baseline_rows(validation: Validation) -> Rows:
     applied = [comparison for comparison in validation.baselines if not comparison.reason]
-    own = ["This controller", value_text(validation.objective), "feasible" if validation.feasible else "not feasible"]
-    rows = [[comparison.title, value_text(comparison.objective), _standing(comparison)] for comparison in applied]
+    own = ["This controller", cost_text(validation.objective), "feasible" if validation.feasible else "not feasible"]
+    rows = [[comparison.title, cost_text(comparison.objective), _standing(comparison)] for comparison in applied]
     return [["Design", "Cost", "On the same scenarios"], own, *rows] if rows else []
 
 
@@ -171,7 +196,7 @@ def baseline_remarks(validation: Validation) -> list[str]:
     winners = [comparison for comparison in validation.baselines if comparison.wins]
     lines = []
     if winners:
-        best = min(winners, key=lambda comparison: comparison.objective.value or 0 if comparison.objective else 0)
+        best = min(winners, key=lambda comparison: (comparison.objective and comparison.objective.aimed_at) or 0)
         how = (
             "costs less than this controller" if validation.feasible else "meets the specs that this controller misses"
         )
@@ -209,5 +234,6 @@ def tolerance_rows(validation: Validation) -> Rows:
     rows = [["Tolerance (* or further)", "Declared", specs, "Stable" if is_checked else "No failure", "First to break"]]
     for tolerance in validation.tolerances:
         declared = " to ".join(dict.fromkeys(number(end, digits=3) for end in tolerance.declared))
-        rows.append([tolerance.name, declared, _span(tolerance.specs), _span(tolerance.stable), _breaks(tolerance)])
+        name = quantity_text(validation, tolerance.name)
+        rows.append([name, declared, _span(tolerance.specs), _span(tolerance.stable), _breaks(tolerance)])
     return rows

@@ -27,6 +27,7 @@ class _Net(NamedTuple):
     hidden: list[str]
     outputs: list[str]
     links: list[Link]
+    mirrored: bool = False
 
 
 def _net(controller: Controller) -> _Net:
@@ -55,7 +56,10 @@ def _layered(design: Design, outputs: list[str]) -> _Net:
             for k in range(sources + neurons * recurrent)
         ]
         first += neurons
-    return _Net(features, [""] * (first - len(features) - len(outputs)), outputs, links)
+    mirrored = design.structure.get("settings", {}).get("mirrored", [])
+    flipped = {*mirrored, *(f"rate({name})" for name in mirrored)}
+    names = [f"±{name}" if name in flipped else name for name in features]
+    return _Net(names, [""] * (first - len(features) - len(outputs)), outputs, links, bool(mirrored))
 
 
 def _places(net: _Net) -> np.ndarray:
@@ -129,6 +133,9 @@ def plot_network(controller: Controller, ax: Axes | None = None) -> Axes:
     ax.plot([], [], color=style.ORANGE, lw=2.5, label="negative")
     if recurrent:
         ax.plot([], [], color=style.GREY, lw=2, ls=(0, (2, 1.2)), label="a step late")
+    if net.mirrored:
+        note = "Mirrored: each output is the network's sum with + for ±, less its sum with −."
+        ax.annotate(note, (0.5, 0), xycoords="axes fraction", ha="center", va="top", fontsize=8.5)
     style.legend(ax)
     ax.margins(0.04, 0.08)
     ax.set_axis_off()

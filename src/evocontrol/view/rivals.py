@@ -29,7 +29,7 @@ from evocontrol.model.traced import TracedProblem
 
 _JUDGING = 6e9  # operations for all baselines, which is about a second of one core
 # The most `least_work` at which each is tuned. LQR gets more, since it is often the only baseline that applies.
-_TUNED = {"simc-tuned": 7e6, "lqr": 3e7}
+_TUNED = {"simc-tuned": 7e6, "lqr": 3e7, "lqg": 7e6}
 
 
 class Question(msgspec.Struct):
@@ -52,9 +52,9 @@ class Question(msgspec.Struct):
         judged = with_defaults(problem, self.design.family)
 
         least = least_work(problem, controller)
-        # Tuning is a search, which ends early only if it has a goal. That of LQG alone takes two seconds.
+        # Tuning is a search, which ends early only if it has a goal.
         has_goal = problem.stop_at is not None
-        slow = {name: least > most and not has_goal for name, most in _TUNED.items()} | {"lqg": True}
+        slow = {name: least > most and not has_goal for name, most in _TUNED.items()}
         names = [name for name in NAMES if not slow.get(name)]
         designs = sum(not isinstance(attempt(judged, name), str) for name in names)
         each = _scenario_work(judged, controller) * (designs + 1)

@@ -45,7 +45,7 @@ def _add_rivals(page: Page, validation: Validation, rivals: list[Comparison]) ->
     def row(title: str, design: Validation | Comparison, wins: bool = False) -> list[Any]:
         own = {finding.label: Mark(finding.met, _result(finding)) for finding in design.findings}
         standing = Mark(design.feasible, "wins" if wins else "yes" if design.feasible else "no")
-        return [title, standing, wording.value_text(design.objective), *(own.get(label) for label in specs)]
+        return [title, standing, wording.cost_text(design.objective), *(own.get(label) for label in specs)]
 
     header = ["Design", "Feasible", "Cost", *map(_short, specs.values())]
     _add_table(page, [header, row("This controller", validation), *(row(c.title, c, c.wins) for c in rivals)])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evocontrol.analysis.loop.law import Laws, as_transfer, linear_slopes, settled
+from evocontrol.analysis.loop.operating import at_steps
 from evocontrol.analysis.loop.plant import LinearPlant
 from evocontrol.analysis.loop.target import Target
 from evocontrol.analysis.loop.transfer import Loops
@@ -48,12 +49,12 @@ def _linearised(target: Target, table: bytes, count: int) -> LinearPlant:
 
 
 @lru_cache(maxsize=8)
-def distinct(target: Target, scenarios: Scenarios) -> tuple[Plants, np.ndarray]:
-    """The scenarios that differ in what matters here, and each scenario's row among them."""
-    quantities = np.column_stack(scenarios.quantities(target.plant.problem))
+def distinct(target: Target, scenarios: Scenarios, steps: tuple[int, ...]) -> tuple[Plants, np.ndarray]:
+    """The plants that differ in what matters here, and as scenarios × steps the row of each among them."""
+    quantities = at_steps(target.plant.problem, scenarios, steps)
     keys = np.ascontiguousarray(quantities[:, target.plant.relevant])
     _, first, rows = np.unique(keys.view(f"V{keys.shape[1] * keys.itemsize}"), return_index=True, return_inverse=True)
-    return Plants(target, quantities[first]), rows.ravel()
+    return Plants(target, quantities[first]), rows.reshape(-1, len(steps))
 
 
 class Assembled(NamedTuple):

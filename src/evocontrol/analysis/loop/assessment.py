@@ -11,6 +11,7 @@ import numpy as np
 from evocontrol.analysis.loop.assembly import Plants, assemble
 from evocontrol.analysis.loop.curve.kernel import Sought, follow, work
 from evocontrol.analysis.loop.law import Laws
+from evocontrol.analysis.loop.operating import can_hold
 from evocontrol.model.margins import DelayMargin, GainMargin, Instability, PeakSensitivity, PhaseMargin
 from evocontrol.model.traced import TracedProblem
 
@@ -40,6 +41,18 @@ class Margins:
     def take(self, index: Any) -> Margins:
         return Margins(*(values[index] for values in vars(self).values()))
 
+    def worst(self, rows: np.ndarray) -> Margins:
+        """Of a table of laws × plants, for each row of plants' numbers: a scenario at each of its operating points."""
+        each = self.take(np.s_[:, rows])
+        if rows.shape[1] == 1:
+            return each.take(np.s_[..., 0])
+        highest = each.peak_sensitivity.argmax(axis=2)[..., None]
+        peak = (
+            np.take_along_axis(values, highest, 2)[..., 0] for values in (each.peak_sensitivity, each.peak_frequency)
+        )
+        least = (values.min(axis=2) for values in (each.gain_margin, each.phase_margin, each.delay_margin))
+        return Margins(each.found.all(axis=2), each.instability.max(axis=2), *peak, *least)
+
 
 def loop_work(problem: TracedProblem, memory: int) -> float:
     """Roughly how many of a kernel's operations take as long as the margins of one loop."""
@@ -48,7 +61,10 @@ def loop_work(problem: TracedProblem, memory: int) -> float:
 
 
 def assess(plants: Plants, laws: Laws, names: Collection[str]) -> Margins:
-    """As laws × plants. Margins that are not named may be left NaN."""
+    """As laws × plants. Margins that are not named may be left NaN.
+
+    An earlier operating point that cannot be held gets margins that no other is better than.
+    """
     aim, problem = plants.target, plants.target.plant.problem
     table = np.full((7, len(laws), len(plants)), np.nan)
     for part in assemble(plants, laws):
@@ -63,5 +79,9 @@ def assess(plants: Plants, laws: Laws, names: Collection[str]) -> Margins:
         values[2:, values[1] > 0] = np.array([np.inf, np.nan, 0, 0, 0])[:, None]
         values[0] = found = part.plant.found[part.loops.plant_of]
         values[1:, ~found & (not aim.plant.slopes.are_constant)] = np.nan
-        table[:, part.laws, part.rows] = values.reshape(table[:, part.laws, part.rows].shape)
+        values = values.reshape(table[:, part.laws, part.rows].shape)
+        if (earlier := plants.quantities[part.rows, -1] < problem.steps - 1).any():
+            held = can_hold(problem, part.plant.inputs, part.plant.found)[part.loops.plant_of].reshape(values[0].shape)
+            values[:, earlier & ~held] = np.array([1, 0, 0, np.nan, np.inf, np.inf, np.inf])[:, None]
+        table[:, part.laws, part.rows] = values
     return Margins(table[0] > 0, *table[1:])

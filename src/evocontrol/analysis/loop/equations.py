@@ -1,4 +1,4 @@
-"""A plant's equations and their slopes, on arrays, at the end of its episodes.
+"""A plant's equations and their slopes, on arrays.
 
 Limits, dead band, rounding and sticking friction lie outside these equations, and so are bypassed.
 """
@@ -43,6 +43,10 @@ class Slopes:
         self.are_constant = not any(self._graph.used(0))
         self._kinked = not self.are_constant and any(name in _KINKS for name, _ in graph.operations)
 
+    def depend_on(self, element: int) -> bool:
+        """Of the second argument."""
+        return self._graph.used(1)[element]
+
     def __call__(self, point: np.ndarray, *rest: np.ndarray) -> np.ndarray:
         if self._kinked:
             # Unequal nudges, so that a kink on the difference of two values is left too.
@@ -57,27 +61,29 @@ class Slopes:
 class Equations:
     """A *point* is the state and then the inputs. The *outputs* are the states' rates and then the readings.
 
-    The rate of a discrete plant's state is its change in one step.
+    The rate of a discrete plant's state is its change in one step. *Quantities* are the problem's, and then the number
+    of the step at which the plant is taken.
     """
 
     def __init__(self, problem: TracedProblem) -> None:
         self.problem, faces = problem, problem.interface
         self.states, self.inputs = len(problem.states), len(faces.inputs)
-        last = problem.steps - 1
-        clock, draws = [last, last * problem.dt], [0.5] * len(problem.redraw_periods)
+        draws = [0.5] * len(problem.redraw_periods)
+
+        def situation(quantities: Sequence[Any]) -> tuple[Sequence[Any], ...]:
+            return [quantities[-1], quantities[-1] * problem.dt], quantities[:-1], draws
 
         def outputs(point: Sequence[Any], quantities: Sequence[Any]) -> list[Any]:
-            given = clock, quantities, draws, point[: self.states], point[self.states :]
+            given = *situation(quantities), point[: self.states], point[self.states :]
             rates = problem.dynamics(*given)
             if problem.discrete:
                 rates = [after - before for after, before in zip(rates, point, strict=False)]
             return [*rates, *problem.sensing(*given)]
 
-        self.graph = trace(outputs, self.states + self.inputs, len(problem.quantities))
+        count = len(problem.quantities) + 1
+        self.graph = trace(outputs, self.states + self.inputs, count)
         self.slopes = Slopes(self.graph)
-        self._setpoints = trace(
-            lambda q: problem.schedule(clock, q, draws)[len(problem.params) :], len(problem.quantities)
-        )
+        self._setpoints = trace(lambda given: problem.schedule(*situation(given))[len(problem.params) :], count)
 
     def outputs(self, point: np.ndarray, quantities: np.ndarray) -> np.ndarray:
         return on_arrays(self.graph, point, quantities)
@@ -132,7 +138,7 @@ class Equations:
         """Which quantities make a difference to the loop at its equilibrium."""
         used = np.array(self.graph.used(1)) | self._setpoints.used(0)
         used[: self.states] |= self.unmoved
-        return used | [name.endswith((".delay", ".sensor_delay")) for name in self.problem.quantities]
+        return used | [*(name.endswith((".delay", ".sensor_delay")) for name in self.problem.quantities), True]
 
 
 equations = lru_cache(maxsize=32)(Equations)

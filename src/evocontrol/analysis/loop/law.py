@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -206,8 +206,16 @@ def settled(laws: Laws, target: Target, points: np.ndarray, quantities: np.ndarr
     guess = np.concatenate([np.broadcast_to(points, (len(laws), *points.shape)), memory], axis=-1)
     sizes = np.concatenate([target.scales.sizes, np.ones(memory.shape[-1])])
     scales = Scales(np.concatenate([target.scales.weights[:n], 1 / sizes[n:]]), sizes)
-    unknowns, found = solve(residual, slopes, guess, scales, _ITERATIONS)
-    unknowns = np.where(found[..., None], unknowns, guess)
+    flat = guess.reshape(-1, guess.shape[-1])
+
+    def on_rows(function: Callable[[np.ndarray], np.ndarray], some: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The laws' kernel steps them all, whichever are asked for."""
+        every = flat.copy()
+        every[rows] = some
+        return function(every.reshape(guess.shape))[np.divmod(rows, len(points))]
+
+    unknowns, found = solve(partial(on_rows, residual), partial(on_rows, slopes), flat, scales, _ITERATIONS)
+    unknowns = np.where(found[:, None], unknowns, flat).reshape(guess.shape)
     return unknowns[..., :size], law.slopes(seen(unknowns))
 
 

@@ -10,6 +10,8 @@ import numpy as np
 _TOLERANCE = 1e-9
 _SHORTENINGS = 6
 
+OnRows = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of some points, and the numbers of their rows
+
 
 class Scales(NamedTuple):
     """What makes equations and unknowns comparable. A weight of 0 drops an equation; a size of 0 fixes an unknown."""
@@ -46,50 +48,44 @@ def _least_steps(matrices: np.ndarray, errors: np.ndarray) -> np.ndarray:
 
 
 def solve(
-    residual: Callable[[np.ndarray], np.ndarray],
-    slopes: Callable[[np.ndarray], np.ndarray],
-    guess: np.ndarray,
-    scales: Scales,
-    iterations: int = 40,
-    wary: int = 0,
+    residual: OnRows, slopes: OnRows, guess: np.ndarray, scales: Scales, iterations: int = 40, wary: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Damped Gauss-Newton steps of least length. Returns the points, and which of them are solutions.
+    """Damped Gauss-Newton steps of least length from each row. Returns the points, and which of them are solutions.
 
     The first `wary` steps stop short of changing a value's sign, since levels and concentrations end at 0.
     """
     weights, sizes = scales
     inverse_sizes = np.divide(1.0, sizes, out=np.zeros_like(sizes), where=sizes > 0)
 
-    def judged(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        errors = np.where(weights > 0, residual(points) * weights, 0.0)
-        length = np.linalg.norm(errors, axis=-1)
-        return errors, np.where(np.isnan(length), np.inf, length)
+    def judged(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        errors = np.where(weights > 0, residual(points, rows) * weights, 0.0)
+        return errors, np.sqrt(np.einsum("ij,ij->i", errors, errors))
 
     with np.errstate(all="ignore"):
         points = np.array(guess, dtype=float)
-        errors, length = judged(points)
-        first, stuck = finite_or_zero(length), np.isinf(length)
-        for remaining in range(iterations, -1, -1):
-            solved = length <= _TOLERANCE * np.maximum(first, np.abs(points * inverse_sizes).max(axis=-1))
-            moving = ~(solved | stuck)
-            if not (remaining and moving.any()):
+        errors, length = judged(points, np.arange(len(points)))
+        first, stuck = finite_or_zero(length), ~np.isfinite(length)
+        for done in range(iterations + 1):
+            solved = length <= _TOLERANCE * np.maximum(first, np.abs(points * inverse_sizes).max(axis=1))
+            rows = np.flatnonzero(~(solved | stuck))
+            if done == iterations or not len(rows):
                 break
-            matrices = finite_or_zero(slopes(points)[moving] * weights[:, None] * sizes)
-            step = np.zeros_like(points)
-            step[moving] = _least_steps(matrices, errors[moving][..., None])[..., 0]
+            matrices = finite_or_zero(slopes(points[rows], rows) * (weights[:, None] * sizes))
+            step = _least_steps(matrices, errors[rows, :, None])[..., 0]
             # What is left of a value after rounding is made 0, where a sign() in the model expects it.
-            crumb = 1e-13 * np.abs(step).max(axis=-1, keepdims=True)
+            crumb = 1e-13 * np.abs(step).max(axis=1, keepdims=True) * sizes
             for shortened in range(_SHORTENINGS):
-                tried = points - step * sizes
-                tried[np.abs(tried) < crumb * sizes] = 0.0
-                if iterations - remaining < wary:
-                    tried = np.where(tried * points < 0, points / 8, tried)
-                new_errors, new_length = judged(tried)
-                gained = moving & (new_length < (1 - 0.3 * 3.0**-shortened) * length)
-                points[gained], errors[gained], length[gained] = tried[gained], new_errors[gained], new_length[gained]
-                moving &= ~gained
-                if not moving.any():
+                before = points[rows]
+                tried = before - step * sizes
+                tried[np.abs(tried) < crumb] = 0.0
+                if done < wary:
+                    tried = np.where(tried * before < 0, before / 8, tried)
+                new_errors, new_length = judged(tried, rows)
+                gained = new_length < (1 - 0.3 * 3.0**-shortened) * length[rows]
+                better, rows = rows[gained], rows[~gained]
+                points[better], errors[better], length[better] = tried[gained], new_errors[gained], new_length[gained]
+                if not len(rows):
                     break
-                step /= 3
-            stuck |= moving & (iterations - remaining >= wary)
+                step, crumb = step[~gained] / 3, crumb[~gained]
+            stuck[rows] = done >= wary
     return points, solved

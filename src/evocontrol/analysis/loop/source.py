@@ -11,6 +11,7 @@ import numpy as np
 from evocontrol.analysis.loop.assembly import Plants, distinct
 from evocontrol.analysis.loop.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Margins, assess, loop_work
 from evocontrol.analysis.loop.law import Laws
+from evocontrol.analysis.loop.operating import operating_steps
 from evocontrol.analysis.loop.target import Target, target
 from evocontrol.errors import InputError
 from evocontrol.model.margins import UNSTABLE_PEAK
@@ -65,10 +66,11 @@ class Source:
 
     def _values(self, name: str, scenarios: Scenarios, chosen: np.ndarray) -> np.ndarray:
         names = self._names | {name}
-        key = chosen.tobytes(), names, scenarios.names, scenarios.table.tobytes()
+        key = chosen.tobytes(), names, scenarios
         if key not in self._known:
-            plants, rows = distinct(required_target(self.problem), scenarios)
-            self._known[key] = self._table(plants, self._laws.take(chosen), names).take(np.s_[:, rows])
+            aim = required_target(self.problem)
+            plants, rows = distinct(aim, scenarios, operating_steps(aim))
+            self._known[key] = self._table(plants, self._laws.take(chosen), names).worst(rows)
         found = self._known[key]
         is_stated = any(m.source == name and not m.label.endswith(BY_DEFAULT) for m in self._measures)
         if is_stated and not found.found.all():
@@ -139,13 +141,14 @@ def _spread(count: int, most: int) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def _parabolas(plants: Plants) -> np.ndarray:
-    quantities = plants.quantities[:, plants.target.plant.relevant]
+    quantities, steps = plants.quantities[:, plants.target.plant.relevant][:, :-1], plants.quantities[:, -1]
     varying = quantities[:, np.ptp(quantities, axis=0) > 0]
     standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
-    return np.vstack([np.ones(len(standard)), standard.T, standard.T**2])
+    terms = np.vstack([np.ones(len(standard)), standard.T, standard.T**2])
+    return np.vstack([terms * (steps == step) for step in operating_steps(plants.target)])
 
 
 def _trend(plants: Plants, sample: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Rows of values on a sample, carried to all plants by a parabola in each quantity."""
+    """Rows of values on a sample, carried to all plants by a parabola in each quantity at each operating point."""
     terms = _parabolas(plants)
     return np.linalg.lstsq(terms[:, sample].T, values.T)[0].T @ terms

@@ -7,7 +7,7 @@ nominal plant, and the target is the one where the problem's own conditions and 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
@@ -57,18 +57,25 @@ class Target:
 
 
 def _rest(plant: Equations, guess: np.ndarray, quantities: np.ndarray, scales: Scales) -> tuple[np.ndarray, np.ndarray]:
-    points = guess + np.zeros((*quantities.shape[:-1], 1))
+    shape = np.broadcast_shapes(guess.shape[:-1], quantities.shape[:-1])
+    points, given = ((part + np.zeros((*shape, 1))).reshape(-1, part.shape[-1]) for part in (guess, quantities))
     constant = np.flatnonzero(plant.unmoved)
-    points[..., constant] = quantities[..., constant]
-    unrest, slopes = (partial(function, quantities=quantities) for function in (plant.unrest, plant.unrest_slopes))
-    return solve(unrest, slopes, points, scales, wary=0 if plant.slopes.are_constant else 2)
+    points[:, constant] = given[:, constant]
+    points, found = solve(
+        lambda some, rows: plant.unrest(some, given[rows]),
+        lambda some, rows: plant.unrest_slopes(some, given[rows]),
+        points,
+        scales,
+        wary=0 if plant.slopes.are_constant else 2,
+    )
+    return points.reshape(*shape, -1), found.reshape(shape)
 
 
 @lru_cache(maxsize=32)
 def target(problem: TracedProblem) -> Target | None:
     """None if the nominal plant has no equilibrium that meets the setpoints, and is not the same everywhere."""
     plant, values = equations(problem), {**nominal(problem), **(problem.cases[0] if problem.cases else {})}
-    quantities = np.array([values[name] for name in problem.quantities])
+    quantities = np.array([*(values[name] for name in problem.quantities), problem.steps - 1])
     guesses = _guesses(plant, quantities)
     weights, sizes = scales_of(np.median(np.abs(plant.unrest_slopes(guesses, quantities)), axis=0))
     sizes[: plant.states] *= ~plant.unmoved
@@ -135,7 +142,7 @@ def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Sc
     held, draws = np.array([entry.start for entry in problem.interface.inputs]), np.full(problem.situation[2], 0.5)
 
     def snapshot(step: float, state: np.ndarray) -> tuple[np.ndarray, ...]:
-        given = np.array([step, (step + 1) * problem.dt]), quantities, draws, state, held
+        given = np.array([step, (step + 1) * problem.dt]), quantities[:-1], draws, state, held
         return (*given, on_arrays(problem.sensing, *given))
 
     states = points[:, : plant.states]
