@@ -182,3 +182,14 @@ def test_once_is_forgotten_between_episodes():
     problem = ec.Problem(plant, dt=0.1, duration=3, minimize=ec.Final(seen), succeed=lambda s: s.t > 1)
     law = ec.Law(lambda f, g, m: [g.k], genes={"k": (0, 1)})
     assert ec.evaluate(problem, law, [[0]], [{"x": 1}, {"x": 0}] * 2, lanes=1).cost.tolist() == [[1, 0, 1, 0]]
+
+
+def test_sums_and_formulas_that_come_to_a_constant():
+    assert str(sum(ec.IAE(name) for name in "ab")) == "IAE('a') + IAE('b')"
+    plant = ec.Plant(lambda t, x, u, p: [u.u], states=["a"], inputs=["u"])
+    nothing = 0 * ec.IAE("a").mean()
+    problem = ec.Problem(plant, dt=1, duration=2, minimize=nothing + 3)
+    assert ec.evaluate(problem, ec.Linear(), [[1.0]]).cost.tolist() == [[3.0]]
+    assert ec.evolve(problem, generations=1).cost == 3
+    with pytest.raises(ec.InputError, match="same for every controller"):
+        problem.replace(require=[nothing <= 1])

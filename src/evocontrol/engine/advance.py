@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.engine.emit import emit, real, truth
-from evocontrol.engine.ir import Code, Value, Variable
+from evocontrol.engine.emit import emit, real
+from evocontrol.engine.ir import Code, Value, Variable, get_all, set_all
 from evocontrol.engine.loop import ClosedLoop
 from evocontrol.engine.matrices import Matrix, integral
 from evocontrol.engine.progress import Progress
@@ -81,7 +81,7 @@ class Integrator:
         matrix = self._matrix(step, t, inputs, length) if self.loop.method.keeps_matrix else None
 
         def attempt(t: Value, length: Value) -> list[Value]:
-            state, (clock, quantities, draws) = [variable.get() for variable in self.state], self.situation(step, t)
+            state, (clock, quantities, draws) = get_all(self.state), self.situation(step, t)
             if matrix:
                 parts = self.loop.exponential
                 if not self.loop.problem.contacts and parts.full.sum() > max(MOST_WRITTEN_OUT, parts.size**2 / 4):
@@ -91,14 +91,14 @@ class Integrator:
             return [real(value) for value in emit(code, graph, clock, quantities, draws, state, inputs, [length])]
 
         if substeps == 1 and not self.adaptive:
-            _set(self.state, attempt(t, length))
+            set_all(self.state, attempt(t, length))
             return
         self.situation(step, t)  # so that its random draws are made once, outside the loop
         if self.adaptive:
             self._adapt(attempt, t, code.select(self.progress.running, code.value(share * dt), 0))
         else:
             with code.count(substeps) as index:
-                _set(self.state, attempt(code.fma(index.to(code.real), length, t), length))
+                set_all(self.state, attempt(code.fma(index.to(code.real), length, t), length))
 
     def _matrix(self, step: Value, t: Value, inputs: Sequence[Value], length: Value) -> Matrix:
         loop, zero = self.loop, self.code.constant(0)
@@ -112,19 +112,14 @@ class Integrator:
         longest = loop.problem.dt / loop.method.substeps
         judge = _judge(len(self.state), loop.problem.dt, longest, _TOLERANCE / loop.refinement**3, rounding)
         left, length, attempts = (code.variable() for _ in range(3))
-        _set([left, length, attempts], [span, code.select(span < longest, span, longest), code.constant(0)])
+        set_all([left, length, attempts], [span, code.select(span < longest, span, longest), code.constant(0)])
         changing = [*self.state, *self.variables, left, length, attempts]
         with code.loop() as leave_if:
             busy = left.get() > 0
             leave_if(code.lane_bits(busy.widen()).equals(0))
-            now = [variable.get() for variable in changing]
+            now = get_all(changing)
             after = emit(code, judge, now, attempt(t + (span - left.get()), length.get()))
-            _set(changing, [code.select(truth(busy), real(new), old) for new, old in zip(after, now, strict=True)])
-
-
-def _set(variables: Sequence[Variable], values: Sequence[Value]) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        variable.set(value)
+            set_all(changing, [real(value) for value in after], busy)
 
 
 @lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ from evocontrol.engine.advance import Integrator, pieces
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.delays import DelayLine
 from evocontrol.engine.emit import emit, real, truth
-from evocontrol.engine.ir import Array, Code, Value, Variable
+from evocontrol.engine.ir import Array, Code, Value, Variable, get_all, set_all
 from evocontrol.engine.loop import ClosedLoop, Delay
 from evocontrol.engine.noise import Noisy, uniform
 from evocontrol.engine.progress import Progress
@@ -18,15 +18,6 @@ from evocontrol.model.metrics import Outcome
 from evocontrol.trace.graph import Graph
 
 Situation = tuple[list[Value], list[Value], list[Value]]
-
-
-def _get(variables: Sequence[Variable]) -> list[Value]:
-    return [variable.get() for variable in variables]
-
-
-def _set(variables: Sequence[Variable], values: Sequence[Value], where: Value | None = None) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        variable.set(value if where is None else variable.code.select(where, value, variable.get()))
 
 
 class Episode:
@@ -123,7 +114,7 @@ class Episode:
         true = self.true_readings(zero, state, inputs)
         readings = self._read(true, zero)
         tallies = self.run(loop.begin, *self.situation(zero), state, inputs, readings)
-        _set(
+        set_all(
             [*self.state, *self.positions, *self.applied, *self._first_true, *self.readings, *self.tallies],
             [*state, *self._held(), *inputs, *true, *readings, *tallies],
             fresh,
@@ -140,40 +131,40 @@ class Episode:
     def sensed(self) -> list[Value]:
         """The readings that the next step will act on."""
         if self._carried:
-            return _get(self.readings)
+            return get_all(self.readings)
         step = self.progress.clock
-        return self._read(self.true_readings(step, _get(self.state), _get(self.applied)), step)
+        return self._read(self.true_readings(step, get_all(self.state), get_all(self.applied)), step)
 
     def step(self) -> None:
         code, loop = self.code, self.loop
         step, tick = self.progress.clock, self._tick.get()
         features = self.features(step, self.sensed())
         commands = self.block.step(code, self.row, self.memory, features)
-        actuated = self.run(loop.actuate, commands, _get(self.positions))
-        _set(self.positions, actuated[: len(commands)])
+        actuated = self.run(loop.actuate, commands, get_all(self.positions))
+        set_all(self.positions, actuated[: len(commands)])
         early, inputs = self._delayed_inputs(step, tick, actuated[len(commands) :])
         tapped = self._integrate(step, early, inputs)
-        state, following = _get(self.state), step + 1
-        _set(self.applied, inputs)
+        state, following = get_all(self.state), step + 1
+        set_all(self.applied, inputs)
 
         true = self.true_readings(following, state, inputs)
         for n, line in self._sensor_lines.items():
             line.write(tick, tapped.get(n, true[n]))
             true[n] = line.read(tick, line.split(self._quantities())[0], step.to(code.real), self._first_true[n].get())
         readings = self._read(true, following) if self._carried else true
-        _set(self.readings, readings)
+        set_all(self.readings, readings)
 
         now = self.situation(step, self.time(following))
-        *tallies, failed, succeeded = emit(code, loop.update, *now, state, inputs, readings, _get(self.tallies))
+        *tallies, failed, succeeded = emit(code, loop.update, *now, state, inputs, readings, get_all(self.tallies))
         running = self.progress.running  # asked this late because a mask that lives across a branch gets repacked
-        _set(self.tallies, [real(value) for value in tallies], None if self.together else running)
+        set_all(self.tallies, [real(value) for value in tallies], None if self.together else running)
         self._commanded.set(reduce(Value.__add__, commands, self._commanded.get()))
         self.progress.advance(running, truth(failed), truth(succeeded))
         self._tick.set(tick + 1)
 
     def check(self) -> None:
         """End the episodes whose state or commands are no longer finite. Every few steps is often enough."""
-        total = reduce(Value.__add__, _get(self.state), self._commanded.get())
+        total = reduce(Value.__add__, get_all(self.state), self._commanded.get())
         self.progress.diverge((total - total).differs(0))
         self._commanded.set(0)
 
@@ -203,14 +194,14 @@ class Episode:
             self._integrator.advance(step, piece, inputs)
             for n, tap in taps.items():
                 now = self.situation(step, (step.to(code.real) + piece.end) * self.problem.dt)
-                true = self.run(self.loop.sensing, *now, _get(self.state), inputs)
-                _set([tapped[n]], [true[n]], piece.end <= tap)
+                true = self.run(self.loop.sensing, *now, get_all(self.state), inputs)
+                set_all([tapped[n]], [true[n]], piece.end <= tap)
         return {n: variable.get() for n, variable in tapped.items()}
 
     def results(self) -> tuple[list[Value], Value, Value]:
         """The metrics, steps and outcome. A metric that is not finite counts as divergence."""
         code, steps, outcome = self.code, self.progress.steps.get(), self.progress.outcome
-        metrics = self.run(self.problem.scoring.finish, _get(self.tallies), [steps.to(code.real), outcome])
+        metrics = self.run(self.problem.scoring.finish, get_all(self.tallies), [steps.to(code.real), outcome])
         for value in metrics:
             outcome = code.select(abs(value) < math.inf, outcome, int(Outcome.DIVERGED))
         return metrics, steps, outcome

@@ -131,7 +131,7 @@ def _drawn(problem: TracedProblem, count: int, seed: int) -> Scenarios:
 
 def _evaluate(problem: TracedProblem, batch: Batch, scenarios: Scenarios, options: Options) -> Evaluation:
     episodes = run_episodes(problem, batch, scenarios, options)
-    objective, measures = problem.scoring.objective, problem.scoring.measures
+    scoring = problem.scoring
     diverged = episodes.outcome == Outcome.DIVERGED.value
 
     def values(measure: Measure) -> np.ndarray:
@@ -143,15 +143,11 @@ def _evaluate(problem: TracedProblem, batch: Batch, scenarios: Scenarios, option
         diverged[other.outcome == Outcome.DIVERGED] = True
         return other.metrics[measure.source]
 
-    if objective is None:
-        cost = np.zeros(diverged.shape)
-    elif not objective.graph.operations:
-        cost = values(measures[objective.graph.outputs[0]])
+    if scoring.objective and (place := scoring.objective.lone_measure) is not None:
+        cost = values(scoring.measures[place])  # with no copy, as there may be millions
     else:
-        used = objective.graph.used(0)
-        cost = objective.graph(
-            [values(measure) if needed else 0.0 for measure, needed in zip(measures, used, strict=True)]
-        )[0]
+        needed = zip(scoring.measures, scoring.in_cost, strict=True)
+        cost = scoring.cost([values(measure) if in_cost else 0.0 for measure, in_cost in needed])
         cost = np.where(np.isnan(cost), np.inf, np.broadcast_to(cost, diverged.shape))
     cost[diverged] = np.inf
     return Evaluation(cost, episodes.steps, episodes.outcome)

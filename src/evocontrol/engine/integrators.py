@@ -13,7 +13,7 @@ import numpy as np
 
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
-from evocontrol.trace.signal import Signal
+from evocontrol.trace.signal import Signal, is_zero
 from evocontrol.trace.tracer import trace
 
 STATE, INPUTS = 3, 4  # positions among the arguments
@@ -82,10 +82,10 @@ class _Factors:
         for k, pivot in enumerate(rows):
             pivot[k] = 1 / pivot[k]
             for row in rows[k + 1 :]:
-                if not _is_zero(row[k]):
+                if not is_zero(row[k]):
                     row[k] *= pivot[k]
                     for j in range(k + 1, len(rows)):
-                        row[j] = row[j] if _is_zero(pivot[j]) else row[j] - row[k] * pivot[j]
+                        row[j] = row[j] if is_zero(pivot[j]) else row[j] - row[k] * pivot[j]
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         values = list(right)
@@ -96,10 +96,6 @@ class _Factors:
         return np.array(values, dtype=object)
 
 
-def _is_zero(value: Any) -> bool:
-    return not isinstance(value, Signal) and value == 0
-
-
 def _finite(slope: Any) -> Any:
     """The slope of sqrt at 0 is infinite; 0 in its place makes the step explicit there."""
     return np.where(abs(slope) < np.inf, slope, 0.0) if isinstance(slope, Signal) else slope
@@ -107,5 +103,5 @@ def _finite(slope: Any) -> Any:
 
 def dot(left: Any, right: Any) -> Any:
     """A sum of products that skips the zeros."""
-    terms = [a * b for a, b in zip(left, right, strict=True) if not (_is_zero(a) or _is_zero(b))]
+    terms = [a * b for a, b in zip(left, right, strict=True) if not (is_zero(a) or is_zero(b))]
     return sum(terms[1:], terms[0]) if terms else 0.0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -25,6 +24,7 @@ _USUAL_ERROR, _WORST_ERROR = 1e-4, 2e-2  # of a step, as a share of the state's 
 _MOST_EXPLICIT = 16  # beyond these RK4 steps for stability's sake, the adaptive method is quicker
 _FOR_JUMPS = 128
 _SAMPLES = 128
+_TIME = 1  # its place in the clock, and so among all of a graph's values
 # States for the exact method: with an easy plant, at any cost, and at all if its matrix is fixed and if it is not.
 _FEW_STATES, _SOME_STATES, _MOST_FIXED_STATES, _MOST_KEPT_STATES = 8, 12, 200, 100
 
@@ -55,16 +55,7 @@ def choose(problem: TracedProblem, scenarios: Scenarios, fixed_lengths: bool) ->
 @lru_cache(maxsize=64)
 def is_linear(dynamics: Graph) -> bool:
     """Whether the equations are linear in the state, with no term that changes within a control step."""
-
-    def degree(name: str, *operands: int) -> int:
-        if name == "mul":
-            return min(sum(operands), 2)
-        if name in ("add", "sub", "neg") or (name, operands[1:]) == ("div", (0,)):
-            return max(operands)
-        return max(operands) if name == "where" and not operands[0] else 2 * any(operands)
-
-    degrees = [[int(n == STATE)] * size for n, size in enumerate(dynamics.arguments)]
-    return not dynamics.used(0)[1] and max(dynamics.walk(degrees, lambda _: 0, degree)) < 2
+    return not dynamics.used(0)[_TIME] and dynamics.is_linear_in(STATE)
 
 
 @lru_cache(maxsize=64)
@@ -117,17 +108,14 @@ def _for_nonlinear(problem: TracedProblem) -> Method:
             return Method("rk4", max(2 * count, _FOR_JUMPS))
         count = max(stable, lasting, count if usual <= _USUAL_ERROR else 2 * count)
     # An implicit step looks at the clock only at its ends, and would miss a pulse between them.
-    switches = any(name in ("floor", "ceil", "sign") for name, _ in _of_time(problem.motion))
-    return method._replace(substeps=max(method.substeps, _MOST_EXPLICIT)) if switches else method
+    return (
+        method._replace(substeps=max(method.substeps, _MOST_EXPLICIT)) if _switches_in_time(problem.motion) else method
+    )
 
 
-def _of_time(graph: Graph) -> list[tuple[str, tuple[int, ...]]]:
-    """The operations that depend on the running time."""
-    timed = {1}
-    for number, (_, operands) in enumerate(graph.operations, graph.first_operation):
-        if not timed.isdisjoint(operands):
-            timed.add(number)
-    return [entry for number, entry in enumerate(graph.operations, graph.first_operation) if number in timed]
+def _switches_in_time(graph: Graph) -> bool:
+    timed, operations = graph.following([_TIME]), enumerate(graph.operations, graph.first_operation)
+    return any(name in ("floor", "ceil", "sign") and number in timed for number, (name, _) in operations)
 
 
 def _explicit_if_quick(count: int, lasting: int) -> Method:
@@ -155,14 +143,14 @@ def _slopes(problem: TracedProblem, varying: tuple[str, ...]) -> Graph:
     return jacobian(folded(problem, varying, problem.dynamics), STATE)
 
 
-def linearised(problem: TracedProblem, varying: Sequence[str], points: Points) -> np.ndarray:
+def linearised(problem: TracedProblem, varying: tuple[str, ...], points: Points) -> np.ndarray:
     """The Jacobian at each point that has one; only once if it is constant. A jump has no slope, so is no mode."""
-    size, slopes = len(problem.states), points.apply(_slopes(problem, tuple(varying))).T
+    size, slopes = len(problem.states), points.apply(_slopes(problem, varying)).T
     slopes = slopes[:1] if (slopes == slopes[0]).all() else slopes
     return slopes[np.isfinite(slopes).all(axis=1)].reshape(-1, size, size)
 
 
-def _modes(problem: TracedProblem, varying: Sequence[str], points: Points) -> np.ndarray:
+def _modes(problem: TracedProblem, varying: tuple[str, ...], points: Points) -> np.ndarray:
     return np.linalg.eigvals(linearised(problem, varying, points)) * problem.dt
 
 
@@ -198,7 +186,8 @@ def _probed_range(problem: TracedProblem, varying: tuple[str, ...]) -> tuple[np.
     matters = np.array(problem.motion.used(1))
     matters[: len(problem.states)] = not is_linear(problem.motion)
     rows = [problem.quantities.index(name) for name in varying]
-    low, high = np.where(matters, seen.min(axis=1), -np.inf), np.where(matters, seen.max(axis=1), np.inf)
+    slack = np.where(matters, 1e-9 * np.ptp(seen, axis=1), np.inf)  # no draw quite reaches the ends of its range
+    low, high = seen.min(axis=1) - slack, seen.max(axis=1) + slack
     return np.r_[low[rows], -np.inf], np.r_[high[rows], np.inf]
 
 

@@ -40,12 +40,8 @@ def uniform(keys: tuple[Value, Value], counter: Value, channel: int) -> Value:
 def _split(graph: Graph) -> tuple[Graph, Graph]:
     """A graph of (values, draws) as two: (draws) -> noise, and (values, noise) -> outputs."""
     count, first = graph.arguments[0], graph.first_operation
-    from_values, from_draws = set(range(count)), set(range(count, 2 * count))
-    for number, (_, operands) in enumerate(graph.operations, first):
-        if from_values.intersection(operands):
-            from_values.add(number)
-        elif from_draws.intersection(operands):
-            from_draws.add(number)
+    from_values = graph.following(range(count))
+    from_draws = graph.following(range(count, 2 * count)) - from_values
     crossing = sorted({k for n in from_values if n >= first for k in graph.operations[n - first][1]} & from_draws)
 
     def outputs(values: list[Any], noise: list[Any]) -> list[Any]:

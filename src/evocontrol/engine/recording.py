@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from evocontrol.engine.episode import Episode
-from evocontrol.engine.ir import Array, Value
+from evocontrol.engine.ir import Array, Value, get_all
 from evocontrol.model.traced import TracedProblem
 
 
@@ -26,7 +26,7 @@ def channels(problem: TracedProblem) -> dict[str, tuple[str, ...]]:
 def frame(episode: Episode) -> list[Value]:
     """The signals of `channels`, as they stand after the last step."""
     code, step = episode.code, episode.progress.clock
-    state, inputs = ([variable.get() for variable in group] for group in (episode.state, episode.applied))
+    state, inputs = get_all(episode.state), get_all(episode.applied)
     readings = episode.sensed()
     scheduled = episode.scheduled(code.select(step > 0, step - 1, 0), episode.time(step))
     true = episode.true_readings(step, state, inputs)

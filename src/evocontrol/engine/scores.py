@@ -12,7 +12,8 @@ import numpy as np
 
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.dispatch import Options, run_episodes
-from evocontrol.engine.episodes import NO_RECORDS, Episodes, Totals
+from evocontrol.engine.episodes import NO_RECORDS, Endings, Episodes, Summary
+from evocontrol.engine.episodes import time_lost as time_lost
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, Measure, TracedProblem
@@ -69,26 +70,22 @@ class Scores:
         return self.episodes.outcome
 
     @cached_property
-    def values(self) -> list[np.ndarray]:
-        """N × S for each of the problem's measures; NaN where the episode diverged."""
+    def _summaries(self) -> list[Summary]:
         return [
-            np.where(source.outcome == Outcome.DIVERGED.value, np.nan, source.metrics[int(measure.source)])
+            source.summary(int(measure.source), self.fair)
             if isinstance(source, Episodes)
-            else source
+            else Summary(source.view, source.shape[1], self.fair)
             for measure, source in zip(self.problem.scoring.measures, self.sources, strict=True)
         ]
 
-    def _totals(self, source: Episodes | np.ndarray) -> Totals | None:
-        return source.totals(self.fair, self.problem.steps) if isinstance(source, Episodes) else None
+    @property
+    def values(self) -> list[np.ndarray]:
+        """N × S for each of the problem's measures; NaN where the episode diverged."""
+        return [summary.values for summary in self._summaries]
 
     @cached_property
-    def _endings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each candidate: the share of time lost to failures, the share of timeouts, and whether any diverged."""
-        if totals := self._totals(self.episodes):
-            return totals.lost, totals.timeouts, totals.divergences > 0
-        lost, outcome = time_lost(self.steps, self.outcome, self.problem.steps), self.outcome
-        timeouts = (outcome == Outcome.TIMEOUT.value).mean(axis=1)
-        return lost.mean(axis=1), timeouts, (outcome == Outcome.DIVERGED.value).sum(axis=1) > 0
+    def endings(self) -> Endings:
+        return self.episodes.endings(self.problem.steps)
 
     @cached_property
     def combined(self) -> list[np.ndarray]:
@@ -101,42 +98,38 @@ class Scores:
             return [self._combine(index, shift) for index in range(len(self.sources))]
 
     def _combine(self, index: int, shift: float) -> np.ndarray:
-        measure, source = self.problem.scoring.measures[index], self.sources[index]
-        scale = (len(self.problem.cases) or 1) if measure.combine == "sum" else 1
-        if measure.combine != "quantile" and (totals := self._totals(source)):
-            extreme = {"max": totals.most, "min": totals.least}.get(measure.combine)
-            return (scale * (totals.mean + shift * totals.spread) if extreme is None else extreme)[int(measure.source)]
-        values = source if isinstance(source, np.ndarray) else self.values[index]
+        measure, summary = self.problem.scoring.measures[index], self._summaries[index]
         if measure.combine in ("max", "min"):
-            return values.max(axis=1) if measure.combine == "max" else values.min(axis=1)
-        values = values[:, : self.fair]
+            return summary.most if measure.combine == "max" else summary.least
         if measure.combine == "quantile":
             level = measure.level + shift * math.sqrt(measure.level * (1 - measure.level))
-            return np.quantile(values, min(max(level, 0), 1), axis=1)
-        total = values.sum(axis=1) * (scale / values.shape[1])
-        return total + scale * shift * values.std(axis=1) if shift else total
+            return summary.quantile(min(max(level, 0), 1))
+        scale = (len(self.problem.cases) or 1) if measure.combine == "sum" else 1
+        total = summary.total * (scale / summary.count)
+        return total + scale * shift * summary.spread if shift else total
 
     @property
     def _aimed_at(self) -> list[np.ndarray]:
         """The measures as the cost takes them."""
         measures, combined = self.problem.scoring.measures, list(self.combined)
         for index in worst_cases_in_cost(self.problem) if self.outliers else ():
-            ordered = np.sort(self.values[index], axis=1)[:, :: -1 if measures[index].combine == "max" else 1]
+            ordered = np.sort(self._summaries[index].values, axis=1)[
+                :, :: -1 if measures[index].combine == "max" else 1
+            ]
             combined[index] = ordered[:, self.outliers]
         return combined
 
     @cached_property
     def cost(self) -> np.ndarray:
-        objective, diverged = self.problem.scoring.objective, self._endings[2]
-        cost = np.zeros(len(diverged)) + (objective.graph(self._aimed_at)[0] if objective else 0.0)
-        return np.where(np.isnan(cost) | diverged, np.inf, cost)
+        cost = self.problem.scoring.cost(self._aimed_at)
+        return np.where(np.isnan(cost) | (self.endings.divergences > 0), np.inf, cost)
 
     def excess(self, requirement: Limit, values: list[np.ndarray]) -> np.ndarray:
         """By how much measures break a requirement, as a share of its limit; zero or less where they meet it."""
         graph, limit = requirement.formula.graph, requirement.limit
-        if not graph.operations and requirement.sense == "<=":
+        if (place := requirement.formula.lone_measure) is not None and requirement.sense == "<=":
             # A response that never settles meets no limit, however lax.
-            limit = min(limit, self.problem.scoring.measures[graph.outputs[0]].ceiling or limit)
+            limit = min(limit, self.problem.scoring.measures[place].ceiling or limit)
         with np.errstate(all="ignore"):
             over = (graph(values)[0] - limit) * (1 if requirement.sense == "<=" else -1) / (abs(limit) or 1.0)
         return np.where(np.isnan(over), np.inf, over)
@@ -144,7 +137,7 @@ class Scores:
     @cached_property
     def violation(self) -> np.ndarray:
         """How far each candidate breaks the requirements. The logarithm keeps one from drowning the others."""
-        total = np.zeros(len(self._endings[0]))
+        total = np.zeros(len(self.endings.lost))
         requirements = self.problem.scoring.requirements
         views = [self._combined(-_IN_HAND), self._combined(_IN_HAND)] if self.cautious and requirements else []
         for requirement in requirements:
@@ -155,10 +148,10 @@ class Scores:
     @cached_property
     def shortfalls(self) -> np.ndarray:
         """N × 3, all zero for a candidate that did all that was asked: time lost to failures, timeouts, violation."""
-        lost, timeouts, diverged = self._endings
+        lost, timeouts, _, divergences = self.endings
         lost = lost + _LATE * self.lost_late
         if self.problem.scoring.limits_failures:
-            lost *= (self.violation > 0) | diverged
+            lost *= (self.violation > 0) | (divergences > 0)
         return np.column_stack([lost, timeouts * self.problem.scoring.can_succeed, self.violation])
 
     @property
@@ -189,15 +182,8 @@ class Scores:
 
 def worst_cases_in_cost(problem: TracedProblem) -> list[int]:
     """The places of the measures that enter the cost as their worst episode."""
-    scoring = problem.scoring
-    used = scoring.objective.graph.used(0) if scoring.objective else []
-    pairs = enumerate(zip(scoring.measures, used, strict=False))
+    pairs = enumerate(zip(problem.scoring.measures, problem.scoring.in_cost, strict=True))
     return [n for n, (m, in_cost) in pairs if in_cost and m.combine in ("max", "min") and isinstance(m.source, int)]
-
-
-def time_lost(steps: np.ndarray, outcome: np.ndarray, horizon: int) -> np.ndarray:
-    """The share of its horizon that each episode lost by failing: above 0 even if it failed in its last step."""
-    return np.where(outcome >= Outcome.FAILURE.value, (horizon + 1 - steps) / horizon, 0.0)
 
 
 def score(
@@ -231,12 +217,11 @@ def score(
     def hopeful() -> np.ndarray:
         perfect = np.broadcast_to(0.0, (len(batch.rows), len(scenarios) // (len(batch.rows) if paired else 1)))
         ideal = [perfect if isinstance(m.source, str) else source(m) for m in problem.scoring.measures]
-        ranked = np.lexsort(Scores(problem, main, ideal, 0, fair).levels.T[::-1])
-        totals = main.totals(fair, problem.steps)
-        failures = totals.failures if totals else (main.outcome >= Outcome.FAILURE.value).mean(axis=1)
-        return ranked[failures[ranked] < 1]
+        scores = Scores(problem, main, ideal, 0, fair)
+        ranked = np.lexsort(scores.levels.T[::-1])
+        return ranked[scores.endings.failures[ranked] < 1]
 
     main = episodes(())
     sources = [source(measure) for measure in problem.scoring.measures]
-    work = sum(run.work * float((run.totals(fair, problem.steps) or run).steps.sum()) for run in runs.values())
+    work = sum(run.work * run.total_steps() for run in runs.values())
     return Scores(problem, main, sources, work + (margins.work if margins else 0), fair)

@@ -72,7 +72,7 @@ def trajectories(
         values = [
             np.nan if isinstance(m.source, str) else episodes.metrics[m.source, 0, index] for m in scoring.measures
         ]
-        cost = float(scoring.objective.graph(values)[0]) if scoring.objective else 0.0
+        cost = float(scoring.cost(values))
         cost = np.inf if outcome == Outcome.DIVERGED else cost
         found.append(
             Trajectory(

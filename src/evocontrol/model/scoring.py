@@ -59,6 +59,9 @@ def trace_scoring(frame: Frame) -> Scoring:
     formulas = [formula(spec, place) for (spec, _, _), place in zip(specs, places, strict=True)]
     objective = None if problem.minimize is None else formulas.pop(0)
     limits = [Limit(f, entry.sense, entry.limit) for f, entry in zip(formulas, problem.require, strict=True)]
+    for limit in limits:
+        if not any(limit.formula.graph.used(0)):
+            raise InputError(f"{limit.formula.label} is the same for every controller, so it cannot be required.")
     return Scoring(
         *_episode_graphs(frame, sources),
         can_fail=problem.fail is not None,

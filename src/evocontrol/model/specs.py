@@ -29,6 +29,8 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
 def _binary(symbol: str, swap: bool = False) -> Callable[[Spec, Any], Spec]:
     def method(self: Spec, other: Any) -> Spec:
         other = other if isinstance(other, Spec) else finite(other, f"What is combined with {self}")
+        if symbol == "+" and other == 0:  # as sum() begins
+            return self
         return Arithmetic(symbol, other, self) if swap else Arithmetic(symbol, self, other)
 
     return method

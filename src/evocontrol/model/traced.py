@@ -7,7 +7,8 @@ scenario's quantities, and one uniform draw for each of `redraw_periods`.
 from __future__ import annotations
 
 import math
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import msgspec
 
@@ -35,6 +36,12 @@ class Formula(msgspec.Struct, frozen=True):
     label: str
     graph: Graph  # (measures) -> one number
 
+    @property
+    def lone_measure(self) -> int | None:
+        """The measure's place, if the formula is nothing but one measure."""
+        (output,) = self.graph.outputs
+        return output if output < self.graph.arguments[0] else None
+
 
 class Limit(msgspec.Struct, frozen=True):
     formula: Formula
@@ -61,6 +68,14 @@ class Scoring(msgspec.Struct, frozen=True):
     objective: Formula | None
     requirements: tuple[Limit, ...]
     limits_failures: bool = False  # a requirement on Failed() says how many episodes may fail
+
+    @property
+    def in_cost(self) -> list[bool]:
+        """For each measure, whether the cost depends on it."""
+        return self.objective.graph.used(0) if self.objective else [False] * len(self.measures)
+
+    def cost(self, measures: Sequence[Any]) -> Any:
+        return self.objective.graph(measures)[0] if self.objective else 0.0
 
 
 class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only=True):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -85,6 +85,27 @@ class Graph(msgspec.Struct, frozen=True, cache_hash=True, omit_defaults=True):
             if first + offset in found:
                 found.update(self.operations[offset][1])
         return found
+
+    def following(self, numbers: Iterable[int]) -> set[int]:
+        """These values' numbers, and those of all that depend on them."""
+        found = set(numbers)
+        for number, (_, operands) in enumerate(self.operations, self.first_operation):
+            if not found.isdisjoint(operands):
+                found.add(number)
+        return found
+
+    def is_linear_in(self, *arguments: int) -> bool:
+        """Whether the outputs are weighted sums of these arguments' elements and a constant, whatever the others."""
+
+        def degree(name: str, *operands: int) -> int:
+            if name == "mul":
+                return min(sum(operands), 2)
+            if name in ("add", "sub", "neg") or (name, operands[1:]) == ("div", (0,)):
+                return max(operands)
+            return max(operands) if name == "where" and not operands[0] else 2 * any(operands)
+
+        degrees = [[int(number in arguments)] * size for number, size in enumerate(self.arguments)]
+        return max(self.walk(degrees, lambda _: 0, degree), default=0) < 2
 
     def used(self, argument: int, outputs: Sequence[int] | None = None) -> list[bool]:
         """For each element of one argument, whether the outputs depend on it."""

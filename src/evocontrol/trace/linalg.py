@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 
 from evocontrol.trace.blame import Untraceable
-from evocontrol.trace.signal import Signal, apply, where
+from evocontrol.trace.signal import Signal, apply, is_zero, where
 
 LARGEST_MATRIX = 20
-
-
-def _is_zero(value: Any) -> bool:
-    return not isinstance(value, Signal) and value == 0
 
 
 def _triangular(matrix: np.ndarray, right: np.ndarray) -> tuple[list[list[Any]], Any]:
@@ -29,7 +25,7 @@ def _triangular(matrix: np.ndarray, right: np.ndarray) -> tuple[list[list[Any]],
     rows: list[list[Any]] = np.column_stack([matrix, right]).tolist()
     sign: Any = 1.0
     for k in range(size):
-        below = [i for i in range(k + 1, size) if not _is_zero(rows[i][k])]
+        below = [i for i in range(k + 1, size) if not is_zero(rows[i][k])]
         for i in below:
             swap = abs(rows[i][k]) > abs(rows[k][k])
             pairs = list(zip(rows[k][k:], rows[i][k:], strict=True))
@@ -40,7 +36,7 @@ def _triangular(matrix: np.ndarray, right: np.ndarray) -> tuple[list[list[Any]],
             # A column of zeros needs no elimination, and the determinant is then 0 rather than NaN.
             factor = where(rows[k][k] == 0, 0.0, apply("div", rows[i][k], rows[k][k]))
             for j in range(k + 1, len(rows[i])):
-                if not _is_zero(rows[k][j]):
+                if not is_zero(rows[k][j]):
                     rows[i][j] = rows[i][j] - factor * rows[k][j]
     return rows, sign
 
@@ -51,7 +47,7 @@ def solve(a: Any, b: Any) -> np.ndarray:
     size = len(rows)
     solution = np.array([row[size:] for row in rows], dtype=object)
     for k in reversed(range(size)):
-        if _is_zero(rows[k][k]):
+        if is_zero(rows[k][k]):
             raise Untraceable("The matrix is singular, whatever values its signals take.")
         for column in range(solution.shape[1]):
             known = sum(rows[k][j] * solution[j, column] for j in range(k + 1, size))

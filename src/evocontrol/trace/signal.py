@@ -114,6 +114,11 @@ def is_scalar(value: Any) -> bool:
     return isinstance(value, _SCALARS)
 
 
+def is_zero(value: Any) -> bool:
+    """Whether a scalar is known to be zero while tracing."""
+    return not isinstance(value, Signal) and value == 0
+
+
 def apply(name: str, *operands: Any) -> Any:
     """One operation of the table on scalars: recorded if any is a signal, and otherwise computed."""
     for operand in operands:

@@ -15,6 +15,8 @@ from evocontrol.engine.noise import noise_keys
 from evocontrol.model.metrics import Outcome
 
 THREAD = "thread_number"  # a function that whoever loads a program must supply
+ENDINGS = 5  # the first rows of totals: those of `Endings`, then the steps
+SUMMARY = "total", "spread", "least", "most"  # the rows that follow for each metric
 
 
 def _begin(real: str, pointers: Sequence[str], counts: Sequence[str]) -> tuple[Code, dict[str, Value], Value]:
@@ -66,7 +68,7 @@ def _burst(episode: Episode, horizon: Value) -> Value | int:
 
 
 def totals_program(metrics: int) -> Code:
-    """Thread i reduces candidate i's episodes, in order, to its column of `Totals`."""
+    """Thread i reduces candidate i's episodes, in order, to its column of totals."""
     pointers = "metrics", "steps", "outcomes", "totals"
     code, job, candidate = _begin("double", pointers, ("candidates", "scenarios", "fair", "horizon"))
     count, each = job["candidates"], job["scenarios"]
@@ -103,11 +105,12 @@ def totals_program(metrics: int) -> Code:
         ]
         for index in range(metrics):
             values = Array(job["metrics"], "double").after((count * index + candidate) * each)
-            mean = total(values.__getitem__, job["fair"]) / fair
+            summed = total(values.__getitem__, job["fair"])
+            mean = summed / fair
             squares = total(lambda j, values=values, mean=mean: (values[j] - mean) * (values[j] - mean), job["fair"])
             least = total(values.__getitem__, fold=at_most, first=math.inf)
             most = total(values.__getitem__, fold=at_least, first=-math.inf)
-            found = mean, code.intrinsic("sqrt", squares / fair), least, most
+            found = summed, code.intrinsic("sqrt", squares / fair), least, most
             rows += [code.select(divergences > 0, math.nan, value) for value in found]
         for index, value in enumerate(rows):
             Array(job["totals"], "double")[count * index + candidate] = value

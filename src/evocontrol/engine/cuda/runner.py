@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.cuda.driver import Driver, Memory
-from evocontrol.engine.cuda.programs import episode_program, totals_program
-from evocontrol.engine.episodes import NO_RECORDS, Episodes, Job, Totals
+from evocontrol.engine.cuda.programs import ENDINGS, SUMMARY, episode_program, totals_program
+from evocontrol.engine.episodes import NO_RECORDS, Endings, Episodes, Job, Summary
 from evocontrol.engine.loop import ClosedLoop
 from evocontrol.errors import InputError
 
@@ -50,7 +50,7 @@ class _OnDevice(Episodes):
         self.records, self.work = NO_RECORDS, job.step_work
         self._gpu, self._shape = gpu, (len(job.loop.problem.scoring.finish.outputs), *job.shape)
         self._order: np.ndarray | slice = slice(None)
-        self._totals: dict[tuple[int | None, int], Totals] = {}
+        self._horizon, self._totals = job.horizon, dict[int, np.ndarray]()
         metrics, count, each = self._shape
         self.memory = [gpu.driver.allocate(size * count * each) for size in (8 * metrics, 4, 1)]
 
@@ -70,18 +70,28 @@ class _OnDevice(Episodes):
     def outcome(self) -> np.ndarray:  # type: ignore[override]
         return self._gpu.driver.download(self.memory[2], self._shape[1:], np.int8)[self._order]
 
-    def totals(self, fair: int | None, horizon: int) -> Totals:
-        if (fair, horizon) not in self._totals:
-            self._totals[fair, horizon] = self._reduced(fair, horizon)
-        return self._totals[fair, horizon]
+    def summary(self, metric: int, fair: int | None) -> Summary:
+        summary = Summary(partial(self.values, metric), self._shape[2], fair)
+        rows = self._reduced(summary.count)[ENDINGS + len(SUMMARY) * metric :]
+        vars(summary).update(zip(SUMMARY, rows, strict=False))
+        return summary
 
-    def _reduced(self, fair: int | None, horizon: int) -> Totals:
+    def endings(self, horizon: int) -> Endings:
+        return Endings(*self._reduced(None)[: ENDINGS - 1])
+
+    def total_steps(self) -> float:
+        return float(self._reduced(None)[ENDINGS - 1].sum())
+
+    def _reduced(self, fair: int | None) -> np.ndarray:
+        """The rows of `totals_program`. With None, those for any number of fair scenarios will do."""
         gpu, (metrics, count, each) = self._gpu, self._shape
-        shape = 5 + 4 * metrics, count
-        memory = gpu.driver.allocate(8 * shape[0] * count)
-        gpu.totals(metrics)(count, gpu.arguments(*self.memory, memory, count, each, fair or each, horizon))
-        rows = gpu.driver.download(memory, shape, np.float64)[:, self._order]
-        return Totals(*(rows[5 + n :: 4] for n in range(4)), *rows[:5])
+        fair = fair or next(iter(self._totals), each)
+        if fair not in self._totals:
+            shape = ENDINGS + len(SUMMARY) * metrics, count
+            memory = gpu.driver.allocate(8 * shape[0] * count)
+            gpu.totals(metrics)(count, gpu.arguments(*self.memory, memory, count, each, fair, self._horizon))
+            self._totals[fair] = gpu.driver.download(memory, shape, np.float64)
+        return self._totals[fair][:, self._order]
 
 
 @cache

@@ -6,7 +6,7 @@ llvmlite's object model takes longer to build than LLVM takes to compile it.
 """
 
 from evocontrol.engine.ir.code import ALIGNMENT, Code
-from evocontrol.engine.ir.storage import Array, Variable
+from evocontrol.engine.ir.storage import Array, Variable, get_all, set_all
 from evocontrol.engine.ir.values import BITS, Operand, Value
 
-__all__ = ["ALIGNMENT", "BITS", "Array", "Code", "Operand", "Value", "Variable"]
+__all__ = ["ALIGNMENT", "BITS", "Array", "Code", "Operand", "Value", "Variable", "get_all", "set_all"]

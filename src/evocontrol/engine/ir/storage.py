@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from evocontrol.engine.ir.values import BITS, Operand, Value
@@ -91,3 +92,12 @@ class Variable:
     def set(self, value: Operand) -> None:
         value = self.code.value(value, self.kind).to(self.kind)
         self.code.line(f"store {value.widen() if self.wide else value}, ptr {self._slot}")
+
+
+def get_all(variables: Sequence[Variable]) -> list[Value]:
+    return [variable.get() for variable in variables]
+
+
+def set_all(variables: Sequence[Variable], values: Sequence[Value], where: Value | None = None) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.set(value if where is None else variable.code.select(where, value, variable.get()))
