@@ -145,7 +145,9 @@ REQUESTS = {
     "Order of a `Compensator`": lambda n: ec.Compensator(order=n),
     "Terms of a `PowerLaw`": lambda n: ec.PowerLaw(terms=n),
     "Genes of a `PowerLaw`": _power_law,
-    "Activations of a `Network`": lambda n: ec.NetworkSpace(1, 1, [lambda z, k=k: k * z for k in range(min(n, 2000))]),
+    "Activations of a `Network`": lambda n: ec.NetworkSpace(
+        1, 1, activations=[lambda z, k=k: k * z for k in range(min(n, 2000))]
+    ),
     "Nodes of a `Formula`": lambda n: ec.Formula(max_size=n),
     "Memories of a `Formula`": lambda n: ec.Formula(memory=n),
     "Candidates × genes": lambda n: ec.CMAES(population=n // 100 + 1).start([(0, 1)] * 100),
