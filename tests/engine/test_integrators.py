@@ -7,6 +7,7 @@ from scipy.linalg import expm
 
 import evocontrol as ec
 from evocontrol.engine.dispatch import Options
+from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.simulate import trajectories
 from evocontrol.model import scenarios
 
@@ -183,6 +184,19 @@ def test_adaptive_lanes_do_not_depend_on_their_neighbours():
     assert np.array_equal(narrow.cost, wide.cost)
     assert np.isinf(wide.cost[:, 0]).tolist() == [False] * 40 + [True]
     assert len(set(wide.steps[:, 0])) > 2
+
+
+def test_a_dense_stiff_plant_is_factored_in_loops():
+    rng, size = np.random.default_rng(0), 17
+    turn = np.linalg.qr(rng.normal(size=(size, size)))[0]
+    matrix, push = turn @ np.diag(-np.geomspace(1, 1e5, size)) @ turn.T, 9 * rng.normal(size=size)
+    case = Case(lambda t, x, u: matrix @ np.sinh(x) + push * (u + np.sin(t)), [0] * size, 0.05, steps=12)
+    problem = problem_of(case, minimize=ec.Final("x0"))
+    truth = solved(case.rates, case.start, wave, dt=case.dt, steps=case.steps, rtol=1e-7)
+    assert closed_loop(problem.traced, scenarios.chosen(problem.traced, None, 0)).dense_implicit
+    assert worst_share(ec.simulate(problem, scripted(problem, wave)).x, truth) < 3e-3
+    narrow, wide = (ec.evaluate(problem, HOLD, [[0.1], [0.9], [0.4]], lanes=n) for n in (1, 4))
+    assert np.array_equal(narrow.cost, wide.cost)
 
 
 def test_refinement_tightens_the_adaptive_method():

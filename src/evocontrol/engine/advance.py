@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.engine.emit import emit, real
+from evocontrol.engine.emit import emit_reals
+from evocontrol.engine.integrators import STATE
 from evocontrol.engine.ir import Code, Value, Variable, get_all, set_all
 from evocontrol.engine.loop import ClosedLoop
-from evocontrol.engine.matrices import Matrix, integral
+from evocontrol.engine.matrices import DenseFactors, Matrix, integral
 from evocontrol.engine.progress import Progress
 from evocontrol.engine.sums import MOST_WRITTEN_OUT
 from evocontrol.trace.graph import Graph
@@ -77,18 +78,11 @@ class Integrator:
         share = piece.end - piece.begin if piece.share is None else piece.share
         number = step.to(code.real)
         t = number * dt if piece.begin.number == 0 else (number + piece.begin) * dt
-        graph, length = self.loop.stepper(piece.share), code.value(share * (dt / substeps))
+        length = code.value(share * (dt / substeps))
         matrix = self._matrix(step, t, inputs, length) if self.loop.method.keeps_matrix else None
 
         def attempt(t: Value, length: Value) -> list[Value]:
-            state, (clock, quantities, draws) = get_all(self.state), self.situation(step, t)
-            if matrix:
-                parts = self.loop.exponential
-                if not self.loop.problem.contacts and parts.full.sum() > max(MOST_WRITTEN_OUT, parts.size**2 / 4):
-                    rates = [real(rate) for rate in emit(code, parts.dynamics, clock, quantities, draws, state, inputs)]
-                    return [value + change for value, change in zip(state, matrix.times(rates), strict=True)]
-                quantities = quantities + [matrix.entries[place] for place in matrix.places(parts.full)]
-            return [real(value) for value in emit(code, graph, clock, quantities, draws, state, inputs, [length])]
+            return self._stepped(piece, matrix, [*self.situation(step, t), get_all(self.state), inputs], length)
 
         if substeps == 1 and not self.adaptive:
             set_all(self.state, attempt(t, length))
@@ -99,6 +93,19 @@ class Integrator:
         else:
             with code.count(substeps) as index:
                 set_all(self.state, attempt(code.fma(index.to(code.real), length, t), length))
+
+    def _stepped(self, piece: Piece, matrix: Matrix | None, point: list[Any], length: Value) -> list[Value]:
+        """One integration step: a graph, unless it has a large dense matrix."""
+        loop, run = self.loop, partial(emit_reals, self.code)
+        if loop.dense_implicit:
+            return loop.dense_implicit.step(run, DenseFactors, *point, [length])
+        if matrix:
+            parts = loop.exponential
+            if not loop.problem.contacts and parts.full.sum() > max(MOST_WRITTEN_OUT, parts.size**2 / 4):
+                return list(map(Value.__add__, point[STATE], matrix.times(run(parts.dynamics, *point))))
+            clock, quantities, *rest = point
+            point = [clock, quantities + [matrix.entries[place] for place in matrix.places(parts.full)], *rest]
+        return run(loop.stepper(piece.share), *point, [length])
 
     def _matrix(self, step: Value, t: Value, inputs: Sequence[Value], length: Value) -> Matrix:
         loop, zero = self.loop, self.code.constant(0)
@@ -116,10 +123,10 @@ class Integrator:
         changing = [*self.state, *self.variables, left, length, attempts]
         with code.loop() as leave_if:
             busy = left.get() > 0
-            leave_if(code.lane_bits(busy.widen()).equals(0))
+            leave_if(~code.any_lane(busy))
             now = get_all(changing)
-            after = emit(code, judge, now, attempt(t + (span - left.get()), length.get()))
-            set_all(changing, [real(value) for value in after], busy)
+            after = emit_reals(code, judge, now, attempt(t + (span - left.get()), length.get()))
+            set_all(changing, after, busy)
 
 
 @lru_cache(maxsize=64)

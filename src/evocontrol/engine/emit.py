@@ -170,6 +170,10 @@ def _perform(code: Code, step: _Step, terms: list[Value | _Product]) -> Value | 
     return _Product(a, b) if step.only_summed and not step.decides_jump else a * b
 
 
+def emit_reals(code: Code, graph: Graph, *arguments: Sequence[Value]) -> list[Value]:
+    return [real(value) for value in emit(code, graph, *arguments)]
+
+
 def emit(code: Code, graph: Graph, *arguments: Sequence[Value]) -> list[Value]:
     """The graph's outputs. Arguments and results are reals or conditions, each shared or wide."""
     sizes = tuple(map(len, arguments))

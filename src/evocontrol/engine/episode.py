@@ -9,7 +9,7 @@ from functools import reduce
 from evocontrol.engine.advance import Integrator, pieces
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.delays import DelayLine
-from evocontrol.engine.emit import emit, real, truth
+from evocontrol.engine.emit import emit, emit_reals, real, truth
 from evocontrol.engine.ir import Array, Code, Value, Variable, get_all, set_all
 from evocontrol.engine.loop import ClosedLoop, Delay
 from evocontrol.engine.noise import Noisy, uniform
@@ -68,7 +68,7 @@ class Episode:
         return {n: DelayLine(self.code, delay, self.problem.dt) for n, delay in enumerate(delays) if delay.capacity}
 
     def run(self, graph: Graph, *arguments: Sequence[Value]) -> list[Value]:
-        return [real(value) for value in emit(self.code, graph, *arguments)]
+        return emit_reals(self.code, graph, *arguments)
 
     def _quantities(self) -> list[Value]:
         return self.scenario.first(len(self.loop.varying))

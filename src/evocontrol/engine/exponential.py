@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from evocontrol.engine.integrators import STATE, dot
+from evocontrol.engine.integrators import STATE, dot, fixed_entries
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.signal import LOGICAL
@@ -27,8 +27,7 @@ _STEPWISE = LOGICAL | {"floor", "ceil", "sign"}
 class Exponential:
     def __init__(self, dynamics: Graph) -> None:
         self.dynamics, self.slopes, self.size = dynamics, jacobian(dynamics, STATE), dynamics.arguments[STATE]
-        known = dict(enumerate(self.slopes.constants, sum(self.slopes.arguments)))
-        self.entries = np.reshape([known.get(output, np.nan) for output in self.slopes.outputs], (self.size, -1))
+        self.entries = fixed_entries(self.slopes)
         self.changing = np.isnan(self.entries)
 
     @cached_property

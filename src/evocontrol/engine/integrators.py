@@ -6,14 +6,12 @@ Each turns a graph of (situation, state, inputs) into one of (situation, state, 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
-from evocontrol.trace.signal import Signal, is_zero
+from evocontrol.trace.signal import is_zero
 from evocontrol.trace.tracer import trace
 
 STATE, INPUTS = 3, 4  # positions among the arguments
@@ -40,65 +38,10 @@ def runge_kutta(dynamics: Graph) -> Graph:
     return trace(advance, *dynamics.arguments, 1)
 
 
-def rosenbrock(dynamics: Graph) -> Graph:
-    """RODAS3 (Sandu and others 1997): implicit, L-stable, of order 3. After the state come its estimated errors."""
-    slopes, drifts, size = jacobian(dynamics, STATE), jacobian(dynamics, 0), dynamics.arguments[STATE]
-
-    def advance(clock: list[Any], q: list[Any], draws: list[Any], x: list[Any], u: list[Any], h: list[Any]) -> Any:
-        def at(graph: Graph, t: Any, state: Any) -> np.ndarray:
-            return np.array(graph([clock[0], t], q, draws, list(state), u), dtype=object)
-
-        begin, end, per_step = clock[1], clock[1] + h[0], 1 / h[0]
-        rows = [[-_finite(entry) for entry in row] for row in at(slopes, begin, x).reshape(size, size)]
-        for n in range(size):
-            rows[n][n] += 2 * per_step
-        factors = _Factors(rows)
-        solve = factors.solve
-        rate, drift = at(dynamics, begin, x), np.array([_finite(d) * h[0] for d in at(drifts, begin, x)[1::2]])
-        first = solve(rate + 0.5 * drift)
-        second = solve(rate + 1.5 * drift + first * (4 * per_step))
-        gap = (first - second) * per_step
-        third = solve(at(dynamics, end, x + 2 * first) + gap)
-        rough = 2 * first + third
-        error = solve(at(dynamics, end, x + rough) + gap - third * (8 / 3 * per_step))
-        # The estimate is damped by the stiffness at the start. Where that fades within the step, it is not trusted.
-        before, after = (
-            np.array([2 * per_step + abs(_finite(slope)) for slope in at(slopes, t, state)[:: size + 1]])
-            for t, state in ((begin, x), (end, x + rough))
-        )
-        doubt = [np.maximum(a / b, 1.0) ** 4 for a, b in zip(before, after, strict=True)]
-        # A mode that grows too fast for the step would be damped, or carried through a blow-up and out the other side.
-        outrun = reduce(np.minimum, [row[n] for n, row in enumerate(factors.rows)]) < 0
-        return [*(np.where(outrun, np.inf, value) for value in x + (rough + error)), *(error * doubt)]
-
-    return trace(advance, *dynamics.arguments, 1)
-
-
-class _Factors:
-    """Sparse LU without pivoting. A poor pivot shows as a large error, and a shorter step strengthens the diagonal."""
-
-    def __init__(self, rows: list[list[Any]]) -> None:
-        self.rows = rows
-        for k, pivot in enumerate(rows):
-            pivot[k] = 1 / pivot[k]
-            for row in rows[k + 1 :]:
-                if not is_zero(row[k]):
-                    row[k] *= pivot[k]
-                    for j in range(k + 1, len(rows)):
-                        row[j] = row[j] if is_zero(pivot[j]) else row[j] - row[k] * pivot[j]
-
-    def solve(self, right: np.ndarray) -> np.ndarray:
-        values = list(right)
-        for k, row in enumerate(self.rows):
-            values[k] -= dot(row[:k], values[:k])
-        for k, row in reversed(list(enumerate(self.rows))):
-            values[k] = (values[k] - dot(row[k + 1 :], values[k + 1 :])) * row[k]
-        return np.array(values, dtype=object)
-
-
-def _finite(slope: Any) -> Any:
-    """The slope of sqrt at 0 is infinite; 0 in its place makes the step explicit there."""
-    return np.where(abs(slope) < np.inf, slope, 0.0) if isinstance(slope, Signal) else slope
+def fixed_entries(slopes: Graph) -> np.ndarray:
+    """The Jacobian by the state, with NaN for each entry that is no constant."""
+    known = dict(enumerate(slopes.constants, sum(slopes.arguments)))
+    return np.reshape([known.get(output, np.nan) for output in slopes.outputs], (slopes.arguments[STATE], -1))
 
 
 def dot(left: Any, right: Any) -> Any:

@@ -55,7 +55,7 @@ def _history(*key: Any) -> _History:
 
 def layout_for(job: Job, lanes: int | None, recording: bool) -> Layout:
     (count, each), register = job.shape, host().register_bits // BITS[job.real]
-    size = len(job.loop.advance.operations)
+    size = job.loop.advance_size
     most = 1 if recording or size > _HUGE_STEP else 2 if size > _LONG_STEP else 4
     if job.block.shared:
         share: Any = "candidate"

@@ -12,6 +12,7 @@ import numpy as np
 
 from evocontrol.engine.exponential import Exponential, exponential
 from evocontrol.engine.method import choose
+from evocontrol.engine.rosenbrock import Rosenbrock, rosenbrock
 from evocontrol.engine.stepping import Method, folded, motion, stepper
 from evocontrol.engine.work import work
 from evocontrol.errors import InputError
@@ -65,9 +66,17 @@ class ClosedLoop:
         return stepper(self.problem, self.varying, self.method, share and share * self.problem.dt / self.substeps)
 
     @cached_property
-    def advance(self) -> Graph:
-        """An integration step, by which the cost of all is judged."""
-        return self.stepper(1.0)
+    def dense_implicit(self) -> Rosenbrock | None:
+        """The adaptive method, if it is to run as loops and not as a graph. Friction needs the graph's derivatives."""
+        if self.method.name != "adaptive" or self.problem.contacts:
+            return None
+        method = rosenbrock(motion(self.problem, self.varying))
+        return method if method.is_dense else None
+
+    @cached_property
+    def advance_size(self) -> int:
+        """The operations of an integration step."""
+        return self.dense_implicit.dense_work if self.dense_implicit else len(self.stepper(1.0).operations)
 
     @property
     def exponential(self) -> Exponential:
@@ -125,7 +134,8 @@ class ClosedLoop:
         noises = sum(problem.reading.used(1)) + sum(problem.disturbing.used(1)) + len(problem.redraw_periods)
         graphs = (self.sensing, problem.reading, problem.interface.featurize, problem.disturbing, self.update)
         attempts = _USUAL_ATTEMPTS if self.method.name == "adaptive" else 1
-        return self._pieces * attempts * self.substeps * work(self.advance) + sum(map(work, graphs)) + 10 * (noises + 1)
+        advance = self.advance_size if self.dense_implicit else work(self.stepper(1.0))
+        return self._pieces * attempts * self.substeps * advance + sum(map(work, graphs)) + 10 * (noises + 1)
 
 
 _shared = lru_cache(maxsize=64)(ClosedLoop)

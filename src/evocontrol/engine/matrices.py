@@ -1,4 +1,4 @@
-"""The exact method's matrix, worked out in the kernel by loops, whose code is as short for 100 states as for 4."""
+"""The integrators' matrices, worked out in the kernel by loops, whose code is as short for 100 states as for 4."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from evocontrol.engine.emit import emit, real
 from evocontrol.engine.exponential import SERIES_ORDER, Exponential
-from evocontrol.engine.ir import BITS, Code, Operand, Value
+from evocontrol.engine.integrators import STATE, fixed_entries
+from evocontrol.engine.ir import BITS, Array, Code, Operand, Value
 from evocontrol.engine.sums import MOST_WRITTEN_OUT, ROWS, times_vector
+from evocontrol.trace.graph import Graph
 
 _COLUMNS = 4  # of a product, which are summed side by side
 
@@ -36,9 +38,17 @@ class Matrix:
         with self.code.count(self.size * self.stride) as place:
             self.entries[place] = entry(place)
 
-    def add_identity(self) -> None:
-        with self.code.count(self.size) as row:
-            self.entries[row * (self.stride + 1)] = self.entries[row * (self.stride + 1)] + 1
+    def row(self, number: Value | int) -> Array:
+        return self.entries.after(number * self.stride)
+
+    def add_to_diagonal(self, value: Operand) -> None:
+        with self.code.count(self.size) as k:
+            self.row(k)[k] = self.row(k)[k] + value
+
+    def double(self, change: Matrix, spare: Matrix) -> None:
+        """Become (2 + change) times itself."""
+        spare.set_product(change, self)
+        self.fill(lambda place: self.code.fma(self.entries[place], 2, spare.entries[place]))
 
     def set_product(self, left: Matrix, right: Matrix) -> None:
         code, stride = self.code, self.stride
@@ -52,6 +62,46 @@ class Matrix:
                     total.set(code.fma(factor, terms[n], total.get()))
             for n, total in enumerate(sums):
                 self.entries.after(row * stride + block * self.block)[n] = total.get()
+
+
+class DenseFactors:
+    """The `Factors` of a Rosenbrock step."""
+
+    def __init__(self, slopes: Graph, point: Sequence[Any], shift: Value) -> None:
+        self.code = code = shift.code
+        self.matrix = matrix = _jacobian(code, slopes, point, wide=True)
+        matrix.fill(lambda place: code.select(abs(slope := matrix.entries[place]) < np.inf, -slope, 0))
+        matrix.add_to_diagonal(shift)
+        with code.count(matrix.size) as k:
+            pivot = matrix.row(k)
+            pivot[k] = inverse = 1 / pivot[k]
+            with code.count(matrix.size, start=k + 1) as i:
+                row = matrix.row(i)
+                row[k] = factor = row[k] * inverse
+                with code.count(matrix.size, start=k + 1) as j:
+                    row[j] = code.fma(-factor, pivot[j], row[j])
+
+    @property
+    def inverse_pivots(self) -> list[Value]:
+        return [self.matrix.row(k)[k] for k in range(self.matrix.size)]
+
+    def solve(self, right: Sequence[Value]) -> list[Value]:
+        code, matrix, size = self.code, self.matrix, self.matrix.size
+        values = code.array(size)
+        for index, value in enumerate(right):
+            values[index] = value
+
+        def eliminate(column: Value, value: Value, first: Value | int, stop: Value | int) -> None:
+            with code.count(stop, start=first) as i:
+                values[i] = code.fma(-value, matrix.row(i)[column], values[i])
+
+        with code.count(size) as k:
+            eliminate(k, values[k], k + 1, size)
+        with code.count(size) as done:
+            k = size - 1 - done
+            values[k] = solved = values[k] * matrix.row(k)[k]
+            eliminate(k, solved, 0, k)
+        return values.first(size)
 
 
 def integral(code: Code, parts: Exponential, doublings: int, point: Sequence[Any], length: Value) -> Matrix:
@@ -68,22 +118,20 @@ def integral(code: Code, parts: Exponential, doublings: int, point: Sequence[Any
     with code.when(code.any_lane(changed.differs(0))):
         for index, value in enumerate(given):
             last[index] = value
-        _integrate(_jacobian(code, parts, point, wide), length * 2.0**-doublings, doublings, result)
+        _integrate(_jacobian(code, parts.slopes, point, wide), length * 2.0**-doublings, doublings, result)
     return result
 
 
-def _jacobian(code: Code, parts: Exponential, point: Sequence[Any], wide: bool) -> Matrix:
-    matrix = Matrix(code, parts.size, wide)
-    fixed = np.zeros((parts.size, matrix.stride))
-    fixed[:, : parts.size] = np.nan_to_num(parts.entries)
-    matrix.fill(code.table(fixed).__getitem__)
+def _jacobian(code: Code, slopes: Graph, point: Sequence[Any], wide: bool) -> Matrix:
+    entries, matrix = fixed_entries(slopes), Matrix(code, slopes.arguments[STATE], wide)
+    matrix.fill(code.table(np.pad(np.nan_to_num(entries), [(0, 0), (0, matrix.stride - matrix.size)])).__getitem__)
     # Lifted out of the time loop, thousands of slopes would all be held through it.
-    point = [[value.unsteady() for value in argument] for argument in point]
-    places, outputs = matrix.places(parts.changing), np.array(parts.slopes.outputs)[parts.changing.ravel()].tolist()
+    point, changing = [[value.unsteady() for value in argument] for argument in point], np.isnan(entries)
+    places, outputs = matrix.places(changing), np.array(slopes.outputs)[changing.ravel()].tolist()
 
     def store(first: int) -> None:
-        slopes = emit(code, replace(parts.slopes, outputs=tuple(outputs[first : first + MOST_WRITTEN_OUT])), *point)
-        for place, slope in zip(places[first:], slopes, strict=False):
+        values = emit(code, replace(slopes, outputs=tuple(outputs[first : first + MOST_WRITTEN_OUT])), *point)
+        for place, slope in zip(places[first:], values, strict=False):
             matrix.entries[place] = real(slope)
 
     # In blocks of their own, as LLVM's time to order a block's stores grows with the square of their number.
@@ -103,10 +151,9 @@ def _integrate(scaled: Matrix, tiny: Value, doublings: int, result: Matrix) -> N
         product.set_product(scaled, result)
         share = 1 / (SERIES_ORDER + 1 - done).to(code.real)
         result.fill(lambda place: product.entries[place] * share)
-        result.add_identity()
+        result.add_to_diagonal(1)
     change.set_product(scaled, result)
     result.fill(lambda place: result.entries[place] * tiny)
     with code.count(doublings):
-        for matrix in (result, change):
-            product.set_product(change, matrix)
-            matrix.fill(lambda place, own=matrix.entries: code.fma(own[place], 2, product.entries[place]))  # type: ignore[misc]
+        result.double(change, product)
+        change.double(change, product)

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evocontrol.engine.emit import emit, real
+from evocontrol.engine.emit import emit_reals
 from evocontrol.engine.ir import Array, Value
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
@@ -66,7 +66,7 @@ class Noisy:
     def _draw(self, step: Value) -> list[Value]:
         keys, channels = (self.keys[0], self.keys[1]), range(self._noise.arguments[1])
         draws = [uniform(keys, step, self.channel + n) for n in channels]
-        return [real(value) for value in emit(self.code, self._noise, draws, draws)]
+        return emit_reals(self.code, self._noise, draws, draws)
 
     def look_ahead(self, first_step: Value, steps: int) -> None:
         """If all lanes share one scenario, use them to draw its noise for the next steps at once."""
@@ -87,4 +87,4 @@ class Noisy:
         else:
             first_step, tapes = self._ahead
             noise = [tape.lane(0)[step - first_step] for tape in tapes]
-        return [real(value) for value in emit(self.code, self._combine, values, noise)]
+        return emit_reals(self.code, self._combine, values, noise)

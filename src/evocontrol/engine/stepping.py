@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from evocontrol.engine import integrators
 from evocontrol.engine.exponential import exponential
+from evocontrol.engine.rosenbrock import rosenbrock
 from evocontrol.engine.sticking import sticking
 from evocontrol.model.scenarios import nominal
 from evocontrol.model.traced import TracedProblem
@@ -51,7 +52,8 @@ def _stepper(problem: TracedProblem, varying: tuple[str, ...], name: str, fixed:
     equations = motion(problem, varying)
     if name == "exact":
         step = exponential(equations).fixed_step(*fixed) if fixed else exponential(equations).step()
+    elif name == "adaptive":
+        step = rosenbrock(equations).graph()
     else:
-        plain = {"discrete": integrators.discrete, "rk4": integrators.runge_kutta, "adaptive": integrators.rosenbrock}
-        step = plain[name](equations)
+        step = integrators.discrete(equations) if name == "discrete" else integrators.runge_kutta(equations)
     return sticking(step, equations, problem.contacts) if problem.contacts else step
