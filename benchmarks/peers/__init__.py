@@ -1,0 +1,1 @@
+"""Each built-in problem solved by a pycma script, and raced against `evocontrol evolve`."""
