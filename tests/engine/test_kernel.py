@@ -109,17 +109,19 @@ def test_the_processor_still_handles_subnormal_numbers_after_a_run():
     ],
     ids=["avx512", "avx2", "arm"],
 )
-def test_the_whole_kernel_is_vector_code_with_no_library_call(target, register):
+@pytest.mark.parametrize("hasty", [False, True])
+def test_the_whole_kernel_is_vector_code_with_no_library_call(target, register, hasty):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     problem = ENDING.traced
     loop = closed_loop(problem, scenarios.draw(problem, 4, np.random.default_rng(0)))
     block = pack(ec.Linear().bind(problem.interface), np.zeros((1, 4)), 4).block
-    kernel = Kernel(loop, block, Layout("float", target.register_bits // 16, "nothing"), target)
-    module, machine = optimised(kernel.code.module("kernel"), target)
+    kernel = Kernel(loop, block, Layout("float", target.register_bits // (32 if hasty else 16), "nothing"), target)
+    module, machine = optimised(kernel.code.module("kernel"), target, hasty)
     assembly = machine.emit_assembly(module)
     assert register in assembly
-    assert not re.search(r"^\s+(callq?|blr?)\s", assembly, re.MULTILINE)
+    probes = assembly.count("__chkstk") * hasty  # Windows has a large stack frame touched page by page
+    assert len(re.findall(r"^\s+(callq?|blr?)\s", assembly, re.MULTILINE)) == probes
 
 
 @pytest.mark.parametrize(

@@ -99,12 +99,7 @@ def explore(problem: TracedProblem, method: Method) -> Probes:
     which = np.linspace(0, begin.points.state.shape[1] - 1, _PROBES).astype(int)
     leeway = _ASTRAY * np.abs(errors(problem, begin.whole)[1]).max(axis=1, keepdims=True, initial=0)
     length = np.full((1, chunk * substeps), problem.dt / substeps)
-    inputs = np.stack([_drive(problem, n, steps + chunk, rng) for n in range(_PROBES)], axis=1)
-    # Nothing tells the size of an input without a limit, so it grows: far, if overshooting a setpoint will end that.
-    growth = np.geomspace(1e-2, 1e9 if leeway.any() else 1e2, steps)[np.minimum(np.arange(steps + chunk), steps - 1)]
-    for n, entry in enumerate(problem.interface.inputs):
-        for side in np.flatnonzero(np.isinf(entry.bounds)):
-            inputs[n, side] = entry.start + (inputs[n, side] - entry.start) * growth
+    inputs = _drives(problem, steps, chunk, bool(leeway.any()), rng)
     state, going = _first_states(problem, begin.whole.take(which), rng), np.ones(_PROBES, bool)
     found: list[tuple[np.ndarray, Points, np.ndarray]] = []
     for first in range(0, steps, chunk):
@@ -129,12 +124,14 @@ def explore(problem: TracedProblem, method: Method) -> Probes:
         if not going.any():
             break
     numbers, pieces, afters = zip(*found, strict=True)
-    points, probe = Points(*map(np.hstack, zip(*pieces, strict=True))), np.concatenate(numbers)
-    after = np.hstack(afters)
+    points, after = Points(*map(np.hstack, zip(*pieces, strict=True))), np.hstack(afters)
+    return Probes(points, after, _reach(points.state, after, np.concatenate(numbers)))
+
+
+def _reach(before: np.ndarray, after: np.ndarray, probe: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        ranges = np.array([np.ptp(np.c_[points.state[:, probe == n], after[:, probe == n]], 1) for n in range(_PROBES)])
-        reach = np.maximum(ranges, np.sort(ranges, axis=0)[3 * _PROBES // 4 - 1])
-    return Probes(points, after, reach[probe].T)
+        ranges = np.array([np.ptp(np.c_[before[:, probe == n], after[:, probe == n]], 1) for n in range(_PROBES)])
+        return np.maximum(ranges, np.sort(ranges, axis=0)[3 * _PROBES // 4 - 1])[probe].T
 
 
 def _first_states(problem: TracedProblem, whole: Points, rng: np.random.Generator) -> np.ndarray:
@@ -144,6 +141,17 @@ def _first_states(problem: TracedProblem, whole: Points, rng: np.random.Generato
         if name in problem.states:
             state[problem.states.index(name), 2::3] += error[2::3] * rng.uniform(0.8, 1.2, _PROBES // 3)
     return state
+
+
+def _drives(problem: TracedProblem, steps: int, spare: int, can_stray: bool, rng: np.random.Generator) -> np.ndarray:
+    """Inputs × probes × (steps + spare)."""
+    inputs = np.stack([_drive(problem, n, steps + spare, rng) for n in range(_PROBES)], axis=1)
+    # Nothing tells the size of an input without a limit, so it grows: far, if overshooting a setpoint will end that.
+    growth = np.pad(np.geomspace(1e-2, 1e9 if can_stray else 1e2, steps), (0, spare), "edge")
+    for n, entry in enumerate(problem.interface.inputs):
+        for side in np.flatnonzero(np.isinf(entry.bounds)):
+            inputs[n, side] = entry.start + (inputs[n, side] - entry.start) * growth
+    return inputs
 
 
 def _drive(problem: TracedProblem, probe: int, steps: int, rng: np.random.Generator) -> np.ndarray:

@@ -93,15 +93,10 @@ class Pulses(Schedule):
         if self.width < now.dt * (1 - 1e-9):
             raise InputError(f"Pulses of {self.width:g} s are shorter than dt, {now.dt:g} s. Widen them.")
         period = self.every / now.dt
-        number = draw_number(now.step, period)
+        number = np.floor((now.step + 0.5) / period)  # the kernel counts draws in the same way
         active = np.logical_and(number >= 1, now.step + 0.5 - number * period < self.width / now.dt)
         size = self.size.quantile(share) if isinstance(self.size, Distribution) else drawn[""]
         return np.where(active, size, 0.0)
-
-
-def draw_number(step: Any, period: float) -> Any:
-    """How many whole periods have passed when this step begins."""
-    return np.floor((step + 0.5) / period)
 
 
 class Profile(Schedule):
