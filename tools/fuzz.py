@@ -45,7 +45,15 @@ from evocontrol.analysis.logs import fit_log, read_log
 
 HANG = 120  # seconds for one case
 MOST_MEMORY = 2**30  # bytes
+KNOTS = np.linspace(-2, 2, 40)  # enough to be kept as a table
+
+
+def looked_up(x: Any) -> Any:
+    return np.interp(x, KNOTS, np.sin(KNOTS))
+
+
 SETUPS = {
+    "law": (ec.Law(lambda f, g, m: [g.k * looked_up(f.x_error)], {"k": (0, 9)}), ec.CMAES(population=6)),
     "pid": (ec.PID(), ec.CMAES(population=6)),
     "linear": (ec.Linear(), ec.Microbial(population=4)),
     "compensator": (ec.Compensator(), ec.CMAES(population=6, diagonal=True)),
@@ -58,7 +66,7 @@ SETUPS = {
 @cache
 def problem() -> ec.Problem:
     plant = ec.Plant(
-        lambda t, x, u, p: [x.v, u.force - p.drag * x.v - np.sin(x.x) - p.load],
+        lambda t, x, u, p: [x.v, u.force - p.drag * x.v - looked_up(x.x) - p.load],
         states=["x", "v"],
         inputs={"force": ec.Actuator(limit=5, delay=0.15)},
         sensors={"x": ec.Sensor(resolution=1e-3)},
