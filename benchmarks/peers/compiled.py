@@ -16,8 +16,8 @@ inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)
 _pool = ThreadPoolExecutor(CORES)
 
 
-def in_lanes(kernel, fields, genes, scenarios, steps):
-    """Each field at the end, as candidates × scenarios, after `kernel(blocks, steps)`.
+def in_lanes(kernel, fields, genes, scenarios, *arguments):
+    """Each field at the end, as candidates × scenarios, after `kernel(blocks, *arguments)`.
 
     A block is a record of one candidate's genes and a row of `LANES` values for each field, which starts at the
     scenarios' value or at 0. Its fixed layout lets LLVM turn a loop over the lanes into vector instructions.
@@ -27,7 +27,7 @@ def in_lanes(kernel, fields, genes, scenarios, steps):
     blocks["genes"] = genes[:, None]
     for name, values in scenarios.items():
         blocks[name] = values.reshape(-1, LANES)
-    list(_pool.map(lambda part: kernel(part, steps), np.array_split(blocks.ravel(), CORES)))
+    list(_pool.map(lambda part: kernel(part, *arguments), np.array_split(blocks.ravel(), CORES)))
     return {name: blocks[name].reshape(len(genes), -1) for name in (*scenarios, *fields)}
 
 

@@ -71,10 +71,11 @@ def without_velocities():
         return run(*gains, feedback, lag, start.copy(), np.zeros((3, 6)), steps)
 
     def check(best, cost, mean):
-        if cost < -SHORT:
-            held = itertools.accumulate(lasts(best, SHORT, start)[0] == SHORT for start in STARTS)
-            if 200 in held and lasts(best, SOLVED)[0] == SOLVED:
-                return genes(best)
+        def holds(least, starts):
+            return least in itertools.accumulate(lasts(best, SHORT, start)[0] == SHORT for start in starts)
+
+        if cost < -SHORT and holds(11, STARTS[::17]) and holds(200, STARTS) and lasts(best, SOLVED)[0] == SOLVED:
+            return genes(best)
 
     search(lambda rows: damping(lasts, rows), check, np.zeros(8), spread=1.0, population=10, patience=40)
 

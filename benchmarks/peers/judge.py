@@ -23,7 +23,7 @@ class Bar(NamedTuple):
 
 BARS = {
     "arm": Bar("arm", 13),
-    "arm-noisy": Bar("arm", 15.7, draws=40_000),
+    "arm-noisy": Bar("arm_noisy", 15.7, draws=40_000),
     "cartpole": Bar("cartpole", pass_rate=0.99),
     "cartpole-pushed": Bar("cartpole", pass_rate=0.99),
     "double-pole": Bar("double_pole"),

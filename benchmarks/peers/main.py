@@ -79,22 +79,30 @@ def tables(quick, names=tuple(BARS), seeds=SEEDS, interpreter=sys.executable):
         names, seeds = ["process"], 1
     # An installed package has its bytecode, as the peers' libraries do.
     python("-m", "compileall", "-q", Path(ec.__file__).parent)
-    races, began = {name: [] for name in names}, time.perf_counter()
+    races, crashes, began = {name: [] for name in names}, {}, time.perf_counter()
     for seed in range(seeds):
         for name in names:
-            races[name].append(race(name, seed, interpreter))
+            try:
+                races[name].append(race(name, seed, interpreter))
+            except RuntimeError as crash:
+                crashes[name] = crash
         if (time.perf_counter() - began) * (seed + 2) / (seed + 1) > SECONDS:
             break
     rows, ratios = [], []
     for name in names:
+        if name in crashes:
+            rows.append([f"`{name}`", "crashed", *[""] * 6])
+            continue
         sides = _, script, peer = list(zip(*races[name], strict=True))
         ratios.append(_median(peer) / _median(script))
         ratio = "over" if math.isinf(ratios[-1]) else f"{ratios[-1]:.2f}"
         rows.append([f"`{name}`", *map(_seconds, sides), ratio, *(_quality(name, runs) for runs in sides)])
     columns = ["Problem", "Command, s", "Script, s", "Peer, s", "Peer ÷ script"]
     columns += ["Command: met", "Script: met", "Peer: met"]
-    note = f"Over {seed + 1} seeds, the script is sooner than the peer on {count(r > 1 for r in ratios)} problems."
+    note = f"On seeds 0 to {seed}, the script is sooner than the peer on {count(r > 1 for r in ratios)} problems."
     yield Table("peers", columns, rows, note)
+    if crashes:
+        raise ExceptionGroup("Some races crashed.", list(crashes.values()))
 
 
 def main():
