@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import TracedProblem
 
 MAX_EPISODES = 200_000_000
+_DEVICES = ("cpu", "cuda")
 _KINDS = {"float32": "float", "float64": "double"}
 
 
@@ -39,6 +43,25 @@ class Options:
         thread_count(self.threads)
         if self.lanes is not None and whole(self.lanes, "lanes", most=64).bit_count() != 1:
             raise InputError(f"lanes must be a power of two, but is {self.lanes}.")
+
+    @contextmanager
+    def opened(self, device: str, cluster: Any = None) -> Iterator[Options]:
+        """These options, with the runner for a user's `device` and `cluster`."""
+        if device not in _DEVICES:
+            raise unknown_name("device", device, _DEVICES)
+        if cluster is not None:
+            if device != "cpu":
+                raise InputError("A cluster runs on its workers' cores. Give a cluster or a device, not both.")
+            from evocontrol.engine.cluster import Cluster, connected
+
+            with connected(cluster) as client:
+                yield replace(self, runner=Cluster(client))
+        elif device == "cuda":
+            from evocontrol.engine.cuda.runner import gpu
+
+            yield replace(self, runner=gpu())
+        else:
+            yield self
 
     def real(self, problem: TracedProblem) -> str:
         return _KINDS[self.precision or ("float32" if float32_suffices(problem) else "float64")]

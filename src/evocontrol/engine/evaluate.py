@@ -11,7 +11,6 @@ import numpy as np
 
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.base import Batch, pack
-from evocontrol.engine.devices import device_runner
 from evocontrol.engine.dispatch import MAX_EPISODES, Options, check_episodes, run_episodes
 from evocontrol.errors import InputError, brief, whole
 from evocontrol.model import scenarios as sets
@@ -54,16 +53,16 @@ def evaluate(
     problem = traced(problem)
     form = fixed_form(family, problem)
     rows = _gene_rows(genes, form)
-    options = Options(precision, 1, threads, lanes, device_runner(device))
     count, slices = _scenario_slices(problem, scenarios, whole(seed, "seed", least=0))
     check_episodes(len(rows), count)
     batch = pack(form, rows, count)
-    if count <= _SLICE:
-        return _evaluate(problem, batch, next(slices), options)
-    result = Evaluation(*(np.empty((len(rows), count), kind) for kind in (float, np.int32, np.int8)))
-    for number, part in enumerate(slices):
-        for name, values in vars(_evaluate(problem, batch, part, options)).items():
-            getattr(result, name)[:, number * _SLICE : (number + 1) * _SLICE] = values
+    with Options(precision, threads=threads, lanes=lanes).opened(device) as options:
+        if count <= _SLICE:
+            return _evaluate(problem, batch, next(slices), options)
+        result = Evaluation(*(np.empty((len(rows), count), kind) for kind in (float, np.int32, np.int8)))
+        for number, part in enumerate(slices):
+            for name, values in vars(_evaluate(problem, batch, part, options)).items():
+                getattr(result, name)[:, number * _SLICE : (number + 1) * _SLICE] = values
     return result
 
 

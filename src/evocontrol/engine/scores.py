@@ -13,7 +13,6 @@ import numpy as np
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.episodes import NO_RECORDS, Endings, Episodes, Summary
-from evocontrol.engine.episodes import time_lost as time_lost
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, Measure, TracedProblem

@@ -22,7 +22,6 @@ from evocontrol.analysis.baselines import baseline
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.finished import installed
-from evocontrol.engine.devices import opened_runner
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.evaluate import checked_family
 from evocontrol.engine.jit import host
@@ -100,8 +99,8 @@ def evolve(
         else:
             if start is not None:
                 problem = installed(problem, start)[0]  # its law means something only with its own features
-            runner = stack.enter_context(opened_runner(device, cluster))
-            task = PlantTask(problem, Options(precision, threads=threads, runner=runner), family.name)
+            options = stack.enter_context(Options(precision, threads=threads).opened(device, cluster))
+            task = PlantTask(problem, options, family.name)
         result = run_task(
             task, family, search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
             callback=callback, precision=precision,

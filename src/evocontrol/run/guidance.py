@@ -10,7 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from evocontrol.analysis.margins import STABILITY
-from evocontrol.engine.scores import Scores, time_lost
+from evocontrol.engine.episodes import time_lost
+from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
 from evocontrol.run.task import Standings
 

@@ -17,8 +17,9 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form, Survey
 from evocontrol.engine.blocks.base import Batch, pack
 from evocontrol.engine.dispatch import Options, run_episodes
+from evocontrol.engine.episodes import time_lost
 from evocontrol.engine.loop import closed_loop
-from evocontrol.engine.scores import MarginSource, Scores, score, time_lost, worst_cases_in_cost
+from evocontrol.engine.scores import MarginSource, Scores, score, worst_cases_in_cost
 from evocontrol.errors import InputError
 from evocontrol.model import scenarios as sets
 from evocontrol.model.scenarios import Scenarios
