@@ -46,7 +46,7 @@ class Bench:
         """Roughly how many operations the margins of one scenario are worth."""
         has_margin = any(isinstance(measure.source, str) for measure in self.problem.scoring.measures)
         points = len(operating_steps(required_target(self.problem))) if has_margin else 0
-        return _FRESH_LOOP * loop_work(self.problem, self.batch.block.memory_size) * points
+        return _FRESH_LOOP * loop_work(self.problem, self.batch.block) * points
 
     def episode_work(self, scenarios: Scenarios) -> float:
         """Roughly how many operations it takes to score one scenario like these."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -30,6 +31,13 @@ def least_rate(passed: int, tried: int) -> float:
 
 def allowed_misses(tried: int, pass_rate: float) -> int:
     return math.floor(tried * (1 - pass_rate) + 1e-9)
+
+
+def bootstrap_bound(value: float, statistic: Callable[[np.ndarray], np.ndarray], count: int, cases: int = 1) -> float:
+    """The upper bound of a sample's `value`. `statistic` gives that for each row of indices into the sample."""
+    picks = resampled(count, cases)
+    far = float(np.quantile(statistic(picks), CONFIDENCE, method="higher"))
+    return value + (far - value) * math.sqrt(picks.shape[1] / count)
 
 
 def resampled(count: int, cases: int) -> np.ndarray:

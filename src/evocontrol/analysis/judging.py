@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from evocontrol.analysis.confidence import CONFIDENCE, allowed_misses, least_rate, resampled
+from evocontrol.analysis.confidence import allowed_misses, bootstrap_bound, least_rate
 from evocontrol.analysis.findings import Finding, Kind, Scenario
 from evocontrol.engine.scores import Scores
 from evocontrol.model.margins import UNSTABLE_PEAK, PeakSensitivity
@@ -129,9 +129,9 @@ def _measured(sample: Sample, scores: Scores, formula: Formula, sign: int) -> Fi
     value, bound = sign * float(badness(scores.combined)[0]), None
     cases = len(sample.problem.cases) or 1
     if sample.random and "worst" not in statistics and math.isfinite(value) and tried >= _LEAST_ROUNDS * cases:
-        picks = resampled(tried, cases)
-        far = sign * float(np.quantile(badness(_bootstrap(scores, measures, picks)), CONFIDENCE, method="higher"))
-        bound = value + (far - value) * math.sqrt(picks.shape[1] / tried)
+        bound = sign * bootstrap_bound(
+            sign * value, lambda picks: badness(_bootstrap(scores, measures, picks)), tried, cases
+        )
     return Finding(
         kind="cost",
         label=formula.label,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evocontrol.analysis.confidence import CONFIDENCE, allowed_misses, least_rate, resampled
+from evocontrol.analysis.confidence import CONFIDENCE, allowed_misses, bootstrap_bound, least_rate
 from evocontrol.analysis.findings import Finding, Validation
 from evocontrol.controllers.choice import deciding
 from evocontrol.controllers.controller import Controller
@@ -79,9 +79,7 @@ def _objective(costs: np.ndarray, seeds: np.ndarray, is_return: bool) -> Finding
         return Finding(kind="cost", label=label, met=True, value=np.inf)
     mean, bound, detail = float(costs.mean()), None, ""
     if len(costs) > 1:
-        picks = resampled(len(costs), 1)
-        far = float(np.quantile(costs[picks].mean(axis=1), CONFIDENCE, method="higher"))
-        bound = mean + (far - mean) * float(np.sqrt(picks.shape[1] / len(costs)))
+        bound = bootstrap_bound(mean, lambda picks: costs[picks].mean(axis=1), len(costs))
         word, values = ("Return", 0.0 - costs) if is_return else ("Cost", costs)
         detail = (
             f"{word}: mean {values.mean():.6g}, standard deviation {values.std(ddof=1):.3g}, "

@@ -134,7 +134,7 @@ def plot_network(controller: Controller, ax: Axes | None = None) -> Axes:
     if recurrent:
         ax.plot([], [], color=style.GREY, lw=2, ls=(0, (2, 1.2)), label="a step late")
     if net.mirrored:
-        note = "Mirrored: each output is the network's sum with + for ±, less its sum with −."
+        note = "Mirrored: this network with + for ±, less the same with −."
         ax.annotate(note, (0.5, 0), xycoords="axes fraction", ha="center", va="top", fontsize=8.5)
     style.legend(ax)
     ax.margins(0.04, 0.08)

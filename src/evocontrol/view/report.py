@@ -173,7 +173,7 @@ def _add_margins(page: Page, result: Result) -> None:
     if peaks and found.found[1] and found.peak_sensitivity[1] != found.peak_sensitivity[0]:
         named["highest Ms"] = peaks[0]
     page.heading("Margins")
-    page.text("Of the sampled loop with its exact delays, broken at the plant's input and linearised at its target.")
+    page.text("Of the sampled loop with its exact delays, broken at the plant's input, at its worst operating point.")
     columns = found.stable, found.peak_sensitivity, found.gain_margin, found.phase_margin, found.delay_margin
     page.table(
         ["Scenario", "Loop", "Peak sensitivity, Ms", "Gain margin (factor)", "Phase margin (°)", "Delay margin (s)"],

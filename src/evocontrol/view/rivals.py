@@ -27,7 +27,7 @@ from evocontrol.files import encode
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 
-_JUDGING = 6e9  # operations for all baselines, which is about a second of one core
+_JUDGING = 4e9  # operations for all baselines, which is under a second of one core
 # The most `least_work` at which each is tuned. LQR gets more, since it is often the only baseline that applies.
 _TUNED = {"simc-tuned": 7e6, "lqr": 3e7, "lqg": 7e6}
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evocontrol.analysis.findings import Finding, Validation
+from evocontrol.analysis.wording import quantity_text
 from evocontrol.errors import InputError
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.traced import TracedProblem
@@ -20,12 +21,11 @@ if TYPE_CHECKING:
 _ZONES = {"specs met": "#d6e8f3", "at times missed": "#f7dc9e", "missed": style.ORANGE, "fails": "#8a3a00"}
 
 
-def quantity_label(problem: TracedProblem, name: str) -> str:
+def _label(problem: TracedProblem, validation: Validation, name: str) -> str:
     if name.endswith((".delay", ".sensor_delay", ".at")):
         return style.labelled(name, "s")
-    return style.labelled(
-        name, problem.units.get(name) or problem.units.get(name.split(".")[0].removesuffix("_setpoint"))
-    )
+    unit = problem.units.get(name) or problem.units.get(name.split(".")[0].removesuffix("_setpoint"))
+    return style.labelled(quantity_text(validation, name), unit)
 
 
 def plot_failure_map(problem: Problem | TracedProblem, validation: Validation, ax: Axes | None = None) -> Axes:
@@ -52,7 +52,7 @@ def plot_failure_map(problem: Problem | TracedProblem, validation: Validation, a
     for axis, by_ratio in zip((ax.xaxis, ax.yaxis), ratios, strict=True):
         if by_ratio:
             style.logarithmic(axis)
-    xlabel, ylabel = (quantity_label(traced(problem), name) for name in grid.names)
+    xlabel, ylabel = (_label(traced(problem), validation, name) for name in grid.names)
     ax.set(xlabel=xlabel, ylabel=ylabel, xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     shown = [Patch(color=color, label=name) for n, (name, color) in enumerate(_ZONES.items()) if n in zones]
     style.legend(ax, handles=[*shown, *declared])

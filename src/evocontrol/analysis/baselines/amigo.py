@@ -30,8 +30,7 @@ def tangent_fit(path: Path) -> tuple[float, float]:
 
 def gains(path: Path, derivative: bool) -> tuple[float, ...]:
     factors = path.factors
-    if factors.integrators > 1:
-        raise InputError(f"the plant integrates {factors.integrators} times, which is too often for this rule")
+    factors.check_integrators(1)
     if factors.integrators:
         delay = factors.delay + max(float((factors.lags.sum() - factors.leads.sum()).real), 0.0)
         gain = 1 / (factors.gain * delay)

@@ -25,6 +25,10 @@ class Factors(NamedTuple):
     leads: np.ndarray
     delay: float
 
+    def check_integrators(self, most: int) -> None:
+        if self.integrators > most:
+            raise InputError(f"the plant integrates {self.integrators} times, which is too often for this rule")
+
 
 @dataclass(frozen=True)
 class Path:

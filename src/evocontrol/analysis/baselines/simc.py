@@ -24,8 +24,7 @@ class Reduced(NamedTuple):
 
 def half_rule(factors: Factors, order: int) -> Reduced:
     """Keep the `order` slowest lags. Half of the next goes to the last one kept, and all else to the delay."""
-    if factors.integrators > order:
-        raise InputError(f"the plant integrates {factors.integrators} times, which is too often for this rule")
+    factors.check_integrators(order)
     sizes = np.abs(factors.lags)
     if ((factors.lags.real < _LEAST_DAMPING * sizes) & (sizes > _MINOR * sizes.max(initial=0))).any():
         raise InputError("the plant rings, and the rule is for lags and dead time")

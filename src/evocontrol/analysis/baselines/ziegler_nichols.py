@@ -15,9 +15,7 @@ _POINTS, _PASSES = 2000, 3
 def ultimate(path: Path) -> tuple[float, float]:
     """The ultimate gain and period."""
     gain, integrators, lags, leads, delay = path.factors
-    if integrators > 1:
-        raise InputError(f"the plant integrates {integrators} times, which is too often for this rule")
-
+    path.factors.check_integrators(1)
     low = 0.01 / (delay + np.abs(lags).sum() + np.abs(leads).sum())
     high = math.pi * (2 + len(leads)) / max(delay, path.dt / 2)
     for _ in range(_PASSES):  # each closes in on the first frequency at which the phase is −180°

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evocontrol.analysis.loop.curve.kernel import LANES
 from evocontrol.analysis.loop.law import Laws, as_transfer, linear_slopes, settled
 from evocontrol.analysis.loop.operating import at_steps
 from evocontrol.analysis.loop.plant import LinearPlant
@@ -15,7 +16,7 @@ from evocontrol.analysis.loop.target import Target
 from evocontrol.analysis.loop.transfer import Loops
 from evocontrol.model.scenarios import Scenarios
 
-_MOST_NUMBERS = 2**21  # in the matrices of the plants and laws that are worked on at once
+_MOST_NUMBERS = 2**19  # in the matrices of the plants and laws that are worked on at once
 
 
 class Plants:
@@ -70,7 +71,7 @@ class Assembled(NamedTuple):
 def assemble(plants: Plants, laws: Laws) -> Iterator[Assembled]:
     target = plants.target
     size = len(target.point) + len(target.plant.problem.interface.readings) + laws.batch.block.memory_size
-    most = max(1, _MOST_NUMBERS // size**2)
+    most = max(LANES, _MOST_NUMBERS // size**2)
     for first_row in range(0, len(plants), most):
         rows = slice(first_row, first_row + most)
         some = plants.take(np.arange(len(plants))[rows])

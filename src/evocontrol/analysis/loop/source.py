@@ -82,7 +82,7 @@ class Source:
         return assess(plants, laws, names)
 
     def _loops_work(self, plants: Plants, laws: Laws) -> float:
-        return loop_work(self.problem, laws.batch.block.memory_size) * len(laws) * len(plants)
+        return loop_work(self.problem, laws.batch.block) * len(laws) * len(plants)
 
     def _graded(self, name: str, found: Margins) -> np.ndarray:
         growth = np.nan_to_num(found.instability)

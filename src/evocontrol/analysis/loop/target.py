@@ -18,7 +18,7 @@ from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import nominal
 from evocontrol.model.traced import TracedProblem
 
-_GUESSES = 24
+_GUESSES, _SAMPLED = 24, 16
 _MOMENTS = 12  # steps of an episode at which a resting place is judged
 
 
@@ -44,16 +44,22 @@ class Target:
                 near, found[lost] = _rest(self.plant, near, between, self.scales)
             points[lost] = near
         if not found.all():
-            others, good = _rest(self.plant, self.guesses, quantities[~found, None], self.scales)
-            distance = np.linalg.norm(
-                (others - self.point) / np.where(self.scales.sizes, self.scales.sizes, 1), axis=-1
-            )
-            nearest = np.where(good, distance, np.inf).argmin(axis=1)
-            points[~found] = np.where(
-                np.any(good, axis=1, keepdims=True), others[np.arange(len(others)), nearest], self.point
-            )
-            found[~found] = good.any(axis=1)
+            points[~found] = self.point
+            # Trying every guess is dear. Where that helps none of a sample, the others have no equilibrium either.
+            sample, others = np.split(np.random.default_rng(0).permutation(np.flatnonzero(~found)), [_SAMPLED])
+            points[sample], found[sample] = self._nearest_from_guesses(quantities[sample])
+            if len(others) and found[sample].any():
+                points[others], found[others] = self._nearest_from_guesses(quantities[others])
         return points, found
+
+    def _nearest_from_guesses(self, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        others, good = _rest(self.plant, self.guesses, quantities[:, None], self.scales)
+        distance = np.linalg.norm((others - self.point) / np.where(self.scales.sizes, self.scales.sizes, 1), axis=-1)
+        nearest, found = (
+            others[np.arange(len(others)), np.where(good, distance, np.inf).argmin(axis=1)],
+            np.asarray(good.any(axis=1)),
+        )
+        return np.where(found[:, None], nearest, self.point), found
 
 
 def _rest(plant: Equations, guess: np.ndarray, quantities: np.ndarray, scales: Scales) -> tuple[np.ndarray, np.ndarray]:

@@ -84,15 +84,12 @@ class Transfer:
         rows = np.concatenate([np.arange(self.states), self.states + kept])
         return replace(self, matrix=self.matrix[:, rows], delays=self.delays[:, kept])
 
-    def at(self, _: slice, log_z: np.ndarray, __: np.ndarray) -> np.ndarray:
-        return self.response(0, log_z.imag).transpose(1, 2, 0)[:, :, None]
-
     def response(self, system: int, frequencies: np.ndarray) -> np.ndarray:
         """Frequencies × outputs × inputs. Frequencies are in radians a step."""
         matrix, delays, n = self.matrix[system], self.delays[system], self.states
         log_z = 1e-300 + 1j * frequencies[:, None, None]
         terms = matrix[:, n:].reshape(len(matrix), -1, delays.shape[1])
-        driven = sum(terms[:, lag] * np.exp(-lag * log_z) for lag in range(terms.shape[1]))
+        driven = np.einsum("rli,fl->fri", terms, np.exp(-log_z[:, 0] * np.arange(terms.shape[1])))
         states = np.linalg.solve(np.expm1(log_z) * np.eye(n) - matrix[:n, :n], driven[:, :n])
         return (matrix[n:, :n] @ states + driven[:, n:]) * np.exp(-delays * log_z)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from enum import IntEnum
+from functools import cache
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from evocontrol.engine.ir import ALIGNMENT, Array, Code, Value
 from evocontrol.engine.jit import Compiled, address_of
 from evocontrol.engine.maths.basic import at_least, at_most
 
-_LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
+LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
 _RESULTS = 3
 _WORTH_CARE = 1e10  # operations; by then, haste has lost as much time as a careful compile takes
 
@@ -31,8 +31,9 @@ class Sought(IntEnum):
 
 def follow(loops: Loops, sought: Sought) -> np.ndarray:
     """Three results × loops."""
-    inputs, groups = loops.laws.outputs, -(-len(loops) // _LANES)
+    inputs, groups = loops.laws.outputs, -(-len(loops) // LANES)
     tables = [loops.plants.table, loops.laws.table]
+    # As `_emitted` reads it: three numbers, four for each system's `described`, and each system's length.
     job, place = [groups, sought, loops.steps], Gain.own_space(inputs)
     for system, table in zip((loops.plants, loops.laws), tables, strict=True):
         job += [system.states, system.outputs, system.matrix.shape[2], place]
@@ -41,12 +42,12 @@ def follow(loops: Loops, sought: Sought) -> np.ndarray:
     starts = np.stack(
         [loops.plant_of * tables[PLANT].shape[1], loops.law_of * tables[LAW].shape[1] + tables[PLANT].size]
     )
-    starts = starts.take(np.arange(groups * _LANES), axis=1, mode="clip").astype(np.int64, copy=False)
-    space, results = np.empty(2 * _LANES * place + ALIGNMENT // 8), np.empty((_RESULTS, groups * _LANES))
+    starts = starts.take(np.arange(groups * LANES), axis=1, mode="clip").astype(np.int64, copy=False)
+    space, results = np.empty(2 * LANES * place + ALIGNMENT // 8), np.empty((_RESULTS, groups * LANES))
     aligned = space[-address_of(space) % ALIGNMENT // 8 :]
     arrays = np.array(job, np.int64), starts, np.concatenate(tables, axis=None), aligned, results
     job_work = len(loops) * work(inputs, sum(table.shape[1] for table in tables))
-    _KERNELS[inputs].ready_for(inputs, job_work)(*map(address_of, arrays))
+    _kernel(inputs).ready_for(job_work)(*map(address_of, arrays))
     return results[:, : len(loops)]
 
 
@@ -58,22 +59,23 @@ def work(inputs: int, entries: int) -> float:
 class _Kernel:
     """Compiled in haste, which is enough for most runs, and again with care once that has been outrun."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: int) -> None:
+        self._code = _emitted(inputs)
         self._compiled: dict[bool, Compiled] = {}
         self._work = 0.0
 
-    def ready_for(self, inputs: int, work: float) -> Compiled:
+    def ready_for(self, work: float) -> Compiled:
         self._work += work
         if (hasty := self._work < _WORTH_CARE) not in self._compiled:
-            self._compiled[hasty] = Compiled(_emitted(inputs), pointers=5, hasty=hasty)
+            self._compiled[hasty] = Compiled(self._code, pointers=5, hasty=hasty)
         return self._compiled[hasty]
 
 
-_KERNELS: defaultdict[int, _Kernel] = defaultdict(_Kernel)  # by the count of inputs
+_kernel = cache(_Kernel)
 
 
 def _emitted(inputs: int) -> Code:
-    code = Code("double", _LANES)
+    code = Code("double", LANES)
     job, starts = (Array(code.parameter("ptr"), "i64") for _ in range(2))
     numbers = Array(code.parameter("ptr"), "double")
     space, results = (Array(code.parameter("ptr"), "double", wide=True) for _ in range(2))
@@ -81,7 +83,7 @@ def _emitted(inputs: int) -> Code:
     with code.count(groups) as group:
         with code.count(2) as number:
             system = gain.system(number)
-            _load(system.matrix.entries, lengths[number], numbers, starts.after((number * groups + group) * _LANES))
+            _load(system.matrix.entries, lengths[number], numbers, starts.after((number * groups + group) * LANES))
             system.triangulate()
         for row, value in enumerate(_followed(gain, sought, steps.to("double"))):
             results[row * groups + group] = value
@@ -93,7 +95,7 @@ def _load(entries: Vector, length: Value, numbers: Array, starts: Array) -> None
     with code.count(length) as index:
         pair = entries.after(index).array
         pair[1] = 0.0
-        with code.count(_LANES) as lane:
+        with code.count(LANES) as lane:
             pair.lane(0)[lane] = numbers[starts[lane] + index]
 
 
