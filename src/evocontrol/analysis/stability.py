@@ -41,11 +41,11 @@ class LenientMargins:
 def stability_measure(problem: TracedProblem, requirement: Limit | None = None) -> int | None:
     """The number of the measure that keeps every loop stable, if this requirement or any does that."""
     for limit in problem.scoring.requirements if requirement is None else [requirement]:
-        graph = limit.formula.graph
-        if not graph.operations and (limit.sense, limit.limit) == ("<=", 0):
-            measure = problem.scoring.measures[graph.outputs[0]]
+        place = limit.formula.lone_measure
+        if place is not None and (limit.sense, limit.limit) == ("<=", 0):
+            measure = problem.scoring.measures[place]
             if (measure.source, measure.combine, measure.given) == (STABILITY, "max", ()):
-                return graph.outputs[0]
+                return place
     return None
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evocontrol.analysis.bench import Bench, affordable
+from evocontrol.analysis.bench import Bench
 from evocontrol.analysis.findings import Edge, FailureMap, Scenario, Tolerance
 from evocontrol.analysis.judging import is_worst_case
 from evocontrol.analysis.stability import LenientMargins, stability_measure
@@ -25,7 +25,8 @@ _REACH = 10.0  # a param is tried up to this factor beyond its declared range
 _LONGEST_DELAY = 2000  # steps beyond the declared one
 _LADDER = np.geomspace(0.002, 1, 12)
 _FINER = np.arange(1, 6) / 6
-_GROUP = 16  # scenarios at each point
+_GROUP, _LEAST_GROUP = 16, 4  # scenarios at each point
+_PATIENCE = 10  # times an effort's work, beyond which sensors without a delay are not each given one
 _UNSTABLE, _FAILS = "stability", "failure"
 
 
@@ -100,7 +101,7 @@ class _Probe:
         ends = [every.take([0]).fixing({axis.name: axis.at(place)}) for axis in axes for place in (-1, 0.999)]
         self.extremes = reduce(Scenarios.joined, ends)
         each = self.bench.episode_work(every.joined(self.extremes)) + bench.margin_work
-        self.fair = min(affordable(problem, work / each, _GROUP), len(drawn))
+        self.fair = min(sets.whole_rounds(problem, int(np.clip(work / each, _LEAST_GROUP, _GROUP))), len(drawn))
         self.group = every.take([*range(self.fair), *range(len(drawn), len(every))][: 2 * self.fair])
 
     def faults(self, points: Sequence[Mapping[str, float]], missed: Collection[str]) -> dict[str, np.ndarray]:
@@ -172,7 +173,9 @@ def tolerances(
     Specs that it `missed` have no edge to find, but they show on the map.
     """
     problem, axes = bench.problem, _axes(bench.problem, scenarios)
-    if not effort.idle_sensor_delays:
+    points = 2 * len(_LADDER) + 4 * effort.refinements * len(_FINER)  # for each axis
+    least_work = len(axes) * points * _LEAST_GROUP * (bench.episode_work(scenarios) + bench.margin_work)
+    if not effort.idle_sensor_delays or least_work > _PATIENCE * effort.work:
         idle = set(map(sensor_delay, problem.interface.readings[1:]))
         axes = [axis for axis in axes if axis.name not in idle or any(axis.declared)]
     drawn = scenarios.take(slice(sets.whole_rounds(problem, _GROUP)))
@@ -183,8 +186,9 @@ def tolerances(
     found = {axis: [_Bracket(axis, side, fatal) for fatal, side in product((False, True), (-1, 1))] for axis in axes}
     for delays in (False, True):
         if chosen := [axis for axis in axes if axis.is_delay == delays]:
-            points = len(chosen) * (2 * len(_LADDER) + 4 * effort.refinements * len(_FINER))
-            probe = _Probe(bench, axes if effort.one_kernel else chosen, drawn, hard, effort.work / points)
+            probe = _Probe(
+                bench, axes if effort.one_kernel else chosen, drawn, hard, effort.work / points / len(chosen)
+            )
             _narrow(probe, [bracket for axis in chosen for bracket in found[axis]], missed, effort)
 
     def interest(axis: _Axis) -> tuple[bool, bool, float]:

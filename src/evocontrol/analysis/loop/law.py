@@ -75,14 +75,7 @@ class Laws:
 @lru_cache(maxsize=64)
 def is_linear(step: Graph) -> bool:
     """Whether a graph is a weighted sum of its first two arguments (features and memory), whatever its genes."""
-
-    def degree(name: str, *operands: int) -> int:
-        if name in ("add", "sub", "neg") or not any(operands):
-            return max(operands, default=0)
-        return sum(operands) if name == "mul" or (name == "div" and not operands[1]) else 2
-
-    degrees = [[int(number < 2)] * size for number, size in enumerate(step.arguments)]
-    return max(step.walk(degrees, lambda _: 0, degree)) < 2
+    return step.is_linear_in(0, 1)
 
 
 def exact_slopes(controller: Controller) -> np.ndarray | None:

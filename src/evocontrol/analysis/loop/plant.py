@@ -79,16 +79,22 @@ class LinearPlant:
         a = self.a * self.dt * sizes[:, None, :] / sizes[:, :, None]
         b, c = self.b * self.dt / sizes[:, :, None], self.c * sizes[:, None, :]
         whole = held_input_response(a, np.ones(len(a)))
-        pushes = [whole @ b, 0 * b]
+        push = whole @ b
+        late_push = push.copy()  # what the newer command gives, from its switch to the step's end
         if switch.any():
-            late = np.einsum("sixy,syi->sxi", held_input_response(a[:, None], 1 - switch), b)
-            pushes = [late, pushes[0] - late]
-        has_switched = tap[:, :, None] > switch[:, None, :]
+            rows, inputs = np.nonzero(switch)
+            since = held_input_response(a[rows], 1 - switch[rows, inputs])
+            late_push[rows, :, inputs] = np.einsum("sxy,sy->sx", since, b[rows, :, inputs])
+        pushes, has_switched = [late_push, push - late_push], tap[:, :, None] > switch[:, None, :]
         direct = [self.d * has_switched, self.d * ~has_switched]
         if tap.any():
-            until_tap = np.einsum("sjx,sjxy->sjy", c, held_input_response(a[:, None], tap))
-            since_switch = held_input_response(a[:, None, None], np.maximum(tap[:, :, None] - switch[:, None, :], 0))
-            late = np.einsum("sjx,sjixy,syi->sji", c, since_switch, b)
+            until_tap, (rows, sensors) = np.zeros(c.shape), np.nonzero(tap)
+            until = held_input_response(a[rows], tap[rows, sensors])
+            until_tap[rows, sensors] = np.einsum("sx,sxy->sy", c[rows, sensors], until)
+            late = until_tap @ b * has_switched
+            rows, sensors, inputs = np.nonzero(has_switched & (switch[:, None, :] > 0))
+            between = held_input_response(a[rows], tap[rows, sensors] - switch[rows, inputs])
+            late[rows, sensors, inputs] = np.einsum("sx,sxy,sy->s", c[rows, sensors], between, b[rows, :, inputs])
             direct, c = [direct[0] + late, direct[1] + until_tap @ b - late], c + until_tap @ a
         return _transfer([a @ whole, *pushes], [c, *direct], delays)
 

@@ -24,7 +24,7 @@ def balancing(matrices: np.ndarray) -> np.ndarray:
 def held_input_response(a: np.ndarray, times: np.ndarray) -> np.ndarray:
     """∫ exp(a s) ds from 0 to each time, by a series on a short span that is then doubled."""
     scaled, identity = a * times[..., None, None], np.eye(a.shape[-1])
-    doublings = max(0, int(np.ceil(np.log2(np.abs(scaled).sum(axis=-1).max() + 1e-300))) + 2)
+    doublings = max(0, int(np.ceil(np.log2(np.abs(scaled).sum(axis=-1).max(initial=0) + 1e-300))) + 2)
     scaled = scaled / 2.0**doublings
     mean = identity + scaled / 12
     for order in range(11, 1, -1):
