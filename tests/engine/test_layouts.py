@@ -17,7 +17,7 @@ def layouts_of(monkeypatch, *shapes):
 
 
 def test_a_small_job_is_compiled_in_haste_until_it_has_come_often_enough(monkeypatch):
-    first, *_, last = found = layouts_of(monkeypatch, *[(1, 64)] * 400)
+    first, *_, last = found = layouts_of(monkeypatch, *[(1, 64)] * 30)
     assert first.hasty
     assert not last.hasty
     assert last.lanes > first.lanes

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -27,7 +27,7 @@ class Target:
     cpu: str
     features: str
 
-    @property
+    @cached_property
     def register_bits(self) -> int:
         features = self.features.split(",")
         return 512 if "+avx512f" in features else 256 if "+avx2" in features else 128

@@ -5,7 +5,6 @@ A wider kernel steps faster and takes longer to compile. Times here are counted 
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ _WORTH_OWN_KERNEL = 1e9  # operations on one lane
 _LONG_STEP, _HUGE_STEP = 200, 3000
 _LONGEST_HASTY = 5000  # operations; hasty code keeps every value on the stack
 _REPEATS = 1000  # a job of many candidates is mostly one generation of many
+_HABIT = 16  # after so many jobs, any job is likely to come again and again
 
 
 class _Build(NamedTuple):
@@ -37,20 +37,33 @@ class _History:
     """For one loop and block: the builds that exist, and how long each build would have taken over all jobs so far."""
 
     built: set[_Build] = field(default_factory=set)
-    times: Counter[_Build] = field(default_factory=Counter)
+    times: dict[_Build, float] = field(default_factory=lambda: dict.fromkeys(_BUILDS, 0.0))
+    jobs: int = 0
 
     def choose(self, times: dict[_Build, float], repeats: bool) -> _Build:
         """The quickest that exists, after adding the one that would have paid best from the start."""
-        self.times.update({build: time * (_REPEATS if repeats else 1) for build, time in times.items()})
-        if repeats and not self.built:
-            self.built.add(min(times, key=times.__getitem__))
+        self.jobs += 1
+        for build, time in times.items():
+            self.times[build] += time * (_REPEATS if repeats or self.jobs > _HABIT else 1)
+        quickest = next(iter(times))
+        if quickest in self.built or (repeats and not self.built):
+            self.built.add(quickest)
+            return quickest
         self.built.add(min(times, key=lambda build: self.times[build] + build.compiling * (build not in self.built)))
-        return min((build for build in times if build in self.built), key=times.__getitem__)
+        return next(build for build in times if build in self.built)
 
 
 @lru_cache(maxsize=64)
 def _history(*key: Any) -> _History:
     return _History()
+
+
+@lru_cache(maxsize=256)
+def _times(side_by_side: int, steps: int, register: int, most: int, may_hasten: bool) -> dict[_Build, float]:
+    """How long a job takes with each build that suits it, the quickest first."""
+    builds = [build for build in _BUILDS if build.registers <= most and (may_hasten or not build.hasty)]
+    times = {build: -(-side_by_side // (register * build.registers)) * steps * build.step for build in builds}
+    return dict(sorted(times.items(), key=lambda entry: entry[1]))
 
 
 def layout_for(job: Job, lanes: int | None, recording: bool) -> Layout:
@@ -65,11 +78,7 @@ def layout_for(job: Job, lanes: int | None, recording: bool) -> Layout:
         return Layout(job.real, lanes, share, recording)
     side_by_side = {"candidate": each, "scenario": count, "nothing": count * each}[share]
     steps = job.horizon * count * each // max(side_by_side, 1)
-    times = {
-        build: -(-side_by_side // (register * build.registers)) * steps * build.step
-        for build in _BUILDS
-        if build.registers <= most and not (build.hasty and job.step_work > _LONGEST_HASTY)
-    }
+    times = _times(side_by_side, steps, register, most, job.step_work <= _LONGEST_HASTY)
     build = _history(job.loop, job.block, job.real, share, recording).choose(times, count > 1 and not recording)
     return Layout(job.real, register * build.registers, share, recording, build.hasty)
 
