@@ -185,7 +185,7 @@ def test_once_is_forgotten_between_episodes():
 
 
 def test_sums_and_formulas_that_come_to_a_constant():
-    assert str(sum(ec.IAE(name) for name in "ab")) == "IAE('a') + IAE('b')"
+    assert str(sum(ec.IAE(name) for name in "abc")) == "IAE('a') + IAE('b') + IAE('c')"
     plant = ec.Plant(lambda t, x, u, p: [u.u], states=["a"], inputs=["u"])
     nothing = 0 * ec.IAE("a").mean()
     problem = ec.Problem(plant, dt=1, duration=2, minimize=nothing + 3)

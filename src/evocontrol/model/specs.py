@@ -133,6 +133,8 @@ class Arithmetic(Spec):
             f"({side})" if isinstance(side, Arithmetic) else str(side) if isinstance(side, Spec) else f"{side:g}"
             for side in (self.left, self.right)
         )
+        if self.symbol in ("+", "-") and isinstance(self.left, Arithmetic) and self.left.symbol in ("+", "-"):
+            left = str(self.left)
         return f"-{right}" if (self.symbol, left) == ("*", "-1") else f"{left} {self.symbol} {right}"
 
 
