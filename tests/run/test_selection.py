@@ -5,6 +5,7 @@ import pytest
 
 import evocontrol as ec
 from evocontrol.engine.dispatch import Options
+from evocontrol.run import evolution
 from evocontrol.run import plant_task as tasks
 from evocontrol.run.selection import Selection
 
@@ -74,3 +75,10 @@ def test_training_takes_margins_only_where_they_are_worst():
     exact = [ec.margins(problem, form.controller(row), {"size": 2.0}).peak_sensitivity[0] for row in gains]
     assert len(lessons.fragile) == 1
     assert scores.combined[-1] == pytest.approx(exact, rel=1e-3)
+
+
+def test_a_dear_run_ends_soon_after_its_candidates_agree(monkeypatch):
+    monkeypatch.setattr(evolution, "_DEAR_IDLE_WORK", 0)
+    result = ec.evolve(scaled(minimize=ec.Final(lambda s: 1 + (s.u.u - 0.7) ** 2 + s.p.size)), GAIN)
+    assert result.controller.genes["gain"] == pytest.approx(0.7, abs=0.02)
+    assert len(result.history) < 20

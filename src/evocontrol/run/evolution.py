@@ -21,6 +21,8 @@ _PROGRESS, _NOISY_PROGRESS = 1e-3, 5e-3  # the relative gain that counts
 _VIOLATION_PROGRESS = 0.03  # slower than this, broken limits would stay broken for hours
 _INFEASIBLE_PATIENCE = 4
 _GATHERED = 0.05
+_FLAT_GENERATIONS = 10
+_GUIDED_SELECTION_SHARE = 0.1
 _MOST_DOUBLINGS = 3  # of the training scenarios
 # Amounts of work, in operations on one lane.
 _ROUND_WORK = 1e7  # what the Python around one batch is worth
@@ -102,12 +104,19 @@ class Evolution:
             return False
         first = order(leader_levels)[0]
         self.leader = leaders[first]
-        if task.noisy and (promising or selection.work <= self._SELECTION_SHARE * self._work):
-            self.select(audit=self._has_slowed(self._marked_at))
+        # While most episodes miss, selection has nothing to teach, and only keeps the best so far.
+        share = self._SELECTION_SHARE if guide is None else _GUIDED_SELECTION_SHARE
+        if task.noisy and (promising or selection.work <= share * self._work):
+            self.select(audit=bool(task.audit_size and self.history and self.stalled))
         elif not task.noisy:
             self._selected_at = len(self.history) + 1
-        self._log(float(leader_levels[first][-1]), float(np.median(np.concatenate(costs))))
+        best, median = float(leader_levels[first][-1]), float(np.median(np.concatenate(costs)))
+        self._log(best, median)
         self._take_stock(self._work - work_before)
+        if task.audit_size and self.stalled and selection.champion_fails_audit():
+            self.history.pop()
+            self._log(best, median)
+            self._mark_progress()
         if guide is not None:  # while nearly every scenario is hard, a few show the way as well as many
             self._doublings, self._doubled_at = 0, len(self.history)
             selection.forget_hard()
@@ -126,7 +135,7 @@ class Evolution:
     def select(self, favourites_too: bool = True, audit: bool = True) -> None:
         """Let the latest leader and the search's favourites challenge the champion."""
         if audit and self.selection.champion_fails_audit():
-            self._mark = np.empty(0)
+            self._mark_progress()
         favourites = self.searcher.favourites() if favourites_too else None
         self.selection.challenge(stacked([self.leader, *(() if favourites is None else favourites)]), audit=audit)
         self._selected_at = len(self.history) + 1
@@ -140,9 +149,9 @@ class Evolution:
     def _take_stock(self, generation_work: float) -> None:
         generation, key = len(self.history), self.selection.key
         if not self._mark.size or self._has_gained(key):
-            self._mark, self._marked_at, self._mark_work = key, generation, self._work
+            self._mark_progress()
         # When progress slows, chance is likely to be drowning the differences between candidates.
-        slowed = self._has_slowed(max(self._marked_at, self._doubled_at))
+        slowed = self._selected_at - max(self._marked_at, self._doubled_at) >= self.searcher.patience / 4
         if self.task.noisy and slowed and self._doublings < _MOST_DOUBLINGS and generation_work < _HEAVY_GENERATION:
             self._doublings, self._doubled_at = self._doublings + 1, generation
         elif self._doublings and generation_work > 3 * _HEAVY_GENERATION:  # the population has grown instead
@@ -154,8 +163,13 @@ class Evolution:
             return gains(key[:-1], self._mark[:-1], _VIOLATION_PROGRESS)
         return gains(key, self._mark, _NOISY_PROGRESS if self.task.noisy else _PROGRESS)
 
-    def _has_slowed(self, since: int) -> bool:
-        return self._selected_at - since >= self.searcher.patience / 4
+    def _mark_progress(self) -> None:
+        self._mark, self._marked_at, self._mark_work = self.selection.key, len(self.history), self._work
+
+    def _has_converged(self, idle: int) -> bool:
+        """Whether, for a while, half of the candidates have cost practically the same as the best."""
+        recent = np.array([(generation.best, generation.median) for generation in self.history[-_FLAT_GENERATIONS:]])
+        return idle >= _FLAT_GENERATIONS and bool(np.isclose(*recent.T, rtol=_NOISY_PROGRESS, atol=0).all())
 
     @property
     def _has_gathered(self) -> bool:
@@ -173,7 +187,9 @@ class Evolution:
         if shortfalls.any():
             return not shortfalls[:-1].any() and long >= _INFEASIBLE_PATIENCE / 2 and dear >= _INFEASIBLE_PATIENCE
         is_polishing = self.task.stop_at is None and (selection.feasible or not shortfalls.size)
-        return self.task.noisy and is_polishing and min(long, dear) >= 1 and self._has_gathered
+        if not (self.task.noisy and is_polishing and idle_work >= _DEAR_IDLE_WORK):
+            return False
+        return self._has_converged(idle) or (min(long, dear) >= 1 and self._has_gathered)
 
     @property
     def stalled(self) -> str | None:

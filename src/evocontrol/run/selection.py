@@ -10,6 +10,7 @@ from evocontrol.run.task import Lessons, Standings, Task
 from evocontrol.search.ranking import better, order
 
 _MOST_HARD, _HARD_AN_OUTLIER, _MOST_LATE, _MOST_FRAGILE = 48, 8, 4, 8
+_WORTH_AUDIT = 5e-3  # the least gain in cost
 _LATE_FAILURE = "episodes fail if they run on"
 
 
@@ -17,7 +18,7 @@ class Selection:
     """A contender meets ever more of the set, in stages, for as long as it does all that is asked and may win.
 
     Then its episodes run on past their end. Where episodes are dear, the stages are too small to vouch for the pass
-    rate, and an audit on more scenarios comes last, once the run slows or ends.
+    rate, and an audit on more scenarios comes last, once the run stalls or ends.
 
     A `key` ranks a contender: minus the stages cleared, then its levels where it stopped. The scenarios that it did
     worst on become `hard`, or `late`, and join the training.
@@ -102,7 +103,9 @@ class Selection:
             key = np.concatenate([[-self._top + (not self._lasts(candidate))], levels])
         missed = self.task.missed(standings, index) if falls_short else "" if -key[0] == self._top else _LATE_FAILURE
         may_solve = self.reaches_goal(levels[-1], feasible)
-        if -key[0] == self._top and (may_solve or (audit and self._wins(key))):
+        if -key[0] == self._top and (may_solve or (audit and self.task.audit_size and self._wins(key))):
+            if self._has_passed and not may_solve and np.isclose(key[-1], self.key[-1], rtol=_WORTH_AUDIT, atol=0):
+                return
             key, missed = self._after_audit(candidate, key)
         passed = bool(-key[0] == self._top)
         self.solved = passed and may_solve and self.task.passes_trials(self.form, candidate)
