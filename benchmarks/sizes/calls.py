@@ -47,7 +47,7 @@ def load(size):
 def step(size):
     controller = ec.load("run")
     readings = dict.fromkeys(_defined()[0].plant.sensors, 0.1)
-    return lambda: [controller.step(readings, readings) for _ in range(1000)]
+    return lambda: [controller.step(readings, readings) for _ in range(5000)]
 
 
 if __name__ == "__main__":

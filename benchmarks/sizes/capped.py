@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 _PATIENCE = 10  # seconds on the clock for each of CPU time, after which a process counts as hung
@@ -36,6 +37,12 @@ def capped(*arguments, seconds, gigabytes, cwd):
         errors.seek(0)
         megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         return Usage(used.ru_utime + used.ru_stime, megabytes, output.read(), _fault(child.returncode, errors.read()))
+
+
+def side_by_side(function, arguments):
+    """`function` of each tuple of arguments, two at a time, which leaves CPU times as they are."""
+    with ProcessPoolExecutor(2) as pool:  # not threads, which `preexec_fn` does not allow
+        return list(pool.map(function, *zip(*arguments, strict=True)))
 
 
 def _fault(status, errors):

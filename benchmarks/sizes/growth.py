@@ -5,19 +5,19 @@ import tempfile
 from functools import cached_property, partial
 from pathlib import Path
 
-from benchmarks.sizes.capped import capped
+from benchmarks.sizes.capped import capped, side_by_side
 from benchmarks.sizes.jobs import EVOLVE, JOBS
 from benchmarks.table import Table
 
-_SECONDS, _GIGABYTES = 30, 6  # for each process
+_SECONDS, _GIGABYTES = 60, 6  # for each process
 _HEAD = "import evocontrol as ec\nfrom benchmarks.sizes.plants import chain, network, pid\n"
 
 
 class Case:
     """A folder with the problem file of one size on one axis, which the jobs on that axis share."""
 
-    def __init__(self, root, axis, n):
-        self.axis, self.n, self.folder = axis, n, Path(tempfile.mkdtemp(dir=root))
+    def __init__(self, folder, axis, n):
+        self.axis, self.n, self.folder = axis, n, folder
         self.python = partial(capped, seconds=_SECONDS, gigabytes=_GIGABYTES, cwd=self.folder)
         (self.folder / "problem.py").write_text(f"{_HEAD}n = {n}\n{axis.source}\n")
 
@@ -46,7 +46,8 @@ class Case:
 
 
 def _label(job):
-    return f"`{job.name}`" if job.command else f"`{job.name}()`"
+    command, comma, variant = job.name.partition(",")
+    return f"`{command}`{comma}{variant}" if job.command else f"`{job.name}()`"
 
 
 def row(job, sizes, used):
@@ -66,20 +67,23 @@ def row(job, sizes, used):
     return cells, max(growths) <= allowed
 
 
-def growth(jobs, quick=False):
-    rows, kept, cases = [], [], {}
-    with tempfile.TemporaryDirectory() as root:
-        for job in jobs:
-            sizes = job.axis.sizes[:1] if quick else job.axis.sizes
-            for n in sizes:
-                if (job.axis, n) not in cases:
-                    cases[job.axis, n] = Case(root, job.axis, n)
-            used = [cases[job.axis, n].measure(job) for n in sizes]
-            cells, linear = row(job, sizes * 2, used * 2) if quick else row(job, sizes, used)
-            print(" | ".join(cells), file=sys.stderr, flush=True)
-            rows.append(cells)
-            kept.append(linear)
-    columns = ["Job", "Small / usual / ten times", "CPU seconds", "Peak MB", "Time ×", "Memory ×"]
+def _measure_case(jobs, axis, n):
+    with tempfile.TemporaryDirectory() as folder:
+        case = Case(Path(folder), axis, n)
+        used = {(job, n): case.measure(job) for job in jobs if job.axis == axis}
+    for (job, _), one in used.items():
+        print(f"{job.name}, {n:,} {axis.unit}: {one.seconds:.2f} s, {one.megabytes:.0f} MB", one.fault, file=sys.stderr)
+    return used
+
+
+def growth(jobs):
+    cases = dict.fromkeys((job.axis, job.axis.sizes[size]) for size in (2, 1, 0) for job in jobs)  # the longest first
+    used = {}
+    for measured in side_by_side(partial(_measure_case, jobs), cases):
+        used |= measured
+    judged = [row(job, job.axis.sizes, [used[job, n] for n in job.axis.sizes]) for job in jobs]
+    rows, kept = zip(*judged, strict=True)
+    columns = ["Job", "Sizes", "CPU seconds", "Peak MB", "Time ×", "Memory ×"]
     note = f"In {sum(kept)} of {len(kept)} rows, time and memory grow no faster than the job."
     return Table("sizes-growth", columns, rows, note)
 

@@ -35,6 +35,7 @@ STEPS = Axis(
     "problem, family, search = chain(steps=n, drawn=False), pid(), ec.CMAES(population=4)",
     generations="1",
 )
+FEWER_STEPS = STEPS._replace(sizes=(1_000, 10_000, 100_000))  # for the baselines' searches, which take minutes beyond
 GENERATIONS = Axis(
     "generations", (10, 100, 1_000), "problem, family, search = chain(steps=100), pid(), ec.CMAES(population=32)", "{n}"
 )
@@ -57,8 +58,9 @@ JOBS = [
     Job("evolve, microbial", _population("Microbial", "Linear"), EVOLVE),
     Job("evolve, NEAT", _population("NEAT", "Network"), EVOLVE),
     Job("evolve, GP", _population("GP", "Formula"), EVOLVE),
-    *(Job("validate", axis, _VALIDATE) for axis in (STATES, WEIGHTS, STEPS)),
-    Job("validate", SCENARIOS, "validate run --scenarios {n} --no-baselines --no-tolerances"),
+    *(Job("validate", axis, _VALIDATE) for axis in (STATES, WEIGHTS, FEWER_STEPS)),
+    Job("validate, verdict only", STEPS, "validate run --no-baselines --no-tolerances"),
+    Job("validate, verdict only", SCENARIOS, "validate run --scenarios {n} --no-baselines --no-tolerances"),
     *(Job("report", axis, _REPORT) for axis in (STATES, WEIGHTS, STEPS)),
     *(Job("export", axis, _EXPORT) for axis in (STATES, WEIGHTS)),
     *(Job("watch --save", axis, _WATCH) for axis in (STATES, STEPS)),
@@ -74,3 +76,6 @@ JOBS = [
     Job("load", WEIGHTS),
     *(Job("step", axis) for axis in (STATES, WEIGHTS)),
 ]
+
+_TINY = STATES._replace(sizes=(2, 4, 6))
+QUICK = [Job("evolve", _TINY, EVOLVE), Job("export", _TINY, _EXPORT), Job("step", _TINY)]

@@ -1,10 +1,9 @@
 """Asks for more than each limit in docs/limits.md, under caps on time and memory."""
 
 import re
-import sys
 import tempfile
 
-from benchmarks.sizes.capped import capped
+from benchmarks.sizes.capped import capped, side_by_side
 from benchmarks.table import ROOT, Table
 
 _SECONDS, _GIGABYTES = 10, 2
@@ -28,17 +27,18 @@ def _outcome(used, limit):
     return "refused" if names(used.output, limit) else "**refused for another reason**"
 
 
+def _row(what, limit):
+    with tempfile.TemporaryDirectory() as folder:
+        used = [
+            capped("-m", "benchmarks.sizes.oversized", what, n, seconds=_SECONDS, gigabytes=_GIGABYTES, cwd=folder)
+            for n in (limit + 1, limit * _FAR)
+        ]
+    outcomes = dict.fromkeys(_outcome(one, limit) for one in used)
+    seconds, megabytes = max(one.seconds for one in used), max(one.megabytes for one in used)
+    return [what, " / ".join(outcomes), f"{seconds:.1f}", round(megabytes)]
+
+
 def refusals(limits):
-    rows = []
-    for what, limit in limits.items():
-        with tempfile.TemporaryDirectory() as folder:
-            used = [
-                capped("-m", "benchmarks.sizes.oversized", what, n, seconds=_SECONDS, gigabytes=_GIGABYTES, cwd=folder)
-                for n in (limit + 1, limit * _FAR)
-            ]
-        outcomes = dict.fromkeys(_outcome(one, limit) for one in used)
-        seconds, megabytes = max(one.seconds for one in used), max(one.megabytes for one in used)
-        rows.append([what, " / ".join(outcomes), f"{seconds:.1f}", round(megabytes)])
-        print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)
+    rows = side_by_side(_row, limits.items())
     note = f"{sum(row[1] == 'refused' for row in rows)} of {len(rows)} are refused at both sizes."
-    return Table("sizes-refusals", ["Too many", "Outcome", "Most CPU seconds", "Peak MB"], rows, note)
+    return Table("sizes-refusals", ["Limit", "Outcome", "Most CPU seconds", "Peak MB"], rows, note)
