@@ -21,6 +21,14 @@ def scaled(**specs):
     return ec.Problem(plant, dt=1, duration=2, **specs)
 
 
+def lag():
+    plant = ec.Plant(
+        lambda t, x, u, p: [p.size * u.u - x.y], states={"y": 0.0}, inputs={"u": ec.Actuator(delay=0.2)},
+        params={"size": ec.Uniform(1, 2)},
+    )  # fmt: skip
+    return ec.Problem(plant, dt=0.1, duration=2, setpoints={"y": 1.0}, minimize=ec.IAE("y"))
+
+
 def test_a_champion_of_dear_episodes_is_audited_on_more(monkeypatch):
     monkeypatch.setattr(tasks, "_SELECTION_WORK", 0)
     problem = scaled(minimize=-PEAK, require=[PEAK <= 1])
@@ -60,11 +68,7 @@ def test_progress_names_the_spec_that_is_missed_and_a_hopeless_run_ends():
 
 
 def test_training_takes_margins_only_where_they_are_worst():
-    plant = ec.Plant(
-        lambda t, x, u, p: [p.size * u.u - x.y], states={"y": 0.0}, inputs={"u": ec.Actuator(delay=0.2)},
-        params={"size": ec.Uniform(1, 2)},
-    )  # fmt: skip
-    problem = ec.Problem(plant, dt=0.1, duration=2, setpoints={"y": 1.0}, minimize=ec.IAE("y"))
+    problem = lag()
     task = tasks.PlantTask(problem.traced, Options(), "pi")
     form, gains = ec.PI().bind(task.interface, task.survey), np.array([[0.5, 0.5, 1.0], [2.0, 2.0, 1.0]])
     selection = Selection(task, form, np.random.default_rng(0))
@@ -82,3 +86,14 @@ def test_a_dear_run_ends_soon_after_its_candidates_agree(monkeypatch):
     result = ec.evolve(scaled(minimize=ec.Final(lambda s: 1 + (s.u.u - 0.7) ** 2 + s.p.size)), GAIN)
     assert result.controller.genes["gain"] == pytest.approx(0.7, abs=0.02)
     assert len(result.history) < 20
+
+
+def test_the_audits_worst_margin_is_met_before_the_audit(monkeypatch):
+    monkeypatch.setattr(tasks, "_SELECTION_WORK", 0)
+    task = tasks.PlantTask(lag().traced, Options(), "pi")
+    form, gains = ec.PI().bind(task.interface, task.survey), np.array([[0.5, 0.5, 1.0]])
+    selection = Selection(task, form, np.random.default_rng(0))
+    selection.challenge(gains)
+    selection.challenge(gains)
+    largest = task.draw(task.audit_size, np.random.default_rng(0)).table[:, 0].max()
+    assert selection.scenarios.table[:, 0].max() < largest == selection.hard.table[:, 0].max()

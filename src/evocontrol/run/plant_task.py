@@ -23,7 +23,7 @@ from evocontrol.engine.scores import MarginSource, Scores, score, worst_cases_in
 from evocontrol.errors import InputError
 from evocontrol.model import scenarios as sets
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import MAX_STEPS, TracedProblem
+from evocontrol.model.traced import MAX_STEPS, Measure, TracedProblem
 from evocontrol.run.survey import PlantSurvey
 from evocontrol.run.task import Lessons, Task
 
@@ -95,12 +95,22 @@ class PlantTask(Task):
         return replace(scores, lost_late=lost.mean(axis=1), work=scores.work + work)
 
     def most_fragile(self, standings: Scores, candidate: int) -> list[int]:
-        pairs = zip(self.problem.scoring.measures, standings.values, strict=True)
-        margins = [(measure, values[candidate]) for measure, values in pairs if isinstance(measure.source, str)]
+        return self._worst_margins(lambda number, _: standings.values[number][candidate])
+
+    def scout(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[list[int], float]:
+        source = for_candidates(self.problem, form, candidate[None])
+        found = self._worst_margins(lambda _, m: source(str(m.source), scenarios.fixing(dict(m.given)))[0])
+        return found, source.work
+
+    def _worst_margins(self, values_of: Callable[[int, Measure], np.ndarray]) -> list[int]:
+        margins = {n: m for n, m in enumerate(self.problem.scoring.measures) if isinstance(m.source, str)}
         # Stability alone does not say which loops are near to losing it.
-        if all(m.source == STABILITY for m, _ in margins) or any(m.combine not in ("max", "min") for m, _ in margins):
+        if all(m.source == STABILITY for m in margins.values()):
             return []
-        return [int(np.argmax(v if m.combine == "max" else -v)) for m, v in margins if m.source != STABILITY or v.any()]
+        if any(m.combine not in ("max", "min") for m in margins.values()):
+            return []
+        found = [(m, values_of(n, m)) for n, m in margins.items()]
+        return [int(np.argmax(v if m.combine == "max" else -v)) for m, v in found if m.source != STABILITY or v.any()]
 
     def late_failures(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[np.ndarray, float]:
         if self.problem.rank == "cost" or self.problem.scoring.limits_failures or not self.problem.scoring.can_fail:

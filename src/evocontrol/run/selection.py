@@ -78,6 +78,8 @@ class Selection:
         """Let the best of these challenge the champion. `known` is how they did at the first stage, if it was run."""
         if self.solved:
             return
+        if self.task.audit_size and self._has_met_all:
+            self._scout(contenders[0])
         standings, met = (
             self._score(contenders, len(self.first)) if known is None else (known, np.arange(len(self.first)))
         )
@@ -152,10 +154,19 @@ class Selection:
         self.work += standings.work
         return standings, met
 
+    def _scout(self, candidate: np.ndarray) -> None:
+        """Margins cost little beside dear episodes, so the audit's worst need not wait for it."""
+        found, work = self.task.scout(self.form, candidate, self._all)
+        self.work += work
+        self._remember(np.empty(0, int), np.array(found, int))
+
     def _learn(self, standings: Standings, candidate: int, met: np.ndarray) -> None:
-        self._fragile = _with_newest(met[self.task.most_fragile(standings, candidate)], self._fragile, _MOST_FRAGILE)
+        self._remember(met[standings.hardest(candidate)], met[self.task.most_fragile(standings, candidate)])
+
+    def _remember(self, hard: np.ndarray, fragile: np.ndarray) -> None:
+        self._fragile = _with_newest(fragile, self._fragile, _MOST_FRAGILE)
         most = _MOST_HARD + _HARD_AN_OUTLIER * self.task.outliers(len(self.scenarios))
-        self._hard = _with_newest(np.concatenate([met[standings.hardest(candidate)], self._fragile]), self._hard, most)
+        self._hard = _with_newest(np.concatenate([hard, self._fragile]), self._hard, most)
 
     def _lasts(self, candidate: np.ndarray) -> bool:
         failed, work = self.task.late_failures(self.form, candidate, self.first)

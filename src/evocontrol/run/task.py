@@ -82,6 +82,10 @@ class Task(ABC):
         """The scenarios with a candidate's worst margins, if no others count."""
         return []
 
+    def scout(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[list[int], float]:
+        """The same without running any episode, and the work that it took."""
+        return [], 0.0
+
     def late_failures(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[np.ndarray, float]:
         """The scenarios that fail if they run on past their end, and the work that finding them took."""
         return np.empty(0, int), 0.0
