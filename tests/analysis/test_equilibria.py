@@ -7,6 +7,8 @@ from loop_truth import problem_of
 
 import evocontrol as ec
 from evocontrol.analysis.loop.target import target
+from evocontrol.analysis.margins import for_candidates, with_defaults
+from evocontrol.model import scenarios as sets
 
 s = control.tf("s")
 
@@ -197,3 +199,14 @@ def test_a_loop_that_is_unstable_only_at_an_earlier_load_is_not_feasible():
     assert "stability" in [f.kind for f in ec.validate(dropping, controller, baselines=False, tolerances=False).missed]
     curves = (ec.loop_response(each, controller, frequencies=[1.0]).gain for each in (dropping, steady))
     assert next(curves) == pytest.approx(10 * next(curves))
+
+
+def test_a_search_finds_the_worst_scenario_of_an_earlier_operating_point():
+    setpoint = ec.Step(ec.Uniform(-3, -2), at=30, start=ec.Uniform(3.5, 5))
+    problem = with_defaults(square_law(setpoint).traced, "pi")
+    form, rows = ec.PI().bind(problem.interface), np.array([[kp, 0.3, 1.0] for kp in (0.3, 0.4, 0.5)])
+    scenarios = sets.draw(problem, 600, np.random.default_rng(0))
+    screened = for_candidates(problem, form, rows)("PeakSensitivity", scenarios).max(axis=1)
+    highest = square_law(scenarios.column("y_setpoint.start").max())
+    exact = [ec.margins(highest, form.controller(row)).peak_sensitivity[0] for row in rows]
+    assert screened == pytest.approx(exact, rel=1e-4)

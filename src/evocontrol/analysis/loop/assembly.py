@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -53,9 +54,13 @@ def _linearised(target: Target, table: bytes, count: int) -> LinearPlant:
 def distinct(target: Target, scenarios: Scenarios, steps: tuple[int, ...]) -> tuple[Plants, np.ndarray]:
     """The plants that differ in what matters here, and as scenarios × steps the row of each among them."""
     quantities = at_steps(target.plant.problem, scenarios, steps)
+    relevant = set(compress(target.plant.problem.quantities, target.plant.relevant))
+    drawn = (scenarios.column(name) for name in scenarios.names if name in relevant)
+    if any(np.diff(np.sort(values)).all() for values in drawn):  # as is usual, and far quicker to see
+        return Plants(target, quantities), np.arange(len(quantities)).reshape(len(steps), -1).T
     keys = np.ascontiguousarray(quantities[:, target.plant.relevant])
     _, first, rows = np.unique(keys.view(f"V{keys.shape[1] * keys.itemsize}"), return_index=True, return_inverse=True)
-    return Plants(target, quantities[first]), rows.reshape(-1, len(steps))
+    return Plants(target, quantities[first]), rows.reshape(len(steps), -1).T
 
 
 class Assembled(NamedTuple):

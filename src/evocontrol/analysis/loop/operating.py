@@ -19,9 +19,19 @@ _ALIKE = 0.01  # the share by which each slope of two plants may differ
 
 
 def at_steps(problem: TracedProblem, scenarios: Scenarios, steps: Sequence[int]) -> np.ndarray:
-    """Rows of quantities as `Equations` takes them: each scenario at each of these steps."""
-    repeated = [np.repeat(values, len(steps)) for values in scenarios.quantities(problem)]
-    return np.column_stack([*repeated, np.tile(steps, len(scenarios))])
+    """Rows of quantities as `Equations` takes them: all scenarios at each of these steps in turn."""
+    quantities = np.empty((len(steps), len(scenarios), len(problem.quantities) + 1))
+    quantities[:] = _nominal_row(problem)
+    for name, values in zip(scenarios.names, scenarios.table.T, strict=False):
+        if name in problem.quantities:
+            quantities[..., problem.quantities.index(name)] = values
+    quantities[..., -1] = np.array(steps)[:, None]
+    return quantities.reshape(-1, quantities.shape[-1])
+
+
+@lru_cache(maxsize=32)
+def _nominal_row(problem: TracedProblem) -> np.ndarray:
+    return np.array([*sets.nominal(problem).values(), 0.0])
 
 
 def can_hold(problem: TracedProblem, inputs: np.ndarray, found: np.ndarray) -> np.ndarray:
@@ -43,13 +53,13 @@ def operating_steps(aim: Target) -> tuple[int, ...]:
     steps = [last, *_stays(problem, probes)]
     quantities = at_steps(problem, probes, steps)
     points, found = aim.equilibria(quantities)
-    held = can_hold(problem, points[:, plant.states :], found).reshape(len(probes), -1)
+    held = can_hold(problem, points[:, plant.states :], found).reshape(len(steps), -1)
     slopes = plant.slopes(points, quantities).reshape(*held.shape, -1)
     sizes, kept, nearest = np.abs(slopes), [0], np.inf
     for _ in range(_MOST_EARLIER):
-        latest = slopes[:, kept[-1:]]
+        latest = slopes[kept[-1]]
         apart = np.abs(slopes - latest) / (np.maximum(sizes, np.abs(latest)) + 1e-9 * sizes.max() + 1e-300)
-        nearest = np.minimum(nearest, np.where(held[..., None], apart, 0).max(axis=(0, 2)))
+        nearest = np.minimum(nearest, np.where(held[..., None], apart, 0).max(axis=(1, 2)))
         if np.max(nearest) <= _ALIKE:
             break
         kept.append(int(np.argmax(nearest)))
