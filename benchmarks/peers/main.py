@@ -99,7 +99,9 @@ def tables(quick, names=tuple(BARS), seeds=SEEDS, interpreter=sys.executable):
         rows.append([f"`{name}`", *map(_seconds, sides), ratio, *(_quality(name, runs) for runs in sides)])
     columns = ["Problem", "Command, s", "Script, s", "Peer, s", "Peer ÷ script"]
     columns += ["Command: met", "Script: met", "Peer: met"]
-    note = f"On seeds 0 to {seed}, the script is sooner than the peer on {count(r > 1 for r in ratios)} problems."
+    slow = sum(_median([peer for *_, peer in runs]) > LEAST_PATIENCE for runs in races.values() if runs)
+    note = f"On seeds 0 to {seed}, the script is sooner than the peer on {count(r > 1 for r in ratios)} problems. "
+    note += f"The peer takes over {LEAST_PATIENCE} s on {slow or 'none'} of them."
     yield Table("peers", columns, rows, note)
     if crashes:
         raise ExceptionGroup("Some races crashed.", list(crashes.values()))

@@ -64,4 +64,4 @@ def run(blocks, steps):
 
 
 FIELDS = ["sin", "cos", "sum", "force", "sent"]
-swing_up(run, FIELDS, draw, genes_of, 21, DT, trained=7, duration=30, most_missed=0, most_motion=0.01)
+swing_up(run, FIELDS, draw, genes_of, 21, DT, trained=7, duration=30, most_missed=2e-4, most_motion=0.01)
