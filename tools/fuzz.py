@@ -44,7 +44,7 @@ import evocontrol as ec
 from evocontrol.analysis.logs import fit_log, read_log
 
 HANG = 120  # seconds for one case
-MOST_MEMORY = 2**30  # bytes
+MOST_MEMORY, ADDRESS_SPACE = 2**30, 2**33  # bytes: what one case may take, and what keeps the machine alive
 KNOTS = np.linspace(-2, 2, 40)  # enough to be kept as a table
 
 
@@ -194,7 +194,8 @@ def outcome(steps: Iterator[None]) -> str:
     before, ending = peak_memory(), "worked"
     try:
         next(steps, None)
-    except ec.InputError:
+    except ec.InputError as error:
+        assert not isinstance(error.__cause__, MemoryError), "it asked for too much memory"
         ending = "refused"
     assert peak_memory() - before < MOST_MEMORY, "it took too much memory"
     return ending
@@ -240,6 +241,8 @@ def main() -> None:
     if unknown := set(options.kinds) - set(KINDS):
         parser.error(f"unknown kind {unknown.pop()!r}")
     faulthandler.enable()
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
     warnings.simplefilter("ignore")
     work = Path(tempfile.mkdtemp(prefix="fuzz-"))
     print(f"Cases are in {work}", flush=True)
