@@ -35,7 +35,7 @@ def opened(browser, path, width=1280):
     """The page, which must raise no error and ask for nothing but itself."""
     page, errors, requests = browser.new_page(viewport={"width": width, "height": 800}), [], []
     page.on("console", lambda message: errors.append(message.text))
-    page.on("pageerror", errors.append)
+    page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
     page.goto(path.as_uri())
     yield page
