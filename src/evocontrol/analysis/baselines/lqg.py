@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from evocontrol.analysis.baselines.lqr import feedback, weight_choices
-from evocontrol.analysis.baselines.riccati import least_cost
+from evocontrol.analysis.baselines.riccati import least_cost, solve_each
 from evocontrol.analysis.baselines.sampled import Sampled, nominal_plant, plain_interface, with_delays
 from evocontrol.analysis.baselines.tuning import tuned
 from evocontrol.analysis.margins import linearised
@@ -26,7 +26,7 @@ _TRUSTED = 1e6  # the first readings, against the guess that the plant is at res
 def kalman_gain(a: np.ndarray, c: np.ndarray, disturbance: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """The L of: estimate = expected + L (y − c expected), from the two covariances."""
     spread = least_cost(a.T, c.T, disturbance, noise)
-    return np.linalg.solve(c @ spread @ c.T + noise, c @ spread).mT
+    return solve_each(c @ spread @ c.T + noise, c @ spread).mT
 
 
 def _needs_integral(problem: TracedProblem, model: Sampled) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from evocontrol.analysis.baselines.riccati import least_cost
+from evocontrol.analysis.baselines.riccati import least_cost, solve_each
 from evocontrol.analysis.baselines.sampled import Sampled, nominal_plant, plain_interface, without_delays
 from evocontrol.analysis.baselines.tuning import tuned
 from evocontrol.controllers.controller import Controller
@@ -21,7 +21,7 @@ _FLOOR = 1e-10  # of the weights, so that every mode counts
 def optimal_gain(a: np.ndarray, b: np.ndarray, q: np.ndarray, r: np.ndarray) -> np.ndarray:
     """The K of u = −K x that minimises the sum of x'qx + u'ru."""
     cost = least_cost(a, b, q, r)
-    return np.linalg.solve(r + b.T @ cost @ b, b.T @ cost @ a)
+    return solve_each(r + b.T @ cost @ b, b.T @ cost @ a)
 
 
 def weight_choices(model: Sampled) -> list[Gene]:

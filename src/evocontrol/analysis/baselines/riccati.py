@@ -20,8 +20,7 @@ def least_cost(a: np.ndarray, b: np.ndarray, q: np.ndarray, r: np.ndarray) -> np
     with np.errstate(all="ignore"):
         for _ in range(_MOST_DOUBLINGS):
             damping = np.eye(size) + reach @ cost
-            damping[np.linalg.det(damping) == 0] = np.nan  # so that one lost to rounding does not stop the others
-            moved, reached = np.split(np.linalg.solve(damping, np.concatenate([move, reach], axis=2)), 2, axis=2)
+            moved, reached = np.split(solve_each(damping, np.concatenate([move, reach], axis=2)), 2, axis=2)
             added = _symmetric(move.mT @ cost @ moved)
             move, reach, cost = move @ moved, reach + _symmetric(move @ reached @ move.mT), cost + added
             sizes, changes = np.einsum("sii->si", cost), np.abs(np.einsum("sii->si", added))
@@ -32,6 +31,13 @@ def least_cost(a: np.ndarray, b: np.ndarray, q: np.ndarray, r: np.ndarray) -> np
                 break
             move, reach, cost, left = move[going], reach[going], cost[going], left[going]
     return found.reshape(q.shape)
+
+
+def solve_each(matrices: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """NaN for a matrix that rounding has made singular, so that it does not stop the others."""
+    with np.errstate(all="ignore"):
+        is_singular = np.linalg.slogdet(matrices).sign == 0
+        return np.linalg.solve(np.where(is_singular[..., None, None], np.nan, matrices), right)
 
 
 def _symmetric(matrices: np.ndarray) -> np.ndarray:
