@@ -77,7 +77,7 @@ def _measure_case(jobs, axis, n):
 
 
 def growth(jobs):
-    cases = dict.fromkeys((job.axis, job.axis.sizes[size]) for size in (2, 1, 0) for job in jobs)  # the longest first
+    cases = dict.fromkeys((job.axis, n) for job in reversed(jobs) for n in reversed(job.axis.sizes))  # long ones first
     used = {}
     for measured in side_by_side(partial(_measure_case, jobs), cases):
         used |= measured

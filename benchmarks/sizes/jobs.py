@@ -7,7 +7,7 @@ class Axis(NamedTuple):
     """`source` is a problem file's body, in which `n` is the size. `evolve` on it makes the run that jobs read."""
 
     unit: str
-    sizes: tuple[int, int, int]  # small, usual, and ten times that
+    sizes: tuple[int, ...]  # the last is ten times the one before
     source: str = "problem, family = chain(), pid()"
     generations: str = "3"
 
@@ -42,9 +42,9 @@ GENERATIONS = Axis(
 CANDIDATES = Axis("candidates", (1_000, 10_000, 100_000), "problem, family = chain(steps=100), pid()")
 SCENARIOS = Axis("scenarios", (500, 5_000, 50_000))
 ROWS = Axis("rows", (10_000, 100_000, 1_000_000))
-LIMITS = Axis("limits", (1, 3, 30))
+LIMITS = Axis("limits", (1, 2, 20))
 SECONDS = Axis("seconds", (1, 2, 20), "problem, family = chain(steps=1000), pid()")
-RUNS = Axis("runs", (2, 5, 50))
+RUNS = Axis("runs", (1, 10))  # the usual 50 take minutes, and have benchmarks of their own
 
 EVOLVE = "evolve problem.py --generations {generations} --no-report --out run"
 _VALIDATE = "validate run --scenarios 100"
@@ -66,7 +66,7 @@ JOBS = [
     *(Job("watch --save", axis, _WATCH) for axis in (STATES, STEPS)),
     Job("watch --save", SECONDS, "watch run --save run.gif --seconds {n}"),
     Job("tune", ROWS, "tune log.csv --no-report --out tuned"),
-    Job("sweep", LIMITS, "sweep problem.py Peak {limits} --generations 3 --out swept"),
+    Job("sweep", LIMITS, "sweep problem.py Peak {limits} --generations 3 --no-report --out swept"),
     Job("study arm", RUNS, "study arm --runs {n} --out arm"),
     Job("study pendulum", RUNS, "study pendulum --runs {n} --out pendulum"),
     Job("Problem", STATES),
