@@ -26,6 +26,7 @@ from evocontrol.cli.output import print_json
 @options.threads
 @options.out
 @options.overwrite
+@options.no_report
 @options.as_json
 def sweep(
     problem: str,
@@ -34,6 +35,7 @@ def sweep(
     family: str | None,
     search: str | None,
     out: Path | None,
+    no_report: bool,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -48,6 +50,7 @@ def sweep(
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.cli.progress import progress
 
+    settings["report"] = not no_report
     with quiet_stdout():
         setup = find_setup(problem, family, search)
         with destination(out, f"{Path(problem).stem}-sweep") as folder, progress() as show:
