@@ -138,6 +138,6 @@ def test_a_mode_that_no_input_steadies_has_no_optimal_gain(pole):
 
 def test_a_design_that_rounding_makes_singular_does_not_stop_the_others():
     twice, noise = np.ones((2, 1)), np.eye(2)  # two sensors of one state
-    gains = lqg.kalman_gain(np.zeros((1, 1)), twice, np.array([[[1.0]], [[1e30]]]), noise)
+    gains = lqg.kalman_gain(np.zeros((1, 1)), twice, np.array([[[1.0]], [[2.0**100]]]), noise)
     assert gains[0] == pytest.approx(np.full((1, 2), 1 / 3))
     assert np.isnan(gains[1]).all()
