@@ -32,8 +32,8 @@ class SignalArray(np.ndarray):
             return self.copy()
         return np.asarray(self).astype(dtype, *args, **options)
 
-    def clip(self, *args: Any, **options: Any) -> Any:
-        return np.clip(self, *args, **options)
+    def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:
+        return np.clip(self, min, max, **options)
 
     def round(self, *args: Any, **options: Any) -> Any:
         return np.round(self, *args, **options)
