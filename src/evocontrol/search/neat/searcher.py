@@ -58,6 +58,14 @@ class NEATSearcher(Searcher):
             parents = np.zeros(self.settings.population, np.intp)
             self._populate(self._breeder.children(self._start, parents, parents, copies=1), None)
 
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        # These numbers become the sizes of arrays, and they come from a file.
+        genomes, homes, count = self._genomes, self._homes, self.settings.population
+        bounds = Genomes.of(genomes.keys, genomes.values, genomes.traits, count).bounds
+        if not (np.array_equal(genomes.bounds, bounds) and 0 <= homes.min() <= homes.max() < len(self._species.ids)):
+            raise ValueError("its genomes and species do not agree")
+
     def _propose(self) -> np.ndarray:
         return self._genomes.rows()
 
