@@ -1,6 +1,7 @@
 """Run benchmarks beside their peers, each in a process of its own, and print the tables that the docs show."""
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -32,6 +33,8 @@ def main():
     # Whatever an interpreter has installed, it measures this checkout.
     paths = [ROOT / "src", ROOT, *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths))}
+    # An installed package has its bytecode, and so starts sooner than a fresh checkout.
+    compileall.compile_dir(ROOT / "src", quiet=1)
     for name in options.names or MODULES:
         print(f"## {name}\n", flush=True)
         line = [options.jax_python if name == "engine" else sys.executable, "-m", "benchmarks.measure", name, *flags]
