@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -128,9 +129,8 @@ class Evolution:
             return task.score(self.form, candidates, selection.first, lessons=Lessons(selection.late))
         rng = np.random.default_rng([self.seed, _TRAINING, self.searcher.generation])
         fresh = task.draw(task.training_size << self._doublings, rng)
-        return task.score(
-            self.form, candidates, fresh.joined(selection.hard), len(fresh), selection.lessons(len(fresh))
-        )
+        fair = len(fresh)
+        return task.score(self.form, candidates, fresh.joined(selection.hard), fair, selection.lessons(fair))
 
     def select(self, favourites_too: bool = True, audit: bool = True) -> None:
         """Let the latest leader and the search's favourites challenge the champion."""
@@ -168,8 +168,9 @@ class Evolution:
 
     def _has_converged(self, idle: int) -> bool:
         """Whether, for a while, half of the candidates have cost practically the same as the best."""
-        recent = np.array([(generation.best, generation.median) for generation in self.history[-_FLAT_GENERATIONS:]])
-        return idle >= _FLAT_GENERATIONS and bool(np.isclose(*recent.T, rtol=_NOISY_PROGRESS, atol=0).all())
+        recent = self.history[-_FLAT_GENERATIONS:]
+        is_flat = all(math.isclose(each.best, each.median, rel_tol=_NOISY_PROGRESS) for each in recent)
+        return idle >= _FLAT_GENERATIONS and is_flat
 
     @property
     def _has_gathered(self) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from evocontrol.controllers.family import Form
@@ -12,6 +14,14 @@ from evocontrol.search.ranking import better, order
 _MOST_HARD, _HARD_AN_OUTLIER, _MOST_LATE, _MOST_FRAGILE = 48, 8, 4, 8
 _WORTH_AUDIT = 5e-3  # the least gain in cost
 _LATE_FAILURE = "episodes fail if they run on"
+
+
+class _Contender(NamedTuple):
+    candidate: np.ndarray
+    key: np.ndarray
+    first_cost: float
+    feasible: bool
+    missed: str
 
 
 class Selection:
@@ -76,13 +86,26 @@ class Selection:
 
     def challenge(self, contenders: np.ndarray, known: Standings | None = None, audit: bool = False) -> None:
         """Let the best of these challenge the champion. `known` is how they did at the first stage, if it was run."""
-        if self.solved:
+        if self.solved or not (raced := self._race(contenders, known)):
             return
+        candidate, key, first_cost, feasible, missed = raced
+        may_solve = self.reaches_goal(key[-1], feasible)
+        if -key[0] == self._top and (may_solve or (audit and self.task.audit_size and self._wins(key))):
+            if self._has_passed and not may_solve and np.isclose(key[-1], self.key[-1], rtol=_WORTH_AUDIT, atol=0):
+                return
+            key, missed = self._after_audit(candidate, key)
+        passed = bool(-key[0] == self._top)
+        self.solved = passed and may_solve and self.task.passes_trials(self.form, candidate)
+        if self.solved or self._wins(key):
+            self.champion, self.key, self.feasible = candidate, key, feasible and passed
+            self.first_cost, self.missed = first_cost, missed
+
+    def _race(self, contenders: np.ndarray, known: Standings | None) -> _Contender | None:
+        """How far the best of these gets through the stages; None once it is clear that it cannot win."""
         if self.task.audit_size and self._has_met_all:
             self._scout(contenders[0])
-        standings, met = (
-            self._score(contenders, len(self.first)) if known is None else (known, np.arange(len(self.first)))
-        )
+        met = np.arange(len(self.first))
+        standings, met = self._score(contenders, len(met)) if known is None else (known, met)
         index = order(standings.levels)[0]
         candidate, first_cost = contenders[index].copy(), float(standings.levels[index, -1])
         for stage, size in enumerate(self.task.stages):
@@ -95,25 +118,14 @@ class Selection:
             if self.task.noisy and (falls_short or loses or size == len(self.scenarios)):
                 self._learn(standings, index, met)
             if falls_short:
-                key = np.concatenate([[-stage], levels])
-                break
+                missed = self.task.missed(standings, index)
+                return _Contender(candidate, np.r_[-stage, levels], first_cost, feasible, missed)
             if loses:
-                return
-        else:
-            if self.key.size and not self.task.confirms(self.form, candidate):
-                return
-            key = np.concatenate([[-self._top + (not self._lasts(candidate))], levels])
-        missed = self.task.missed(standings, index) if falls_short else "" if -key[0] == self._top else _LATE_FAILURE
-        may_solve = self.reaches_goal(levels[-1], feasible)
-        if -key[0] == self._top and (may_solve or (audit and self.task.audit_size and self._wins(key))):
-            if self._has_passed and not may_solve and np.isclose(key[-1], self.key[-1], rtol=_WORTH_AUDIT, atol=0):
-                return
-            key, missed = self._after_audit(candidate, key)
-        passed = bool(-key[0] == self._top)
-        self.solved = passed and may_solve and self.task.passes_trials(self.form, candidate)
-        if self.solved or self._wins(key):
-            self.champion, self.key, self.first_cost, self.feasible = candidate, key, first_cost, feasible and passed
-            self.missed = missed
+                return None
+        if self.key.size and not self.task.confirms(self.form, candidate):
+            return None
+        cleared, missed = (self._top, "") if self._lasts(candidate) else (self._top - 1, _LATE_FAILURE)
+        return _Contender(candidate, np.r_[-cleared, levels], first_cost, feasible, missed)
 
     def champion_fails_audit(self) -> bool:
         """If so, it is champion only until another passes."""
@@ -148,9 +160,8 @@ class Selection:
             met = np.concatenate([met, self._hard[self._hard >= size]])
             fragile = np.flatnonzero(np.isin(met, self._fragile)).tolist() if size < len(self.scenarios) else []
             lessons = Lessons(None, self._outliers, fragile)
-        standings = self.task.score(
-            self.form, candidates, self._all.take(met), size if len(met) > size else None, lessons
-        )
+        fair = size if len(met) > size else None
+        standings = self.task.score(self.form, candidates, self._all.take(met), fair, lessons)
         self.work += standings.work
         return standings, met
 

@@ -32,7 +32,7 @@ class SignalArray(np.ndarray):
             return self.copy()
         return np.asarray(self).astype(dtype, *args, **options)
 
-    def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:
+    def clip(self, min: Any = None, max: Any = None, **options: Any) -> Any:  # type: ignore[override]
         return np.clip(self, min, max, **options)
 
     def round(self, *args: Any, **options: Any) -> Any:
