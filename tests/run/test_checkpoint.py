@@ -146,6 +146,14 @@ def test_a_saved_count_cannot_fill_the_memory(folder):
         ec.evolve(*RUNS["cmaes"], generations=2, out=folder, resume=True)
 
 
+@pytest.mark.parametrize("name", ["_homes", "_genomes.bounds"])
+def test_saved_genomes_cannot_fill_the_memory(name, tmp_path):
+    ec.evolve(*RUNS["neat"], generations=1, out=tmp_path, report=False)
+    altered(tmp_path, f"searcher.{name}", lambda numbers: np.r_[numbers[:-1], 2**31])
+    with pytest.raises(ec.InputError, match="damaged"):
+        ec.evolve(*RUNS["neat"], generations=1, out=tmp_path, resume=True)
+
+
 def test_damage_that_shows_only_in_the_last_selection_is_refused(folder):
     altered(folder, "selection._hard", lambda hard: np.zeros((1, 1), int))
     with pytest.raises(ec.InputError, match="damaged"):
