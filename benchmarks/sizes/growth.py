@@ -9,7 +9,7 @@ from benchmarks.sizes.capped import capped, side_by_side
 from benchmarks.sizes.jobs import EVOLVE, JOBS
 from benchmarks.table import Table
 
-_SECONDS, _GIGABYTES = 90, 6  # for each process
+_SECONDS, _GIGABYTES = 180, 6  # for each process
 _HEAD = "import evocontrol as ec\nfrom benchmarks.sizes.plants import chain, network, pid\n"
 
 
