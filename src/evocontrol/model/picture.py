@@ -75,6 +75,8 @@ class Shape(NamedTuple):
             raise InputError(
                 f"A {kind} needs at least {least} points, each as its own argument, but got {len(points)}."
             )
+        if 2 * len(points) > MAX_NUMBERS:
+            raise InputError(f"A {kind} of {len(points):,} points is over the limit of {MAX_NUMBERS // 2:,} points.")
         return cls(kind, color, width, [number for point in points for number in _pair(point)])
 
 

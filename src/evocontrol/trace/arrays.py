@@ -9,7 +9,7 @@ import numpy as np
 
 from evocontrol.trace import linalg, scalars
 from evocontrol.trace.blame import Untraceable
-from evocontrol.trace.piecewise import interpolate
+from evocontrol.trace.piecewise import check_points, interpolate
 from evocontrol.trace.signal import Signal, is_scalar, where
 
 
@@ -146,6 +146,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     if len(xp) != len(fp) or not len(xp):
         raise Untraceable(f"np.interp needs one value for each point, but has {len(fp)} for {len(xp)}.")
+    check_points(xp)
     xp, fp = list(xp), list(fp)
     if period is not None:
         wrapped = np.asarray(xp, dtype=float) % period

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,17 @@ MOST_POINTS = 1_000_000
 _ROUNDING = 1e-6  # more than a few operations in float32 can move a number by, as a share of it
 
 
+def check_points(knots: Sized) -> None:
+    if len(knots) > MOST_POINTS:
+        raise Untraceable(f"A table may have {MOST_POINTS:,} points, but this has {len(knots):,}. Thin it out.")
+
+
 def reached(x: Any, knots: np.ndarray) -> Any:
     """How many of these sorted knots are at most `x`; perhaps more, if all are.
 
     Equal buckets narrow them down, to one if they are evenly spaced, and bisection does the rest.
     """
-    if len(knots) > MOST_POINTS:
-        raise Untraceable(f"A table may have {MOST_POINTS:,} points, but this has {len(knots):,}. Thin it out.")
+    check_points(knots)
     first, span = float(knots[0]), float(knots[-1] - knots[0])
     scale = 2 * (len(knots) - 1) / span if span else 0.0
     places, edges = (knots - first) * scale, np.arange(2 * len(knots))
