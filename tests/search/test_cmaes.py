@@ -215,3 +215,13 @@ def test_a_growing_population_sees_through_noise_on_each_candidate():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=f"{next(iter(setting))} must be"):
         CMAES(**setting)
+
+
+@pytest.mark.parametrize(("failing", "start", "population"), [(0.0, 0.9, 8), (1.0, 0.5, 4)])
+def test_under_noise_a_restart_stays_put_unless_every_candidate_fails(failing, start, population):
+    searcher = CMAES().start([Gene("x", 0.0, 1.0, start=0.5)], 0, noisy=True)
+    while not searcher.stalls:
+        x = searcher.ask()[:, 0]
+        searcher.tell(np.column_stack([np.full(len(x), failing), 1 + (x - 0.9) ** 2]))
+    assert searcher.favourites()[0, 0] == pytest.approx(start, abs=0.02)
+    assert searcher.population == population

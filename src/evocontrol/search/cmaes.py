@@ -22,6 +22,7 @@ MOST_CORRELATED = 5_000  # genes
 LARGEST_GROWN = 4_096  # the population at which doubling ends
 _LARGEST_GROWN_BATCH = 2**21  # genes × population, likewise
 _WARM_STEP = 0.2  # the share of sigma that is used around a given start
+_STUCK_TRIES = 4  # at each population
 _FLAT_WIDENING = 1.4
 # Standard deviations, as shares of a gene's range.
 _WIDEST_BOUNDED, _WIDEST_FREE, _WIDEST_FLAT, _NARROWEST = 0.4, 1e6, 1.0, 1e-12
@@ -151,7 +152,7 @@ class CMAESSearcher(Searcher):
             self.average = self.average + (gaussian.mean - self.average) / memory
         stalled = self.stall.stalled(ranked, gaussian.mean, self._window)
         if stalled or gaussian.spread < _NARROWEST:
-            self._restart()
+            self._restart(is_stuck=len(ranked[0]) > 1 and ranked[0, 0] > 0)
 
     def _widen(self) -> bool:
         """A plateau shows no direction, so look further afield. False once there is no further to look."""
@@ -170,18 +171,22 @@ class CMAESSearcher(Searcher):
         weights[:, self._order] = by_rank
         return weights
 
-    def _restart(self) -> None:
+    def _restart(self, is_stuck: bool) -> None:
+        """`is_stuck` says that even the best candidate falls short on the first level, which no noise explains."""
         self.stalls += 1
         if self.finished:  # keep the last descent, for its mean and for a caller who goes on
             self.gaussian.widen(max(1, _NARROWEST / self.gaussian.spread))
             return
         self.ended = (self.average if self.noisy else self.gaussian.mean)[None]
-        if self.settings.population is None:
+        # Half of the descents may end so, and then doubling each time would make the wait endless on average.
+        if self.settings.population is None and not (self.noisy and is_stuck and self.stalls % _STUCK_TRIES):
             largest = min(LARGEST_GROWN, _LARGEST_GROWN_BATCH // self.space.size)
             self.population = max(self.population, min(2 * self.population, largest))
         if self.stalls % 2 == 0:
             self._descend(self.rng.random(self.space.size), self.settings.sigma)
-        elif self.noisy:  # the noise may be what stopped it, and more candidates see through more noise
+        elif (
+            self.noisy and not is_stuck
+        ):  # the noise may be what stopped it, and more candidates see through more noise
             self._descend(self.average, self.settings.sigma * _WARM_STEP)
         else:
             self._descend(self._home, self.settings.sigma)
