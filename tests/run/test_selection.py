@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
+from evocontrol.analysis.loop.source import SearchSource, Source
 from evocontrol.engine.dispatch import Options
 from evocontrol.run import evolution
 from evocontrol.run import plant_task as tasks
@@ -97,3 +98,19 @@ def test_the_audits_worst_margin_is_met_before_the_audit(monkeypatch):
     selection.challenge(gains)
     largest = task.draw(task.audit_size, np.random.default_rng(0)).table[:, 0].max()
     assert selection.scenarios.table[:, 0].max() < largest == selection.hard.table[:, 0].max()
+
+
+def test_the_audit_finds_a_worst_margin_that_the_short_cut_missed(monkeypatch):
+    def mildest_only(source, plants, *rest):
+        mildest = plants.quantities[:, problem.traced.quantities.index("size")].argmin(keepdims=True)
+        return Source._table(source, plants.take(mildest), *rest).take(np.s_[:, np.zeros(len(plants), int)])
+
+    monkeypatch.setattr(SearchSource, "_table", mildest_only)
+    problem = lag()
+    task = tasks.PlantTask(problem.traced, Options(), "pi")
+    form, gains = ec.PI().bind(task.interface, task.survey), np.array([[2.2, 1.0, 1.0]])
+    mild, lively = ec.margins(problem, form.controller(gains[0]), [{"size": 1.0}, {"size": 2.0}]).peak_sensitivity
+    selection = Selection(task, form, np.random.default_rng(0))
+    selection.challenge(gains)
+    assert mild < 2 < lively and selection.feasible
+    assert selection.champion_fails_audit() and selection.missed.startswith("PeakSensitivity")

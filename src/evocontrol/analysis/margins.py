@@ -74,8 +74,8 @@ def for_controller(problem: TracedProblem, controller: Controller) -> Source:
     return Source(problem, 1, lambda: Laws.of_controller(problem, controller))
 
 
-def for_candidates(problem: TracedProblem, form: Form, candidates: np.ndarray) -> Source:
-    return SearchSource(problem, len(candidates), lambda: Laws.of_candidates(form, candidates))
+def for_candidates(problem: TracedProblem, form: Form, candidates: np.ndarray, exact: bool = False) -> Source:
+    return (Source if exact else SearchSource)(problem, len(candidates), lambda: Laws.of_candidates(form, candidates))
 
 
 def with_defaults(problem: TracedProblem, family: str) -> TracedProblem:

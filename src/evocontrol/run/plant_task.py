@@ -60,8 +60,11 @@ class PlantTask(Task):
         size = min(wanted, affordable)
         sizes = [*(stage for stage in _STAGES if 2 * stage < size), max(int(size), _STAGES[0])]
         self.stages = tuple(sorted({sets.whole_rounds(problem, stage) for stage in sizes}))
-        is_audited = self.noisy and problem.rank != "cost" and wanted > 2 * size
-        self.audit_size = sets.whole_rounds(problem, int(min(wanted, _AUDIT * size))) if is_audited else 0
+        if self.noisy and problem.rank != "cost":
+            if wanted > 2 * size:
+                self.audit_size = sets.whole_rounds(problem, int(min(wanted, _AUDIT * size)))
+            elif any(isinstance(m.source, str) and m.source != STABILITY for m in self.problem.scoring.measures):
+                self.audit_size = self.stages[-1]  # the search for the worst margin may have missed it
 
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
         return sets.draw(self.problem, count, rng)
@@ -83,8 +86,8 @@ class PlantTask(Task):
         fair: int | None = None,
         lessons: Lessons | None = None,
     ) -> Scores:
-        batch, margins = pack(form, candidates, len(scenarios)), for_candidates(self.problem, form, candidates)
-        late, outliers, fragile = lessons or Lessons()
+        late, outliers, fragile, exact = lessons or Lessons()
+        batch, margins = pack(form, candidates, len(scenarios)), for_candidates(self.problem, form, candidates, exact)
         outliers = self.outliers(len(scenarios)) if outliers is None else outliers
         source = _AtFragile(margins, fragile) if fragile else margins
         scores = score(self.problem, batch, scenarios, self.options, source, fair=fair)

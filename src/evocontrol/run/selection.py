@@ -27,8 +27,8 @@ class _Contender(NamedTuple):
 class Selection:
     """A contender meets ever more of the set, in stages, for as long as it does all that is asked and may win.
 
-    Then its episodes run on past their end. Where episodes are dear, the stages are too small to vouch for the pass
-    rate, and an audit on more scenarios comes last, once the run stalls or ends.
+    Then its episodes run on past their end. An audit comes last, once the run stalls or ends: it takes every scenario's
+    margins, and more scenarios where episodes are too dear for the stages to vouch for the pass rate.
 
     A `key` ranks a contender: minus the stages cleared, then its levels where it stopped. The scenarios that it did
     worst on become `hard`, or `late`, and join the training.
@@ -45,6 +45,7 @@ class Selection:
         self._hard, self._late = np.empty(0, int), np.empty(0, int)
         self._fragile = np.empty(0, int)  # the hard ones that held the worst margins
         self.work = 0.0
+        self._audit_is_larger = len(self._all) > len(self.scenarios)
         self._top = len(task.stages) + 1  # what a contender has cleared when it has passed everything
         self._audited = b""  # the last candidate to pass. Passing changes nothing else, so no checkpoint needs it.
 
@@ -91,7 +92,8 @@ class Selection:
         candidate, key, first_cost, feasible, missed = raced
         may_solve = self.reaches_goal(key[-1], feasible)
         if -key[0] == self._top and (may_solve or (audit and self.task.audit_size and self._wins(key))):
-            if self._has_passed and not may_solve and np.isclose(key[-1], self.key[-1], rtol=_WORTH_AUDIT, atol=0):
+            gains_little = self._has_passed and np.isclose(key[-1], self.key[-1], rtol=_WORTH_AUDIT, atol=0)
+            if gains_little and self._audit_is_larger and not may_solve:
                 return
             key, missed = self._after_audit(candidate, key)
         passed = bool(-key[0] == self._top)
@@ -102,7 +104,7 @@ class Selection:
 
     def _race(self, contenders: np.ndarray, known: Standings | None) -> _Contender | None:
         """How far the best of these gets through the stages; None once it is clear that it cannot win."""
-        if self.task.audit_size and self._has_met_all:
+        if self._audit_is_larger and self._has_met_all:
             self._scout(contenders[0])
         met = np.arange(len(self.first))
         standings, met = self._score(contenders, len(met)) if known is None else (known, met)
@@ -136,9 +138,9 @@ class Selection:
         return not self._has_passed
 
     def _after_audit(self, candidate: np.ndarray, key: np.ndarray) -> tuple[np.ndarray, str]:
-        if len(self._all) == len(self.scenarios) or candidate.tobytes() == self._audited:
+        if not self.task.audit_size or candidate.tobytes() == self._audited:
             return key, ""
-        standings = self.task.score(self.form, candidate[None], self._all)
+        standings = self.task.score(self.form, candidate[None], self._all, lessons=Lessons(exact=True))
         if not standings.levels[0, :-1].any():
             self._audited = candidate.tobytes()
             return key, ""

@@ -39,6 +39,7 @@ class Lessons(NamedTuple):
     late: Scenarios | None = None  # these run on past their end, and count only if they fail
     outliers: int | None = None  # left out of a worst-case cost; by default, as many as the scenarios would have
     fragile: Sequence[int] = ()  # the places of the scenarios that hold the worst margins
+    exact: bool = False  # whether margins take no short cut
 
 
 class Task(ABC):
@@ -51,7 +52,7 @@ class Task(ABC):
     training_size: int
     stages: tuple[int, ...]  # how many scenarios each stage of selection has
     keeps_hard_apart = False  # whether `score` keeps hard scenarios out of its means
-    audit_size = 0  # how many the last champion must pass, if the stages are too few
+    audit_size = 0  # how many the last champion must pass, if the stages leave a doubt
 
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios: ...

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ _WORST = {STABILITY: "max", PEAK: "max", GAIN: "min", PHASE: "min", DELAY: "min"
 _CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond them by a verdict's rounding
 _CALL_WORK = 6e7  # roughly how many of a kernel's operations it is worth to set out to find margins
 _ENOUGH_STABLE = 32  # candidates of a batch
+_DIAGONALS = 32
 _SCOUTS, _SAMPLED, _SUSPECTS, _KEPT = 3, 96, 48, 2
 
 
@@ -122,6 +124,7 @@ class SearchSource(Source):
             return super()._table(plants, laws, names)
         telling = names - {STABILITY} or frozenset([PEAK])  # how near a stable loop is to being unstable
         sample = _spread(len(plants), _SAMPLED + _SUSPECTS * (len(plants) <= _SAMPLED + _SUSPECTS))
+        sample = np.union1d(sample, _corners(plants)) if len(sample) < len(plants) else sample
         scouted = super()._table(plants.take(sample), laws.take(_spread(len(laws), _SCOUTS)), telling)
         graded = [self._graded(name, scouted) * (1 if _WORST[name] == "max" else -1) for name in sorted(telling)]
         ranks = np.vstack(graded).argsort(axis=1).argsort(axis=1)
@@ -139,11 +142,29 @@ def _spread(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-@lru_cache(maxsize=8)
-def _parabolas(plants: Plants) -> np.ndarray:
+def _coordinates(plants: Plants) -> tuple[np.ndarray, np.ndarray]:
+    """Each plant's quantities that vary, in standard deviations, and the step of its operating point."""
     quantities, steps = plants.quantities[:, plants.target.plant.relevant][:, :-1], plants.quantities[:, -1]
     varying = quantities[:, np.ptp(quantities, axis=0) > 0]
-    standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+    return (varying - varying.mean(axis=0)) / varying.std(axis=0), steps
+
+
+@lru_cache(maxsize=8)
+def _corners(plants: Plants) -> np.ndarray:
+    """The plants furthest along diagonals. A second peak may top the first there alone, which no trend shows."""
+    standard, steps = _coordinates(plants)
+    size = standard.shape[1]
+    if 2**size <= _DIAGONALS:
+        signs = np.array(list(product((-1, 1), repeat=size)))
+    else:
+        signs = np.random.default_rng(0).choice((-1, 1), (_DIAGONALS, size))
+    reach = signs @ standard.T
+    return np.unique([np.where(steps == step, reach, -np.inf).argmax(axis=1) for step in np.unique(steps)])
+
+
+@lru_cache(maxsize=8)
+def _parabolas(plants: Plants) -> np.ndarray:
+    standard, steps = _coordinates(plants)
     terms = np.vstack([np.ones(len(standard)), standard.T, standard.T**2])
     return np.vstack([terms * (steps == step) for step in operating_steps(plants.target)])
 
