@@ -11,6 +11,7 @@ import numpy as np
 from evocontrol.analysis.advice import met_together
 from evocontrol.analysis.aftermath import limit_cycles
 from evocontrol.analysis.judging import Sample
+from evocontrol.analysis.loop.assessment import loop_work
 from evocontrol.analysis.margins import STABILITY, for_candidates, with_defaults
 from evocontrol.analysis.validation import Validation, check
 from evocontrol.controllers.controller import Controller
@@ -87,7 +88,9 @@ class PlantTask(Task):
         lessons: Lessons | None = None,
     ) -> Scores:
         late, outliers, fragile, exact = lessons or Lessons()
-        batch, margins = pack(form, candidates, len(scenarios)), for_candidates(self.problem, form, candidates, exact)
+        batch = pack(form, candidates, len(scenarios))
+        exact = exact and loop_work(self.problem, batch.block) * len(scenarios) <= _AUDIT * _SELECTION_WORK
+        margins = for_candidates(self.problem, form, candidates, exact)
         outliers = self.outliers(len(scenarios)) if outliers is None else outliers
         source = _AtFragile(margins, fragile) if fragile else margins
         scores = score(self.problem, batch, scenarios, self.options, source, fair=fair)

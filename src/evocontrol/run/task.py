@@ -39,7 +39,7 @@ class Lessons(NamedTuple):
     late: Scenarios | None = None  # these run on past their end, and count only if they fail
     outliers: int | None = None  # left out of a worst-case cost; by default, as many as the scenarios would have
     fragile: Sequence[int] = ()  # the places of the scenarios that hold the worst margins
-    exact: bool = False  # whether margins take no short cut
+    exact: bool = False  # whether margins take no short cut, where that is affordable
 
 
 class Task(ABC):
