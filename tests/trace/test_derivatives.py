@@ -21,7 +21,13 @@ def test_untaken_side_does_no_harm():
     assert jacobian(graph, 0)([-1.0, 1.0, 1.0]) == [0, 2, 0]
 
 
-@pytest.mark.parametrize("name", [name for name in OPERATIONS if name != "inf"])
+def test_a_rounding_survives_tracing_and_passes_the_slope_through():
+    graph = trace(lambda x: [OPERATIONS["float32"].numpy(3 * x[0])], 1)
+    assert graph([0.1]) == [float(np.float32(0.3))]
+    assert jacobian(graph, 0)([0.1]) == [3]
+
+
+@pytest.mark.parametrize("name", [name for name in OPERATIONS if name not in ("inf", "float32")])
 def test_against_finite_differences(name):
     operation = OPERATIONS[name]
     graph = trace(lambda x: [operation.numpy(*x)], operation.arity)

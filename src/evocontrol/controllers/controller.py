@@ -88,6 +88,11 @@ class Controller:
         design = scoring(self.design)
         return self if design is self.design else Controller(design)
 
+    @property
+    def unrounded(self) -> Controller:
+        """The law to linearise. It differs only for a controller that rounds as an export does, and so has no slope."""
+        return self
+
     def reset(self, readings: Mapping[str, float] | None = None, inputs: Mapping[str, float] | None = None) -> None:
         """Forget the past. Given the present readings and inputs, take over from them without a bump."""
         faces = self._interface

@@ -24,6 +24,7 @@ _ON_REALS: dict[str, Callable[..., Value]] = {
     "lt": operator.lt, "le": operator.le, "eq": Value.equals, "ne": Value.differs,
     "min": basic.minimum, "max": basic.maximum, "sign": basic.sign, "copysign": basic.copysign,
     "floor": basic.floor, "ceil": basic.ceil, "sqrt": basic.sqrt,
+    "float32": lambda value: value.to("float").to(value.kind),
     "exp": exponential.exp, "expm1": exponential.expm1, "pow": exponential.power,
     "log": exponential.log, "log1p": exponential.log1p,
     "sin": circular.sin, "cos": circular.cos, "tan": circular.tan,

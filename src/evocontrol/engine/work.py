@@ -8,7 +8,7 @@ from evocontrol.trace.graph import Graph
 
 _SINGLE = frozenset(
     ["add", "sub", "mul", "neg", "abs", "sign", "floor", "ceil", "min", "max", "copysign", "inf", "where",
-     "lt", "le", "eq", "ne", "and", "or", "not"]
+     "lt", "le", "eq", "ne", "and", "or", "not", "float32"]
 )  # fmt: skip
 _OTHERS = {"div": 4, "sqrt": 4, "pow": 40}
 _TRANSCENDENTAL = 14

@@ -30,7 +30,7 @@ def _language(name: str, precision: str) -> Language:
             return f"{rounded!s}{suffix}"
         return "NAN" if math.isnan(rounded) else "-INFINITY" if rounded < 0 else "INFINITY"
 
-    own = {"min": "least", "max": "greatest", "sign": "sign_of", "abs": f"fabs{suffix}"}
+    own = {"min": "least", "max": "greatest", "sign": "sign_of", "abs": f"fabs{suffix}", "float32": "(float)"}
     return Language(
         number=number,
         functions={**{function: function + suffix for function in _IN_LIBM}, **own},

@@ -23,13 +23,20 @@ def _as_number(test: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *values: test(*values) * 1.0
 
 
+def _float32(value: Any) -> Any:
+    """The nearest number that 32 bits hold. With it, a graph can round as an exported controller does."""
+    if hasattr(value, "tape"):
+        return value.tape.record("float32", [value])
+    return np.asarray(value, np.float32).astype(float)[()]
+
+
 _UNARY: dict[str, Callable[..., Any]] = {
     "neg": np.negative, "abs": np.abs, "sign": np.sign, "floor": np.floor, "ceil": np.ceil,
     "sqrt": np.sqrt, "exp": np.exp, "expm1": np.expm1, "log": np.log, "log1p": np.log1p,
     "sin": np.sin, "cos": np.cos, "tan": np.tan, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan,
     "sinh": np.sinh, "cosh": np.cosh, "tanh": np.tanh,
     "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh,
-    "not": _as_number(np.logical_not),
+    "not": _as_number(np.logical_not), "float32": _float32,
 }  # fmt: skip
 _BINARY: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "pow": np.power,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -19,7 +20,7 @@ _RENAMED = {"abs": "FABS", "min": "FMIN", "max": "FMAX"}
 _CODES = {
     name: getattr(casadi, f"OP_{_RENAMED.get(name, name.upper())}")
     for name in OPERATIONS
-    if name not in ("inf", "where")
+    if name not in ("inf", "where", "float32")
 }
 
 
@@ -28,6 +29,9 @@ def _to_casadi(name: str, *operands: Any) -> Any:
         return casadi.SX(math.inf)
     if name == "where":
         return casadi.if_else(*operands)
+    if name == "float32":
+        # CasADi cannot round. It carries this remainder along instead, which is the value itself, with a slope of 1.
+        return casadi.remainder(operands[0], sys.float_info.max)
     return (casadi.SX.unary if len(operands) == 1 else casadi.SX.binary)(_CODES[name], *operands)
 
 
@@ -70,6 +74,7 @@ _FROM_CASADI: dict[int, Callable[..., Any]] = {
     **{code: partial(apply, name) for name, code in _CODES.items()},
     casadi.OP_ADD: _add,
     casadi.OP_IF_ELSE_ZERO: _one_side,
+    casadi.OP_REMAINDER: lambda x, _: apply("float32", x),
     casadi.OP_SQ: lambda x: x * x,
     casadi.OP_TWICE: lambda x: x + x,
     casadi.OP_INV: lambda x: 1.0 / x,

@@ -51,6 +51,7 @@ class Laws:
 
     @classmethod
     def of_controller(cls, problem: TracedProblem, controller: Controller) -> Laws:
+        controller = controller.unrounded
         wired, batch = installed(problem, controller)
         if is_pid(controller):
             return cls.of_candidates(*with_gains(wired.interface, loop_gains(controller)))
