@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -17,6 +18,11 @@ from evocontrol.errors import InputError, brief
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 256 * 2**20
+_WAITS = (0.01, 0.02, 0.05, 0.1, 0.3, 0.5)  # seconds; enough for a virus scanner, or a script that takes a copy
+
+
+class FileInUse(InputError):
+    """On Windows, a file that another program has open can be neither replaced nor removed."""
 
 
 class _Header(msgspec.Struct):
@@ -32,6 +38,16 @@ def as_path(path: Any) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own raises for a name such as "~draft")
 
 
+def once_released(action: Callable[[], object], path: Path) -> None:
+    """Replace or remove `path` by `action`, waiting a moment if another program has it open."""
+    for wait in (0, *_WAITS):
+        time.sleep(wait)
+        with suppress(PermissionError):
+            action()
+            return
+    raise FileInUse(f"Cannot replace {path}: another program has it open, or it is protected.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` in one step, so that a crash or a full disk leaves the old one whole."""
@@ -43,7 +59,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            once_released(lambda: partial.replace(path), path)
         finally:
             partial.unlink(missing_ok=True)
     except FileExistsError:

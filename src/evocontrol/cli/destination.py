@@ -44,10 +44,11 @@ def _new(name: str) -> Path:
 
 def _latest(name: str) -> Path | None:
     """The one that was last run in. Numbers do not tell, as that of a deleted folder is used again."""
-    from evocontrol.run.folder import CHECKPOINT
+    from evocontrol.run.folder import latest_checkpoint
 
     def last_run(folder: Path) -> float:
-        return (folder / CHECKPOINT if (folder / CHECKPOINT).exists() else folder).stat().st_mtime
+        checkpoint = latest_checkpoint(folder)
+        return (checkpoint if checkpoint.exists() else folder).stat().st_mtime
 
     folders = (path for path in _RUNS.glob(f"{name}*") if re.fullmatch(rf"{name}(-\d+)?", path.name))
     return max(filter(Path.is_dir, folders), key=last_run, default=None)

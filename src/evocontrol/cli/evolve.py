@@ -48,15 +48,17 @@ def evolve(
     import evocontrol as ec
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.cli.progress import progress
+    from evocontrol.run.checkpoint import resumed_start
     from evocontrol.run.evolve import starting_controller
 
     with quiet_stdout():
         setup = find_setup(problem, family, search)
         first = None if start is None else starting_controller(setup.problem, start)
-        if first and setup.family and family is None:
-            kinds = {first.design.family, setup.family.name}
-            if len(kinds) > 1 and kinds != {"pi", "pid"}:  # the problem's usual family cannot hold this start
-                setup = setup._replace(family=None, search=setup.search if search else None)
         with destination(out, Path(problem).stem, resume) as folder, progress() as show:
+            first = resumed_start(folder, first) if resume else first
+            if first and setup.family and family is None:
+                kinds = {first.design.family, setup.family.name}
+                if len(kinds) > 1 and kinds != {"pi", "pid"}:  # the problem's usual family cannot hold this start
+                    setup = setup._replace(family=None, search=setup.search if search else None)
             result = ec.evolve(*setup, start=first, out=folder, resume=resume, callback=show, report=False, **settings)
     finish_run(result, folder, as_json, not no_report)

@@ -23,12 +23,10 @@ def print_json(value: Any, **more: Any) -> None:
 
 def finish_run(result: Result, folder: Path, as_json: bool, report: bool, **more: Any) -> NoReturn:
     """Print a saved run's summary, with `more` in its JSON, and exit with 1 unless it is feasible."""
-    from evocontrol.run.folder import REPORT
-
     if as_json:
         print_json(result.summary, genes=result.controller.genes, folder=str(folder), **more)
     else:
         print(f"{result}\n\nSaved in {folder}", flush=True)
-    if report:
-        print(f"Report: {result.report(folder / REPORT)}", file=sys.stderr)
+    if report and (page := result.add_report(folder)):
+        print(f"Report: {page}", file=sys.stderr)
     sys.exit(0 if result.feasible else 1)

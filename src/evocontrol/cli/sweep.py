@@ -26,6 +26,7 @@ from evocontrol.cli.output import print_json
 @options.threads
 @options.out
 @options.overwrite
+@option("--resume", is_flag=True, help="Go on with the sweep in the folder.")
 @options.no_report
 @options.as_json
 def sweep(
@@ -53,7 +54,7 @@ def sweep(
     settings["report"] = not no_report
     with quiet_stdout():
         setup = find_setup(problem, family, search)
-        with destination(out, f"{Path(problem).stem}-sweep") as folder, progress() as show:
+        with destination(out, f"{Path(problem).stem}-sweep", settings["resume"]) as folder, progress() as show:
             done = ec.sweep(
                 setup.problem, spec, limits, setup.family, setup.search, callback=show, out=folder, **settings
             )

@@ -18,6 +18,7 @@ from evocontrol.controllers.floats import OnFloats, on_floats
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.files import as_path, encode_document, read_document, write_bytes
 from evocontrol.model.interface import Interface, check_shape
+from evocontrol.staging import current
 from evocontrol.trace.graph import Graph
 
 FORMAT_VERSION = 1
@@ -187,4 +188,5 @@ def _pick(given: Mapping[str, Any], names: Sequence[str], kind: str) -> list[flo
 def load(path: str | Path) -> Controller:
     """The controller in a file or a run folder. No code from the file is run."""
     path = as_path(path)
-    return Controller(read_document(path / FILE_NAME if path.is_dir() else path, "controller", FORMAT_VERSION, Design))
+    path = current(path / FILE_NAME if path.is_dir() else path)
+    return Controller(read_document(path, "controller", FORMAT_VERSION, Design))

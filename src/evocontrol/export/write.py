@@ -14,7 +14,7 @@ from evocontrol.export.python import python_files
 from evocontrol.export.text import MARK
 from evocontrol.files import as_path, read_bytes, write_bytes
 from evocontrol.model.traced import TracedProblem
-from evocontrol.run.folder import SUMMARY
+from evocontrol.run.folder import is_finished
 from evocontrol.run.result import Result
 
 _LANGUAGES = ("c", "python")
@@ -58,7 +58,7 @@ def write_export(
 def _controller_and_problem(source: Result | Controller | str | Path) -> tuple[Controller, TracedProblem | None]:
     """The problem, where it is known, gives the units and realistic test vectors."""
     if isinstance(source, str | Path):
-        source = Result.load(source) if (as_path(source) / SUMMARY).is_file() else load(source)
+        source = Result.load(source) if is_finished(as_path(source)) else load(source)
     if isinstance(source, Controller):
         return source, None
     if not isinstance(source, Result):

@@ -6,24 +6,27 @@ import logging
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from evocontrol.controllers.controller import FORMAT_VERSION as CONTROLLER_VERSION
+from evocontrol.controllers.controller import Controller, Design, load
 from evocontrol.engine.blocks.base import pack
 from evocontrol.errors import InputError
-from evocontrol.files import decode_document, encode, encode_document, replacing
+from evocontrol.files import FileInUse, decode_document, encode, encode_document, replacing
 from evocontrol.run.evolution import Evolution, Generation
-from evocontrol.run.folder import CHECKPOINT, FORMAT_VERSION
+from evocontrol.run.folder import CHECKPOINT, FORMAT_VERSION, is_finished, latest_checkpoint
+from evocontrol.staging import staging
 
 _SHORTEST_INTERVAL = 0.25  # seconds
 _TIME_SHARE = 0.02
 _MOST_DIFFERENCES = 4
 _ADDED_STATE = {"selection._fragile": np.empty(0, int)}  # what an earlier checkpoint lacks, and starts from
-_MANIFEST = "manifest"
+_MANIFEST, _START = "manifest", "start.controller"
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError)
 
 
@@ -39,11 +42,16 @@ class Checkpoints:
     The clock decides only when one is written, never what a run computes.
     """
 
-    def __init__(self, folder: Path, evolution: Evolution, run: dict[str, Any]) -> None:
-        self.path, self.evolution = folder / CHECKPOINT, evolution
+    def __init__(
+        self, folder: Path, path: Path, evolution: Evolution, run: dict[str, Any], start: Controller | None
+    ) -> None:
+        self.folder, self.path, self.evolution = folder, path, evolution
+        # The file that the run started from may be replaced, even by this run, so the checkpoint has its own copy.
+        self._start = {} if start is None else {_START: np.frombuffer(start.encoded(), np.uint8)}
         self.run: dict[str, Any] = msgspec.json.decode(encode(run))
         self._due = 0.0
         self._is_restored = False
+        self.is_written = False  # whether `path` holds a state of this run
 
     def save_if_due(self) -> None:
         if time.monotonic() >= self._due:
@@ -57,24 +65,35 @@ class Checkpoints:
         # A float goes in an array, since JSON would turn one that is not finite into text.
         arrays |= {name: np.array(values.pop(name)) for name in list(values) if isinstance(values[name], float)}
         manifest = encode_document("checkpoint", FORMAT_VERSION, _Manifest(self.run, values, self.evolution.history))
-        with replacing(self.path) as file:
-            np.savez(file, allow_pickle=False, **arrays, **{_MANIFEST: np.frombuffer(manifest, np.uint8)})
+        self._write({**arrays, **self._start, _MANIFEST: np.frombuffer(manifest, np.uint8)})
         now = time.monotonic()
         self._due = now + max(_SHORTEST_INTERVAL, (now - began) / _TIME_SHARE)
+
+    def _write(self, arrays: dict[str, Any]) -> None:
+        """If a reader holds the checkpoint open, go on in the staging folder, which a resume looks in first."""
+        for path in dict.fromkeys([self.path, staging(self.folder) / CHECKPOINT]):
+            with suppress(FileInUse):
+                with replacing(path) as file:
+                    np.savez(file, allow_pickle=False, **arrays)
+                self.path, self.is_written = path, True
+                return
+        logging.getLogger(__name__).warning("Another program has %s open, so a checkpoint was skipped.", self.path)
 
     def restore(self) -> None:
         """Go on from the checkpoint. Without one, the run stopped before its first generation, and starts over."""
         if not self.path.exists():
-            logging.getLogger(__name__).warning(
-                "%s has no checkpoint to resume, so a new run begins.", self.path.parent
-            )
+            logging.getLogger(__name__).warning("%s has no checkpoint to resume, so a new run begins.", self.folder)
             return
         manifest, arrays = _contents(self.path)
+        arrays.pop(_START, None)
         if changes := list(dict.fromkeys(differences(manifest.run, self.run))):
             more = "; and more" if len(changes) > _MOST_DIFFERENCES else ""
+            way_out = "start a new run from its controller"
+            if self.path.parent != self.folder:
+                way_out = f"give up that unfinished run, by deleting {self.path.parent}, to resume the one before it"
             raise InputError(
-                f"The run in {self.path.parent} cannot be resumed, as it has changed: "
-                f"{'; '.join(changes[:_MOST_DIFFERENCES])}{more}. Undo that, or start a new run from its controller."
+                f"The run in {self.folder} cannot be resumed, as it has changed: "
+                f"{'; '.join(changes[:_MOST_DIFFERENCES])}{more}. Undo that, or {way_out}."
             )
         fresh, state = self.evolution.state(), {**_ADDED_STATE, **manifest.values, **arrays}
         for name, value in fresh.items():
@@ -89,7 +108,7 @@ class Checkpoints:
             _check_candidates(self.evolution)
         except _MISFITS as error:
             raise InputError(f"{self.path} is damaged: {str(error).rstrip('.')}.") from None
-        self._is_restored = True
+        self._is_restored = self.is_written = True
 
     @contextmanager
     def trying(self) -> Iterator[None]:
@@ -113,7 +132,21 @@ def _check_candidates(evolution: Evolution) -> None:
 
 def saved_settings(folder: Path) -> dict[str, Any]:
     """What the run in a folder began with; nothing if it has no checkpoint."""
-    return _contents(folder / CHECKPOINT)[0].run if (folder / CHECKPOINT).exists() else {}
+    path = latest_checkpoint(folder)
+    return _contents(path)[0].run if path.exists() else {}
+
+
+def resumed_start(folder: Path, given: Controller | None) -> Controller | None:
+    """The start with which to resume the run in a folder.
+
+    It is the one that the run began from, unless another is given. The folder's own controller is not another: it is
+    what `--start FOLDER` gives once the run has replaced the controller that it began from.
+    """
+    path = latest_checkpoint(folder)
+    saved = _arrays(path, only=_START).get(_START) if path.exists() else None
+    if saved is None or (given is not None and not (is_finished(folder) and given == load(folder))):
+        return given
+    return Controller(decode_document(saved.tobytes(), path, "controller", CONTROLLER_VERSION, Design))
 
 
 def _contents(path: Path) -> tuple[_Manifest, dict[str, np.ndarray]]:
@@ -122,14 +155,14 @@ def _contents(path: Path) -> tuple[_Manifest, dict[str, np.ndarray]]:
     return decode_document(text, path, "checkpoint", FORMAT_VERSION, _Manifest), arrays
 
 
-def _arrays(path: Path) -> dict[str, np.ndarray]:
+def _arrays(path: Path, only: str | None = None) -> dict[str, np.ndarray]:
     """A checkpoint is as large as its search, so it has no limit. It is never compressed, so it cannot swell."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > path.stat().st_size:
                 raise ValueError("it unpacks to more than its own size")
         with np.load(path, allow_pickle=False) as archive:
-            return {name: np.asarray(archive[name]) for name in archive.files}
+            return {name: np.asarray(archive[name]) for name in archive.files if only in (None, name)}
     except (PermissionError, IsADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except Exception as error:  # zipfile, and NumPy's parser of headers, raise errors of many kinds

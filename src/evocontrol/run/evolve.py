@@ -31,7 +31,7 @@ from evocontrol.model.problem import traced
 from evocontrol.model.simulators import Environment, Stepped, simulator_of
 from evocontrol.run import folder as files
 from evocontrol.run.budget import INTERRUPTED, Budget, Callback, spend
-from evocontrol.run.checkpoint import Checkpoints
+from evocontrol.run.checkpoint import Checkpoints, resumed_start
 from evocontrol.run.evolution import Evolution
 from evocontrol.run.notebook import notebook_progress
 from evocontrol.run.plant_task import PlantTask
@@ -41,6 +41,7 @@ from evocontrol.run.simulator_task import SimulatorTask
 from evocontrol.run.task import Task
 from evocontrol.search.base import Search
 from evocontrol.search.cmaes import CMAES
+from evocontrol.staging import staging
 
 _SEARCH_STREAM = 4
 _LEAST_POPULATION = 32  # fewer would leave lanes empty and spend the time in Python
@@ -82,6 +83,8 @@ def evolve(
     simulator = simulator_of(problem)
     problem = simulator or traced(problem)
     start = None if start is None else starting_controller(problem, start)
+    if resume and out is not None:
+        start = resumed_start(as_path(out), start)
     family = checked_family(_default_family(start, search, simulator) if family is None else family)
     search = _chosen_search(search, family, simulator)
     with ExitStack() as stack:
@@ -106,7 +109,7 @@ def evolve(
             callback=callback, precision=precision,
         )  # fmt: skip
     if out is not None and report:
-        result.report(as_path(out) / files.REPORT)
+        result.add_report(as_path(out))
     return result
 
 
@@ -123,8 +126,9 @@ def run_task(
     resume: bool = False,
     callback: Callback | None = None,
     precision: str | None = None,
+    details: dict[str, Any] | None = None,
 ) -> Result:
-    """`evolve`, for a task that is already made."""
+    """`evolve`, for a task that is already made. `details` are added to the result's."""
     seed = whole(seed, "seed", least=0)
     if resume and (out is None or overwrite):
         raise InputError("To resume, give the run's folder as out=, and do not ask to overwrite it.")
@@ -143,22 +147,22 @@ def run_task(
         searcher = search.start(space, np.random.SeedSequence([seed, _SEARCH_STREAM]), start=first, noisy=task.noisy)
         evolution = (SimulatorEvolution if isinstance(task, SimulatorTask) else Evolution)(task, form, searcher, seed)
         law = {"law": form.step_graph} if isinstance(form, FixedForm) and form.block == "straight" else {}
-        with files.claimed(folder, overwrite, resume) if folder else nullcontext():
-            checkpoints = Checkpoints(folder, evolution, {**settings, **task.identity, **law}) if folder else None
-            if checkpoints:
-                checkpoints.restore() if resume else files.clear(checkpoints.path.parent)
+        with files.claimed(folder, overwrite, resume) if folder else nullcontext() as path:
+            identity = {**settings, **task.identity, **law} if folder else {}
+            checkpoints = Checkpoints(folder, path, evolution, identity, start) if folder and path else None
+            if checkpoints and resume:
+                checkpoints.restore()
             with notebook_progress() as show:
                 stopped = spend(budget, evolution, [show, *filter(None, [callback])], checkpoints)
             with checkpoints.trying() if checkpoints else nullcontext():
                 # An interrupt may have caught the search halfway through an update.
                 evolution.select(favourites_too=stopped != INTERRUPTED)
-                winner, details = _winner(evolution, space)
+                winner, chosen = _winner(evolution, space)
                 controller = form.controller(winner)
             if isinstance(task, SimulatorTask):
                 controller = task.with_offsets_told(controller)
-            if folder:
-                files.clear(folder, files.SUMMARY, files.REPORT)
-                controller.save(folder / files.CONTROLLER)
+            if path and not (early := path.with_name(files.CONTROLLER)).exists():
+                controller.save(early)  # in case the validation does not end
             result = Result(
                 problem=task.problem,
                 controller=controller,
@@ -167,12 +171,13 @@ def run_task(
                 evaluations=searcher.evaluations,
                 stopped=stopped,
                 seconds=budget.elapsed,
-                details=details,
+                details={**chosen, **(details or {})},
                 **settings,
                 versions=_versions(),
             )
-            if folder:
-                result.write(folder)
+            if checkpoints:
+                result.write(staging(checkpoints.folder))
+                files.publish(checkpoints.folder, [files.REPORT] if checkpoints.is_written else files.RUN_FILES)
     return result
 
 

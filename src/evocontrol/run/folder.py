@@ -1,28 +1,29 @@
-"""The folder that holds a run."""
+"""The folder that holds a run: one finished run, and at most one unfinished run that is to replace it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from evocontrol.controllers.controller import FILE_NAME as CONTROLLER
 from evocontrol.errors import InputError
-from evocontrol.files import as_path, remove_partial_files
+from evocontrol.files import FileInUse, as_path, remove_partial_files
+from evocontrol.staging import LOCK, commit, current, discard, install, staging
 
 PROBLEM, SUMMARY, HISTORY, REPORT = "problem.json", "summary.json", "history.jsonl", "report.html"
-CHECKPOINT = "checkpoint.npz"
+CHECKPOINT, SWEEP = "checkpoint.npz", "sweep.json"
 FORMAT_VERSION = 1
-_FILES = (SUMMARY, CONTROLLER, PROBLEM, HISTORY, REPORT, CHECKPOINT)
+RUN_FILES = (SUMMARY, CONTROLLER, PROBLEM, HISTORY, REPORT, CHECKPOINT)
 
 
 @contextmanager
-def claimed(folder: Path, overwrite: bool = False, resume: bool = False) -> Iterator[None]:
-    """Hold a folder against other processes. A run that is in it must be resumed or overwritten, by request."""
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a folder against other processes, and finish what one that died in it had committed."""
     from filelock import FileLock, Timeout
 
-    folder = as_path(folder)
-    lock = FileLock(folder / ".lock", timeout=0)
+    lock = FileLock(folder / LOCK, timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -33,24 +34,59 @@ def claimed(folder: Path, overwrite: bool = False, resume: bool = False) -> Iter
     except OSError as error:
         raise InputError(f"Cannot use {folder} as the run folder: {error.strerror}.") from None
     try:
-        holds_run = any((folder / name).exists() for name in _FILES)
-        if resume and holds_run and not (folder / CHECKPOINT).exists():
+        remove_partial_files(folder)
+        _install(folder)
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def claimed(folder: Path, overwrite: bool = False, resume: bool = False) -> Iterator[Path]:
+    """Hold a folder for a run, and give the path of its checkpoint.
+
+    A run that is already there must be resumed or overwritten, by request. One that is overwritten stays as it is
+    until `publish`, so the new run keeps its checkpoint among the staged files.
+    """
+    folder = as_path(folder)
+    with locked(folder):
+        checkpoint = latest_checkpoint(folder)
+        holds_run = checkpoint.exists() or any((folder / name).exists() for name in RUN_FILES)
+        if resume and holds_run and not checkpoint.exists():
             raise InputError(f"{folder} has no checkpoint to resume from. To go on from its controller, use --start.")
         if holds_run and not (overwrite or resume):
             raise InputError(
                 f"{folder} already holds a run. Choose another folder, or replace it with --overwrite; evolve can also "
                 "go on with --resume (in Python, overwrite=True or resume=True)."
             )
-        remove_partial_files(folder)
-        yield
-    finally:
-        lock.release()
+        if not (resume and holds_run):
+            discard(folder)
+            checkpoint = (staging(folder) if holds_run else folder) / CHECKPOINT
+        yield checkpoint
 
 
-def clear(folder: Path, *names: str) -> None:
-    """Remove these files, or else all of a run's, so that no two runs' files stand together."""
+def latest_checkpoint(folder: Path) -> Path:
+    """The one to resume from: that of an unfinished replacement, or else the folder's own. It may not exist."""
+    staged = staging(folder) / CHECKPOINT
+    return staged if staged.exists() else folder / CHECKPOINT
+
+
+def is_finished(folder: Path) -> bool:
+    return current(folder / SUMMARY).is_file()
+
+
+def publish(folder: Path, obsolete: Iterable[str | Path] = RUN_FILES) -> None:
+    """Let the staged files replace those of a locked folder, all at once, and remove the rest of the `obsolete`."""
+    commit(folder, obsolete)
     try:
-        for name in names or _FILES:
-            (as_path(folder) / name).unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot replace {error.filename}: {error.strerror}.") from None
+        _install(folder)
+    except FileInUse as error:
+        logging.getLogger(__name__).warning(
+            "%s The new files are safe in %s, where evocontrol reads them until it next writes in that folder.",
+            error,
+            staging(folder),
+        )
+
+
+def _install(folder: Path) -> None:
+    install(folder, indexes=(SUMMARY, SWEEP), may_wait=(CHECKPOINT,))

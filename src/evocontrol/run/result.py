@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from evocontrol.analysis.validation import Validation
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.errors import InputError
 from evocontrol.files import (
+    FileInUse,
     as_path,
     decode_document,
     encode,
@@ -25,6 +27,7 @@ from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
 from evocontrol.run.evolution import Generation
+from evocontrol.staging import current, staging
 from evocontrol.tables import Tabular
 
 if TYPE_CHECKING:
@@ -121,35 +124,49 @@ class Result:
     def save(self, folder: str | Path, overwrite: bool = False, report: bool = True) -> Path:
         """Write the run folder. One that already holds another run is replaced only if `overwrite`."""
         folder = as_path(folder)
-        marks = {folder / files.CONTROLLER: self.controller.encoded(), folder / files.HISTORY: self.history.encoded()}
-        is_this_run = all(path.is_file() and read_bytes(path) == content for path, content in marks.items())
-        with files.claimed(folder, overwrite or is_this_run):
-            if not is_this_run:
-                files.clear(folder)
-            self.write(folder)
-            if report:
-                self.report(folder / files.REPORT)
+        if self._is_in(folder):  # it keeps its checkpoint and report
+            with files.locked(folder):
+                self.write(folder)
+        else:
+            with files.claimed(folder, overwrite):
+                self.write(staging(folder))
+                files.publish(folder)
+        if report:
+            self.add_report(folder)
         return folder
 
+    def _is_in(self, folder: Path) -> bool:
+        marks = {files.CONTROLLER: self.controller.encoded(), files.HISTORY: self.history.encoded()}
+        paths = {current(folder / name): content for name, content in marks.items()}
+        return all(path.is_file() and read_bytes(path) == content for path, content in paths.items())
+
     def write(self, folder: Path) -> None:
-        """Into a folder that the caller has claimed. The summary comes last, and marks the run as finished."""
+        """The run's files, one by one, into a folder that the caller holds."""
         self.controller.save(folder / files.CONTROLLER)
         kind = "simulator" if isinstance(self.problem, SimulatorRecord) else "problem"
         write_document(folder / files.PROBLEM, kind, files.FORMAT_VERSION, self.problem)
         write_bytes(folder / files.HISTORY, self.history.encoded())
         write_document(folder / files.SUMMARY, "summary", files.FORMAT_VERSION, self.summary)
 
+    def add_report(self, folder: Path) -> Path | None:
+        """Write the report of a run that has just been saved, unless another program holds the old one open."""
+        try:
+            return self.report(folder / files.REPORT)
+        except FileInUse as error:
+            logging.getLogger(__name__).warning("%s Write the report later, with `evocontrol report`.", error)
+            return None
+
     @classmethod
     def load(cls, folder: str | Path) -> Result:
         """A saved run. It needs none of the user's code."""
         folder = as_path(folder)
-        if not (folder / files.SUMMARY).exists():
+        if not files.is_finished(folder):
             raise InputError(f"{folder} is not the folder of a finished run: it has no {files.SUMMARY}.")
-        summary = read_document(folder / files.SUMMARY, "summary", files.FORMAT_VERSION, Summary)
+        summary = read_document(current(folder / files.SUMMARY), "summary", files.FORMAT_VERSION, Summary)
         return cls(
-            problem=_read_problem(folder / files.PROBLEM),
+            problem=_read_problem(current(folder / files.PROBLEM)),
             controller=load(folder),
-            history=History(read_lines(folder / files.HISTORY, Generation)),
+            history=History(read_lines(current(folder / files.HISTORY), Generation)),
             **{name: getattr(summary, name) for name in _SHARED},
         )
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,13 +20,16 @@ from evocontrol.files import as_path, write_document
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.specs import Requirement, Spec
 from evocontrol.model.traced import TracedProblem
+from evocontrol.run import folder as files
 from evocontrol.run.budget import INTERRUPTED
 from evocontrol.run.evolve import evolve
 from evocontrol.run.result import Result
 from evocontrol.search.base import Search
+from evocontrol.staging import discard, staging
 
-FILE_NAME, FORMAT_VERSION = "sweep.json", 1
+FORMAT_VERSION = 1
 MAX_LIMITS = 200
+_PREFIX = "limit_"  # of the run folders
 
 
 class Point(msgspec.Struct, frozen=True):
@@ -91,42 +96,86 @@ def sweep(
     *,
     out: str | Path | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     **settings: Any,
 ) -> Sweep:
     """Evolve a controller at each limit of one of the problem's requirements.
 
     `requirement` is the requirement, its metric, or the start of its name. `settings` go to each `evolve`. Each run
     goes on from the last feasible one, which meets the looser limit too. `out` gets sweep.json and a run folder
-    for each limit. Ctrl-C returns the runs so far.
+    for each limit. Ctrl-C returns the runs so far, and `resume` goes on with them.
     """
     plain = traced(problem)
     number, ordered = _place(problem, requirement), _checked(limits)
-    requirements = list(plain.scoring.requirements)
-    if requirements[number].sense == ">=":
+    if plain.scoring.requirements[number].sense == ">=":
         ordered.reverse()
-    if out is not None and not overwrite and (as_path(out) / FILE_NAME).exists():
-        raise InputError(
-            f"{out} already holds a sweep. Choose another folder, "
-            "or replace it with --overwrite (in Python, overwrite=True)."
-        )
+    if resume and (out is None or overwrite):
+        raise InputError("To resume, give the sweep's folder as out=, and do not ask to overwrite it.")
     done = Sweep(number, (), ())
-    try:
-        for limit in ordered:
-            requirements[number] = replace(requirements[number], limit=limit)
-            changed = replace(plain, scoring=replace(plain.scoring, requirements=tuple(requirements)))
-            folder = None if out is None else as_path(out) / _folder(limit)
-            result = evolve(changed, family, search, out=folder, overwrite=overwrite, **settings)
-            done = Sweep(number, (*done.limits, limit), (*done.results, result))
-            if out is not None:
-                write_document(as_path(out) / FILE_NAME, "sweep", FORMAT_VERSION, done.curve)
-            if result.stopped == INTERRUPTED:
-                break
-            if result.feasible:
-                settings["start"] = result.controller
-    except KeyboardInterrupt:
-        if not done.results:
-            raise
+    with nullcontext() if out is None else files.locked(as_path(out)):
+        store = None if out is None else _Store(as_path(out), overwrite, resume)
+        try:
+            for limit in ordered:
+                saving = store.settings(limit) if store else {}
+                if done.results and saving.get("resume"):
+                    saving["start"] = None  # its checkpoint has it, while the run before may have moved on since
+                result = evolve(_with_limit(plain, number, limit), family, search, **settings | saving)
+                done = Sweep(number, (*done.limits, limit), (*done.results, result))
+                if store:
+                    store.record(done, is_whole=limit == ordered[-1] and result.stopped != INTERRUPTED)
+                if result.stopped == INTERRUPTED:
+                    break
+                if result.feasible:
+                    settings["start"] = result.controller
+        except KeyboardInterrupt:
+            if not done.results:
+                raise
+        if store and store.is_replacing:
+            logging.getLogger(__name__).warning(
+                "This sweep is not finished, so %s still holds the earlier one. To finish it, use --resume.", out
+            )
     return done
+
+
+class _Store:
+    """A sweep's locked folder. If it holds an earlier sweep, the new runs are staged until all of them are done."""
+
+    def __init__(self, folder: Path, overwrite: bool, resume: bool) -> None:
+        self.folder, self.overwrite, self.resume = folder, overwrite, resume
+        holds_sweep = (folder / files.SWEEP).exists()
+        if holds_sweep and not (overwrite or resume):
+            raise InputError(
+                f"{folder} already holds a sweep. Choose another folder, replace it with --overwrite, "
+                "or go on with --resume (in Python, overwrite=True or resume=True)."
+            )
+        if not resume:
+            discard(folder)
+        self.is_replacing = any(staging(folder).glob(f"{_PREFIX}*")) if resume else holds_sweep
+
+    def settings(self, limit: float) -> dict[str, Any]:
+        """Those of `evolve` that say where and how the run at this limit is saved."""
+        out = (staging(self.folder) if self.is_replacing else self.folder) / _folder(limit)
+        return {
+            "out": out,
+            "overwrite": self.overwrite,
+            "resume": self.resume and files.latest_checkpoint(out).exists(),
+        }
+
+    def record(self, done: Sweep, is_whole: bool) -> None:
+        write_document(staging(self.folder) / files.SWEEP, "sweep", FORMAT_VERSION, done.curve)
+        if not self.is_replacing:
+            files.publish(self.folder, obsolete=())
+        elif is_whole:
+            files.publish(
+                self.folder, [Path(_folder(limit), name) for limit in done.limits for name in files.RUN_FILES]
+            )
+            self.is_replacing = False
+
+
+def _with_limit(problem: TracedProblem, number: int, limit: float) -> TracedProblem:
+    requirements = list(problem.scoring.requirements)
+    requirements[number] = replace(requirements[number], limit=limit)
+    return replace(problem, scoring=replace(problem.scoring, requirements=tuple(requirements)))
 
 
 def _checked(limits: Any) -> list[float]:
@@ -168,4 +217,4 @@ def _loosely(name: Any) -> str:
 
 
 def _folder(limit: float) -> str:
-    return f"limit_{limit!r}"
+    return f"{_PREFIX}{limit!r}"

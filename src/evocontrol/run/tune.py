@@ -11,6 +11,7 @@ from evocontrol.analysis.logs import Fit, Log, ProcessModel, fit_log, read_log
 from evocontrol.controllers.pid import PI, PID
 from evocontrol.engine.dispatch import Options
 from evocontrol.errors import InputError
+from evocontrol.files import as_path
 from evocontrol.run.budget import Callback
 from evocontrol.run.corner_task import BriefBudget, CornerTask
 from evocontrol.run.evolve import run_task
@@ -78,11 +79,13 @@ def tune(
     settings = choose_settings(data, fit, limits, dt, ms)
     problem = log_problem(data, fit, settings, Path(log).stem if isinstance(log, str | os.PathLike) else "log")
     task = CornerTask(problem.traced, Options(threads=threads), family.name)
-    run = run_task(task, family, SEARCH, budget, seed=seed, out=out, overwrite=overwrite, callback=callback)
-    details = {**run.details, **_details(data, fit, settings)}
-    result = Tuning(**{**vars(run), "details": details}, fit=fit, settings=settings)
-    if out is not None:
-        result.save(out, report=report)
+    run = run_task(
+        task, family, SEARCH, budget, seed=seed, out=out, overwrite=overwrite, callback=callback,
+        details=_details(data, fit, settings),
+    )  # fmt: skip
+    result = Tuning(**vars(run), fit=fit, settings=settings)
+    if out is not None and report:
+        result.add_report(as_path(out))
     return result
 
 

@@ -16,6 +16,7 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.errors import InputError
 from evocontrol.files import as_path, write_bytes, write_document
 from evocontrol.run import folder as files
+from evocontrol.staging import discard, staging
 from evocontrol.studies.statistics import Estimate
 from evocontrol.view.page import Page
 
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_RUNS = 1_000
-_RUN_FILES = (files.SUMMARY, files.REPORT, files.CONTROLLER, files.PROBLEM, files.HISTORY, files.CHECKPOINT)
-_PLACES = (*_RUN_FILES, "tables", "figures", "controllers")
+_PLACES = (*files.RUN_FILES, "tables", "figures", "controllers")
 _READING = (
     "Brackets hold 95% intervals. A claim that one thing beats another holds only if the runs show it at p < 0.05, "
     "by Mann and Whitney's test or, for counts, Fisher's."
@@ -34,7 +34,7 @@ _READING = (
 @contextmanager
 def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
     """Hold a folder in which a study would replace nothing, unless that is asked for."""
-    with files.claimed(folder, overwrite=True):
+    with files.locked(folder):
         if not overwrite and (taken := [name for name in _PLACES if (folder / name).exists()]):
             raise InputError(
                 f"{folder} already holds {taken[0]}. Choose another folder, "
@@ -137,8 +137,12 @@ class Study:
         return folder
 
     def write(self, folder: Path) -> None:
-        """Into a folder that the caller has claimed."""
-        files.clear(folder)
+        """Into a folder that the caller has claimed. What it holds stays until the new files are all written."""
+        discard(folder)
+        self._write_files(staging(folder))
+        files.publish(folder)
+
+    def _write_files(self, folder: Path) -> None:
         page = Page(self.title, self.subtitle)
         page.heading("The paper's claims")
         page.text(_READING)
