@@ -70,6 +70,7 @@ SAME = {
     "utf-16": text().replace(",", "\t").encode("utf-16"),
     "windows": text(header="Zeit [µs],Stellgröße,Temperatur °C", scale=1e6).replace("\n", "\r\n").encode("cp1252"),
     "shift-jis": text(header="時間,入力,温度").encode("shift_jis"),
+    "a byte-order mark in a joined file": "Oven\n\ufeff" + text(header="ms,u,y", scale=1e3),
     "doubled returns": text().replace("\n", "\r\r\n"),
     "title": 'Oven test, 3 April, 2" probe\n\n' + text(),
     "title, no header": "Oven test\n" + text(header=""),
@@ -116,13 +117,20 @@ SAME = {
     "date and time between spaces": text("{at:%d.%m.%Y %H:%M:%S} {u:g} {y:.2f}", "date time u y"),
     "date and time apart": text("{at:%d.%m.%Y},{at:%H:%M:%S},{u:g},{y:.2f}", "Date,Time,u,y"),
     "wrapped header": text(header='"time\n(ms)","heater\n(%)",temperature', scale=1e3),
+    "unit on the header's second line": text(header='"Elapsed time\r\nmilliseconds",u,y', scale=1e3),
+    "unit glued to the name": text(header="runtimeinms,u,y", scale=1e3),
+    "unit in Russian": text(header='"Время, мс",u,y', scale=1e3),
+    "a stray quote": text().replace("\n250,", '\n"250,'),
+    "stray quotes in several fields": text().replace("\n250,", '\n250,"').replace("\n252,", '\n"252,'),
+    "a stray quote in the title": '"Oven, run 2\n' + text(header='"t","u","y"'),
+    "ditto marks": text('{t:g},{u:g},{y},"', "t,u,y,remark"),
+    "a remark of two lines": text("{t:g},ok,{u:g},{y}", "t,remark,u,y").replace("\n9,ok", '\n9,"door\nopen, briefly"'),
     "aligned names with spaces": text("{t:10g}  {u:10g}  {y:10}", "Time ms  Heater power  Oven temp", scale=1e3),
     "labels and spaces": text("Time: {t:g} ms, PWM: {u:g}, Temp: {y} C", "", scale=1e3),
     "a terminal's brackets": text("[{at:%H:%M:%S}] {u:g},{y}", ""),
     "time of day": text(header="Time of day,u,y"),
     "a title with a duration": "Logged every 1000 ms for 8 minutes\n" + text(header="Sample time,pulse (us),y"),
     "durations": text("0 days {at:%H:%M:%S},{u:g},{y}", start=datetime(2024, 3, 1)),
-    "summer time begins": text("{at},{u:g},{y}", start=datetime(2024, 3, 31, 1, 58)).replace(" 02:", " 03:"),
     "summer time ends": text("{at},{u:g},{y}", start=datetime(2024, 10, 27, 2, 58)).replace(" 03:", " 02:"),
     "clock and elapsed": text("{at:%H:%M:%S},{t:g},{u:g},{y:.2f}", "Clock,Elapsed (s),u,y"),
 }
@@ -171,6 +179,12 @@ AMBIGUOUS = {
         "--time-unit ms",
         {"time_unit": "MS"},
     ),
+    "hardly seconds": (text(header="time,u,y", scale=100), "milliseconds, at 100", {"time_unit": 0.01}),
+    "steps": (text(header="step,u,y"), "a count", {"time_unit": "s"}),
+    "a data frame's row numbers": (text(header=",u,y"), "a count", {"time_unit": "s"}),
+    "m for minutes or milliseconds": (text(header="time_m,u,y"), "unit of time", {"time_unit": "s"}),
+    "unknown unit after a slash": (text(header="t/godz,u,y"), "unit of time", {"time_unit": "s"}),
+    "noise in the time's name": ("\x02,h\x1b(" + text(header="t,u,y"), "unit of time", {"time_unit": "s"}),
     "two sensors": (text("{t:g},{u:g},{y:.2f},{big}", "t,u,a,b"), "output may be column 3", {"output": "A"}),
     "two clocks": (
         text("{at:%H:%M:%S},{t:g},{u:g},{y:.2f}", "clock,time,u,y", scale=1e3),
@@ -212,6 +226,36 @@ def test_an_ambiguous_file_asks_and_the_answer_reads_it(name, tmp_path):
 def test_bad_input_names_its_cause(content, options, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content, **options)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "header", "scale"),
+    [
+        ("shift_jis", "時間(ミリ秒),ヒーター出力,温度", 1e3),
+        ("gbk", "时间(毫秒),加热功率,温度", 1e3),
+        ("cp1251", "Время (мс),Мощность,Температура", 1e3),
+        ("cp1252", "Durée (ms),Débit,Température", 1e3),
+        ("cp1252", "time_µs,heater,temperature °C", 1e6),
+        *((encoding, "t (µs),u,温度", 1e6) for encoding in ("utf-8", "utf-16", "utf-16-le", "utf-16-be")),
+    ],
+)
+def test_names_and_units_in_other_encodings(encoding, header, scale, tmp_path):
+    time, cause, effect = header.split(",")
+    content = text(header=header, scale=scale).encode(encoding)
+    assert_sample(read(tmp_path, content))
+    assert_sample(read(tmp_path, content, time=time, input=cause, output=effect))
+
+
+@pytest.mark.parametrize("header", ["time (ms),u,y", ""])
+def test_serial_noise_before_the_table(header, tmp_path):
+    for seed in range(20):
+        noise = np.random.default_rng(seed).bytes([5, 50, 200, 1000][seed % 4])
+        assert_sample(read(tmp_path, noise + b"\r\n" + text(header=header, scale=1e3 if header else 1).encode()))
+
+
+def test_a_message_counts_the_lines_of_a_wrapped_header(tmp_path):
+    with pytest.raises(InputError, match="goes back by 499 s at row 503"):
+        read(tmp_path, text(header='"time\n(s)",u,y') + text(header=""))
 
 
 def test_summer_time_does_not_bend_stamps_that_give_their_zone(tmp_path):

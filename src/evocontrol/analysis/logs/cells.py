@@ -16,7 +16,11 @@ from evocontrol.errors import InputError
 
 MOST_UNREADABLE = 0.05
 MISSING = re.compile(r"|[-?]+|[-+]?(nan|nat|inf\w*)|<?n/?a>?|null|none|ovf|#.*", re.IGNORECASE)
-DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{2,4}|(\d\d?[- ][a-z]{3,9}|[a-z]{3,9} \d\d?,?)[- ]\d{2,4}", re.IGNORECASE)
+DATE = re.compile(
+    r"(?:[a-z]{3,9},? )?(?:\d{1,4}([-/.]) ?\d\d?\1 ?\d{1,4}|\d{4}年\d\d?月\d\d?日"
+    r"|(?:\d\d?\.?[-/ ]?[^\W\d]{3,9}\.?|[a-z]{3,9} \d\d?,?)[-/ ]\d{2,4})",
+    re.IGNORECASE,
+)
 SWITCH = {"on": "1", "true": "1", "high": "1", "off": "0", "false": "0", "low": "0"}
 
 # A number, perhaps between a label and a unit: "temp: 21.5 °C".
@@ -26,13 +30,14 @@ _CELL = re.compile(
 )
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
 _SPACED = re.compile(r"(?<![\d.,])\d{1,3}([ ']\d{3})+(?!\d)")
+_TYPOGRAPHIC = str.maketrans("−’", "-'", "\ufeff\u200b\u200e\u200f")  # the last four are invisible
 
 
 def plain(text: str) -> str:
     """Without padding, full-width forms or typographic signs."""
     if text.isascii():
         return text.strip()
-    return unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'").strip()
+    return unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHIC).strip()
 
 
 def is_number(cell: str) -> bool:
@@ -41,6 +46,11 @@ def is_number(cell: str) -> bool:
 
 def sample(cells: Any, size: int = 200) -> Any:
     return cells[:: max(1, len(cells) // size)]
+
+
+def usual_step(times: np.ndarray) -> float:
+    steps = np.abs(np.diff(times))
+    return float(np.median(steps[steps > 0])) if steps.any() else 0.0
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
@@ -68,7 +78,7 @@ class Column:
 
     def __post_init__(self) -> None:
         label, unit = self._affixes
-        self.name = self.name or label
+        self.name = " ".join(self.name.split()) or label
         bracket = re.search(r"[(\[]([^()\[\]]*)[)\]]\W*$", self.name)
         self.unit = unit or self.unit or (bracket[1].strip() if bracket else "")
 

@@ -3,49 +3,70 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime
+from collections.abc import Sequence
 
 import numpy as np
 
-from evocontrol.analysis.logs.cells import DATE, MISSING, Column, plain
+from evocontrol.analysis.logs.cells import Column, plain, usual_step
+from evocontrol.analysis.logs.dates import DATE_WORDS, SERIAL_DAYS
+from evocontrol.analysis.logs.stamps import carried_past_midnight, holds_clock, on_calendar, stamp_seconds
+from evocontrol.analysis.logs.zones import DAY
 from evocontrol.errors import InputError, positive
 
-DAY = 86400.0
 _UNITS = {
     "nanoseconds": (1e-9, "ns nsec nanos nanosecond"),
-    "microseconds": (1e-6, "us μs usec μsec micros microsec microsecond mikrosekunden"),
-    "milliseconds": (1e-3, "ms msec msecs milli millis millisec millisecs millisecond millisekunden millisecondes"),
-    "seconds": (1.0, "s sec secs second sek sekunden seg segundos secondes"),
-    "minutes": (60.0, "min mins minute minuten minutos"),
-    "hours": (3600.0, "h hr hrs hour std stunden heures horas"),
-    "days": (DAY, "d day"),
+    # In Shift-JIS, the byte of Windows's µ is a kana, and a short header does not tell the two apart.
+    "microseconds": (1e-6, "us μs オs usec μsec micros microsec microsecond mikrosekunden мкс 微秒"),
+    "milliseconds": (
+        1e-3,
+        "ms msec msecs milli millis millisec millisecs millisecond millisekunden millisecondes мс 毫秒 ミリ秒",
+    ),
+    "seconds": (1.0, "s sec secs second sek sekunden seg segundos secondes с сек 秒"),
+    "minutes": (60.0, "min mins minute minuten minutos minuti мин 分 分钟"),
+    "hours": (3600.0, "h hr hrs hour std stunden heures horas ч час 小时"),
+    "days": (DAY, "d day tage jours dias días сут 天"),
 }
 UNIT_NAMES = {word: name for name, (_, words) in _UNITS.items() for word in (name, *words.split())}
 _NOT_UNITS = {"utc", "unix", "epoch", "local", "elapsed", "rel", "relative"}
-_COUNT_WORDS = {"sample", "samples", "index", "row", "count"}
-_TIME_WORDS = re.compile(r"(run|up|date)?time.*|elapsed|stamp|clock|epoch|zeit.*|temps|tiempo|tempo|tijd|date")
+_UNCLEAR_UNITS = {"m", "cs", "ds", "tenths", "hundredths", "weeks", "months", "years", "frames", "cycles", "steps"}
+_COUNT_WORDS = {"sample", "samples", "index", "idx", "row", "count", "counter", "n", "k", "no", "nr", "unnamed"} | {
+    "step", "iter", "iteration", "frame", "cycle", "scan", "record", "id",
+}  # fmt: skip
+_TIME_WORDS = re.compile(
+    r"(run|up|date)?time.*|elapsed.*|stamp|clock|epoch|zeit.*|temps|tiempo|tempo|tijd|date|время|.*(時間|時刻|时间)"
+)
+_GLUED = re.compile(r"^((timestamp|(run|up)?time|elapsed|zeit)+(in)?|t(?=.{,3}$))|elapsed$")  # as in "timems"
+_USUAL_STEPS = (
+    0.1,
+    0.2,
+    0.5,
+    1,
+    2,
+    3,
+    4,
+    5,
+    6,
+    10,
+    15,
+    20,
+    30,
+    60,
+    120,
+    300,
+    600,
+    900,
+    1200,
+    1800,
+    3600,
+    7200,
+)  # seconds
+_SHORTEST_MILLISECOND_STEP = 50  # a logger that counts seconds steps by less than this, or by whole minutes
 
 # A unit other than seconds that is not part of a quantity, as it is in "every 10 ms".
 _OTHER_UNIT = re.compile(
     r"(?<![^\W_])(?<!\d )(m(s|sec|illi\w*|icros\w*|inutes)|[μµ]s|usec|hours|(?<=[(\[_])(min|h|us))(?![^\W_])",
     re.IGNORECASE,
 )
-_CLOCK = re.compile(
-    r"\[?(?P<date>.*?)[\sT,_]*(?<![\d:])(?P<first>\d+):(?P<second>\d\d?)(?::(?P<third>\d\d?))?"
-    r"(?P<fraction>[.,]\d+|:\d{3})?\s*(?P<half>[ap](?=\.?m))?(?:\.?m\.?)?"
-    r"\s*(?:Z|UTC|[a-z]{2,3}T)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?(?: \d{4})?\]?",
-    re.IGNORECASE,
-)
-
-
-def is_stamp(cell: str) -> bool:
-    return len(cell) < 60 and bool(_CLOCK.fullmatch(cell) or DATE.fullmatch(cell))
-
-
-def holds_clock(column: Column) -> bool:
-    if not column.is_text:
-        return column.cells.dtype.kind in "mM"
-    return 2 * sum(":" in cell and is_stamp(cell) for cell in column.filled) > len(column.filled)
 
 
 def names_time(words: list[str]) -> bool:
@@ -55,20 +76,24 @@ def names_time(words: list[str]) -> bool:
     return alone or any(_TIME_WORDS.fullmatch(word) for word in words)
 
 
-def seconds(column: Column, unit: str | float | None) -> tuple[np.ndarray, str]:
-    """The times in seconds, NaN where there is none, and how they were understood."""
+def seconds(
+    column: Column, columns: Sequence[Column], unit: str | float | None, notes: list[str]
+) -> tuple[np.ndarray, str]:
+    """The times in seconds, NaN where there is none, and how they were understood. `columns` may hold their dates."""
     given = None if unit is None else _given_unit(unit)
     if holds_clock(column):
-        if column.is_text:
-            return _clock_seconds(column, given), "clock times"
-        start = column.cells[~np.isnat(column.cells)][:1]
-        return (column.cells - (start if len(start) else column.cells)) / np.timedelta64(1, "s"), "clock times"
+        return stamp_seconds(column, columns, given[1] if given else None, notes), "clock times"
     if given:
-        return column.values * given[1], f"{given[0]}, as given"
-    if name := _header_unit(column):
-        return column.values * _UNITS[name][0], f"{name}, as the log says"
-    _check_seconds(column)
-    return column.values, "seconds, assumed"
+        scale, understood = given[1], f"{given[0]}, as given"
+    elif name := _header_unit(column):
+        scale, understood = _UNITS[name][0], f"{name}, as the log says"
+    else:
+        _check_seconds(column)
+        scale, understood = 1.0, "seconds, assumed"
+    values = column.values
+    if scale == DAY and not ((values < 0) | (values > 1)).any():  # a spreadsheet's time of day
+        return carried_past_midnight(on_calendar(values * DAY, column, columns)), understood
+    return on_calendar(values * scale, column, columns), understood
 
 
 def _given_unit(unit: str | float) -> tuple[str, float]:
@@ -84,13 +109,16 @@ def _given_unit(unit: str | float) -> tuple[str, float]:
 
 
 def _header_unit(column: Column) -> str | None:
-    unit = column.unit.lower().removeprefix("in ").rstrip(".")
+    after_slash = re.search(r"/ ?([^\W\d]+)$", column.name)  # as in "t/min", but not "Date/Time"
+    unit = column.unit or (after_slash[1] if after_slash and not names_time([after_slash[1].lower()]) else "")
+    unit = unit.lower().removeprefix("in ").rstrip(".")
     if unit in UNIT_NAMES:
         return UNIT_NAMES[unit]
-    words = [*column.words, *(re.sub("^(timestamp|time|elapsed|uptime|t)", "", word) for word in column.words[:1])]
+    words = [re.sub(_GLUED, "", word) or word for word in column.words]
     named = {UNIT_NAMES[word] for word in words if word in UNIT_NAMES and word != "day"}  # not "time of day"
     scaled = re.search(r"\d", unit) or re.search(r"10+\W?\s*[mu]?s\b", column.name)
-    if len(named) > 1 or scaled or (not named and re.search(r"\w", unit) and unit not in _NOT_UNITS):
+    unknown = (re.search(r"\w", unit) and unit not in _NOT_UNITS) or _UNCLEAR_UNITS & set(words[1:])
+    if len(named) > 1 or scaled or (unknown and not named) or not column.name.isprintable():
         raise InputError(f"The unit of time in the log's {column} is not clear. Give it with --time-unit.")
     return named.pop() if named else None
 
@@ -102,17 +130,23 @@ def _check_seconds(column: Column) -> None:
         return
     if other := _OTHER_UNIT.search(column.remarks):
         raise InputError(f"The log's {column} has no unit, but the file speaks of {other[0]!r}. Give --time-unit.")
-    middle, span, step = np.median(values), np.ptp(values), np.median(np.abs(np.diff(np.unique(values), prepend=0)))
+    middle, span, step = np.median(values), np.ptp(values), usual_step(np.unique(values))
+    is_whole, words = not (values % 1).any(), set(column.words)
     if span > 200 and step < 10 and (values % 100 < 60).all() and len(np.unique(values // 100)) > 2:
         raise InputError(f"The log's {column} looks like a clock without colons. Write its times as in 13:45:00.")
-    # A spreadsheet counts in days, so a round step in seconds is not round there.
-    in_days = step > 0 and _is_round(step * DAY) and not _is_round(step)
+    # A spreadsheet counts in days, so a round step in seconds or minutes is not round there.
+    in_days = step > 0 and not _is_round(step) and np.isclose(step * DAY, _USUAL_STEPS, rtol=2e-3).any()
+    is_serial = SERIAL_DAYS[0] < middle < SERIAL_DAYS[1]
     if middle > 1e11:
         looks, unit = "a Unix time in parts of a second", "ms" if middle < 1e14 else "us" if middle < 1e17 else "ns"
-    elif (30_000 < middle < 60_000 and 0 < span / len(values) < 1e-3) or (middle < 2 and step < 1e-3 and in_days):
+    elif (is_serial and (in_days or 0 < span / len(values) < 1e-3 or DATE_WORDS & words)) or (
+        in_days and middle < 2 and step < 1 / 60  # above that, it may be a camera's frame rate
+    ):
         looks, unit = "a spreadsheet's time in days", "d"
-    elif {"tick", "ticks"} & set(column.words) or (_COUNT_WORDS & set(column.words) and not names_time(column.words)):
+    elif is_whole and (words & {"tick", "ticks"} or (_COUNT_WORDS & words and not names_time(column.words))):
         looks, unit = "a count", "SECONDS_PER_COUNT"
+    elif column.is_text and is_whole and step >= _SHORTEST_MILLISECOND_STEP and step % 60 and middle < 1e9:
+        looks, unit = f"milliseconds, at {step:g} to a row", "ms"
     else:
         return
     raise InputError(
@@ -123,96 +157,3 @@ def _check_seconds(column: Column) -> None:
 
 def _is_round(value: float) -> bool:
     return abs(float(f"{value:.1g}") / value - 1) < 2e-3
-
-
-def _clock_seconds(column: Column, given: tuple[str, float] | None) -> np.ndarray:
-    clock = np.full(len(column.cells), np.nan)
-    dates, unreadable = [""] * len(clock), []
-    short_unit = 0.0
-    for row, cell in enumerate(map(plain, column.cells)):
-        match = _CLOCK.fullmatch(cell) if len(cell) < 60 else None
-        if not match:
-            if DATE.fullmatch(cell):  # spreadsheets drop the time at midnight
-                dates[row], clock[row] = cell, 0.0
-            elif not MISSING.fullmatch(cell):
-                unreadable.append(row)
-            continue
-        dates[row], first, second, third, fraction, half, zone, zone_minutes = match.groups()
-        lead = int(first) % 12 + 12 * (half in "pP") if half else int(first)
-        time = 60 * lead + int(second)
-        if third:
-            time = 60 * time + int(third)
-        elif dates[row] or half:
-            time *= 60
-        elif not fraction:
-            short_unit = short_unit or _short_clock_unit(column, cell, given)
-            time *= int(short_unit)
-        if zone:
-            time -= 3600 * int(zone) + 60 * int(zone[0] + (zone_minutes or "0"))
-        clock[row] = time + (float("." + fraction[1:]) if fraction else 0.0)
-    column.check_readable(unreadable, "a time")
-    known = np.isfinite(clock)
-    if 2 * sum(map(bool, dates)) > known.sum():
-        return _without_summer_time(_with_dates(clock, dates, column))
-    clock[known] = _unwrapped(clock[known])
-    return clock
-
-
-def _short_clock_unit(column: Column, cell: str, given: tuple[str, float] | None) -> float:
-    """The seconds in the last field of a time such as 12:30."""
-    header = f"{column.name} {column.unit}".lower()
-    if given and given[0] in ("seconds", "minutes"):
-        return given[1]
-    if re.search(r"m(in)?:s", header):
-        return 1.0
-    if re.search(r"h:m", header):
-        return 60.0
-    raise InputError(
-        f"In the log's {column}, {cell!r} may be hours:minutes or minutes:seconds. "
-        "Give --time-unit min for the first, or --time-unit s for the second."
-    )
-
-
-def _unwrapped(clock: np.ndarray) -> np.ndarray:
-    """Carry a clock on past midnight, past 12 on a 12-hour dial, or past 59:59."""
-    steps = np.diff(clock, prepend=clock[:1])
-    usual = np.median(np.abs(steps[steps != 0])) if steps.any() else 0.0
-    for period in (DAY, DAY / 2, 3600.0):
-        if np.ptp(clock) < period:
-            wraps = np.abs(steps) > period - min(max(10 * usual, period / 12), period / 2)
-            dial = period >= DAY / 2 or clock.max() < period
-            steps = np.where(wraps & dial, steps - np.sign(steps) * period, steps)
-    return np.cumsum(steps)
-
-
-def _with_dates(clock: np.ndarray, dates: list[str], column: Column) -> np.ndarray:
-    """Of the orders of day, month and year that every date allows, take the one with the shortest log."""
-    from dateutil.parser import parse
-
-    readings, distinct = [], sorted(set(dates) - {""})
-    if all(re.fullmatch(r"\d+ days?", date) for date in distinct):  # a duration, as pandas writes it
-        return clock + DAY * np.array([int(date.partition(" ")[0] or 0) for date in dates])
-    for day_first, year_first in ((False, False), (True, False), (False, True)):
-        try:
-            days = {
-                date: parse(date, dayfirst=day_first, yearfirst=year_first, default=datetime(2000, 1, 1)).toordinal()
-                for date in distinct
-            }
-        except (ValueError, OverflowError):
-            continue
-        readings.append(days)
-    if not readings:
-        raise InputError(f"Cannot read the dates in the log's {column}. Write them as in 2024-01-31 13:45:00.")
-    days = min(readings, key=lambda days: max(days.values()) - min(days.values()))
-    return clock + DAY * (np.array([days.get(date, np.nan) for date in dates]) - min(days.values()))
-
-
-def _without_summer_time(times: np.ndarray) -> np.ndarray:
-    """Undo a jump of just one hour, on the hour, in the small hours."""
-    known = times[np.isfinite(times)]
-    steps = np.diff(known, prepend=known[:1])
-    usual = np.median(steps)
-    jumps = (np.abs(np.abs(steps - usual) - 3600) <= abs(usual)) & (known % 3600 <= 2 * abs(usual))
-    jumps &= (known % DAY < 5 * 3600) & (abs(usual) <= 600)
-    times[np.isfinite(times)] = known - 3600 * np.cumsum(jumps * np.sign(steps))
-    return times

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from evocontrol.analysis.logs import roles
-from evocontrol.analysis.logs.cells import Column
+from evocontrol.analysis.logs.cells import Column, usual_step
 from evocontrol.analysis.logs.clock import seconds
+from evocontrol.analysis.logs.dates import date_columns
 from evocontrol.analysis.logs.table import read_columns
 from evocontrol.errors import InputError, finite
 
@@ -46,7 +47,7 @@ class Log:
 
     @property
     def sample_time(self) -> float:
-        return _usual_step(self.times)
+        return usual_step(self.times)
 
 
 def read_log(
@@ -87,12 +88,14 @@ def read_log(
     if len(set(chosen.values())) < len(chosen):
         raise InputError("The time, the input and the output must be three different columns.")
     clock = chosen.get("time") or roles.guess_time([c for c in columns if c not in chosen.values()], time_unit)
-    others = [column for column in columns if column is not clock]
+    calendar = date_columns(columns)
+    others = [column for column in columns if column is not clock and column not in calendar]
     cause, effect = chosen.get("input"), chosen.get("output")
     if cause is None or effect is None:
         cause, effect = roles.guess_signals(others, cause, effect, before)
 
-    times, understood = seconds(clock, time_unit)
+    notes: list[str] = []
+    times, understood = seconds(clock, columns, time_unit, notes)
     for column, values in ((clock, times), (cause, cause.values), (effect, effect.values)):
         if not np.isfinite(values).any():
             raise InputError(f"The log's {column} holds no numbers. Choose another column.")
@@ -103,7 +106,7 @@ def read_log(
     rows = rows[np.argmax(np.isfinite(inputs)) :]
     _check_length(int(np.isfinite(effect.values[rows]).sum()))
 
-    notes = [
+    notes += [
         f"{column.name} changes too, and its effect is not modelled."
         for column in others
         if column not in (cause, effect) and _is_second_input(column)
@@ -131,11 +134,6 @@ def _is_second_input(column: Column) -> bool:
     return roles.may_be_input(column) and column.is_numeric and np.nanmin(column.values) < np.nanmax(column.values)
 
 
-def _usual_step(times: np.ndarray) -> float:
-    steps = np.abs(np.diff(times))
-    return float(np.median(steps[steps > 0])) if steps.any() else 0.0
-
-
 def _in_order(times: np.ndarray, clock: Column) -> np.ndarray:
     """The rows that have a time, oldest first."""
     rows = np.flatnonzero(np.isfinite(times))
@@ -143,7 +141,7 @@ def _in_order(times: np.ndarray, clock: Column) -> np.ndarray:
         rows = rows[::-1]
     known = times[rows]
     # Neighbours may arrive out of turn. A longer way back is another run, or a clock that was reset.
-    back = np.maximum.accumulate(known) - known > 5 * _usual_step(known)
+    back = np.maximum.accumulate(known) - known > 5 * usual_step(known)
     if back.any():
         row = rows[np.argmax(back)]
         raise InputError(
@@ -168,7 +166,7 @@ def _without_repeats(table: np.ndarray, notes: list[str]) -> np.ndarray:
         twice = repeated & ~changed & np.isfinite(table[:-1, 2])
         return table[np.r_[True, ~twice]]
     ticks, first, counts = np.unique(table[:, 0], return_index=True, return_counts=True)
-    tick, usual = _usual_step(ticks), np.median(counts)
+    tick, usual = usual_step(ticks), np.median(counts)
     place = np.arange(len(table)) - np.repeat(first, counts)
     # The log begins and ends part of the way through a tick.
     place[: counts[0]] += max(0, int(usual) - counts[0])

@@ -7,7 +7,9 @@ import re
 import numpy as np
 
 from evocontrol.analysis.logs.cells import Column, plain
-from evocontrol.analysis.logs.clock import holds_clock, names_time, seconds
+from evocontrol.analysis.logs.clock import names_time, seconds
+from evocontrol.analysis.logs.dates import date_columns
+from evocontrol.analysis.logs.stamps import holds_clock
 from evocontrol.errors import InputError, unknown_name, whole
 
 # The word "input" is the last resort: to a PID library, the input is the sensor.
@@ -26,7 +28,11 @@ def find(columns: list[Column], choice: str | int, role: str) -> Column:
     def bare(name: str) -> str:
         return re.sub(r"[(\[].*?[)\]]|[\W_]", "", name.lower())
 
-    for form in (str, str.lower, bare):
+    def unaccented(name: str) -> str:  # a file's encoding cannot always be told from its header
+        letters = bare(name).encode("ascii", "ignore").decode()
+        return letters if 2 * len(letters) > len(bare(name)) else ""
+
+    for form in (str, str.lower, bare, unaccented):
         matches = [column for column in columns if form(text) and form(column.name) == form(text)]
         if len(matches) == 1:
             return matches[0]
@@ -39,8 +45,10 @@ def find(columns: list[Column], choice: str | int, role: str) -> Column:
 
 def guess_time(columns: list[Column], unit: str | float | None) -> Column:
     named = [c for c in columns if holds_clock(c) or (c.is_numeric and names_time(c.words) and _advances(c))]
+    calendar = date_columns(columns)
+    named = [column for column in named if column not in calendar] or named
     if len(named) > 1:
-        times = {column: seconds(column, unit)[0] for column in named}
+        times = {column: seconds(column, columns, unit, [])[0] for column in named}
         spans = {column: np.ptp(t[np.isfinite(t)]) if np.isfinite(t).any() else 0 for column, t in times.items()}
         named = [column for column in named if spans[column] > 0] or named
         if min(spans[column] for column in named) >= 0.98 * max(spans.values()):  # they agree: take the finest

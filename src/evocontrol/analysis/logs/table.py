@@ -21,14 +21,16 @@ from evocontrol.analysis.logs.cells import (
     plain,
     sample,
 )
-from evocontrol.analysis.logs.clock import UNIT_NAMES, is_stamp, names_time
+from evocontrol.analysis.logs.clock import UNIT_NAMES, names_time
 from evocontrol.analysis.logs.files import Rows, read_rows
+from evocontrol.analysis.logs.stamps import is_stamp
 from evocontrol.errors import InputError, unknown_name
 
 MAX_COLUMNS = 2000
 MAX_PREAMBLE = 1000
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS, _PROBED_COLUMNS = 20_000, 40, 20  # enough to tell a wide table's form
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 
 def read_columns(source: Any, sheet: str | None, decimal: str | None) -> tuple[list[Column], int]:
@@ -89,6 +91,11 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or is_stamp(cell)
 
 
+def _is_noise(row: list[str]) -> bool:
+    """It holds what a serial port gives before its rate is set."""
+    return bool(_CONTROL_CHARACTER.search("".join(row)))
+
+
 def _has_two_values(row: list[str]) -> bool:
     return len(list(islice(filter(_is_value, row[:MAX_COLUMNS]), 2))) == 2
 
@@ -127,9 +134,8 @@ def _file_columns(rows: Rows, path: Path, decimal: str | None) -> tuple[list[Col
     table, lines = [rows.cells[index] for index in kept], np.array(kept) + 1
     names, units = names + [""] * width, units + [""] * width
     known = {*names, *units}
-    stray = [
-        c for row in rows.cells[:start] for c in row if not {plain(c).lstrip("#% "), plain(c).strip("()[]")} & known
-    ]
+    preamble = (plain(cell) for row in rows.cells[:start] if not _is_noise(row) for cell in row)
+    stray = [cell for cell in preamble if not {cell.lstrip("#% "), cell.strip("()[]")} & known]
     remarks = " ".join([*stray, *(cell for cell in body[0] if not _is_value(cell))])
     columns = [
         Column(i + 1, names[i], [row[i] for row in table], lines, units[i], decimal, remarks) for i in range(width)
@@ -139,7 +145,13 @@ def _file_columns(rows: Rows, path: Path, decimal: str | None) -> tuple[list[Col
 
 def _header(rows: Rows, used: list[int], width: int, path: Path) -> tuple[int, list[str], list[str]]:
     """The index of the first row of data, the names and the units."""
-    top = [(i, [plain(c) for c in row]) for i, row in enumerate(rows.cells[:MAX_PREAMBLE]) if "".join(row).strip()]
+    # Noise may run into the header's line, but it does not fill the rest of that.
+    cleaned = (row[-width:] if _is_noise(row[:-1]) else row for row in rows.cells[:MAX_PREAMBLE])
+    top = [
+        (index, [plain(cell) for cell in row])
+        for index, row in enumerate(cleaned)
+        if "".join(row).strip() and (not _is_noise(row[1:] if len(row) == width else row) or _has_two_values(row))
+    ]
     probed = sample(used, _PROBED_COLUMNS)
 
     def words(row: list[str]) -> int:
@@ -172,6 +184,8 @@ def _header(rows: Rows, used: list[int], width: int, path: Path) -> tuple[int, l
     units = [cell.strip("()[]-") for cell in below] if below in above and _is_units(below) else []
     start = next(index for (index, _), is_row in zip(top[at + 1 :], data[at + 1 :], strict=True) if is_row)
 
+    if len(names) == len(used) == width and not names[0] and all(names[1:]):  # as pandas writes its row numbers
+        names[0] = "index"
     filled = [name for name in names if name]
     if len(filled) == len(used) and not all(i < len(names) and names[i] for i in used):  # aligned by eye
         names = [filled[used.index(i)] if i in used else "" for i in range(width)]

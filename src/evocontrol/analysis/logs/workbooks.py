@@ -6,7 +6,6 @@ import io
 import re
 import zipfile
 import zlib
-from datetime import timedelta
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,8 @@ def sheet_cells(content: bytes, path: Path, sheet: str | None) -> list[list[str]
         raise
     except (CalamineError, zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or is not a workbook: {error!s:.200}.") from None
-    return [[f"{v.total_seconds()} s" if isinstance(v, timedelta) else str(v) for v in row] for row in values]
+    # A whole number is written with no point, so that it also fits among cells of text with decimal commas.
+    return [[str(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in row] for row in values]
 
 
 def _chosen(book: CalamineWorkbook, path: Path, sheet: str | None) -> Any:
