@@ -88,6 +88,11 @@ def special(precision):
     return np.array([*sizes, *-sizes, np.nan], precision)
 
 
+def with_countable_quotients(columns, precision):
+    quotients = abs(columns[0].astype(np.longdouble) / columns[1])
+    return columns[:, ~np.isfinite(quotients) | (quotients < 2 / np.finfo(precision).eps)]
+
+
 def floats_between(low, high):
     return np.arange(*np.float32([low, high]).view(np.int32), dtype=np.int32).view(np.float32)
 
@@ -98,6 +103,8 @@ def test_error_is_within_the_stated_bound(name, precision):
     largest = {"sin": 3, "tan": ANGLE_LIMIT[precision]}.get(name)
     columns = [everywhere(precision, seed, largest) for seed in range(OPERATIONS[name].arity)]
     columns = [column[: min(map(len, columns))] for column in columns]
+    if name == "fmod":
+        columns = with_countable_quotients(np.array(columns), precision)
     result = run(name, precision, *columns)
     if name in ULP:
         assert ulps(result, true(name, *columns), precision) <= ULP[name][precision]
@@ -129,6 +136,13 @@ def test_power_with_results_of_every_size(precision):
 
 
 @each_precision
+def test_a_remainder_stays_within_its_range_whatever_the_quotient(precision):
+    x, y = (abs(everywhere(precision, seed)[:SAMPLES]) + np.finfo(precision).tiny for seed in range(2))
+    result = run("fmod", precision, x, y)
+    assert ((result >= 0) & (result <= y)).all()
+
+
+@each_precision
 def test_constant_powers(precision):
     powers = (*map(float, range(-9, 10)), 0.5, 1.5, -0.25)
     operations = tuple(("pow", (0, 1 + n)) for n in range(len(powers)))
@@ -151,6 +165,8 @@ def test_special_values_are_numpys(name, precision):
     columns = np.array(list(itertools.product(special(precision), repeat=OPERATIONS[name].arity))).T
     if name in ("sin", "cos", "tan"):
         columns = columns[:, ~np.isfinite(columns[0]) | (abs(columns[0]) < ANGLE_LIMIT[precision])]
+    if name == "fmod":
+        columns = with_countable_quotients(columns, precision)
     result, expected = run(name, precision, *columns), OPERATIONS[name].numpy(*columns)
     info = np.finfo(precision)
     allowed = ABSOLUTE[name][precision] if name == "cos" else 2 * info.tiny

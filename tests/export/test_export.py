@@ -102,6 +102,9 @@ def test_every_operation_gives_what_numpy_gives(every_operation, kind, tmp_path,
     for a, b in itertools.product(AWKWARD, repeat=2):
         readings = {"a": a, "b": b, "c": 7.0}
         expected = every_operation.step(readings)
+        if kind == "float":  # a remainder jumps, so the rounding of its operands shows
+            rounded = {name: float(np.float32(value)) for name, value in readings.items()}
+            expected["fmod"] = every_operation.step(rounded)["fmod"]
         assert controller.step(readings) == pytest.approx(expected, rel=1e-4 if kind == "float" else 1e-12), (a, b)
         assert not controller.fault
 

@@ -21,6 +21,10 @@ def test_untaken_side_does_no_harm():
     assert jacobian(graph, 0)([-1.0, 1.0, 1.0]) == [0, 2, 0]
 
 
+def test_the_slope_of_a_negative_size_with_a_copied_sign():
+    assert jacobian(trace(lambda x: [np.copysign(*x)], 2), 0)([-2.0, 1.0]) == [-1, 0]
+
+
 def test_a_rounding_survives_tracing_and_passes_the_slope_through():
     graph = trace(lambda x: [OPERATIONS["float32"].numpy(3 * x[0])], 1)
     assert graph([0.1]) == [float(np.float32(0.3))]
@@ -31,6 +35,6 @@ def test_a_rounding_survives_tracing_and_passes_the_slope_through():
 def test_against_finite_differences(name):
     operation = OPERATIONS[name]
     graph = trace(lambda x: [operation.numpy(*x)], operation.arity)
-    point = np.array([0.6, 0.3, 0.8][: operation.arity]) + (name == "acosh")
+    point = np.array([0.7, 0.3, 0.8][: operation.arity]) + (name == "acosh")
     expected = [(graph(point + h)[0] - graph(point - h)[0]) / 2e-6 for h in 1e-6 * np.eye(len(point))]
     np.testing.assert_allclose(np.array(jacobian(graph, 0)(point), float), expected, atol=1e-7)

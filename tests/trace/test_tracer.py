@@ -131,6 +131,7 @@ MODELS = [
     lambda x: [min(x), max(x[0], 1, x[1]), max(x, key=abs), sorted(x)[1], sum(x), abs(x[0])],
     lambda x: [x[0] > 0 and x[1] < 1, x[0] > 0 or not x[1] < 1, -1 < x[2] < 1, any(v > 1 for v in x)],
     lambda x: [(x[0] > 0) & (x[1] > 0), (x[0] > 0) | ~(x[1] > 0), (x[0] > 0) ^ (x[2] > 0), x[0] != 0],
+    lambda x: [np.logical_not(np.logical_not(x[0])), np.logical_xor(x[0], 0), np.logical_and(x[1], 1)],
     lambda x: [x[0] % 1.5, x[1] % -2, x[2] // 0.7, 5 % (9 + x[0]), *divmod(x[0], 2), np.fmod(x[0], 1.3)],
     lambda x: [x[0] ** 3, (9 + x[1]) ** -2, (9 + x[0]) ** 0.5, (9 + x[0]) ** -0.5, 2 ** x[2], x[0] ** 0],
     lambda x: [x[0] ** 21, (9 + x[0]) ** 1.3, (9 + x[0]) ** x[1], pow(x[0], 2), np.float64(2) ** x[0]],

@@ -22,6 +22,7 @@ _EXPRESSIONS = {
 _FUNCTIONS: dict[str, Callable[..., float]] = {
     **{name: getattr(math, name) for name in ("sqrt", "exp", "log", "pow", "sin", "cos", "tanh", "atan2", "copysign")},
     "abs": abs,
+    "fmod": math.fmod,
     "max": lambda a, b: a if a > b or a != a else b,
     "min": lambda a, b: a if a < b or a != a else b,
 }

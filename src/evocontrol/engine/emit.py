@@ -23,7 +23,7 @@ _ON_REALS: dict[str, Callable[..., Value]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg, "abs": abs,
     "lt": operator.lt, "le": operator.le, "eq": Value.equals, "ne": Value.differs,
     "min": basic.minimum, "max": basic.maximum, "sign": basic.sign, "copysign": basic.copysign,
-    "floor": basic.floor, "ceil": basic.ceil, "sqrt": basic.sqrt,
+    "floor": basic.floor, "ceil": basic.ceil, "fmod": basic.fmod, "sqrt": basic.sqrt,
     "float32": lambda value: value.to("float").to(value.kind),
     "exp": exponential.exp, "expm1": exponential.expm1, "pow": exponential.power,
     "log": exponential.log, "log1p": exponential.log1p,
@@ -38,7 +38,7 @@ _ON_CONDITIONS: dict[str, Callable[..., Value]] = {
     "or": operator.or_,
 }
 # These turn an error of one ulp into a jump, as in floor(41 × (1/41)), even after some light arithmetic.
-_JUMPS = {"floor", "ceil", "eq", "ne"}
+_JUMPS = {"floor", "ceil", "fmod", "eq", "ne"}
 _LIGHT = {"add", "sub", "neg", "abs"}
 
 

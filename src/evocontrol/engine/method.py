@@ -115,7 +115,7 @@ def _for_nonlinear(problem: TracedProblem) -> Method:
 
 def _switches_in_time(graph: Graph) -> bool:
     timed, operations = graph.following([_TIME]), enumerate(graph.operations, graph.first_operation)
-    return any(name in ("floor", "ceil", "sign") and number in timed for number, (name, _) in operations)
+    return any(name in ("floor", "ceil", "fmod", "sign") and number in timed for number, (name, _) in operations)
 
 
 def _explicit_if_quick(count: int, lasting: int) -> Method:

@@ -10,7 +10,7 @@ _SINGLE = frozenset(
     ["add", "sub", "mul", "neg", "abs", "sign", "floor", "ceil", "min", "max", "copysign", "inf", "where",
      "lt", "le", "eq", "ne", "and", "or", "not", "float32"]
 )  # fmt: skip
-_OTHERS = {"div": 4, "sqrt": 4, "pow": 40}
+_OTHERS = {"div": 4, "sqrt": 4, "fmod": 10, "pow": 40}
 _TRANSCENDENTAL = 14
 
 

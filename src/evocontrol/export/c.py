@@ -16,7 +16,7 @@ from evocontrol.model.traced import TracedProblem
 PRECISIONS: dict[str, Any] = {"float": np.float32, "double": np.float64}
 _IN_LIBM = (
     *("floor", "ceil", "sqrt", "exp", "expm1", "log", "log1p", "pow", "copysign", "sin", "cos", "tan"),
-    *("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    *("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "fmod"),
 )
 
 

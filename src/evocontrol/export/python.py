@@ -11,7 +11,7 @@ from evocontrol.model.traced import TracedProblem
 
 # Python raises an error where IEEE arithmetic gives an infinity or NaN, so these go through small wrappers.
 _WRAPPED = (
-    *("div", "pow", "sqrt", "exp", "expm1", "log", "log1p", "floor", "ceil", "min", "max", "sign"),
+    *("div", "fmod", "pow", "sqrt", "exp", "expm1", "log", "log1p", "floor", "ceil", "min", "max", "sign"),
     *("sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "acosh", "atanh", "float32"),
 )
 _PLAIN = ("atan", "atan2", "tanh", "asinh", "copysign")

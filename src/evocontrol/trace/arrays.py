@@ -102,6 +102,8 @@ def _scalar_form(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def run_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    if ufunc is np.divmod and method == "__call__" and out is None:
+        return run_ufunc(np.floor_divide, method, *inputs), run_ufunc(np.remainder, method, *inputs)
     if method == "__call__" and out is None and ufunc in scalars.ELEMENTWISE and all(map(is_scalar, inputs)):
         return scalars.ELEMENTWISE[ufunc](*inputs)
     options.pop("dtype", None)

@@ -15,7 +15,7 @@ from evocontrol.trace.signal import LOGICAL
 
 Point = Sequence[Sequence[float]]
 
-_EXACT = {"neg", "abs", "sign", "floor", "ceil", "min", "max", "copysign", "where"}
+_EXACT = {"neg", "abs", "sign", "floor", "ceil", "min", "max", "copysign", "fmod", "where"}
 _ROUNDING = OPERATIONS.keys() - _EXACT - LOGICAL
 
 

@@ -40,7 +40,7 @@ _UNARY: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 _BINARY: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "pow": np.power,
-    "min": np.minimum, "max": np.maximum, "copysign": np.copysign, "atan2": np.arctan2,
+    "min": np.minimum, "max": np.maximum, "copysign": np.copysign, "atan2": np.arctan2, "fmod": np.fmod,
     "lt": _as_number(np.less), "le": _as_number(np.less_equal),
     "eq": _as_number(np.equal), "ne": _as_number(np.not_equal),
     "and": _as_number(np.logical_and), "or": _as_number(np.logical_or),

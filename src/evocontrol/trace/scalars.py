@@ -28,6 +28,33 @@ def _nearest_even(x: Any) -> Any:
     return where((excess > 0.5) | ((excess == 0.5) & odd), below + 1, below)
 
 
+def _opposes(rest: Any, divisor: Any) -> Any:
+    """Whether what `fmod` left has the other sign than the divisor, so that `%` and `//` go one multiple further."""
+    if isinstance(divisor, Signal):
+        return rest * np.sign(divisor) < 0
+    return rest < 0 if divisor > 0 else rest > 0
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    # Built on the exact fmod, as in NumPy. With a - b * floor(a / b), 1.7 % 0.1 would be below zero.
+    rest = apply("fmod", a, b)
+    return rest + where(_opposes(rest, b), b, 0.0)
+
+
+def _floor_divide(a: Any, b: Any) -> Any:
+    rest = apply("fmod", a, b)
+    quotient = np.floor((a - rest) / b + 0.5) - _opposes(rest, b)
+    return where(b == 0, a / b, quotient) if isinstance(b, Signal) else quotient
+
+
+def nearest_remainder(a: Any, b: Any) -> Any:
+    """`math.remainder`: the distance from the nearest multiple of `b`, or from the even one of two."""
+    size = abs(b)
+    below = apply("fmod", abs(a), size)
+    above, is_odd = size - below, apply("fmod", abs(a), 2 * size) >= size
+    return np.copysign(1.0, a) * where((above < below) | ((above == below) & is_odd), -above, below)
+
+
 def _is_logical(x: Any) -> bool:
     if not isinstance(x, Signal):
         return x in (0, 1)
@@ -98,9 +125,8 @@ ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([np.rad2deg, np.degrees], lambda x: x * (180 / math.pi)),
     np.trunc: _truncated,
     np.rint: _nearest_even,
-    np.floor_divide: lambda a, b: np.floor(a / b),
-    np.remainder: lambda a, b: a - b * np.floor(a / b),
-    np.fmod: lambda a, b: a - b * _truncated(a / b),
+    np.floor_divide: _floor_divide,
+    np.remainder: _remainder,
     np.heaviside: lambda x, at_zero: where(x == 0, at_zero, 0.5 * np.sign(x) + 0.5),
     np.fmin: lambda a, b: where((a <= b) | _is_nan(b), a, b) if isinstance(b, Signal) else where(a <= b, a, b),
     np.fmax: lambda a, b: where((a >= b) | _is_nan(b), a, b) if isinstance(b, Signal) else where(a >= b, a, b),

@@ -56,7 +56,7 @@ class Tape:
 
     def record(self, name: str, operands: Sequence[Any]) -> Signal:
         signals = tuple(map(self.signal, operands))
-        if name == "div" and signals[1].number == 0:
+        if name in ("div", "fmod") and signals[1].number == 0:
             # CasADi would fold this to +inf, whatever the sign.
             return self.signal(math.nan)
         if name in ("eq", "ne") and signals[0] is signals[1]:

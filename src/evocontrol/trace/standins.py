@@ -22,6 +22,7 @@ from evocontrol.trace.arrays import fillable, holds_signal, run_function, run_uf
 from evocontrol.trace.blame import Untraceable, is_users, is_users_class
 from evocontrol.trace.branches import UNBOUND
 from evocontrol.trace.hazards import refuse_hazards
+from evocontrol.trace.scalars import nearest_remainder
 from evocontrol.trace.signal import Signal, is_scalar, where
 
 _SAME_IN_NUMPY = (
@@ -33,7 +34,7 @@ _MATH: dict[str, Callable[..., Any]] = {
     "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
     "hypot": lambda *sides: np.sqrt(sum(side * side for side in sides)),
     "dist": lambda p, q: np.sqrt(sum((a - b) ** 2 for a, b in zip(p, q, strict=True))),
-    "remainder": lambda a, b: a - b * np.rint(a / b),
+    "remainder": nearest_remainder,
     "fsum": sum,
     "isclose": lambda a, b, rel_tol=1e-9, abs_tol=0.0: (
         abs(a - b) <= np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)

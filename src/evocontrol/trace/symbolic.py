@@ -15,7 +15,10 @@ from evocontrol.trace.operations import OPERATIONS
 from evocontrol.trace.signal import Signal, Tape, apply, power
 from evocontrol.trace.table import Table
 
-_FIRST_MARK = 2
+# CasADi has no tables and cannot round to 32 bits. It carries both along as its `remainder`, which no graph holds,
+# and the divisor tells which is meant.
+_FIRST_TABLE_MARK = 2
+_FLOAT32_MARK = sys.float_info.max
 _RENAMED = {"abs": "FABS", "min": "FMIN", "max": "FMAX"}
 _CODES = {
     name: getattr(casadi, f"OP_{_RENAMED.get(name, name.upper())}")
@@ -30,16 +33,20 @@ def _to_casadi(name: str, *operands: Any) -> Any:
     if name == "where":
         return casadi.if_else(*operands)
     if name == "float32":
-        # CasADi cannot round. It carries this remainder along instead, which is the value itself, with a slope of 1.
-        return casadi.remainder(operands[0], sys.float_info.max)
+        return casadi.remainder(operands[0], _FLOAT32_MARK)  # the value itself, with a slope of 1
+    # Up to 3.8.0, CasADi folds `not not x` to x, and takes the first operand of copysign to be positive in its slope.
+    if name == "not" and operands[0].is_op(casadi.OP_NOT):
+        return operands[0].dep(0) != 0
+    if name == "copysign":
+        return casadi.copysign(casadi.fabs(operands[0]), operands[1])
     return (casadi.SX.unary if len(operands) == 1 else casadi.SX.binary)(_CODES[name], *operands)
 
 
 def _marked(table: Table, number: int, position: Any) -> Any:
-    """A reading that CasADi only carries along, as a remainder, which no graph holds. Its slope is rightly zero."""
+    """A reading that CasADi only carries along. Its slope is rightly zero."""
     if position.is_constant():
         return casadi.SX(table(float(position)))
-    return casadi.fmod(casadi.floor(position), number + _FIRST_MARK)
+    return casadi.remainder(casadi.floor(position), number + _FIRST_TABLE_MARK)
 
 
 def expressions(graph: Graph, read: Callable[[Table, int, Any], Any] = _marked) -> tuple[list[Any], Any]:
@@ -73,6 +80,7 @@ def _add(a: Signal, b: Signal) -> Signal:
 _FROM_CASADI: dict[int, Callable[..., Any]] = {
     **{code: partial(apply, name) for name, code in _CODES.items()},
     casadi.OP_ADD: _add,
+    casadi.OP_COPYSIGN: lambda x, y: apply("copysign", x.operands[0] if x.operation == "abs" else x, y),
     casadi.OP_IF_ELSE_ZERO: _one_side,
     casadi.OP_REMAINDER: lambda x, _: apply("float32", x),
     casadi.OP_SQ: lambda x: x * x,
@@ -97,10 +105,10 @@ def to_graph(symbols: Sequence[Any], outputs: Any, tables: Sequence[Table]) -> G
             work[target[0]] = tape.arguments[sources[0]][sources[1]]
         elif code == casadi.OP_CONST:
             work[target[0]] = _constant(tape, function.instruction_constant(k))
-        elif code == casadi.OP_FMOD:
+        elif code == casadi.OP_REMAINDER and work[sources[1]].number != _FLOAT32_MARK:
             position, mark = (work[source] for source in sources)
             position = position.operands[0] if position.operation == "floor" else position
-            work[target[0]] = tape.read(tables[int(mark.number) - _FIRST_MARK], position)
+            work[target[0]] = tape.read(tables[int(mark.number) - _FIRST_TABLE_MARK], position)
         else:
             work[target[0]] = tape.signal(_FROM_CASADI[code](*[work[source] for source in sources]))
     return tape.graph([results[position] for position in range(len(results))])

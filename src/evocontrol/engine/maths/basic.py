@@ -98,3 +98,12 @@ def floor(x: Value) -> Value:
 
 def ceil(x: Value) -> Value:
     return x.code.intrinsic("ceil", x)
+
+
+def fmod(x: Value, y: Value) -> Value:
+    """C's remainder. It is exact while a float can count the multiples of `y` in `x`, and at most `y` beyond."""
+    code, size, divisor = x.code, abs(x), abs(y)
+    rest = code.fma(-floor(size / divisor), divisor, size)
+    # A quotient just below a whole number is rounded up to it, which takes one multiple too many.
+    rest = code.select(rest < 0, at_least(rest + divisor, 0), at_most(rest, divisor))
+    return copysign(code.select(size < divisor, size, rest), x)
