@@ -10,7 +10,10 @@ import numpy as np
 import pytest
 from mapping import Mapped, mapping_code
 
-from evocontrol.engine.jit import Target, optimised
+from evocontrol.engine import jit
+from evocontrol.engine.ir import code
+from evocontrol.engine.jit import optimised
+from evocontrol.engine.target import Target, host
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.operations import OPERATIONS
 
@@ -39,13 +42,28 @@ def side_by_side(names):
     return Graph((3,), (), operations, tuple(range(3, 3 + len(names))))
 
 
+PLAIN_X86 = Target(host().triple, "x86-64", "+sse2")  # as a virtual machine may have it: no FMA, and no floor
+
+
+@pytest.fixture(params=["host", "plain x86"])
+def processor(request, monkeypatch):
+    if request.param != "host":
+        if not host().is_x86:
+            pytest.skip("this is not an x86 processor")
+        for module in (code, jit):
+            monkeypatch.setattr(module, "host", lambda: PLAIN_X86)
+
+
+each_processor = pytest.mark.usefixtures("processor")
+
+
 @cache
-def compiled(name, precision):
+def compiled(name, precision, target):
     return Mapped(side_by_side([name]), precision)
 
 
 def run(name, precision, *columns):
-    return compiled(name, precision)(np.column_stack([*columns, *columns[:1] * (3 - len(columns))]))[:, 0]
+    return compiled(name, precision, code.host())(np.column_stack([*columns, *columns[:1] * (3 - len(columns))]))[:, 0]
 
 
 def true(name, *columns):
@@ -99,6 +117,7 @@ def floats_between(low, high):
 
 @each_precision
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "cos"])
+@each_processor
 def test_error_is_within_the_stated_bound(name, precision):
     largest = {"sin": 3, "tan": ANGLE_LIMIT[precision]}.get(name)
     columns = [everywhere(precision, seed, largest) for seed in range(OPERATIONS[name].arity)]
@@ -107,7 +126,7 @@ def test_error_is_within_the_stated_bound(name, precision):
         columns = with_countable_quotients(np.array(columns), precision)
     result = run(name, precision, *columns)
     if name in ULP:
-        assert ulps(result, true(name, *columns), precision) <= ULP[name][precision]
+        assert ulps(result, true(name, *columns), precision) <= ULP[name][precision] + 0.5 * (not code.host().has_fma)
     else:
         expected = OPERATIONS[name].numpy(*columns)
         np.testing.assert_allclose(result, expected, rtol=0, atol=2 * np.finfo(precision).tiny)
@@ -115,16 +134,20 @@ def test_error_is_within_the_stated_bound(name, precision):
 
 @each_precision
 @pytest.mark.parametrize("name", ["sin", "cos"])
+@each_processor
 def test_sine_and_cosine_over_their_range_and_beyond(name, precision):
     x = everywhere(precision, 0, ANGLE_LIMIT[precision])
     assert abs(run(name, precision, x) - true(name, x)).max() <= ABSOLUTE[name][precision]
-    far = (np.random.default_rng(0).uniform(1, 100, SAMPLES) * ANGLE_LIMIT[precision]).astype(precision)
+    far = (
+        np.random.default_rng(0).uniform(1, 100 if code.host().has_fma else 10, SAMPLES) * ANGLE_LIMIT[precision]
+    ).astype(precision)
     far[::2] *= -1
     assert (abs(run(name, precision, far) - true(name, far)) < np.spacing(abs(far))).all()
     assert abs(run(name, precision, everywhere(precision, 1))).max() <= 1
 
 
 @each_precision
+@each_processor
 def test_power_with_results_of_every_size(precision):
     rng, overflow = np.random.default_rng(0), np.log(float(np.finfo(precision).max))
     x = np.concatenate([abs(everywhere(precision, 0)), rng.uniform(0.5, 2, 5 * SAMPLES)]).astype(precision)
@@ -161,6 +184,7 @@ def test_power_of_an_absolute_value_is_the_general_power(precision):
 
 @each_precision
 @pytest.mark.parametrize("name", NAMES)
+@each_processor
 def test_special_values_are_numpys(name, precision):
     columns = np.array(list(itertools.product(special(precision), repeat=OPERATIONS[name].arity))).T
     if name in ("sin", "cos", "tan"):
@@ -177,16 +201,19 @@ def test_special_values_are_numpys(name, precision):
 
 @each_precision
 @pytest.mark.parametrize(("name", "x", "y"), [("exp", 0, 1), ("cos", 0, 1), ("cosh", 0, 1), ("log", 1, 0)])
+@each_processor
 def test_exact_values(name, x, y, precision):
     assert run(name, precision, [x]) == y
 
 
 @each_precision
+@each_processor
 def test_tanh_saturates_at_exactly_one(precision):
     assert list(run("tanh", precision, [20, 1e30, np.inf, -20, -np.inf])) == [1, 1, 1, -1, -1]
 
 
 @pytest.mark.parametrize(("name", "low", "high"), [("tanh", 6, 9), ("sin", 1.56, 1.58)])
+@each_processor
 def test_no_float_near_the_peak_passes_one(name, low, high):
     assert run(name, "float32", floats_between(low, high)).max() == 1
 
@@ -201,22 +228,25 @@ def test_results_do_not_depend_on_the_lane_width(precision):
 
 
 TARGETS = {
-    "avx512": (Target("x86_64-unknown-linux-gnu", "skylake-avx512", ""), 16, r"\bcall"),
-    "avx2": (Target("x86_64-unknown-linux-gnu", "haswell", ""), 8, r"\bcall"),
+    "avx512": (Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+fma,+sse4.1"), 16, r"\bcall"),
+    "avx2": (Target("x86_64-unknown-linux-gnu", "haswell", "+fma,+sse4.1"), 8, r"\bcall"),
+    "avx": (Target("x86_64-unknown-linux-gnu", "sandybridge", "+sse4.1"), 8, r"\bcall"),
+    "sse2": (Target("x86_64-unknown-linux-gnu", "x86-64", "+sse2"), 4, r"\bcall"),
     "neon": (Target("aarch64-unknown-linux-gnu", "generic", "+neon"), 4, r"\bblr?\s"),
     "ptx": (Target("nvptx64-nvidia-cuda", "sm_70", ""), 1, r"\bcall"),
 }
 
 
 @pytest.mark.parametrize("kind", ["float", "double"])
-@pytest.mark.parametrize("processor", TARGETS)
-def test_every_operation_compiles_without_a_call(processor, kind):
+@pytest.mark.parametrize("name", TARGETS)
+def test_every_operation_compiles_without_a_call(name, kind, monkeypatch):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    target, lanes, call = TARGETS[processor]
+    target, lanes, call = TARGETS[name]
+    monkeypatch.setattr(code, "host", lambda: target)
     module, machine = optimised(mapping_code(side_by_side(list(OPERATIONS)), kind, lanes).module("all"), target)
     assembly = machine.emit_assembly(module)
-    assert re.search("fmadd|fmla|fma.rn", assembly)
+    assert bool(re.search("fmadd|fmla|fma.rn", assembly)) == target.has_fma
     assert not re.search(call, assembly)
     # Scalar arithmetic would mean that some operation fell out of the vector units.
-    assert not re.search(r"\bv(add|mul|div|sqrt|round|cvt\w*|fmadd\d+)s[sd]\b", assembly)
+    assert not re.search(r"\bv?(add|mul|div|sqrt|round|cvt\w*|fmadd\d+)s[sd]\b", assembly)

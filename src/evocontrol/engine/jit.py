@@ -3,50 +3,19 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import partial
 
 import llvmlite.binding as llvm
 import numpy as np
 
 from evocontrol.engine.ir import ALIGNMENT, Code
+from evocontrol.engine.target import Target, host
 
 # Registers spill to an aligned stack, and 512-bit vectors are not split in two, as LLVM prefers on many Intel cores.
 _ATTRIBUTES = 'alignstack(64) "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 _COMPILING = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Target:
-    """A processor, as LLVM names it."""
-
-    triple: str
-    cpu: str
-    features: str
-
-    @cached_property
-    def register_bits(self) -> int:
-        features = self.features.split(",")
-        return 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
-
-    @property
-    def is_x86(self) -> bool:
-        return self.triple.startswith("x86_64")
-
-
-@cache
-def host() -> Target:
-    """This machine. Features named in EVOCONTROL_DISABLE (such as "avx512") are switched off."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    disabled = tuple(filter(None, os.environ.get("EVOCONTROL_DISABLE", "").split(",")))
-    features = llvm.get_host_cpu_features()
-    for name in features:
-        features[name] = features[name] and not name.startswith(disabled)
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
 
 
 def optimised(text: str, target: Target, hasty: bool = False) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:

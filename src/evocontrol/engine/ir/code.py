@@ -11,6 +11,7 @@ import numpy as np
 
 from evocontrol.engine.ir.storage import Array, Variable
 from evocontrol.engine.ir.values import BITS, REALS, Operand, Value
+from evocontrol.engine.target import host
 
 ALIGNMENT = 64
 
@@ -25,6 +26,7 @@ class Code:
 
     def __init__(self, real: str, lanes: int, mask_registers: bool = False, on_stack: bool = False) -> None:
         self.real, self.lanes, self.mask_registers = real, lanes, mask_registers
+        self.target = host()  # also for a GPU's program, which then rounds as this processor's kernel does
         self.masks: dict[str, Value] = {}  # for conditions that were made from masks
         self.entry: list[str] = []
         self.declarations: set[str] = set()
@@ -119,12 +121,21 @@ class Code:
         """An elementwise LLVM intrinsic that processors have an instruction for: sqrt, floor, fma, smin..."""
         values = self.match(*operands)
         first = values[0]
+        if name in ("floor", "ceil") and not self.target.has_floor:
+            return self._floor(first) if name == "floor" else -self._floor(-first)
         function = f"{first.type} @llvm.{name}.{self.suffix(first.kind, first.wide)}"
         self.declarations.add(f"declare {function}({', '.join(value.type for value in values)})")
         return self.pure(first.kind, first.wide, f"call {function}({', '.join(map(str, values))})", *values)
 
     def fma(self, a: Operand, b: Operand, c: Operand) -> Value:
-        return self.intrinsic("fma", a, b, c)
+        """a b + c. Without an instruction for it the product is rounded, as a library's fma is far slower."""
+        a, b, c = self.match(a, b, c)
+        return self.intrinsic("fma", a, b, c) if self.target.has_fma else a * b + c
+
+    def _floor(self, x: Value) -> Value:
+        whole = 2.0 ** (23 if x.kind == "float" else 52)  # from here on, every number is whole
+        nearest = self.intrinsic("copysign", (abs(x) + whole) - whole, x)
+        return self.select(abs(x) < whole, self.select(nearest > x, nearest - 1, nearest), x)
 
     def select(self, condition: Value, if_true: Operand, if_false: Operand) -> Value:
         a, b = self.match(if_true, if_false)

@@ -46,6 +46,19 @@ def _horner(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
+def cancelling_fma(a: Value, b: Operand, c: Value) -> Value:
+    """a b + c, where the two nearly cancel, so that the product's rounding error must be kept."""
+    code = a.code
+    if code.target.has_fma:
+        return code.fma(a, b, c)
+    # Dekker's product: the halves of the factors multiply exactly, if one factor is split by rounding.
+    factor, last_place = code.value(b, a.kind), 1 << (FORMATS[a.kind].fraction_bits + 2) // 2
+    a_high, b_high = (((a.bits() + last_place // 2) & -last_place).as_real(), (factor.bits() & -last_place).as_real())
+    a_low, b_low, product = a - a_high, factor - b_high, a * factor
+    excess = product - a_high * b_high - a_high * b_low - a_low * b_high - a_low * b_low
+    return product + c - code.select(abs(excess) < math.inf, excess, 0)
+
+
 def at_most(x: Value, limit: Operand) -> Value:
     """One instruction on x86. It passes on a NaN in `x`, but not one in `limit`."""
     return x.code.select(x > limit, limit, x)
@@ -103,7 +116,7 @@ def ceil(x: Value) -> Value:
 def fmod(x: Value, y: Value) -> Value:
     """C's remainder. It is exact while a float can count the multiples of `y` in `x`, and at most `y` beyond."""
     code, size, divisor = x.code, abs(x), abs(y)
-    rest = code.fma(-floor(size / divisor), divisor, size)
+    rest = cancelling_fma(-floor(size / divisor), divisor, size)
     # A quotient just below a whole number is rounded up to it, which takes one multiple too many.
     rest = code.select(rest < 0, at_least(rest + divisor, 0), at_most(rest, divisor))
     return copysign(code.select(size < divisor, size, rest), x)

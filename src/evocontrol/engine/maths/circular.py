@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from evocontrol.engine.ir import Operand, Value
-from evocontrol.engine.maths.basic import FORMATS, at_least, at_most, copysign, is_nan, polynomial, sqrt
+from evocontrol.engine.maths.basic import FORMATS, at_least, at_most, cancelling_fma, copysign, is_nan, polynomial, sqrt
 from evocontrol.engine.maths.coefficients import ASIN, ATAN, COS, SIN
 
 # π as a sum. Each part is rounded down, so that subtracting zero times it leaves the sign of -0 alone.
@@ -21,7 +21,7 @@ def _reduced(x: Value, period: float, parts: int) -> tuple[Value, Value]:
     rounded = code.fma(x, 1 / (period * math.pi), form.rounder)
     turns, r = rounded - form.rounder, x
     for part in _PI[x.kind][:parts]:
-        r = code.fma(turns, -period * part, r)
+        r = cancelling_fma(turns, -period * part, r)
     # The reduction breaks down for a huge x. Clearing the exponent's top bit keeps |r| under 2 even then.
     bounded = r.bits() & ~(1 << (form.bits - 2))
     return bounded.as_real(), rounded.bits() << (form.bits - 1)

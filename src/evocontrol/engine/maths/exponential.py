@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from evocontrol.engine.ir import Value
-from evocontrol.engine.maths.basic import FORMATS, at_least, at_most, copysign, floor, polynomial, sqrt
+from evocontrol.engine.maths.basic import FORMATS, at_least, at_most, cancelling_fma, copysign, floor, polynomial, sqrt
 from evocontrol.engine.maths.coefficients import ATANH, EXP, EXPM1
 
 LN2 = math.log(2)
@@ -100,7 +100,7 @@ def _long_log(x: Value) -> tuple[Value, Value]:
     s = f / (f + 2)
     square, twice = s * s, s + s
     # The division's remainder, times the slope of 2 atanh s, gives back what its rounding lost.
-    lost = code.fma(-s, f, f - twice) * (square - s + 1)
+    lost = cancelling_fma(-s, f, f - twice) * (square - s + 1)
     tail = code.fma(twice * square, polynomial(square, ATANH[x.kind]), lost)
     ln2_high, ln2_low = _LN2[x.kind]
     head = code.fma(n, ln2_high, twice)
@@ -114,7 +114,7 @@ def _long_power(size: Value, y: Value) -> Value:
     high, low = _long_log(size)
     high = _with_log_limits(size, high)
     product = y * high
-    error = code.fma(y, low, code.fma(y, high, -product))
+    error = code.fma(y, low, cancelling_fma(y, high, -product))
     r, scale = _reduced(product, halvings=1)
     # Far out of range the product's error is large or NaN, and must not spoil the 0 or inf.
     result = _twice_exp(r + code.select(abs(product) < 1000, error, 0)) * scale

@@ -16,7 +16,10 @@ _ONE_SIDED, _HUGE = 20.0, 2.0**54
 def tanh(x: Value) -> Value:
     if x.kind == "float":
         x = at_least(at_most(x, TANH_SATURATES), -TANH_SATURATES)
-        return x * polynomial(x * x, TANH_NUMERATOR) / polynomial(x * x, TANH_DENOMINATOR)
+        ratio = x * polynomial(x * x, TANH_NUMERATOR) / polynomial(x * x, TANH_DENOMINATOR)
+        if x.code.target.has_fma:  # with its roundings, the fit ends at exactly 1 and never passes it
+            return ratio
+        return x.code.select((abs(x) >= TANH_SATURATES) | (abs(ratio) > 1), copysign(1, x), ratio)
     grown = expm1(at_most(abs(x), _ONE_SIDED) * 2)
     return copysign(grown / (grown + 2), x)
 
