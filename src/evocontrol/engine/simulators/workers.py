@@ -20,6 +20,7 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+import psutil  # loky needs it too: without it, ending a worker takes pgrep
 from loky import ProcessPoolExecutor
 
 from evocontrol.engine.simulators.episodes import BETWEEN, CRASHED, HUNG, RESULT, Outcomes, Piece
@@ -31,7 +32,9 @@ _LEAST_SETUP = 120.0  # seconds that imports and the making of an environment ma
 _MOST_FALSE_STARTS = 3
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
-_player: Any = None  # in a worker: its Environments or Calls
+# In a worker: its pickled player with the file of its pulse, and the Environments or Calls made from those.
+_setup: tuple[bytes, Path]
+_player: Any = None
 
 
 class _Sender(cloudpickle.Pickler):
@@ -46,24 +49,30 @@ def _mapped(path: Path) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 
 
-def _settle_in(parent: int) -> None:
-    def follow_parent() -> None:
-        while os.getppid() == parent:
+def _follow(parent: int) -> None:
+    """End this process with its parent. On Windows, `getppid` goes on naming a parent that has died."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(1)
-        os._exit(1)
+    os._exit(1)
 
+
+def _settle_in(parent: int, setup: tuple[bytes, Path]) -> None:
+    """Runs in each new process, also in one with which loky replaces a worker whose memory has grown."""
+    global _setup
+    _setup = setup
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.dup2(2, 1)  # standard output is for the result
-    if os.getppid() == parent:
-        threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
 
 
-def _play(piece: Piece, setup: tuple[bytes, Path] | None) -> Outcomes | str:
+def _play(piece: Piece) -> Outcomes | str:
     """A string tells why no episode can be run."""
     global _player
     try:
-        if setup:
-            _player = cloudpickle.loads(setup[0])(_mapped(setup[1]))
+        if _player is None:
+            _player = cloudpickle.loads(_setup[0])(_mapped(_setup[1]))
         outcomes: Outcomes = _player.run(piece)
     except (Exception, SystemExit) as error:
         return describe_error(error)
@@ -71,7 +80,8 @@ def _play(piece: Piece, setup: tuple[bytes, Path] | None) -> Outcomes | str:
 
 
 def _close() -> None:
-    _player.close()
+    if _player is not None:
+        _player.close()
 
 
 class _Worker:
@@ -82,13 +92,13 @@ class _Worker:
         self.false_starts = 0
 
     def begin(self, piece: Piece) -> Future[Outcomes | str]:
-        is_new = self.executor is None
-        if is_new:
-            self.executor = ProcessPoolExecutor(1, initializer=_settle_in, initargs=(os.getpid(),), env=_ONE_THREAD)
+        if self.executor is None:
+            given = os.getpid(), self.setup
+            self.executor = ProcessPoolExecutor(1, initializer=_settle_in, initargs=given, env=_ONE_THREAD)
         self.pulse[0] = BETWEEN
         self._last, self._silence = self.pulse.tolist(), 0.0
         try:
-            future: Future[Outcomes | str] = self.executor.submit(_play, piece, self.setup if is_new else None)
+            future: Future[Outcomes | str] = self.executor.submit(_play, piece)
         except BrokenExecutor:  # it died while it had nothing to do
             self.kill()
             return self.begin(piece)
