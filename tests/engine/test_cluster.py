@@ -1,4 +1,6 @@
 import os
+import sys
+from functools import partial
 
 import pytest
 
@@ -60,3 +62,55 @@ def test_a_scheduler_that_is_gone_is_named(monkeypatch):
         address = gone.scheduler_address
     with pytest.raises(ec.InputError, match="Cannot reach"):
         ec.evolve(PROBLEM, cluster=address)
+
+
+@pytest.mark.parametrize("version", ["0.1.0", None])
+def test_a_worker_with_another_version_is_named(client, version):
+    def become(version):
+        if version:
+            ec.__version__ = version
+        else:
+            sys.modules["evocontrol"] = None
+
+    def restore(version):
+        sys.modules["evocontrol"] = sys.modules["kept"]
+        sys.modules["kept"].__version__ = version
+
+    client.wait_for_workers(2)
+    odd = min(client.nthreads())
+    client.run(lambda: sys.modules.update(kept=ec))
+    client.run(become, version, workers=[odd])
+    try:
+        for run in (partial(ec.evolve, PROBLEM), partial(ec.evolve_seeds, PROBLEM, seeds=range(4))):
+            with pytest.raises(ec.InputError, match=f"needs evocontrol {ec.__version__}: " + (odd if version else "")):
+                run(generations=2, cluster=client)
+    finally:
+        client.run(restore, ec.__version__)
+
+
+@pytest.fixture
+def threaded(monkeypatch):
+    """A cluster of its own, inside this process."""
+    monkeypatch.setattr(cluster, "_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(cluster, "_NO_WORKER_SECONDS", 0.2)
+    local = distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    )  # fmt: skip
+    with local, distributed.Client(local.scheduler_address, set_as_default=False) as client:
+        yield local, client
+
+
+def test_work_is_done_here_when_all_workers_are_gone(threaded, monkeypatch):
+    (local, client), submit = threaded, cluster._submit
+
+    def lose_the_workers_first(*arguments, **place):
+        local.sync(local.workers[0].close)
+        return submit(*arguments, **place)
+
+    monkeypatch.setattr(cluster, "_submit", lose_the_workers_first)
+    expected = ec.evolve(PROBLEM, generations=2).controller
+    with pytest.warns(UserWarning, match="no worker"):
+        assert ec.evolve(PROBLEM, generations=2, cluster=client).controller == expected
+    with pytest.warns(UserWarning, match="no worker"):
+        assert ec.evolve_seeds(PROBLEM, seeds=[0], generations=2, cluster=client)[0].controller == expected

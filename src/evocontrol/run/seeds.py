@@ -28,11 +28,11 @@ def evolve_seeds(
     run = partial(_run, getattr(problem, "traced", problem), family, search, options)
     if cluster is None:
         return [run(seed) for seed in seeds]
-    from evocontrol.engine.cluster import connected, gathered
+    from evocontrol.engine.cluster import connected, run_each
 
     options.setdefault("threads", 1)
     with connected(cluster) as client:
-        return gathered(client, [client.submit(run, seed, pure=False) for seed in seeds])
+        return run_each(client, [partial(run, seed) for seed in seeds])
 
 
 def _run(problem: Any, family: Family | None, search: Search | None, options: dict[str, Any], seed: int) -> Result:
