@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 import evocontrol as ec
 from evocontrol.engine import jit
 from evocontrol.engine.blocks.base import pack
-from evocontrol.engine.cuda import runner
+from evocontrol.engine.cuda import driver, runner
 from evocontrol.engine.cuda.driver import Memory
 from evocontrol.engine.cuda.programs import THREAD, episode_program, totals_program
 from evocontrol.engine.cuda.ptx import ptx
@@ -39,6 +40,9 @@ FAMILIES = [ec.Linear(), ec.MLP((9, 7), recurrent=True), ec.Network(recurrent=Tr
 
 class HostDriver:
     """Stands in for the GPU's driver: memory is this process's, and threads run one after another."""
+
+    def most_local_bytes(self):
+        return 2**19
 
     def allocate(self, size):
         return self.upload(np.full(size + 1, 0xAB, np.uint8))
@@ -117,6 +121,50 @@ def test_the_ptx_assembles_and_fixes_its_rounding(family, tmp_path):
         pytest.skip("ptxas is not installed")
     (tmp_path / "kernel.ptx").write_text(text)
     subprocess.run(["ptxas", "-arch=sm_90", "kernel.ptx", "-o", "kernel.cubin"], cwd=tmp_path, check=True)
+
+
+def card(monkeypatch, free, multiprocessors, threads_each, reserved=1024):
+    """The real `Driver`, over bindings that answer as NVIDIA documents: a status, and then the results."""
+    api = SimpleNamespace(
+        CUresult=SimpleNamespace(CUDA_SUCCESS=0, CUDA_ERROR_OUT_OF_MEMORY=2),
+        CUlimit=SimpleNamespace(CU_LIMIT_STACK_SIZE=0),
+        CUdevice_attribute=SimpleNamespace(
+            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT=16, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR=39
+        ),
+        cuInit=lambda flags: (0,),
+        cuDeviceGet=lambda ordinal: (0, "device"),
+        cuDevicePrimaryCtxRetain=lambda device: (0, "context"),
+        cuCtxSetCurrent=lambda context: (0,),
+        cuDeviceGetAttribute=lambda kind, device: (0, {16: multiprocessors, 39: threads_each}[kind]),
+        cuCtxGetLimit=lambda limit: (0, reserved),
+        cuMemGetInfo=lambda: (0, free, 2 * free),
+        cuMemAlloc=lambda size: (2, 0),
+    )
+    monkeypatch.setattr(driver, "extra", lambda *_: api)
+    return driver.Driver()
+
+
+def test_a_threads_memory_is_its_share_of_the_cards(monkeypatch):
+    assert card(monkeypatch, 3 * 2**30, 32, 1536).most_local_bytes() == 64 * 2**10
+    assert card(monkeypatch, 80 * 2**30, 32, 1024).most_local_bytes() == 512 * 2**10
+    assert card(monkeypatch, 2**20, 32, 1024, reserved=50_000).most_local_bytes() == 50_000
+    with pytest.raises(ec.InputError, match="out of memory"):
+        card(monkeypatch, 2**20, 32, 1024).allocate(2**30)
+
+
+def test_a_delay_that_fits_one_card_is_refused_on_a_smaller(monkeypatch):
+    plant = ec.Plant(lambda t, x, u, p: [u.u - x.x], states={"x": 1.0}, inputs={"u": ec.Actuator(delay=20)})
+    problem = ec.Problem(plant, dt=0.001, duration=21, minimize=ec.IAE("x"))
+
+    def cost(free):
+        emulated = runner.Gpu(HostDriver())
+        emulated.driver.most_local_bytes = card(monkeypatch, free, 32, 1536).most_local_bytes
+        monkeypatch.setattr(runner, "gpu", lambda: emulated)
+        return ec.evaluate(problem, ec.Linear(), [[0.0]], scenarios=1, device="cuda", precision="float32").cost
+
+    assert cost(24 * 2**30) == pytest.approx(1, rel=0.01)
+    with pytest.raises(ec.InputError, match="this GPU has 64 KB for a thread"):
+        cost(3 * 2**30)
 
 
 def test_without_a_gpu_the_error_says_so(monkeypatch):

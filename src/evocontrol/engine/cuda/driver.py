@@ -15,6 +15,7 @@ from evocontrol.engine.jit import address_of
 from evocontrol.errors import InputError, extra
 
 _BLOCK = 128  # threads
+_MOST_LOCAL_BYTES = 512 * 2**10  # for a thread, at every compute capability
 
 
 class Memory:
@@ -31,16 +32,33 @@ class Driver:
         self._api = extra("cuda.bindings.driver", "cuda")
         try:
             self._call("cuInit", 0)
-            self._context = self._call("cuDevicePrimaryCtxRetain", self._call("cuDeviceGet", 0))
+            self._device = self._call("cuDeviceGet", 0)
+            self._context = self._call("cuDevicePrimaryCtxRetain", self._device)
         except (InputError, RuntimeError, OSError) as error:
             reason = str(error).partition("\n")[0][:160]
             raise InputError(f"There is no NVIDIA GPU to use ({reason}). Leave out --device cuda.") from None
 
     def _call(self, name: str, *arguments: Any) -> Any:
         status, *results = getattr(self._api, name)(*arguments)
+        if status == self._api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise InputError("The GPU is out of memory. Use a smaller population, or leave out --device cuda.")
         if status != self._api.CUresult.CUDA_SUCCESS:
             raise InputError(f"The GPU's driver answered {name} with {status.name}")
         return results[0] if results else None
+
+    def most_local_bytes(self) -> int:
+        """What a thread may use. The driver sets that much aside for every thread that the card can hold at once."""
+        self._call("cuCtxSetCurrent", self._context)
+        kinds = self._api.CUdevice_attribute
+        multiprocessors = self._call(
+            "cuDeviceGetAttribute", kinds.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, self._device
+        )
+        each = self._call(
+            "cuDeviceGetAttribute", kinds.CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, self._device
+        )
+        # What an earlier launch set aside stays so, and no longer counts as free.
+        reserved = self._call("cuCtxGetLimit", self._api.CUlimit.CU_LIMIT_STACK_SIZE)
+        return int(min(max(self._call("cuMemGetInfo") // (multiprocessors * each), reserved), _MOST_LOCAL_BYTES))
 
     def allocate(self, size: int) -> Memory:
         self._call("cuCtxSetCurrent", self._context)  # a context is current on one thread

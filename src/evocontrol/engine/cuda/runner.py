@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cache, cached_property, lru_cache, partial
 
@@ -14,8 +15,6 @@ from evocontrol.engine.episodes import NO_RECORDS, Endings, Episodes, Job, Summa
 from evocontrol.engine.loop import ClosedLoop
 from evocontrol.errors import InputError
 
-MAX_THREAD_BYTES = 256 * 2**10
-
 
 class Gpu:
     def __init__(self, driver: Driver) -> None:
@@ -25,10 +24,10 @@ class Gpu:
 
     def _load_episodes(self, loop: ClosedLoop, block: Block, real: str) -> Callable[[int, Memory], None]:
         code = episode_program(loop, block, real)
-        if code.scratch_bytes > MAX_THREAD_BYTES:
+        if code.scratch_bytes > (most := self.driver.most_local_bytes()):
             raise InputError(
-                f"An episode needs {code.scratch_bytes // 2**10} KB for its delays and its controller, "
-                f"but a GPU thread may have {MAX_THREAD_BYTES // 2**10} KB. Leave out --device cuda."
+                f"An episode needs {math.ceil(code.scratch_bytes / 2**10)} KB for its delays and its controller, "
+                f"but this GPU has {most // 2**10} KB for a thread. Leave out --device cuda."
             )
         return self.driver.load(code)
 
