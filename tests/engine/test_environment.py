@@ -59,3 +59,11 @@ def test_failing_early_does_not_pay_and_arriving_early_does():
     assert rewards(ec.as_environment(fails), 1) == ([-3, -30], True, False, "failure")
     assert rewards(ec.as_environment(fails, failure_cost=0), 1)[0] == [-3, -3]
     assert rewards(ec.as_environment(falling(succeed=lambda s: s.x.x > 1.5)), 1) == ([-1, -1], True, False, "success")
+
+
+def test_gymnasium_makes_it_again_from_its_spec():
+    env = ec.as_environment(falling(succeed=lambda s: s.x.x > 1.5))
+    assert rewards(gymnasium.make(env.spec, render_mode=None), 1) == rewards(env, 1)
+    assert gymnasium.make_vec(env.spec, 2, render_mode=None).reset(seed=0)[0].shape == (2, 1)
+    with pytest.raises(ec.InputError, match="draws nothing"):
+        gymnasium.make(env.spec, render_mode="human")

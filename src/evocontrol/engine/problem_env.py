@@ -23,7 +23,12 @@ from evocontrol.model.traced import TracedProblem
 class ProblemEnv(gymnasium.Env[np.ndarray, np.ndarray], EzPickle):
     """A step's reward is what the episode's cost fell by. `reset(options={"scenario": ...})` sets the scenario."""
 
-    def __init__(self, problem: TracedProblem, failure_cost: float | None) -> None:
+    def __init__(self, problem: TracedProblem, failure_cost: float | None, render_mode: str | None = None) -> None:
+        if render_mode is not None:
+            raise InputError(
+                f"This environment draws nothing, so render_mode must be None, but is {render_mode!r}. "
+                "To see a controller at work, use ec.view."
+            )
         EzPickle.__init__(self, problem, failure_cost)
         faces, scoring = problem.interface, problem.scoring
         used = scoring.objective.graph.used(0) if scoring.objective else ()
