@@ -159,6 +159,9 @@ REQUESTS = {
         _problem(), ec.Linear(), np.zeros((10_000, 3)), scenarios=n // 10_000 + 1
     ),
     "Steps × signals that `simulate` records": _recorded,
+    "Scenarios × frequencies × inputs² of `loop_response`": lambda n: ec.loop_response(
+        *_loop(), [{}] * 1000, np.broadcast_to(1.0, n // 1000 + 1)
+    ),
     "Scenarios of `validate`": lambda n: ec.validate(*_loop(), scenarios=n),
     "Limits of a `sweep`": _sweep,
     "Runs of a study": _study,

@@ -24,6 +24,8 @@ from evocontrol.model.traced import TracedProblem
 if TYPE_CHECKING:
     from control import StateSpace
 
+MAX_RESPONSE_VALUES = 20_000_000
+_FREQUENCIES_AT_ONCE = 1000  # each takes a matrix of the states while it is solved for
 _POINTS, _MOST_POINTS, _HALVINGS = 600, 20_000, 12
 _MOST_MOVE = 0.3  # of L between two points, as a share of its size
 
@@ -62,14 +64,27 @@ def loop_response(
     """
     problem = traced(problem)
     aim, laws = required_target(problem), Laws.of_controller(problem, controller)
-    plants, rows = distinct(aim, chosen_scenarios(problem, scenarios), operating_steps(aim))
+    chosen, inputs = chosen_scenarios(problem, scenarios), len(problem.interface.inputs)
+    _check_size(len(chosen), _POINTS if frequencies is None else np.size(frequencies), inputs)
+    plants, rows = distinct(aim, chosen, operating_steps(aim))
     highest = assess(plants, laws, [PEAK]).peak_sensitivity[0, rows].argmax(axis=1) if rows.shape[1] > 1 else 0
     shown, rows = np.unique(rows[np.arange(len(rows)), highest], return_inverse=True)
     parts = [part.loops for part in assemble(plants.take(shown), laws)]
     with np.errstate(all="ignore"):
         grid = _telling(parts[0]) if frequencies is None else np.ravel(frequencies) * problem.dt
-        gain = np.array([loops.gain(loop, grid) for loops in parts for loop in range(len(loops))])
+        _check_size(len(chosen), len(grid), inputs)
+        bands = np.array_split(grid, len(grid) // _FREQUENCIES_AT_ONCE + 1)
+        each_loop = ((loops, loop) for loops in parts for loop in range(len(loops)))
+        gain = np.array([np.concatenate([loops.gain(loop, band) for band in bands]) for loops, loop in each_loop])
     return LoopResponse(grid / problem.dt, np.nan_to_num(gain)[rows])
+
+
+def _check_size(scenarios: int, frequencies: int, inputs: int) -> None:
+    if scenarios * frequencies * inputs**2 > MAX_RESPONSE_VALUES:
+        raise InputError(
+            f"{scenarios:,} scenarios × {frequencies:,} frequencies × {inputs}² inputs is over the limit of "
+            f"{MAX_RESPONSE_VALUES:,} values. Ask for fewer scenarios or frequencies at a time."
+        )
 
 
 def _telling(loops: Loops) -> np.ndarray:
