@@ -11,6 +11,7 @@ import argparse
 import ast
 import faulthandler
 import json
+import logging
 import random
 import resource
 import shutil
@@ -89,6 +90,7 @@ def rename(case: Path, rng: random.Random) -> None:
 
 
 def check_export(source: Any, folder: Path, language: str) -> None:
+    logging.getLogger("evocontrol.export").setLevel(logging.ERROR)  # its notes would bury the findings
     for path in ec.write_export(source, folder, language):
         if path.suffix == ".py":
             names = {node.id for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Name)}

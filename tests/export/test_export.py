@@ -1,58 +1,26 @@
-import ctypes
 import itertools
 import json
 import math
 import runpy
+import sys
+import types
 
 import numpy as np
 import pytest
+from exported import AWKWARD, STRICT, Compiled, exported
 from msgspec.structs import replace
 
 import evocontrol as ec
 from evocontrol.engine.stepper import Stepper
 from evocontrol.model import scenarios
 
-STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic", "-O2")
 # The relative difference in closed-loop cost that docs/export.md states.
-TOLERANCES = {"float": 1e-3, "double": 1e-9, "python": 1e-9}
-AWKWARD = [0.0, 1.0, -1.0, 0.3, -2.5, 3.0, 800.0, -800.0]
-
-
-class Compiled:
-    """The C export behind the calls of a Python controller."""
-
-    def __init__(self, source, folder, precision, tool):
-        ec.write_export(source, folder, precision=precision)
-        tool("gcc", "-std=c99", *STRICT, "-shared", "-fPIC", "controller.c", "-lm", "-o", "c.so", cwd=folder)
-        self.faces = getattr(source, "controller", source).design.interface
-        self.library, self.state = ctypes.CDLL(str(folder / "c.so")), ctypes.create_string_buffer(4096)
-        self.real = getattr(ctypes, f"c_{precision}")
-
-    def _array(self, values, names):
-        return (self.real * len(names))(*(values[name] for name in names))
-
-    def reset(self, readings=None, inputs=None):
-        self.library.controller_reset(self.state)
-        if inputs is not None:
-            given = self._array(readings, self.faces.readings), self._array(inputs, self.faces.input_names)
-            assert self.library.controller_handover(self.state, *given) == 0
-
-    def step(self, readings, setpoints=None):
-        inputs = (self.real * len(self.faces.inputs))()
-        given = self._array(readings, self.faces.readings), setpoints and self._array(setpoints, self.faces.setpoints)
-        self.fault = self.library.controller_step(self.state, *given, inputs)
-        return dict(zip(self.faces.input_names, inputs, strict=True))
-
-
-def exported(source, kind, folder, tool):
-    if kind != "python":
-        return Compiled(source, folder, kind, tool)
-    return runpy.run_path(str(ec.write_export(source, folder, "python")[0]))["Controller"]()
+TOLERANCES = {"float": 1e-3, "mixed": 1e-5, "double": 1e-9, "python": 1e-9}
 
 
 @pytest.mark.parametrize("kind", TOLERANCES)
 def test_an_export_scores_in_closed_loop_what_the_engine_scores(evolved, kind, tmp_path, tool):
-    controller, problem = exported(evolved, kind, tmp_path, tool), evolved.problem
+    controller, problem = exported(evolved.controller, kind, tmp_path, tool), evolved.problem
     drawn = scenarios.draw(problem, 2, np.random.default_rng(5))
     for index in range(len(drawn)):
         stepper = Stepper(problem, drawn.take([index]))
@@ -102,10 +70,11 @@ def test_every_operation_gives_what_numpy_gives(every_operation, kind, tmp_path,
     for a, b in itertools.product(AWKWARD, repeat=2):
         readings = {"a": a, "b": b, "c": 7.0}
         expected = every_operation.step(readings)
-        if kind == "float":  # a remainder jumps, so the rounding of its operands shows
+        is_narrow = kind in ("float", "mixed")
+        if is_narrow:  # a remainder jumps, so the rounding of its operands shows
             rounded = {name: float(np.float32(value)) for name, value in readings.items()}
             expected["fmod"] = every_operation.step(rounded)["fmod"]
-        assert controller.step(readings) == pytest.approx(expected, rel=1e-4 if kind == "float" else 1e-12), (a, b)
+        assert controller.step(readings) == pytest.approx(expected, rel=1e-4 if is_narrow else 1e-12), (a, b)
         assert not controller.fault
 
 
@@ -154,39 +123,23 @@ def test_any_name_stays_text(kind, tmp_path, tool):
     assert controller.step(readings, readings) == pytest.approx(result.controller.step(readings, readings))
 
 
-ARDUINO = """
-#include <math.h>
-enum { LOW, HIGH, OUTPUT, LED_BUILTIN };
-unsigned long micros();
-void pinMode(int, int), digitalWrite(int, int);
-"""
-
-
-def test_two_named_exports_share_a_program_and_the_sketch_compiles(pid, every_operation, tmp_path, tool):
+def test_two_named_exports_share_a_program(pid, every_operation, tmp_path, tool):
     pid.export(tmp_path, name="outer")
     ec.write_export(every_operation, tmp_path, name="inner", precision="double")
     (tmp_path / "main.c").write_text('#include "outer.h"\n#include "inner.h"\nint main(void) { return OUTER_OK; }\n')
     tool("gcc", *STRICT, "main.c", "outer.c", "inner.c", "-lm", cwd=tmp_path)
-    (tmp_path / "Arduino.h").write_text(ARDUINO)
-    for name in ("outer", "inner"):
-        tool(
-            "g++", *STRICT, "-include", "Arduino.h", "-x", "c++", "-c", f"{name}_sketch/{name}_sketch.ino", cwd=tmp_path
-        )
 
 
-def test_exporting_again_keeps_what_the_user_wrote(pid, tmp_path):
-    sketch = pid.export(tmp_path)[-1]
-    sketch.write_text("mine")
-    pid.export(tmp_path)
-    (tmp_path / "controller.c").write_text("mine too")
+def test_a_file_that_evocontrol_did_not_write_is_kept(pid, tmp_path):
+    (tmp_path / "controller.c").write_text("mine")
     with pytest.raises(ec.InputError, match="not written by evocontrol"):
         pid.export(tmp_path)
-    assert (sketch.read_text(), (tmp_path / "controller.c").read_text()) == ("mine", "mine too")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"to": "rust"}, "c, python"), ({"name": "../x"}, "must be a letter"), ({"precision": "half"}, "float, double")],
+    [({"to": "rust"}, "c, python"), ({"name": "../x"}, "must be a letter"), ({"precision": "half"}, "float, mixed")],
 )
 def test_bad_options_are_named(pid, options, message, tmp_path):
     with pytest.raises(ec.InputError, match=message):
@@ -199,8 +152,50 @@ def test_text_in_a_file_cannot_choose_the_encoding_of_the_python_module(pid, tmp
     assert "smuggled" not in compile(module.read_bytes(), module, "exec").co_names
 
 
-@pytest.mark.parametrize(("dt", "period"), [(1e-9, 1), (0.0123, 12300), (1e308, 2**32 - 1)])
-def test_the_sketch_has_a_period_for_any_sample_time(pid, dt, period, tmp_path):
-    design = pid.controller.design
-    controller = ec.Controller(replace(design, interface=replace(design.interface, dt=dt)))
-    assert f"PERIOD_MICROS = {period}UL;" in ec.write_export(controller, tmp_path)[-1].read_text()
+FAST = [("gcc", "-Ofast"), ("gcc", "-ffinite-math-only"), ("clang", "-Ofast"), ("clang", "-ffinite-math-only")]
+
+
+@pytest.mark.parametrize("precision", ["float", "mixed", "double"])
+@pytest.mark.parametrize("compiler", FAST, ids=" ".join)
+def test_faults_are_seen_and_harm_nothing_under_fast_maths(compiler, precision, tmp_path, tool):
+    def law(f, g, m):
+        root = np.sqrt(f.a)
+        return [np.maximum(np.minimum(root, 5), -5) + m.sum], [m.sum + 1 / f.b]
+
+    plant = ec.Plant(lambda t, x, u, p: [0, 0], states=["a", "b"], inputs={"u": ec.Actuator(limit=99, safe=-1)})
+    interface = ec.Problem(plant, dt=1, duration=1).traced.interface
+    source = ec.Law(law, memory={"sum": 0}).bind(interface).controller([])
+    controller = Compiled(source, tmp_path, precision, tool, compiler)
+    controller.reset()
+    for done, (a, b, fault) in enumerate([(math.nan, 1, 1), (4, -math.inf, 1), (-4, 1, 2), (4, 0, 2)]):
+        assert (controller.step({"a": a, "b": b}), controller.fault) == ({"u": -1}, fault)
+        assert (controller.step({"a": 4, "b": 1}), controller.fault) == ({"u": 2 + done}, 0)
+
+
+@pytest.mark.parametrize("compiler", FAST[::2], ids=" ".join)
+def test_the_fault_test_needs_no_pragma(pid, compiler, tmp_path, tool):
+    """The self-test has a reading that is not a number, and good ones after it."""
+    pid.export(tmp_path)
+    source = tmp_path / "controller.c"
+    source.write_text(source.read_text().replace("#pragma", "//"))
+    tool(*compiler, "-Wall", "-Werror", "test/controller_test.c", "controller.c", "-lm", cwd=tmp_path)
+    assert "vectors passed" in tool(tmp_path / "a.out")
+
+
+SPECIAL = ("expm1", "log1p", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_the_module_needs_none_of_micropythons_optional_functions(name, tmp_path, monkeypatch):
+    problem = ec.Problem(ec.Plant(lambda t, x, u, p: [0], states=["a"], inputs=["u"]), dt=1, duration=1)
+    function = getattr(np, name.replace("a", "arc", 1) if name.startswith("a") else name)
+    source = ec.Law(lambda f, g, m: [function(f.a)]).bind(problem.traced.interface).controller([])
+    (module,) = ec.write_export(source, tmp_path, "python")
+    with monkeypatch.context() as patch:
+        poorer = types.SimpleNamespace(**{key: value for key, value in vars(math).items() if key not in SPECIAL})
+        patch.setitem(sys.modules, "math", poorer)
+        controller = runpy.run_path(str(module))["Controller"]()
+    sizes = [0, 1, 1 - 1e-12, 1 + 1e-12, 700, *np.geomspace(1e-300, 1e300, 41), *np.geomspace(1e-3, 30, 40)]
+    for a in (sign * size for size in sizes for sign in (1, -1)):
+        assert controller.step({"a": a}) == pytest.approx(source.step({"a": a}), rel=2e-15, abs=0), a
+        assert controller.fault == source.fault, a

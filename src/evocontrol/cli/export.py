@@ -12,21 +12,25 @@ from evocontrol.cli.output import print_json
 from evocontrol.files import as_path
 
 
-@command(epilog="RUN is a run folder, or a controller file.")
+@command(epilog="RUN is a run folder, or a controller file. " + options.PROBLEM_HELP)
 @options.run
 @option("--to", default="c", metavar="c|python", help="The language.")
 @option("--out", type=as_path, metavar="FOLDER", help="By default, c/ or python/ in the run folder.")
 @option("--name", default="controller", metavar="WORD", help="The files' name, and the prefix in C.")
-@option("--precision", default="float", metavar="float|double", help="The type of numbers in C.")
+@option("--precision", metavar="float|mixed|double", help="By default, the first that meets the specs in closed loop.")
+@option("--problem", metavar="PROBLEM", help="Judge the arithmetic on this problem instead of the run's.")
 @options.overwrite
 @options.as_json
-def export(run: Path, to: str, out: Path | None, as_json: bool, **settings: Any) -> None:
+def export(run: Path, to: str, out: Path | None, problem: str | None, as_json: bool, **settings: Any) -> None:
     """Write a controller as C or as plain Python."""
-    from evocontrol.export.write import write_export
+    from evocontrol.cli.problems import find_setup, quiet_stdout
+    from evocontrol.export import write
 
     folder = out or (run if run.is_dir() else run.parent) / to.lower()
-    files = list(map(str, write_export(run, folder, to, **settings)))
+    with quiet_stdout():
+        judged = None if problem is None else find_setup(problem).problem
+        files, choice = write.export(run, folder, to, problem=judged, **settings)
     if as_json:
-        print_json({"files": files})
+        print_json({"files": list(map(str, files)), "precision": choice.precision.name, "reason": choice.reason})
     else:
-        print("\n".join(f"Wrote {file}" for file in files))
+        print(*(f"Wrote {file}" for file in files), choice, sep="\n")

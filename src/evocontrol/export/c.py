@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from evocontrol.controllers.controller import Controller
+from evocontrol.export.arithmetic import as_exported
+from evocontrol.export.precision import Choice
+from evocontrol.export.sketch import can_keep, period_micros
 from evocontrol.export.statements import Language, statements
+from evocontrol.export.substitutes import substitutes
 from evocontrol.export.text import description, identifiers, render
 from evocontrol.export.vectors import vectors
 from evocontrol.model.traced import TracedProblem
 
-PRECISIONS: dict[str, Any] = {"float": np.float32, "double": np.float64}
+_NUMPY_TYPES: dict[str, type[np.floating]] = {"float": np.float32, "double": np.float64}
+_NOT_ON_AVR = ("expm1", "log1p", "asinh", "acosh", "atanh")
 _IN_LIBM = (
     *("floor", "ceil", "sqrt", "exp", "expm1", "log", "log1p", "pow", "copysign", "sin", "cos", "tan"),
     *("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "fmod"),
 )
 
 
-def _language(name: str, precision: str) -> Language:
-    suffix = "f" if precision == "float" else ""
+def _language(spelling: str, kind: str) -> Language:
+    """Arithmetic in the type `kind`, "float" or "double", which the code calls `spelling`."""
+    suffix = "f" if kind == "float" else ""
 
     def number(value: float) -> str:
         with np.errstate(over="ignore"):
-            rounded = PRECISIONS[precision](value)
+            rounded = _NUMPY_TYPES[kind](value)
         if math.isfinite(rounded):
             return f"{rounded!s}{suffix}"
         return "NAN" if math.isnan(rounded) else "-INFINITY" if rounded < 0 else "INFINITY"
@@ -36,24 +41,27 @@ def _language(name: str, precision: str) -> Language:
         functions={**{function: function + suffix for function in _IN_LIBM}, **own},
         logic={"and": " && ", "or": " || ", "not": "!"},
         choice="{condition} ? {yes} : {no}",
-        as_number=f"({name}_real)({{condition}})",
-        assignment=f"const {name}_real {{name}} = {{value}};",
+        as_number=f"({spelling})({{condition}})",
+        assignment=f"const {spelling} {{name}} = {{value}};",
         condition_assignment="const int {name} = {value};",
-        table=(f"static const {name}_real {{name}}[] = {{{{", "};"),
+        table=(f"static const {spelling} {{name}}[] = {{{{", "};"),
         entry="{table}[{position} > 0 ? {position} < {last} ? (long){position} : {last} : 0]",
     )
 
 
-def c_files(controller: Controller, problem: TracedProblem | None, name: str, precision: str) -> dict[str, str]:
+def c_files(controller: Controller, problem: TracedProblem | None, name: str, choice: Choice) -> dict[str, str]:
     """The text of each file, by its path."""
-    design, faces, language = controller.design, controller.design.interface, _language(name, precision)
+    design, faces, precision, real = controller.design, controller.design.interface, choice.precision, f"{name}_real"
+    is_mixed = precision.inside != precision.signals
+    inside = precision.inside if is_mixed else real
+    language, outside = _language(inside, precision.inside), _language(real, precision.signals)
     groups = {"READING": faces.readings, "SETPOINT": faces.setpoints, "INPUT": faces.input_names}
     indices = {
         kind: {f"{name.upper()}_{kind}_{word}": label for word, label in zip(identifiers(names), names, strict=True)}
         for kind, names in groups.items()
     }
     readings, setpoints, held = (
-        [f"{array}[{index}]" for index in indices[kind]]
+        [f"{f'({inside})' * is_mixed}{array}[{index}]" for index in indices[kind]]
         for array, kind in (("readings", "READING"), ("setpoints", "SETPOINT"), ("held", "INPUT"))
     )
     features = [f"features[FEATURE_{word}]" for word in identifiers(faces.features)]
@@ -63,20 +71,26 @@ def c_files(controller: Controller, problem: TracedProblem | None, name: str, pr
         "start": statements(design.start, language, features, held, ["handover"]),
         "step": statements(design.step, language, features, memory),
     }
+    used = set().union(*(part.operations for part in parts.values()))
     values = {
         "name": name,
         "NAME": name.upper(),
-        "real": f"{name}_real",
+        "real": real,
+        "inside": inside,
         "precision": precision,
+        "is_expected": choice.is_expected,
         "design": design,
         "faces": faces,
-        "description": description(design, problem.units if problem else {}),
+        "description": description(design, problem.units if problem else {}, str(choice)),
         "indices": indices,
         "feature_words": identifiers(faces.features),
-        "number": language.number,
+        "number": outside.number,
         "functions": language.functions,
-        "used": set().union(*(part.operations for part in parts.values())),
-        "vectors": vectors(controller, problem, PRECISIONS[precision]),
+        "used": used,
+        "not_on_avr": substitutes(used, _NOT_ON_AVR, language),
+        "period_micros": period_micros(faces.dt),
+        "can_keep_period": can_keep(faces.dt),
+        "vectors": vectors(controller, as_exported(controller, precision), problem, _NUMPY_TYPES[precision.signals]),
         **parts,
     }
     library = {f"{name}.{ending}": render(f"controller.{ending}", **values) for ending in ("h", "c")}

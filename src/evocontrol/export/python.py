@@ -5,16 +5,25 @@ from __future__ import annotations
 import math
 
 from evocontrol.controllers.controller import Controller
+from evocontrol.export.arithmetic import DOUBLE, FLOAT, Precision
+from evocontrol.export.precision import Choice
 from evocontrol.export.statements import Language, statements
+from evocontrol.export.substitutes import FORMULAS, substitutes
 from evocontrol.export.text import description, identifiers, render
 from evocontrol.model.traced import TracedProblem
 
-# Python raises an error where IEEE arithmetic gives an infinity or NaN, so these go through small wrappers.
+# Python has one type of float, whose size depends on the interpreter. So a precision is what the module needs of that.
+PYTHON_PRECISIONS: dict[str, Precision] = {
+    "float": FLOAT._replace(meaning="floats of 32 bits will do, as many MicroPython boards have"),
+    "double": DOUBLE._replace(meaning="it needs floats of 64 bits, as CPython has"),
+}
+# Python raises an error where IEEE arithmetic gives an infinity or NaN, and MicroPython may lack a function,
+# so these go through small wrappers.
 _WRAPPED = (
     *("div", "fmod", "pow", "sqrt", "exp", "expm1", "log", "log1p", "floor", "ceil", "min", "max", "sign"),
-    *("sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "acosh", "atanh", "float32"),
+    *("sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "float32"),
 )
-_PLAIN = ("atan", "atan2", "tanh", "asinh", "copysign")
+_PLAIN = ("atan", "atan2", "copysign")
 
 
 def _number(value: float) -> str:
@@ -34,7 +43,7 @@ _PYTHON = Language(
 )
 
 
-def python_files(controller: Controller, problem: TracedProblem | None, name: str) -> dict[str, str]:
+def python_files(controller: Controller, problem: TracedProblem | None, name: str, choice: Choice) -> dict[str, str]:
     design, faces = controller.design, controller.design.interface
     groups = {
         "y": faces.readings,
@@ -49,14 +58,18 @@ def python_files(controller: Controller, problem: TracedProblem | None, name: st
         "start": statements(design.start, _PYTHON, local["f"], local["u"], ["handover"]),
         "step": statements(design.step, _PYTHON, local["f"], local["m"]),
     }
+    used = set().union(*(part.operations for part in parts.values()))
+    optional = substitutes(used, FORMULAS, _PYTHON)
     text = render(
         "controller.py",
         faces=faces,
-        description=description(design, problem.units if problem else {}),
+        description=description(design, problem.units if problem else {}, str(choice)),
         local=local,
         number=_number,
         literal=repr,
-        used=set().union(*(part.operations for part in parts.values())),
+        used=used.union(*(part.operations for part in optional.values())),
+        optional=optional,
+        needs_double=choice.precision.inside == "double",
         **parts,
     )
     return {f"{name}.py": text}

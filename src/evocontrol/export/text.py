@@ -35,8 +35,8 @@ def comment(text: str) -> str:
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", printable).rstrip()
 
 
-def description(design: Design, units: dict[str, str]) -> list[str]:
-    """The lines of a header comment: the law, the sample time, the names and the limits."""
+def description(design: Design, units: dict[str, str], precision: str) -> list[str]:
+    """The lines of a header comment: the law, the sample time, the names, the limits and the precision."""
     faces = design.interface
 
     def named(name: str) -> str:
@@ -53,7 +53,7 @@ def description(design: Design, units: dict[str, str]) -> list[str]:
         f"Input {n}: {named(u.name)}, from {u.bounds[0]:.9g} to {u.bounds[1]:.9g}; {u.safe:.9g} on a fault"
         for n, u in enumerate(faces.inputs)
     ]
-    return [comment(line) for line in lines]
+    return [comment(line) for line in [*lines, "", *textwrap.wrap(precision, 100)]]
 
 
 def render(template: str, **values: Any) -> str:

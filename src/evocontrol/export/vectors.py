@@ -26,7 +26,10 @@ class Vectors(NamedTuple):
     held: list[float]
 
 
-def vectors(controller: Controller, problem: TracedProblem | None, precision: type[np.floating]) -> Vectors:
+def vectors(
+    controller: Controller, exported: Controller, problem: TracedProblem | None, precision: type[np.floating]
+) -> Vectors:
+    """`exported` is the controller with the export's roundings, and `precision` the type of its signals."""
     faces, rng = controller.design.interface, np.random.default_rng(0)
     width = len(faces.readings) + len(faces.setpoints)
     count = int(np.clip(_NUMBERS // (width + 2 * len(faces.inputs) + 1), _FEWEST, _MOST))
@@ -42,8 +45,9 @@ def vectors(controller: Controller, problem: TracedProblem | None, precision: ty
     handover = count - 3
     held = [float(precision(entry.limited(entry.start + 0.25))) for entry in faces.inputs]
 
-    def replay(rows: np.ndarray) -> tuple[np.ndarray, list[int]]:
-        copy, inputs, faults = Controller(controller.design), [], []
+    def replay(copy: Controller, rows: np.ndarray) -> tuple[np.ndarray, list[int]]:
+        inputs, faults = [], []
+        copy.reset()
         for number, row in enumerate(rows.tolist()):
             readings = dict(zip(faces.readings, row, strict=False))
             if number == handover:
@@ -54,9 +58,10 @@ def vectors(controller: Controller, problem: TracedProblem | None, precision: ty
             faults.append(int(copy.fault))
         return np.array(inputs), faults
 
-    # Another compiler rounds differently. How much that can matter shows when the readings are jittered.
-    inputs, faults = replay(signals)
+    # Another compiler rounds differently. How much that can matter shows without rounding, on jittered readings.
+    inputs, faults = replay(Controller(exported.design), signals)
+    exact = Controller(controller.design)
     jitter = _ROUNDINGS * float(np.finfo(precision).eps)
-    jittered = [replay(signals * (1 + rng.uniform(-jitter, jitter, signals.shape)))[0] for _ in range(_REPLICAS)]
+    jittered = [replay(exact, signals * (1 + rng.uniform(-jitter, jitter, signals.shape)))[0] for _ in range(_REPLICAS)]
     tolerances = 2 * np.abs(np.array(jittered) - inputs).max(axis=0) + jitter * np.abs(inputs).max(axis=0)
     return Vectors(signals, inputs, tolerances, faults, handover, held)

@@ -122,6 +122,8 @@ def installed(problem: TracedProblem, controller: Controller) -> tuple[TracedPro
     if own == problem.interface:
         return problem, packed(controller)
     wired = _with_features(problem, own)
+    if own.inputs == inputs:
+        return wired, packed(controller)
     names = [entry.name for entry in inputs]
 
     def step(features: list[Any], memory: list[Any]) -> list[Any]:
