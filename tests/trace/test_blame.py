@@ -51,6 +51,8 @@ def refusal(body, folder):
         ("return np.linalg.eigvals(np.diag(x))[0]", "eigvals() cannot be traced"),
         ("return x.angle ^ 2", "write **"),
         ("return x.angle > 0 & x.speed < 1", "(a > 0) & (b < 1)"),
+        ("return round(x.angle) & round(x.speed)", "need conditions"),
+        ("return ~math.floor(x.angle)", "need conditions"),
         ("return 1j * x.angle", "real"),
         ("return np.interp(x.angle, [2, 1], [0, 1])", "must increase"),
         ("return np.linalg.solve([[x.angle, 0], [1, 0]], x)[0]", "singular"),
@@ -81,8 +83,9 @@ def test_refusal_shows_the_line(line, cause, tmp_path):
         ("return x.angle * next(counter)", "different results"),
         ("kept.append(x.angle)\nreturn sum(kept)", "different results"),
         ("return np.nan", "NaN"),
-        ("return 1 if isinstance(x.angle, float) else 2", "gives 1 on plain numbers, but 2 when traced"),
-        ("try: return float(x.angle)\nexcept Exception: return 0", "gives 0.5 on plain numbers"),
+        ("if x.angle > 350: return len(str(x.speed))\nreturn 0", "on plain numbers, but 8 when traced"),
+        ("if x.angle * x.speed < -9 and hasattr(x.speed, 'hex'): return 1\nreturn 0", "but 0 when traced"),
+        ("return 1 if hasattr(x.angle, 'hex') else 2", "gives 1 on plain numbers, but 2 when traced"),
     ],
 )
 def test_refusal_names_the_function(body, cause, tmp_path):

@@ -13,13 +13,6 @@ def traced(function):
     return trace(lambda values: [call(function, *values)], 1)
 
 
-def guarded(speed):
-    try:
-        return 1 / speed
-    except ZeroDivisionError:
-        return 0.0
-
-
 def compared(speed):
     fast = speed > 10
     return 1.0 if fast is True else 0.0
@@ -35,8 +28,7 @@ def matched(speed):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (guarded, "except ZeroDivisionError:\nDividing"),
-        (lambda speed: 2 * guarded(speed), "except ZeroDivisionError:\nDividing"),
+        (lambda speed: 2 * compared(speed), "fast is True else 0.0\nA condition"),
         (compared, "fast is True else 0.0\nA condition"),
         (matched, "case False:\nA condition"),
     ],

@@ -65,6 +65,16 @@ def filled_like(x):
     return dx + np.sin(other)
 
 
+def writes_through_views(x):
+    grid, row = np.zeros((2, 2)), np.ones(4)
+    np.flip(grid)[0, 0] = 3
+    np.squeeze(grid)[0, 1] = x[0]
+    np.cumsum(row, out=row)
+    np.split(row, 2)[1][0] = x[1]
+    np.clip(row, 0, 3, out=row)
+    return [*grid.ravel(), *row]
+
+
 def imports_inside(x):
     import math
     from math import exp
@@ -123,7 +133,7 @@ ARM = Arm(2.0)
 MODELS = [
     filled, filled_like, imports_inside, exhaustive_without_else, picks_an_index, newton, ARM, ARM.__call__,
     functools.partial(lambda gain, x: gain * math.sin(x[0]), 3.0),
-    lambda x: ARM.height(x[1]),
+    writes_through_views, lambda x: ARM.height(x[1]),
     lambda x: [friction(x[0]), friction(x[1]) * friction(x[0])],
     lambda x: [cos(x[0]), hypot(*x), math.atan2(x[0], x[1]), math.log(9 + x[0], 3), math.fsum(x)],
     lambda x: [math.floor(x[0]), math.ceil(x[1]), math.trunc(x[2]), round(x[2]), round(x[0], 1)],
@@ -169,10 +179,13 @@ MODELS = [
     lambda x: [np.linalg.norm(x, order) for order in (1, 2, 3, np.inf)] + [np.linalg.norm(A * x)],
     lambda x: scipy.linalg.expm(np.array([[0.0, 0.1], [-0.1, 0.0]])) @ x[:2] * math.sin(x[2]),
     lambda x: np.random.default_rng(1).normal(size=3) @ x,
+    lambda x: [np.isclose(x[0], np.inf), math.isclose(1 / np.abs(x[0]), 1), np.isclose(1 / np.abs(x[0]), np.inf)],
+    lambda x: (x[0] * A.view(np.matrix)) ** 2 * A.view(np.matrix),
     lambda x: np.poly1d([1, 2, 3])(x[0]),
 ]  # fmt: skip
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize("model", MODELS)
 def test_model_agrees_with_numpy(model):
     assert_agrees(model)
@@ -301,6 +314,16 @@ def test_check_allows_for_rounding_and_skips_points_outside_the_domain():
 
     graph = trace(lambda x: call(model, x), 2, check=[([1.1, 1.0],), ([0, -1.0],)])
     assert graph([1.1, 4.0])[2] == 2
+
+
+@pytest.mark.parametrize(("log", "base"), [(np.log10, 10.0), (np.log2, 2.0)])
+def test_whole_logarithms_stay_whole(log, base):
+    def model(v):
+        return [np.floor(log(v)), math.ceil(log(v)), np.floor(log(v) / 3), np.trunc(-log(v))]
+
+    graph = trace(lambda x: call(model, x[0]), 1)
+    for value in np.outer(base ** np.arange(-20, 40), [1, 1.001, 0.999]).flat:
+        assert graph([value]) == model(value)
 
 
 def test_nothing_of_the_users_is_patched():

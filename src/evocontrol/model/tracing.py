@@ -23,6 +23,7 @@ from evocontrol.model.traced import Contact, TracedProblem
 from evocontrol.trace.blame import Located
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
+from evocontrol.trace.kept import any_writes, forget_writes
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import call, trace
 
@@ -31,13 +32,20 @@ if TYPE_CHECKING:
 
 
 def trace_problem(problem: Problem) -> TracedProblem:
-    """Keep every param as a signal, so that scenarios can vary it, unless the user's code needs the number."""
     own = problem.plant.sample_time
     if own is not None and not math.isclose(own, problem.dt, rel_tol=1e-6):
         raise InputError(
             f"The system's sample time is {own:g} s, but the problem's dt is {problem.dt:g} s. "
             f"Give dt={own:g}, or use the continuous system."
         )
+    forget_writes()
+    traced = _trace_with_fewest_built_in(problem)
+    # One function may read what another leaves behind, which shows only once the writer has been traced.
+    return _trace(problem, traced.built_in) if any_writes() else traced
+
+
+def _trace_with_fewest_built_in(problem: Problem) -> TracedProblem:
+    """Keep every param as a signal, so that scenarios can vary it, unless the user's code needs the number."""
     try:
         return _trace(problem, ())
     except Located:

@@ -10,7 +10,7 @@ import numpy as np
 
 from evocontrol.trace.arrays import fillable
 from evocontrol.trace.blame import Untraceable
-from evocontrol.trace.signal import Signal, ancestors, decide, is_scalar
+from evocontrol.trace.signal import Signal, ancestors, decide, is_scalar, typed_as_either
 
 MOST_PATHS = 1024
 MOST_CONDITIONS = 200
@@ -177,7 +177,9 @@ class _Merge:
             return fillable(np.array(self(list(a.flat), list(b.flat)), dtype=object).reshape(a.shape))
         if is_scalar(a) and is_scalar(b):
             tape = self.condition.tape
-            return a if same(a, b) else self._signals(tape.signal(a), tape.signal(b), _DEEPEST_SHARING)
+            if same(a, b):
+                return a
+            return typed_as_either(self._signals(tape.signal(a), tape.signal(b), _DEEPEST_SHARING), a, b)
         if isinstance(a, list | tuple) and isinstance(b, list | tuple) and len(a) == len(b):
             return type(a)(map(self, a, b))
         if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():

@@ -16,11 +16,9 @@ _SETTINGS = ("LOAD_ATTR", "LOAD_GLOBAL", "LOAD_DEREF")
 def refuse_hazards(code: CodeType) -> None:
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname == "LOAD_GLOBAL" and step.argval == "ZeroDivisionError":
-            cause = "Dividing by a signal of 0 raises nothing. Test the divisor, as in `a / b if b != 0 else 0`."
-        elif isinstance(step.argval, bool) and after.opname == "IS_OP" and before.opname not in _SETTINGS:
-            cause = "A condition on signals never `is` True or False, nor matches them. Write `if condition:`."
-        else:
-            continue
-        line = (step.positions and step.positions.lineno) or code.co_firstlineno
-        raise Located(f"In {code.co_name}(), {place_of(code.co_filename, line)}\n{cause}")
+        if isinstance(step.argval, bool) and after.opname == "IS_OP" and before.opname not in _SETTINGS:
+            line = (step.positions and step.positions.lineno) or code.co_firstlineno
+            raise Located(
+                f"In {code.co_name}(), {place_of(code.co_filename, line)}\n"
+                "A condition on signals never `is` True or False, nor matches them. Write `if condition:`."
+            )

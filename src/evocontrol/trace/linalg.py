@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from evocontrol.trace.blame import Untraceable
+from evocontrol.trace.handlers import raise_if_handled
 from evocontrol.trace.signal import Signal, apply, is_zero, where
 
 LARGEST_MATRIX = 20
@@ -49,6 +52,7 @@ def solve(a: Any, b: Any) -> np.ndarray:
     for k in reversed(range(size)):
         if is_zero(rows[k][k]):
             raise Untraceable("The matrix is singular, whatever values its signals take.")
+        raise_if_handled(np.linalg.LinAlgError, partial(operator.eq, rows[k][k], 0))
         for column in range(solution.shape[1]):
             known = sum(rows[k][j] * solution[j, column] for j in range(k + 1, size))
             solution[k, column] = (solution[k, column] - known) / rows[k][k]

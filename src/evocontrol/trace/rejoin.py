@@ -19,10 +19,13 @@ import numpy as np
 
 from evocontrol.trace.blame import Untraceable, is_users_class
 from evocontrol.trace.branches import UNBOUND, explore, same
+from evocontrol.trace.handlers import may_be_handled
 
 #: The global name under which recompiled code expects `rejoined`.
 HOOK = "__rejoined__"
 _LEAVES_ITS_FRAME = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr)
+# These bind a name in a way that the nested function would keep to itself.
+_BINDS_A_NAME = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.MatchStar)
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -30,6 +33,11 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from nested_code(constant)
+
+
+def _needs_its_frame(node: ast.AST) -> bool:
+    is_capture = isinstance(node, ast.MatchAs) and node.name is not None
+    return is_capture or isinstance(node, _LEAVES_ITS_FRAME + _BINDS_A_NAME)
 
 
 class _Wrapper(ast.NodeTransformer):
@@ -49,7 +57,7 @@ class _Wrapper(ast.NodeTransformer):
     visit_Lambda = visit_ClassDef = visit_FunctionDef
 
     def _applies(self, node: ast.AST) -> bool:
-        return self.active and not any(isinstance(inner, _LEAVES_ITS_FRAME) for inner in ast.walk(node))
+        return self.active and not any(map(_needs_its_frame, ast.walk(node)))
 
     def _parsed(self, template: str, node: ast.AST) -> Any:
         tree = ast.parse(template)
@@ -57,7 +65,7 @@ class _Wrapper(ast.NodeTransformer):
             ast.copy_location(inner, node)
         return tree.body
 
-    def visit_If(self, node: ast.If) -> Any:
+    def visit_If(self, node: ast.If | ast.Try) -> Any:
         if not self._applies(node):
             return self.generic_visit(node)
         stored = [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
@@ -67,6 +75,8 @@ class _Wrapper(ast.NodeTransformer):
         statements = self._parsed(template, node)
         statements[1].body.append(self.generic_visit(node))
         return statements
+
+    visit_Try = visit_If
 
     def visit_IfExp(self, node: ast.IfExp | ast.BoolOp) -> Any:
         if not self._applies(node):
@@ -171,20 +181,34 @@ def rejoined(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any
     before = [_contents(holder) for holder in holders]
     changed: set[int] = set()
     ends: list[list[Any]] = []
+    failures: list[tuple[Exception, list[Any]]] = []
+
+    def store(all_contents: list[Any]) -> None:
+        for holder, contents in zip(holders, all_contents, strict=True):
+            _store(holder, contents)
 
     def run() -> list[Any]:
-        for holder, contents in zip(holders, before, strict=True):
-            _store(holder, contents)
-        result = function(*args, **options)
+        store(before)
+        try:
+            result = function(*args, **options)
+        except Exception as error:
+            if not may_be_handled(error):
+                raise
+            failures.append((error, [_contents(holder) for holder in holders]))
+            return [len(failures), UNBOUND]
         after = [_contents(holder) for holder in holders]
         changed.update(id(h) for h, a, b in zip(holders, before, after, strict=True) if not same(a, b))
         ends.append([result, *after[: len(cells)]])
-        return [result, *after]
+        return [0, [result, *after]]
 
-    result, *merged = explore(run)
+    failed, joined = explore(run)
+    # A path that raised an error does not join the others. It goes on to its handler, as a branch of the caller.
+    for number, (error, contents) in enumerate(failures, start=1):
+        if failed == number or (joined is UNBOUND and number == len(failures)):
+            store(contents)
+            raise error
     for variants in zip(*ends, strict=True):
         if any(v is not variants[0] for v in variants) and changed & _containers(variants, {}).keys():
             raise Untraceable("A container is changed in one branch and replaced in another.")
-    for holder, contents in zip(holders, merged, strict=True):
-        _store(holder, contents)
-    return result
+    store(joined[1:])
+    return joined[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -11,11 +11,33 @@ import numpy as np
 
 from evocontrol.trace.blame import Untraceable
 from evocontrol.trace.operations import OPERATIONS
-from evocontrol.trace.signal import LOGICAL, Signal, apply, power, where
+from evocontrol.trace.signal import LOGICAL, Signal, apply, is_bool, power, where
+
+_LOG_SCALES = {np.log2: 1 / math.log(2), np.log10: 1 / math.log(10)}
+_LOG_ROUNDING = 1e-15  # of the result: a few roundings
 
 
 def _is_nan(x: Any) -> Any:
     return apply("ne", x, x)
+
+
+def _is_logarithm(x: Any) -> bool:
+    """Whether a signal is a result of log2 or log10, perhaps scaled or shifted by constants."""
+    while isinstance(x, Signal) and x.operation in ("add", "sub", "mul", "div", "neg", "abs"):
+        varying = [operand for operand in x.operands if operand.operation != "constant"]
+        if len(varying) != 1:
+            break
+        if varying[0].operation == "log" and x.operation == "mul" and x.operands[1].number in _LOG_SCALES.values():
+            return True
+        x = varying[0]
+    return False
+
+
+def _whole(name: str, x: Any) -> Any:
+    """`floor` or `ceil`. NumPy's log10(1000) is exactly 3 and ours is a rounding off, which must not make it 2."""
+    if _is_logarithm(x):
+        x = x * (1 + (_LOG_ROUNDING if name == "floor" else -_LOG_ROUNDING) * np.sign(x))
+    return apply(name, x)
 
 
 def _truncated(x: Any) -> Any:
@@ -58,8 +80,8 @@ def nearest_remainder(a: Any, b: Any) -> Any:
 def _is_logical(x: Any) -> bool:
     if not isinstance(x, Signal):
         return x in (0, 1)
-    if x.operation == "where":
-        return all(map(_is_logical, x.operands[1:]))
+    if x.operation in ("where", "mul"):
+        return all(map(_is_logical, x.operands[-2:]))
     return x.operation in LOGICAL or x.number in (0, 1)
 
 
@@ -79,6 +101,12 @@ def _bitwise(name: str, a: Any, b: Any) -> Any:
     return apply(name, a, b)
 
 
+def check_conditions(ufunc: np.ufunc, operands: Iterable[Any]) -> None:
+    """On whole numbers, Python's & | ^ and ~ work bit by bit, which a graph cannot."""
+    if not all(map(is_bool if ufunc is np.invert else _is_logical, operands)):
+        raise Untraceable("On signals, & | ^ and ~ need conditions. Compare first, as in (a != 0) & (b != 0).")
+
+
 def _log_add_exp(a: Any, b: Any) -> Any:
     return np.maximum(a, b) + np.log1p(np.exp(-abs(a - b)))
 
@@ -88,6 +116,11 @@ BITWISE: dict[Any, np.ufunc] = {
     np.bitwise_and: np.logical_and,
     np.bitwise_or: np.logical_or,
     np.bitwise_xor: np.logical_xor,
+}
+#: What NumPy makes of these functions when every operand is a boolean.
+ON_BOOLEANS: dict[Any, np.ufunc] = {
+    **dict.fromkeys([np.add, np.maximum, np.fmax], np.logical_or),
+    **dict.fromkeys([np.multiply, np.minimum, np.fmin], np.logical_and),
 }
 ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     **{op.numpy: partial(apply, name) for name, op in OPERATIONS.items() if isinstance(op.numpy, np.ufunc)},
@@ -118,8 +151,9 @@ ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     np.cbrt: lambda x: np.copysign(abs(x) ** (1 / 3), x),
     np.hypot: lambda a, b: np.sqrt(a * a + b * b),
     np.exp2: lambda x: np.exp(x * math.log(2)),
-    np.log2: lambda x: np.log(x) / math.log(2),
-    np.log10: lambda x: np.log(x) / math.log(10),
+    **{log: partial(lambda scale, x: np.log(x) * scale, scale) for log, scale in _LOG_SCALES.items()},
+    np.floor: partial(_whole, "floor"),
+    np.ceil: partial(_whole, "ceil"),
     np.logaddexp: _log_add_exp,
     **dict.fromkeys([np.deg2rad, np.radians], lambda x: x * (math.pi / 180)),
     **dict.fromkeys([np.rad2deg, np.degrees], lambda x: x * (180 / math.pi)),

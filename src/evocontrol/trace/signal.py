@@ -13,6 +13,7 @@ import numpy as np
 
 from evocontrol.trace.blame import Untraceable, current_place
 from evocontrol.trace.graph import Graph
+from evocontrol.trace.handlers import raise_if_handled
 from evocontrol.trace.operations import OPERATIONS
 from evocontrol.trace.table import Table, table_name
 
@@ -26,6 +27,8 @@ NO_INDEX = (
 
 #: Says which way the running path goes at a condition. It is set only while branches are explored.
 decide: ContextVar[Callable[[Signal], bool] | None] = ContextVar("decide", default=None)
+#: Whether the running code is the user's own. Only there do signals tell Python's scalars from NumPy's.
+in_users_code: ContextVar[bool] = ContextVar("in_users_code", default=False)
 
 
 class Tape:
@@ -36,16 +39,19 @@ class Tape:
         self._known: dict[Any, Signal] = {}
         self.arguments = [[Signal(self, "argument") for _ in range(size)] for size in sizes]
         self.nan_place = ""
+        self.conditions: dict[int, Signal] = {}  # that Python has branched on, by position
         self._tables: dict[Table, str] = {}
+        self._typed: dict[tuple[int, bool, bool], Signal] = {}
 
     def signal(self, value: Any) -> Signal:
+        """The tape's one signal for a value, whatever type the value stands for."""
         if isinstance(value, Signal):
             if value.tape is not self:
                 raise Untraceable(
                     "A signal was kept from an earlier call. "
                     "Make a value that must last a state of the plant, or memory of the controller."
                 )
-            return value
+            return self.signals[value.position]
         number = float(value)
         key = number.hex()
         if key not in self._known:
@@ -53,6 +59,19 @@ class Tape:
             if math.isnan(number):
                 self.nan_place = current_place()
         return self._known[key]
+
+    def typed(self, signal: Signal, boolean: bool, numpy: bool) -> Signal:
+        """The same place on the tape, standing for a scalar of another type."""
+        recorded = self.signals[signal.position]
+        if boolean == recorded.is_bool and not numpy:
+            return recorded
+        key = signal.position, boolean, numpy
+        if key not in self._typed:
+            twin = self._typed[key] = object.__new__(Signal)
+            twin.tape, twin.position, twin.number = self, signal.position, signal.number
+            twin.operation, twin.operands = signal.operation, signal.operands
+            twin.is_bool, twin.is_numpy = boolean, numpy
+        return self._typed[key]
 
     def record(self, name: str, operands: Sequence[Any]) -> Signal:
         signals = tuple(map(self.signal, operands))
@@ -62,7 +81,7 @@ class Tape:
         if name in ("eq", "ne") and signals[0] is signals[1]:
             # This is a test for NaN, which CasADi would fold to a constant.
             is_number = abs(signals[0]) <= math.inf
-            return is_number if name == "eq" else ~is_number
+            return self.signal(is_number) if name == "eq" else self.record("not", [is_number])
         key = (name, *[signal.position for signal in signals])
         if key not in self._known:
             if len(self.signals) > MOST_OPERATIONS:
@@ -114,6 +133,36 @@ def is_scalar(value: Any) -> bool:
     return isinstance(value, _SCALARS)
 
 
+def is_bool(value: Any) -> bool:
+    return getattr(value, "is_bool", False) or isinstance(value, bool | np.bool_)
+
+
+def is_numpy(value: Any) -> bool:
+    """Whether a scalar is NumPy's, or stands for one. Between NumPy's booleans, + means `or`; Python's are counted."""
+    return getattr(value, "is_numpy", isinstance(value, np.generic))
+
+
+def typed(value: Any, *, boolean: bool | None = None, numpy: bool = False) -> Any:
+    """A signal as one of another type; by default it stays a boolean or a number. Anything else is left alone."""
+    if not isinstance(value, Signal):
+        return value
+    return value.tape.typed(value, value.is_bool if boolean is None else boolean, numpy and in_users_code.get())
+
+
+def typed_as_either(chosen: Any, a: Any, b: Any) -> Any:
+    """The choice between two scalars, with their type."""
+    return typed(chosen, boolean=is_bool(a) and is_bool(b), numpy=is_numpy(a) or is_numpy(b))
+
+
+def internally(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """Call our own or NumPy's code on behalf of the user's."""
+    token = in_users_code.set(False)
+    try:
+        return function(*args, **options)
+    finally:
+        in_users_code.reset(token)
+
+
 def is_zero(value: Any) -> bool:
     """Whether a scalar is known to be zero while tracing."""
     return not isinstance(value, Signal) and value == 0
@@ -154,11 +203,16 @@ def power(base: Any, exponent: Any) -> Any:
 
 def _operator(ufunc: np.ufunc, name: str | None = None, *, reflected: bool = False) -> Callable[..., Any]:
     """A binary operator. `name` is its operation in the table, which spares scalars NumPy's dispatch."""
+    divides = ufunc in (np.divide, np.floor_divide, np.remainder)
 
     def method(self: Signal, other: Any) -> Any:
         operands = (other, self) if reflected else (self, other)
-        if name and is_scalar(other):
-            return self.tape.record(name, operands)
+        if is_scalar(other) and not (in_users_code.get() and (self.is_numpy or is_numpy(other))):
+            if divides and in_users_code.get():
+                raise_if_handled(ZeroDivisionError, lambda: operands[1] == 0)
+            elif ufunc is np.power and not isinstance(other, Signal) and not reflected and other < 0:
+                raise_if_handled(ZeroDivisionError, lambda: self == 0)
+            return self.tape.record(name, operands) if name else typed(ufunc(*operands))
         if isinstance(other, complex):
             raise Untraceable("Signals are real. Write the real and imaginary parts separately.")
         if is_scalar(other) or hasattr(other, "__array__") or isinstance(other, list | tuple):
@@ -173,16 +227,19 @@ def _both_ways(ufunc: np.ufunc, name: str | None = None) -> tuple[Callable[..., 
 
 
 class Signal:
-    """A real number that is not known yet. Operators and NumPy's functions record what is done to it."""
+    """A real number that is not known yet. Operators and NumPy's functions record what is done to it.
 
-    __slots__ = ("number", "operands", "operation", "position", "tape")
+    `is_bool` and `is_numpy` say which scalar it stands for: a float or a bool, of Python or of NumPy.
+    """
+
+    __slots__ = ("is_bool", "is_numpy", "number", "operands", "operation", "position", "tape")
     shape = ()
     ndim = 0
     size = 1
 
     def __init__(self, tape: Tape, operation: str, operands: tuple[Signal, ...] = (), number: float = math.nan) -> None:
         self.tape, self.operation, self.operands, self.number = tape, operation, operands, number
-        self.position = len(tape.signals)
+        self.position, self.is_bool, self.is_numpy = len(tape.signals), operation in LOGICAL, False
         tape.signals.append(self)
 
     __add__, __radd__ = _both_ways(np.add, "add")
@@ -207,34 +264,34 @@ class Signal:
         return other // self, other % self
 
     def __neg__(self) -> Signal:
-        return apply("neg", self)
+        return typed(apply("neg", self), numpy=self.is_numpy)
 
     def __pos__(self) -> Signal:
         return self
 
-    def __abs__(self) -> Signal:
-        return apply("abs", self)
+    def __abs__(self) -> Any:
+        return np.absolute(self) if self.is_numpy else apply("abs", self)
 
-    def __invert__(self) -> Signal:
-        return apply("not", self)
+    def __invert__(self) -> Any:
+        return typed(np.invert(self), numpy=self.is_numpy)
 
-    def __floor__(self) -> Signal:
-        return apply("floor", self)
+    def __floor__(self) -> Any:
+        return typed(np.floor(self))
 
-    def __ceil__(self) -> Signal:
-        return apply("ceil", self)
+    def __ceil__(self) -> Any:
+        return typed(np.ceil(self))
 
     def __trunc__(self) -> Any:
-        return np.trunc(self)
+        return typed(np.trunc(self))
 
     def __round__(self, digits: int | None = None) -> Any:
-        return _arrays().rounded(self, digits or 0)
+        return typed(internally(_arrays().rounded, self, digits or 0), numpy=self.is_numpy and digits is not None)
 
     def __bool__(self) -> bool:
         path = decide.get()
         if path is None:
             raise Untraceable("A signal has no truth value once its trace has ended.")
-        return path(self)
+        return path(self.tape.conditions.setdefault(self.position, self.tape.signal(self)))
 
     def __float__(self) -> NoReturn:
         raise Untraceable(
@@ -257,14 +314,20 @@ class Signal:
     def __deepcopy__(self, memo: Any = None) -> Signal:
         return self
 
-    __copy__ = copy = item = conjugate = __deepcopy__
+    __copy__ = copy = conjugate = __deepcopy__
+
+    def item(self) -> Signal:
+        return typed(self)
 
     real = property(__pos__)
 
     def astype(self, dtype: Any) -> Signal:
-        if np.dtype(dtype).kind != "f" and self.operation not in LOGICAL:
+        kind = np.dtype(dtype).kind
+        if kind == "b":
+            return typed(self if self.is_bool else self != 0, numpy=True)
+        if kind != "f" and not self.is_bool:
             raise Untraceable(NO_INDEX)
-        return self
+        return typed(self, boolean=False, numpy=True)
 
     def __getattr__(self, name: str) -> Any:
         # On a plain array of objects, np.sin(array) looks for a method `sin` on each element.

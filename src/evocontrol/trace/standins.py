@@ -1,4 +1,4 @@
-"""Copies of users' functions in which `math`, NumPy, `min` and `max` accept signals.
+"""Copies of users' functions in which `math`, NumPy and a few built-in functions accept signals.
 
 Only the copies see the stand-ins: no module, and nothing of the user's, is patched.
 """
@@ -18,12 +18,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from evocontrol.trace import rejoin
-from evocontrol.trace.arrays import fillable, holds_signal, run_function, run_ufunc
+from evocontrol.trace.arrays import fillable, holds_signal, is_within, run_function, run_ufunc
 from evocontrol.trace.blame import Untraceable, is_users, is_users_class
 from evocontrol.trace.branches import UNBOUND
+from evocontrol.trace.handlers import raise_if_handled
 from evocontrol.trace.hazards import refuse_hazards
 from evocontrol.trace.scalars import nearest_remainder
-from evocontrol.trace.signal import Signal, is_scalar, where
+from evocontrol.trace.signal import Signal, internally, is_scalar, typed, typed_as_either, where
 
 _SAME_IN_NUMPY = (
     "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 expm1 log2 log10 log1p "
@@ -36,10 +37,22 @@ _MATH: dict[str, Callable[..., Any]] = {
     "dist": lambda p, q: np.sqrt(sum((a - b) ** 2 for a, b in zip(p, q, strict=True))),
     "remainder": nearest_remainder,
     "fsum": sum,
-    "isclose": lambda a, b, rel_tol=1e-9, abs_tol=0.0: (
-        abs(a - b) <= np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
+    "isclose": lambda a, b, rel_tol=1e-9, abs_tol=0.0: is_within(
+        a, b, np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
     ),
 }
+# Where `math` raises ValueError, and NumPy gives NaN or an infinity.
+_OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
+    "sqrt": lambda x: x < 0,
+    **dict.fromkeys(["log", "log2", "log10"], lambda x, base=None: x <= 0),
+    "log1p": lambda x: x <= -1,
+    **dict.fromkeys(["asin", "acos"], lambda x: abs(x) > 1),
+    "acosh": lambda x: x < 1,
+    "atanh": lambda x: abs(x) >= 1,
+    "pow": lambda x, y: np.logical_or(np.logical_and(x < 0, y != np.floor(y)), np.logical_and(x == 0, y < 0)),
+    **dict.fromkeys(["fmod", "remainder"], lambda x, y: y == 0),
+}
+_CAN_OVERFLOW = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
 _CLOCKS = (time.time, time.time_ns, time.monotonic, time.perf_counter, time.process_time)
 _MODULES = ("math", "numpy", "random", "time")
 
@@ -60,7 +73,12 @@ def _math_function(function: Any) -> Callable[..., Any]:
         if function is math.fsum:
             args = (list(args[0]),)
         if function.__name__ in _MATH and holds_signal(args):
-            return _MATH[function.__name__](*args, **options)
+            result = typed(internally(_MATH[function.__name__], *args, **options))
+            if is_outside := _OUTSIDE_DOMAIN.get(function.__name__):
+                raise_if_handled(ValueError, lambda: internally(is_outside, *args))
+            if function.__name__ in _CAN_OVERFLOW:
+                raise_if_handled(OverflowError, lambda: abs(result) == math.inf)
+            return result
         return function(*args, **options)
 
     return stand_in
@@ -73,12 +91,32 @@ def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> C
         items = list(args[0]) if len(args) == 1 else args
         if options or not (all(map(is_scalar, items)) and holds_signal(items)):
             return builtin(items, **options)
-        return functools.reduce(lambda best, item: where(beats(item, best), item, best), items)
+        return functools.reduce(
+            lambda best, item: typed_as_either(where(beats(item, best), item, best), item, best), items
+        )
 
     return stand_in
 
 
-_EXTREMES = {"min": _extreme(min, lambda a, b: a < b), "max": _extreme(max, lambda a, b: a > b)}
+def _type(*args: Any, **options: Any) -> Any:
+    """`type`, with a signal's being that of the scalar that it stands for."""
+    if len(args) != 1 or not isinstance(args[0], Signal):
+        return type(*args, **options)
+    example = True if args[0].is_bool else 0.0
+    return type(np.array(example)[()] if args[0].is_numpy else example)
+
+
+def _isinstance(value: Any, kinds: Any, /) -> bool:
+    kinds = type if kinds is _type else kinds
+    return issubclass(_type(value), kinds) if isinstance(value, Signal) else isinstance(value, kinds)
+
+
+_BUILTINS = {
+    "min": _extreme(min, lambda a, b: a < b),
+    "max": _extreme(max, lambda a, b: a > b),
+    "type": _type,
+    "isinstance": _isinstance,
+}
 
 
 class _Proxy:
@@ -126,12 +164,22 @@ class StandIns:
         self._fill, self._rejoins = fill, rejoins
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._namespaces: dict[int, dict[str, Any]] = {}
+        self._cells: dict[int, CellType] = {}
+        #: Each holder of values that was copied (globals, attributes, a closure's cell), with its copy.
+        self.copied: list[tuple[Any, Any]] = []
 
     def entry(self, function: Any) -> Any:
         """The copy of a function given to the library, wherever it is installed."""
         if is_users_class(type(function)) and callable(function):
             function = function.__call__
         return self._function(function) if isinstance(function, FunctionType) else self._adapt(function)
+
+    def prepare(self, module: ModuleType, names: set[str]) -> None:
+        """Copy now what these names would get from a module of the user's, so that `copied` is complete."""
+        proxy = self._adapt(module)
+        for name in sorted(names & vars(module).keys()):
+            getattr(proxy, name)
+        self.copied.append((vars(module), vars(proxy)))
 
     def _adapt(self, value: Any) -> Any:
         if isinstance(value, Signal | float | int | str):
@@ -180,8 +228,9 @@ class StandIns:
 
     def _namespace(self, original: dict[str, Any]) -> dict[str, Any]:
         if id(original) not in self._namespaces:
-            names = {**vars(builtins), **_EXTREMES, "__import__": self._import}
+            names = {**vars(builtins), **_BUILTINS, "__import__": self._import}
             self._namespaces[id(original)] = {**original, "__builtins__": names, rejoin.HOOK: rejoin.rejoined}
+            self.copied.append((original, self._namespaces[id(original)]))
         return self._namespaces[id(original)]
 
     def _import(self, name: str, *args: Any, **options: Any) -> Any:
@@ -192,7 +241,7 @@ class StandIns:
             refuse_hazards(inner)
         code = rejoin.recompiled(function.__code__) if self._rejoins else function.__code__
         namespace = self._namespace(function.__globals__)
-        cells = tuple(CellType() for _ in function.__closure__ or ())
+        cells = tuple(self._cells.setdefault(id(cell), CellType()) for cell in function.__closure__ or ())
         twin = FunctionType(code, namespace, function.__name__, function.__defaults__, cells)
         twin.__kwdefaults__ = function.__kwdefaults__
         vars(twin).update(vars(function))
@@ -201,7 +250,9 @@ class StandIns:
             result = functools.wraps(twin)(lambda *args, **options: rejoin.rejoined(twin, *args, **options))
         # Registered before its names are adapted, since they may lead back to it.
         self._copies[id(function)] = function, result
+        self.copied.append((vars(function), vars(result)))
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
+            self.copied.append((original, cell))
             if (value := rejoin.cell_value(original)) is not UNBOUND:
                 cell.cell_contents = self._adapt(value)
         for inner in rejoin.nested_code(code):
@@ -221,6 +272,7 @@ class StandIns:
         if not (methods and hasattr(instance, "__dict__")) or (twin := copy.copy(instance)) is instance:
             return instance
         self._copies[id(instance)] = instance, twin
+        self.copied += [(instance, twin), (vars(instance), vars(twin))]
         bound = {name: MethodType(self._adapt(method), twin) for name, method in methods.items()}
         vars(twin).update({**bound, **{name: self._adapt(value) for name, value in vars(instance).items()}})
         return twin

@@ -7,14 +7,14 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evocontrol.errors import InputError
 from evocontrol.trace.blame import (
     Located,
-    Untraceable,
     cause_of,
     definition_place,
     describe_error,
@@ -22,20 +22,33 @@ from evocontrol.trace.blame import (
     located,
     name_of,
 )
-from evocontrol.trace.branches import IMPURE, MOST_PATHS, TooManyPaths, describe, explore, same
-from evocontrol.trace.check import Point, disagreement
+from evocontrol.trace.branches import MOST_PATHS, TooManyPaths, describe, explore
+from evocontrol.trace.check import Point, disagreement, points_on_other_branches
 from evocontrol.trace.graph import Graph
+from evocontrol.trace.handlers import Handlers
+from evocontrol.trace.kept import KeptValues
 from evocontrol.trace.named import Named
 from evocontrol.trace.plain import as_numbers
-from evocontrol.trace.signal import NO_INDEX, Tape, is_scalar
+from evocontrol.trace.reach import Reach
+from evocontrol.trace.signal import NO_INDEX, Signal, Tape, ancestors, in_users_code, is_scalar, typed
 from evocontrol.trace.standins import StandIns
 
 __all__ = ["bare", "call", "describe_error", "trace"]
 
 # Up to this many paths, running the whole function for each is quicker than recompiling it.
 _FEW_PATHS = 8
-# The functions called so far in the running trace; None outside one.
-_called: ContextVar[list[Any] | None] = ContextVar("called", default=None)
+# Arguments of these kinds are the function's to change. The others, such as params, last from call to call.
+_MADE_FOR_EACH_CALL = (list, tuple, np.ndarray)
+
+
+class _Running(NamedTuple):
+    """A trace, and the user's functions that it has called so far."""
+
+    tape: Tape
+    called: list[Any]
+
+
+_running: ContextVar[_Running | None] = ContextVar("running", default=None)
 
 
 def trace(function: Callable[..., Any], *sizes: int, check: Iterable[Point] | None = None) -> Graph:
@@ -48,7 +61,7 @@ def trace(function: Callable[..., Any], *sizes: int, check: Iterable[Point] | No
 
     tape = Tape(sizes)
     called: list[Any] = []
-    with _calls_noted_in(called):
+    with _within(_Running(tape, called)):
         outputs = explore(lambda: _flat(function(*map(list, tape.arguments))))
     nan_place = tape.nan_place
     recorded = tape.graph(outputs)
@@ -58,37 +71,59 @@ def trace(function: Callable[..., Any], *sizes: int, check: Iterable[Point] | No
             f"In {_blamed(called or [function], nan_place)}\nA value is NaN, whatever the signals are. "
             "Look for a division by zero, or a constant outside the domain of sqrt, log or arcsin."
         )
-    with _calls_noted_in(None):
-        for point in () if check is None else check:
-            if difference := disagreement(lambda *numbers: bare(function(*numbers)), graph, point):
+    with _within(None):
+        for difference in _differences(function, tape, recorded, graph, list(check or ())):
+            if difference:
                 raise Located(
                     f"In {_blamed(called or [function], '')}\n{difference} It must treat signals as it "
-                    "treats floats: no isinstance or type, no try, nothing kept between calls, and not for ~."
+                    "treats floats: do not test their type or their text, and write not for ~."
                 )
     return graph
 
 
+def _differences(
+    function: Callable[..., Any], tape: Tape, recorded: Graph, graph: Graph, points: list[Point]
+) -> Iterator[str]:
+    """How the function on plain numbers differs from its graph, at the points and on the branches that they miss."""
+
+    def plain(*numbers: Any) -> Any:
+        return bare(function(*numbers))
+
+    yield from (disagreement(plain, graph, point) for point in points)
+    if not (points and tape.conditions):
+        return
+    for point in points_on_other_branches(tape.graph(list(tape.conditions.values())), points):
+        # These points may be far from any that the function was written for, so it may fail there. The recorded
+        # graph serves, since it overflows and cancels where the function does.
+        with contextlib.suppress(Exception):
+            if np.isfinite(recorded(*point)).all():
+                yield disagreement(plain, recorded, point)
+
+
 def call(function: Callable[..., Any], *args: Any) -> Any:
     """The result of a user's function, merged over its branches, with arrays as lists."""
-    called = _called.get()
+    running = _running.get()
     try:
         with np.errstate(all="ignore"):
-            if called is None:
+            if running is None:
                 return bare(function(*as_numbers(args)))
-            called.append(function)
+            running.called.append(function)
+            reach = Reach([function], [arg for arg in args if not isinstance(arg, _MADE_FOR_EACH_CALL)])
             try:
-                return _merged(function, args, fill=False)
+                return _merged(function, args, reach, running.tape, fill=False)
             except TooManyPaths:
                 raise
             except Exception:
                 # Arrays that take signals hold objects, which other libraries refuse, so they come second.
                 pass
-            return _merged(function, args, fill=True)
+            return _merged(function, args, reach, running.tape, fill=True)
     except Located:
         raise
     except Exception as error:
         place = error_place(error)
-        cause = cause_of(error) if called is None else _cause_in_trace(error, place)
+        cause = cause_of(error) if running is None else _cause_in_trace(error, place)
+        if running is not None and getattr(error, "is_swallowed", False):
+            cause += "\nThe function catches this error, which only signals raise, and would go on the wrong way."
         raise located(function, place, cause) from error
 
 
@@ -107,29 +142,61 @@ def _cause_in_trace(error: Exception, place: str) -> str:
 
 
 @contextlib.contextmanager
-def _calls_noted_in(called: list[Any] | None) -> Iterator[None]:
-    token = _called.set(called)
+def _within(running: _Running | None) -> Iterator[None]:
+    token, users_token = _running.set(running), in_users_code.set(False)
     try:
         with np.errstate(all="ignore"):
             yield
     finally:
-        _called.reset(token)
+        _running.reset(token)
+        in_users_code.reset(users_token)
 
 
-def _merged(function: Any, args: tuple[Any, ...], *, fill: bool) -> Any:
+def _merged(function: Any, args: tuple[Any, ...], reach: Reach, tape: Tape, *, fill: bool) -> Any:
     def attempt(stand_ins: StandIns, most_paths: int) -> Any:
         twin = stand_ins.entry(function)
-        first, second = (explore(lambda: bare(twin(*as_numbers(args))), most_paths) for _ in range(2))
-        if _is_numeric(first) and not same(first, second):
-            raise Untraceable(IMPURE)
-        return first
+        for module in reach.modules:
+            stand_ins.prepare(module, reach.names)
+        given, handlers = as_numbers(args, stand_ins.copied), Handlers(reach.codes, _is_usable)
+
+        def run() -> Any:
+            token = in_users_code.set(True)
+            try:
+                return bare(twin(*[as_numbers(a) if isinstance(a, _MADE_FOR_EACH_CALL) else a for a in given]))
+            finally:
+                in_users_code.reset(token)
+
+        kept, watched = KeptValues(function, reach, stand_ins.copied, tape), partial(handlers.watch, run)
+        result = handlers.settle(lambda: kept.result_of(watched, most_paths))
+        conditions = dict(tape.conditions)
+        try:
+            kept.refuse_changes(watched, result)
+        finally:
+            tape.conditions = conditions  # without those on values that are no function of the arguments
+        return result
 
     with contextlib.suppress(TooManyPaths):
         return attempt(StandIns(fill=fill), _FEW_PATHS)
-    # Joining early fails where a branch picks what no signal can hold, such as an index or a string.
-    with contextlib.suppress(Exception):
+    refusal = None
+    try:
         return attempt(StandIns(fill=True, rejoins=True), MOST_PATHS)
-    return attempt(StandIns(fill=fill), MOST_PATHS)
+    except Exception as error:
+        # Joining early fails where a branch picks what no signal can hold, such as an index or a string.
+        refusal = error if isinstance(error, Located) else None
+    try:
+        return attempt(StandIns(fill=fill), MOST_PATHS)
+    except TooManyPaths as error:
+        raise refusal or error from None
+
+
+def _is_usable(result: Any) -> bool:
+    """Whether a result is more than a sign of failure, such as None or NaN."""
+    if isinstance(result, dict | list | tuple):
+        return all(map(_is_usable, result.values() if isinstance(result, dict) else result))
+    if isinstance(result, Signal):
+        sources = (result.tape.signals[position] for position in ancestors([result]))
+        return not any(source.operation == "constant" and math.isnan(source.number) for source in sources)
+    return result is not None and not (is_scalar(result) and math.isnan(result))
 
 
 def bare(result: Any) -> Any:
@@ -142,13 +209,7 @@ def bare(result: Any) -> Any:
         return tuple(map(bare, result))
     if isinstance(result, list | Named | Iterator):
         return [bare(value) for value in result]
-    return result
-
-
-def _is_numeric(result: Any) -> bool:
-    if isinstance(result, dict | list | tuple):
-        return all(map(_is_numeric, result.values() if isinstance(result, dict) else result))
-    return is_scalar(result)
+    return typed(result)
 
 
 def _flat(result: Any) -> list[Any]:
