@@ -1,4 +1,5 @@
 import math
+import warnings
 
 import control as ct
 import numpy as np
@@ -30,6 +31,8 @@ def sampled(system, dt=DT):
 
 
 SAMPLED = signal.cont2discrete(([1, 3], [1, 3, 2]), DT)
+with warnings.catch_warnings(action="ignore"):  # of a leading zero in SciPy's own numerator
+    SAMPLED_ROOTS = signal.cont2discrete(([-3], [-1, -2], 1), DT)
 LINEAR = {
     "lags": ct.tf([2], [5, 6, 1]),
     "integrator and inverse response": ct.tf([-1, 1], [1, 2, 0]),
@@ -60,10 +63,33 @@ def test_python_control_systems_respond_as_they_do_there(name):
         signal.dlti(np.trim_zeros(SAMPLED[0][0], "f"), SAMPLED[1], dt=DT),
         ([1, 3], [1, 3, 2]),
         ([[-3, -2], [1, 0]], [1, 0], [1, 3], 0),
+        ([-3], [-1, -2], 1),
+        ([-3], [-1, -2], 1, 0),
+        signal.ss2tf(*signal.tf2ss([1, 3], [1, 3, 2])),
+        SAMPLED,
+        SAMPLED_ROOTS,
+        signal.cont2discrete(signal.tf2ss([1, 3], [1, 3, 2]), DT),
     ],
 )
 def test_scipy_systems_in_each_form(system):
     assert worst_share(outputs(ec.Plant.from_system(system)), sampled(ct.tf([1, 3], [1, 3, 2]))) < 1e-8
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        (signal.cont2discrete(([-1.0], [-2.0], 3.0), DT), ct.c2d(ct.zpk([-1], [-2], 3), DT)),
+        (([], [0.5], 2, DT), ct.tf(2, [1, -0.5], DT)),
+        (([1], [1, -0.5], True), ct.tf(1, [1, -0.5], DT)),
+        (([], [0.5, -1], 2), ct.zpk([], [0.5, -1], 2)),
+        (([2], [-1 + 1j, -1 - 1j], 2), ct.zpk([2], [-1 + 1j, -1 - 1j], 2)),
+        ((-2, 1, 3, 0.5), ct.ss(-2, 1, 3, 0.5)),
+        (([-2], [1], [3], [0.5]), ct.ss(-2, 1, 3, 0.5)),
+        (([[0, 1], [1, 0]], [1, 3, 2]), ct.ss([[0, 1], [-2, -3]], [[0], [1]], np.eye(2), 0)),
+    ],
+)
+def test_tuples_that_look_alike(given, meant):
+    assert worst_share(outputs(ec.Plant.from_system(given)), sampled(meant)) < 1e-8
 
 
 def test_microsecond_time_constants_and_a_tiny_gain():
@@ -95,6 +121,72 @@ def test_a_delayed_discrete_system_with_a_direct_term_is_exact(samples):
     system = ct.tf([2, 0.3], [1, -0.6], DT)
     plant = ec.Plant.from_system(system, delay=samples * DT)
     assert worst_share(outputs(plant), sampled(system * ct.tf(1, [1] + [0] * samples, DT))) < 1e-12
+
+
+BIPROPER = ct.tf([2, 0.3], [1, -0.6], DT)
+
+
+@pytest.mark.parametrize("system", [BIPROPER, "nlsys"])
+@pytest.mark.parametrize(
+    "hardware",
+    [
+        {"delay": ec.Choice([2 * DT])},
+        {"sensors": {"y": ec.Sensor(delay=2 * DT)}},
+        {"delay": DT, "sensors": {"y": ec.Sensor(delay=DT)}},
+    ],
+)
+def test_a_direct_term_is_exact_wherever_the_delay_stands(system, hardware):
+    if system == "nlsys":
+        update, output = lambda t, x, u, p: 0.6 * x + u, lambda t, x, u, p: 1.5 * x + 2 * u
+        system = ct.nlsys(update, output, states=1, inputs=1, outputs=1, dt=DT)
+    plant = ec.Plant.from_system(system, **hardware)
+    assert worst_share(outputs(plant), sampled(BIPROPER * ct.tf(1, [1, 0, 0], DT))) < 1e-12
+
+
+def test_a_direct_term_on_the_one_input_that_is_delayed():
+    plant = ec.Plant.from_system(ct.ss(0.5, [[1, 1]], 1, [[0, 2]], DT), delay={"u1": DT})
+    same = ct.ss([[0.5, 1], [0, 0]], np.eye(2), [[1, 2]], 0, DT)
+    assert worst_share(outputs(plant), sampled(same)) < 1e-12
+
+
+def force(x, gain=1.0, **others):
+    return gain * x
+
+
+def lag(update, **options):
+    return ct.nlsys(update, None, states=1, inputs=1, params={"mass": 2.0}, **options)
+
+
+@pytest.mark.parametrize(
+    ("update", "name"),
+    [
+        (lambda t, x, u, p: u - p.get("k", 1) * x, "k"),
+        (lambda t, x, u, p: u - sum(p.get(f"k{n}", 0) for n in range(3)) * x, "k2"),
+        (lambda t, x, u, p: u - x if p["mass"] > 1 else p["light"] * u, "light"),
+        (lambda t, x, u, p: u - force(x, **p), "gain"),
+    ],
+)
+def test_a_param_that_an_nlsys_reads_need_not_be_declared_but_must_be_spelt_rightly(update, name):
+    assert name in ec.Plant.from_system(lag(update), params={name: ec.Uniform(1, 2)}).params
+    with pytest.raises(ec.InputError, match=r"Unknown param 'mas'. Did you mean 'mass'"):
+        ec.Plant.from_system(lag(update), params={name: 1.0, "mas": ec.Uniform(1, 3)})
+
+
+def test_a_param_that_only_a_sensor_reads():
+    sensors = {"y": ec.Sensor(read=lambda t, x, p: x[0] + p.bias)}
+    plant = ec.Plant.from_system(lag(lambda t, x, u, p: 0 * x), params={"bias": 3.0}, sensors=sensors)
+    assert (outputs(plant) == 3).all()
+
+
+def test_a_latch_in_the_params_of_an_nlsys_is_refused():
+    def update(t, x, u, params):
+        x[0] = max(x[0], 0)  # its arguments are its own
+        if x[0] > 5:
+            params["mass"] = 3.0
+        return u / params["mass"]
+
+    with pytest.raises(ec.InputError, match="'mass' keeps a value"):
+        ec.Problem(ec.Plant.from_system(lag(update)), dt=DT, duration=1)
 
 
 def test_nonlinear_system_with_its_params_overridden():
@@ -138,6 +230,11 @@ def test_hardware_by_name():
         (lambda: ec.Plant.from_system(ct.tf([1, 0, 0], [1, 1])), r"more zeros \(2\) than poles \(1\)"),
         (lambda: ec.Plant.from_system(ct.frd([1, 2], [1, 2])), "but got FrequencyResponseData"),
         (lambda: ec.Plant.from_system("1/(s+1)"), "but got str"),
+        (lambda: ec.Plant.from_system(([1], [1, -0.5], 0.1)), r"could be \(zeros, poles, gain\) or"),
+        (lambda: ec.Plant.from_system(([], [0.5], 1, -0.1)), "sample time must be"),
+        (lambda: ec.Plant.from_system(([1],)), "must be .numerator"),
+        (lambda: ec.Plant.from_system(([], [1j], 1)), "real and finite"),
+        (lambda: ec.Plant.from_system(ct.tf([1, 1], [1, 0], True), delay=1), "state its sample time"),
         (lambda: ec.Plant.from_system(([1], [0])), "denominator is zero"),
         (lambda: ec.Plant.from_system(("1", "s+1")), "must be .numerator"),
         (lambda: ec.Plant.from_system(([1], [1, np.nan])), "real and finite"),

@@ -141,11 +141,11 @@ class Plant(Fixed):
         keep their labels, with u[0] as `u0`. `delay` and `limit` hold for every input, or are dicts by name.
         `states` gives starts other than 0, and `inputs` and `sensors` give further hardware, by name.
         """
-        from evocontrol.model import systems
+        from evocontrol.model import system_plant, systems
 
         found = systems.read(system)
         named = params or {}, states or {}, inputs or {}, sensors or {}
-        arguments = systems.plant_arguments(found, {"delay": delay, "limit": limit}, *named)
+        arguments = system_plant.plant_arguments(found, {"delay": delay, "limit": limit}, *named)
         return cls(**arguments, units=units, sample_time=found.dt if found.dt and found.dt is not True else None)
 
     def __repr__(self) -> str:

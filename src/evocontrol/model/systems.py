@@ -1,23 +1,16 @@
-"""The parts of a plant, from a system of python-control or SciPy."""
+"""Reads a system of python-control or SciPy, in any of their forms."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from evocontrol.errors import InputError, unknown_name
-from evocontrol.model.hardware import Actuator, Sensor
-from evocontrol.model.plant import by_name, devices, one_for_each
+from evocontrol.errors import InputError, positive
 from evocontrol.model.realisation import Matrices, checked, realise
-from evocontrol.trace.named import Named
-from evocontrol.trace.tracer import call
-
-LOAD = "load"
 
 
 @dataclass(frozen=True)
@@ -36,14 +29,16 @@ class System:
 
 
 def read(given: Any) -> System:
-    if isinstance(given, tuple | list) and len(given) in (2, 4):
+    if isinstance(given, tuple | list):
         try:
-            found = realise([[given[0]]], [[given[1]]]) if len(given) == 2 else _matrices(*given)
+            return _linear(*_of_tuple(given))
         except InputError:
             raise
         except (TypeError, ValueError):
-            raise InputError("A system as a tuple must be (numerator, denominator) or (A, B, C, D).") from None
-        return _linear(found, 0)
+            raise InputError(
+                "A system as a tuple must be (numerator, denominator), (zeros, poles, gain) or (A, B, C, D), "
+                "with the sample time after them if it is discrete."
+            ) from None
     packages = {kind.__module__.partition(".")[0] for kind in type(given).__mro__}
     if "control" in packages and (hasattr(given, "updfcn") or hasattr(given, "num")):
         return _of_python_control(given)
@@ -55,20 +50,73 @@ def read(given: Any) -> System:
     )
 
 
+def _of_tuple(given: Sequence[Any]) -> tuple[Matrices, Any]:
+    """The matrices and the sample time, from the forms that SciPy's functions take and return."""
+    if len(given) == 2:
+        return _of_polynomials(given[0], given[1], 0), 0
+    if len(given) == 3:
+        first, second, last = given
+        if _are_polynomials(first, second, last):
+            return _of_polynomials(first, second, last), _sample_time(last)
+        return _of_roots(first, second, last, 0), 0
+    if len(given) == 4:
+        zeros, poles, gain, dt = given
+        # Four numbers are a first-order (A, B, C, D).
+        are_roots = max(np.ndim(zeros), np.ndim(poles)) == 1 and np.ndim(gain) == np.ndim(dt) == 0
+        if are_roots and (dt or np.size(zeros) != 1 or np.size(poles) != 1):
+            return _of_roots(zeros, poles, gain, dt), _sample_time(dt)
+        return _matrices(*given), 0
+    A, B, C, D, dt = given
+    return _matrices(A, B, C, D), _sample_time(dt)
+
+
+def _are_polynomials(first: Any, second: Any, last: Any) -> bool:
+    """Whether three items are (numerator, denominator, dt) rather than (zeros, poles, gain), as SciPy has both."""
+    if np.ndim(first) == 2 or last is True or last is None:  # cont2discrete gives a numerator for each output
+        return True
+    is_complex = np.iscomplexobj(first) or np.iscomplexobj(second)
+    if is_complex or not np.size(first) or float(last) < 0 or (np.asarray(second, float) <= 0).all():
+        return False
+    raise InputError(
+        "These three items could be (zeros, poles, gain) or (numerator, denominator, dt). Say which, with "
+        "scipy.signal.ZerosPolesGain(zeros, poles, gain) or scipy.signal.dlti(numerator, denominator, dt=dt)."
+    )
+
+
+def _sample_time(dt: Any) -> Any:
+    return dt if dt is True else positive(0 if dt is None else dt, "The system's sample time", or_zero=True)
+
+
+def _of_polynomials(numerators: Any, denominator: Any, dt: Any) -> Matrices:
+    """One input, and a numerator for each output."""
+    rows = np.atleast_2d(numerators)
+    if rows.ndim > 2 or np.ndim(denominator) > 1:
+        raise InputError("Give a matrix of transfer functions as control.tf(numerators, denominators).")
+    return realise([[row] for row in rows], [[denominator]] * len(rows), bool(dt))
+
+
+def _of_roots(zeros: Any, poles: Any, gain: Any, dt: Any) -> Matrices:
+    # SciPy has a row of zeros, and a gain, for each output.
+    rows = np.atleast_2d(zeros)
+    numerators = [
+        k * np.atleast_1d(np.poly(row)) for k, row in zip(np.broadcast_to(gain, len(rows)), rows, strict=True)
+    ]
+    return _of_polynomials(numerators, np.poly(np.atleast_1d(poles)), dt)
+
+
 def _of_scipy(given: Any) -> Matrices:
     if hasattr(given, "A"):
         return _matrices(given.A, given.B, given.C, given.D)
     if hasattr(given, "num"):
-        rows = np.atleast_2d(given.num)
-        return realise([[row] for row in rows], [[given.den]] * len(rows))
-    return realise([[given.gain * np.poly(given.zeros)]], [[np.poly(given.poles)]])
+        return _of_polynomials(given.num, given.den, given.dt)
+    return _of_roots(given.zeros, given.poles, given.gain, given.dt)
 
 
 def _of_python_control(given: Any) -> System:
     labels: dict[str, Any] = {"inputs": _names(given.input_labels, "u"), "outputs": _names(given.output_labels, "y")}
     name = "system" if re.match(r"sys\[", given.name) else given.name
     if hasattr(given, "num"):
-        return replace(_linear(realise(given.num, given.den), given.dt or 0), name=name, **labels)
+        return replace(_linear(realise(given.num, given.den, bool(given.dt)), given.dt or 0), name=name, **labels)
     states = _names(given.state_labels, "x")
     if hasattr(given, "A"):
         system = _linear(_matrices(given.A, given.B, given.C, given.D), given.dt or 0)
@@ -119,71 +167,3 @@ def _linear(matrices: Matrices, dt: Any) -> System:
         dt,
         matrices=matrices,
     )
-
-
-def _overriding(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: str) -> dict[str, Any]:
-    if unknown := [name for name in given if name not in defaults]:
-        raise unknown_name(kind, unknown[0], defaults)
-    return {**defaults, **given}
-
-
-def plant_arguments(
-    system: System,
-    hardware: Mapping[str, Any],
-    params: Mapping[str, Any],
-    states: Mapping[str, Any],
-    inputs: Mapping[str, Actuator],
-    sensors: Mapping[str, Sensor],
-) -> dict[str, Any]:
-    """What `Plant` takes. `hardware` holds settings that every actuator gets, each one value or a dict by name."""
-    actuators = _overriding(dict.fromkeys(system.inputs, Actuator()), devices(inputs, "inputs", Actuator), "input")
-    for setting, value in hardware.items():
-        each = value if isinstance(value, Mapping) else dict.fromkeys(system.inputs, value)
-        for name, own in _overriding(dict.fromkeys(system.inputs), each, "input").items():
-            actuators[name] = actuators[name] if own is None else replace(actuators[name], **{setting: own})
-    loaded = len(system.inputs) == 1 and LOAD not in (*system.params, *system.states)
-    defaults, params = {**system.params, **({LOAD: 0.0} if loaded else {})}, by_name(params, "params")
-    # An nlsys may read params that it does not declare, with params.get.
-    params = _overriding(defaults, params, "param") if system.matrices else {**defaults, **params}
-    starts = _overriding(dict.fromkeys(system.states, 0.0), by_name(states, "states"), "state")
-    size, delays = len(system.states), [actuator.delay for actuator in actuators.values()]
-    # With a direct term, this sample's output needs this sample's input, which a delay has ready.
-    early = (
-        system.matrices is not None
-        and system.matrices.D.any()
-        and system.dt is not True
-        and system.dt > 0
-        and all(isinstance(delay, Real) and delay > system.dt / 2 for delay in delays)
-    )
-    if early:
-        starts |= {f"{name}_delayed": actuator.start or 0.0 for name, actuator in actuators.items()}
-        actuators = {name: replace(a, delay=max(a.delay - system.dt, 0.0)) for name, a in actuators.items()}
-
-    def arguments(t: Any, x: Named, u: Named, p: Named) -> tuple[Any, ...]:
-        applied = x[size:] if early else u[:]
-        return t, x[:size], applied + p[LOAD] if loaded else applied, dict(Named.items(p))
-
-    def f(t: Any, x: Named, u: Named, p: Named) -> list[Any]:
-        moved = call(system.update, *arguments(t, x, u, p))
-        return [
-            *one_for_each(moved, system.states, system.update, "state", "Return one for each."),
-            *(u if early else ()),
-        ]
-
-    def reader(index: int) -> Callable[..., Any]:
-        def read(t: Any, x: Named, u: Named, p: Named) -> Any:
-            values = call(system.output, *arguments(t, x, u, p))
-            return one_for_each(values, system.outputs, system.output, "output", "Return one for each.")[index]
-
-        return read
-
-    f.__name__ = system.name
-    chosen = _overriding(dict.fromkeys(system.outputs, Sensor()), devices(sensors, "sensors", Sensor), "output")
-    return {
-        "f": f,
-        "states": starts,
-        "inputs": actuators,
-        "sensors": {name: replace(s, read=s.read or reader(n)) for n, (name, s) in enumerate(chosen.items())},
-        "params": params,
-        "discrete": bool(system.dt),
-    }
