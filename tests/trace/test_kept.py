@@ -42,6 +42,7 @@ REFUSED = {
     "list": ("s = [True]", latch("s[0]")),
     "array": ("s = np.ones(3)", latch("s[1]", 1, 0)),
     "array in a tuple": ("s = (np.ones(3, bool),)", latch("s[0][1]")),
+    "cached object": ("@functools.cache\ndef s(): return {'on': True}", latch("s()['on']")),
     "string": ("s = {'mode': 'heat'}", latch("s['mode']", "'heat'", "'cool'")),
     "enum": ("M = enum.Enum('M', 'A B')\ns = [M.A]", latch("s[0]", "M.A", "M.B")),
     "global": ("on = True", latch("on", first="global on\n")),

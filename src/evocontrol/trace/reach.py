@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import functools
 import operator
 import sys
@@ -209,7 +210,10 @@ class Reach:
             self._follow([getattr(value, "__self__", None)], name)  # as in `note = log.append`
             return
         attributes = vars(value) if isinstance(getattr(value, "__dict__", None), dict) else {}
-        self._follow([attributes.get("__wrapped__")], name)
+        self._follow([wrapped := attributes.get("__wrapped__")], name)
+        if hasattr(kind, "cache_info") and isinstance(wrapped, FunctionType) and not wrapped.__code__.co_argcount:
+            with contextlib.suppress(Exception):  # a cached function of nothing holds one object, as a global does
+                self._follow([value()] if is_users(wrapped.__code__.co_filename) else [], name)
         self._follow_if_named(attributes)
         if kind.__module__.partition(".")[0] == "evocontrol":
             return

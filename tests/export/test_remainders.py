@@ -1,20 +1,14 @@
 """`%`, `//` and their relatives give NumPy's very bits wherever a graph runs, at exact multiples too."""
 
-import ctypes
 import math
-import runpy
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
+from exported import exported
 from mapping import Mapped
 
 import evocontrol as ec
 from evocontrol.controllers.floats import on_floats
-from evocontrol.export.c import _language
-from evocontrol.export.python import python_files
-from evocontrol.export.statements import statements
 from evocontrol.trace.tracer import call, trace
 
 
@@ -50,31 +44,14 @@ def test_in_the_graph_and_the_kernel(graph):
     np.testing.assert_array_equal(Mapped(graph)(np.array(PAIRS)), EXPECTED)
 
 
-def test_in_a_controller_and_its_python_export(tmp_path):
+@pytest.mark.parametrize("kind", ["controller", "python", "double"])
+def test_in_a_controller_and_its_exports(kind, tmp_path, tool):
     names = [f"u{n}" for n in range(EXPECTED.shape[1])]
     plant = ec.Plant(lambda t, x, u, p: [0, 0], states=["a", "b"], inputs=names)
     form = ec.Law(lambda f, g, m: remainders(f.a, f.b)).bind(ec.Problem(plant, dt=1, duration=1).traced.interface)
-    controller = form.controller([])
-    (tmp_path / "law.py").write_text(python_files(controller, None, "law")["law.py"])
-    for stepped in (controller, runpy.run_path(str(tmp_path / "law.py"))["Controller"]()):
-        np.testing.assert_array_equal([list(stepped.step({"a": a, "b": b}).values()) for a, b in PAIRS], EXPECTED)
-
-
-@pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
-def test_in_c(graph, tmp_path):
-    lines, outputs, _ = statements(graph, _language("law", "double"), ["a", "b"])
-    body = "\n".join([*lines, *(f"out[{n}] = {output};" for n, output in enumerate(outputs))])
-    (tmp_path / "law.c").write_text(
-        "#include <math.h>\ntypedef double law_real;\nstatic double sign_of(double x) { return (x > 0) - (x < 0); }\n"
-        f"void law(double a, double b, double *out) {{\n{body}\n}}\n"
-    )
-    subprocess.run(
-        ["gcc", "-std=c99", "-O2", "-shared", "-fPIC", "law.c", "-o", "law.so", "-lm"], cwd=tmp_path, check=True
-    )
-    law, results = ctypes.CDLL(str(tmp_path / "law.so")).law, np.empty_like(EXPECTED)
-    for pair, row in zip(PAIRS, results, strict=True):
-        law(*map(ctypes.c_double, pair), ctypes.c_void_p(row.ctypes.data))
-    np.testing.assert_array_equal(results, EXPECTED)
+    controller = form.controller([]) if kind == "controller" else exported(form.controller([]), kind, tmp_path, tool)
+    controller.reset()
+    np.testing.assert_array_equal([list(controller.step({"a": a, "b": b}).values()) for a, b in PAIRS], EXPECTED)
 
 
 def test_zero_and_infinite_divisors():
