@@ -52,7 +52,7 @@ def test_a_network_that_is_unstable_at_its_target_is_not_feasible(kind):
         ec.validate(problem, network(kind, problem, "place", gain), baselines=False, tolerances=False)
         for gain in (-0.2, 0.2)
     ]
-    assert [[finding.kind for finding in verdict.missed] for verdict in verdicts] == [[], ["stability"]]
+    assert [[finding.kind for finding in verdict.missed] for verdict in verdicts] == [[], ["stability", "requirement"]]
 
 
 @pytest.mark.parametrize("kind", ["mlp", "network"])

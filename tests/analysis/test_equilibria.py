@@ -6,8 +6,9 @@ import pytest
 from loop_truth import problem_of
 
 import evocontrol as ec
+from evocontrol.analysis.defaults import with_defaults
 from evocontrol.analysis.loop.target import target
-from evocontrol.analysis.margins import for_candidates, with_defaults
+from evocontrol.analysis.margins import for_candidates
 from evocontrol.model import scenarios as sets
 
 s = control.tf("s")
@@ -203,7 +204,7 @@ def test_a_loop_that_is_unstable_only_at_an_earlier_load_is_not_feasible():
 
 def test_a_search_finds_the_worst_scenario_of_an_earlier_operating_point():
     setpoint = ec.Step(ec.Uniform(-3, -2), at=30, start=ec.Uniform(3.5, 5))
-    problem = with_defaults(square_law(setpoint).traced, "pi")
+    problem = with_defaults(square_law(setpoint).traced)
     form, rows = ec.PI().bind(problem.interface), np.array([[kp, 0.3, 1.0] for kp in (0.3, 0.4, 0.5)])
     scenarios = sets.draw(problem, 600, np.random.default_rng(0))
     screened = for_candidates(problem, form, rows)("PeakSensitivity", scenarios).max(axis=1)

@@ -6,7 +6,8 @@ import pytest
 from loop_truth import classical, delay_system, dense, pid_system, problem_of, radius, response
 
 import evocontrol as ec
-from evocontrol.analysis.margins import for_candidates, for_controller, with_defaults
+from evocontrol.analysis.defaults import with_defaults
+from evocontrol.analysis.margins import for_candidates, for_controller
 from evocontrol.model import scenarios as sets
 
 s = control.tf("s")
@@ -158,7 +159,7 @@ def test_instability_is_graded(margin):
 
 
 def test_a_search_screens_scenarios_but_keeps_each_worst_case():
-    problem = with_defaults(ec.builtin("servo").problem.traced, "pid")
+    problem = with_defaults(ec.builtin("servo").problem.traced)
     form, rng = ec.PID().bind(problem.interface), np.random.default_rng(0)
     rows = np.array([15, 90, 0.55, 0.002, 0.3]) * rng.uniform(0.9, 1.1, (12, 5))
     for count in (60, 1500):
@@ -167,18 +168,6 @@ def test_a_search_screens_scenarios_but_keeps_each_worst_case():
         for row, worst in zip(rows[1:4], screened[1:], strict=False):
             exact = for_controller(problem, form.controller(row))("PeakSensitivity", scenarios).max()
             assert exact < worst < exact * 1.0001
-
-
-def test_a_pid_has_a_default_margin_unless_one_is_stated():
-    def required(family, **settings):
-        problem = with_defaults(problem_of(1 / (s + 1), 0.1, **settings).traced, family)
-        assert with_defaults(problem, family) is problem
-        return [(entry.formula.label, entry.limit) for entry in problem.scoring.requirements]
-
-    assert required("pid") == [("Instability()", 0), ("PeakSensitivity()", 2)]
-    assert required("pi", require=[ec.PhaseMargin() >= 30]) == [("PhaseMargin()", 30), ("Instability()", 0)]
-    assert required("linear") == [("Instability()", 0)]
-    assert required("linear", rank="cost") == []
 
 
 def test_a_linear_controller_converts_to_python_control():

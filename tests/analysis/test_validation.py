@@ -49,7 +49,7 @@ def test_the_headline_states_the_bound_that_was_earned(ranked_draws):
 
 def test_means_and_quantiles_get_bounds_on_their_bad_side():
     validation = judge(lottery(require=[final.mean() <= 0.6, final.mean() >= 0.4, final.quantile(0.9) <= 0.95]))
-    above, below, quantile = (each for each in validation.findings if each.kind == "requirement")
+    above, below, quantile, _ = (each for each in validation.findings if each.kind == "requirement")
     error = 1.645 / math.sqrt(12 * 5000)
     assert above.value_bound - above.value == pytest.approx(error, rel=0.25)
     assert below.value - below.value_bound == pytest.approx(error, rel=0.25)
@@ -108,6 +108,7 @@ def test_a_response_that_never_settles_gets_no_time_and_meets_no_limit(combine):
 def test_a_failure_after_the_horizon_is_caught_and_can_be_replayed():
     plant = ec.Plant(lambda t, x, u, p: [0.6 + u.u], states={"x": 0.0}, inputs={"u": ec.Actuator()})
     problem = ec.Problem(plant, dt=0.01, duration=1, fail=lambda s: s.x.x > 1, minimize=ec.Final("x"))
+    problem = problem.replace(require=ec.Instability() <= math.inf)
     validation = judge(problem)
     assert validation.cost == pytest.approx(0.6) and validation.failures == 0
     assert [each.kind for each in validation.missed] == ["late"] and "as early as 1.67 s" in str(validation)
@@ -126,7 +127,7 @@ def test_a_loop_that_passes_while_switching_between_its_limits_is_not_feasible()
     controller = fixed_law(problem, lambda f, g, m: [10 * np.tanh(500 * f.y_error)])
     validation = judge(problem, controller)
     assert finding(validation, "requirement").met
-    assert {each.kind for each in validation.missed} == {"stability", "cycle"}
+    assert {each.kind for each in validation.missed} == {"stability", "requirement", "cycle"}
     assert judge(problem.replace(rank="cost"), controller).feasible
 
 

@@ -58,21 +58,18 @@ def stability_finding(sample: Sample, instability: np.ndarray) -> Finding:
 def margin_findings(sample: Sample, controller: Controller, with_stability: bool) -> list[Finding]:
     """The worst of each margin, for information; none if the plant has no equilibrium."""
     found = margins(sample.problem, controller, sample.scenarios)
-    tried, missing = len(found.found), int((~found.found).sum())
-    if missing == tried:
+    if not found.found.any():
         return []
     findings = [replace(stability_finding(sample, found.instability), decisive=False)] if with_stability else []
-    detail = f"No equilibrium was found in {missing} of {tried} scenarios, so their stability is not known."
     stated = {STABILITY, *(measure.source for measure in sample.problem.scoring.measures)}
     for name, (field, sign) in _FIELDS.items():
-        if name not in stated and not (found.instability > 0).any():
+        if name not in stated and found.stable.all():
             values = getattr(found, field)
-            worst = np.nanargmax(sign * values)
+            worst = np.argmax(sign * values)
             findings.append(
                 Finding(
-                    kind="margin", label=f"{name}()", met=True, decisive=False, statistic="worst", tried=tried,
+                    kind="margin", label=f"{name}()", met=True, decisive=False, statistic="worst", tried=len(values),
                     value=float(values[worst]), worst=sample.scenario(worst),
-                    detail=detail if missing and not any(f.detail for f in findings) else "",
                 )
             )  # fmt: skip
     return findings

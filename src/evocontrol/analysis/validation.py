@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from evocontrol.analysis import aftermath, judging
 from evocontrol.analysis.bench import Bench, affordable
 from evocontrol.analysis.confidence import CONFIDENCE
+from evocontrol.analysis.defaults import with_defaults
 from evocontrol.analysis.findings import Comparison, Finding, Validation, misses
 from evocontrol.analysis.judging import Sample
-from evocontrol.analysis.margins import with_defaults
+from evocontrol.analysis.loop_notes import loop_notes
 from evocontrol.analysis.sensors import blind_spots
 from evocontrol.analysis.stability import margin_findings, stability_finding, stability_measure
 from evocontrol.controllers.controller import Controller
@@ -91,7 +92,7 @@ def _is_race(problem: TracedProblem) -> bool:
 def _bench(problem: TracedProblem, controller: Controller, threads: int | None) -> Bench:
     installed(problem, controller)  # refuses what is no controller for this problem
     refinement = 1 if problem.discrete or _is_race(problem) else _REFINEMENT
-    problem = with_defaults(problem, controller.design.family)
+    problem = with_defaults(problem)
     return Bench.of(problem, controller, Options("float64", refinement, threads))
 
 
@@ -119,6 +120,7 @@ def _verdict(bench: Bench, seed: int, count: int | None, work: float, brief: boo
     if not brief and (is_steadied or (thorough and by_cost)):
         watched = sample.take(slice(sets.whole_rounds(problem, _ENOUGH if thorough else _WATCHED)))
         findings += margin_findings(watched, bench.controller, with_stability=not is_steadied)
+    on_loop = [] if brief else loop_notes(problem, bench.controller, findings)
     return Validation(
         feasible=not misses(tuple(findings)),
         cost=float(scores.cost[0]),
@@ -129,7 +131,7 @@ def _verdict(bench: Bench, seed: int, count: int | None, work: float, brief: boo
         objective=judging.objective_finding(sample, scores),
         findings=tuple(findings),
         step_sizes=tuple(name for name in problem.quantities if f"{name}.at" in problem.quantities),
-        notes=() if brief else tuple(blind_spots(problem, sample.scenarios)),
+        notes=() if brief else (*on_loop, *blind_spots(problem, sample.scenarios)),
     )
 
 
@@ -194,7 +196,7 @@ def compare(
 
     if scenarios is not None and scenarios < validation.scenarios:
         validation = _verdict(_bench(problem, controller, threads), seed, scenarios, _QUICK, brief=True)
-    problem, comparisons = with_defaults(problem, controller.design.family), []
+    problem, comparisons = with_defaults(problem), []
     for name in NAMES if names is None else names:
         title = NAMES[name]
         if isinstance(design := attempt(problem, name), str):

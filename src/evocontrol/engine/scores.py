@@ -131,7 +131,7 @@ class Scores:
             limit = min(limit, self.problem.scoring.measures[place].ceiling or limit)
         with np.errstate(all="ignore"):
             over = (graph(values)[0] - limit) * (1 if requirement.sense == "<=" else -1) / (abs(limit) or 1.0)
-        return np.where(np.isnan(over), np.inf, over)
+        return np.where(np.isnan(over), -1.0 if math.isinf(limit) else np.inf, over)
 
     @cached_property
     def violation(self) -> np.ndarray:

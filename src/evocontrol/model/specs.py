@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 from evocontrol.errors import InputError, finite
@@ -59,16 +61,20 @@ class Spec:
         return Arithmetic("abs", self, 0.0)
 
     def __le__(self, limit: float) -> Requirement:
-        return Requirement(self, "<=", self._limit(limit))
+        return Requirement(self, "<=", self._limit(limit, math.inf))
 
     def __ge__(self, limit: float) -> Requirement:
-        return Requirement(self, ">=", self._limit(limit))
+        return Requirement(self, ">=", self._limit(limit, -math.inf))
 
     __lt__, __gt__ = __le__, __ge__
 
-    def _limit(self, limit: Any) -> float:
+    def _limit(self, limit: Any, endless: float) -> float:
         if isinstance(limit, Spec):
             raise InputError(f"Two metrics cannot be compared. Limit their difference, as in {self} - {limit} <= 0.")
+        # No limit on a margin lifts the default one.
+        is_margin = isinstance(self.metric if isinstance(self, Judged) else self, Margin)
+        if is_margin and isinstance(limit, Real) and limit == endless:
+            return endless
         return finite(limit, f"The limit of {self}")
 
     def parts(self) -> Iterator[Spec]:

@@ -13,11 +13,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from evocontrol.analysis.defaults import with_defaults
 from evocontrol.controllers.controller import FORMAT_VERSION as CONTROLLER_VERSION
 from evocontrol.controllers.controller import Controller, Design, load
 from evocontrol.engine.blocks.base import pack
 from evocontrol.errors import InputError
 from evocontrol.files import FileInUse, decode_document, encode, encode_document, replacing
+from evocontrol.model.traced import TracedProblem
 from evocontrol.run.evolution import Evolution, Generation
 from evocontrol.run.folder import CHECKPOINT, FORMAT_VERSION, is_finished, latest_checkpoint
 from evocontrol.staging import staging
@@ -86,7 +88,7 @@ class Checkpoints:
             return
         manifest, arrays = _contents(self.path)
         arrays.pop(_START, None)
-        if changes := list(dict.fromkeys(differences(manifest.run, self.run))):
+        if changes := list(dict.fromkeys(differences(_with_todays_defaults(manifest.run), self.run))):
             more = "; and more" if len(changes) > _MOST_DIFFERENCES else ""
             way_out = "start a new run from its controller"
             if self.path.parent != self.folder:
@@ -119,6 +121,14 @@ class Checkpoints:
             if not self._is_restored or isinstance(error, InputError):
                 raise
             raise InputError(f"The run cannot go on from {self.path}, which may be damaged: {error!r:.200}") from error
+
+
+def _with_todays_defaults(run: dict[str, Any]) -> dict[str, Any]:
+    try:
+        problem = with_defaults(msgspec.convert(run.get("problem"), TracedProblem, strict=False))
+    except (msgspec.ValidationError, *_MISFITS):  # a simulator's run, or a damaged one
+        return run
+    return {**run, "problem": msgspec.json.decode(encode(problem))}
 
 
 def _check_candidates(evolution: Evolution) -> None:

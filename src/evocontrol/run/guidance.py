@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from evocontrol.analysis.margins import STABILITY
 from evocontrol.engine.episodes import time_lost
 from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
@@ -46,7 +45,7 @@ def guided(scores: Standings) -> np.ndarray | None:
 
 
 def _misses(scores: Scores) -> np.ndarray:
-    """How far each episode breaks the specs. Stability can wait until the target is reached."""
+    """How far each episode breaks the specs. Stability and margins can wait until the target is reached."""
     scoring = scores.problem.scoring
     values = [
         own if measure.combine in ("max", "min") else combined[:, None]
@@ -55,7 +54,7 @@ def _misses(scores: Scores) -> np.ndarray:
     total = (scores.outcome == Outcome.TIMEOUT.value) * float(scoring.can_succeed)
     for requirement in scoring.requirements:
         used = zip(scoring.measures, requirement.formula.graph.used(0), strict=True)
-        if any(uses and measure.source != STABILITY for measure, uses in used):
+        if any(uses and isinstance(measure.source, int) for measure, uses in used):
             total += np.log1p(np.clip(scores.excess(requirement, values), 0, 1e300))
     return total
 

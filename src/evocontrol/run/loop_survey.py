@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from evocontrol.analysis.defaults import USUAL_PEAK
 from evocontrol.analysis.loop.law import feature_slopes
 from evocontrol.analysis.loop.target import target
-from evocontrol.analysis.margins import DEFAULT_PEAK, PEAK, chosen_scenarios, for_candidates, linearised
+from evocontrol.analysis.margins import PEAK, chosen_scenarios, for_candidates, linearised
 from evocontrol.controllers.pid import PI, PID, PIDForm
 from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.model.traced import TracedProblem
@@ -59,5 +60,5 @@ def tuning(problem: TracedProblem, loop: Loop, derivative: bool) -> Gains | None
     form = PIDForm(PID() if derivative else PI(), problem.interface, [loop])
     source = for_candidates(problem, form, np.array([form.row([gains]) for gains in tried]))
     peaks = source(PEAK, chosen_scenarios(problem, None)).max(axis=1)
-    robust = [gains for gains, peak in zip(tried, peaks, strict=True) if peak <= max(DEFAULT_PEAK, peaks.min())]
+    robust = [gains for gains, peak in zip(tried, peaks, strict=True) if peak <= max(USUAL_PEAK, peaks.min())]
     return sorted(robust, key=lambda gains: abs(gains.ki))[len(robust) * 3 // 4]

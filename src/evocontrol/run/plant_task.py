@@ -10,9 +10,10 @@ import numpy as np
 
 from evocontrol.analysis.advice import met_together
 from evocontrol.analysis.aftermath import limit_cycles
+from evocontrol.analysis.defaults import with_defaults
 from evocontrol.analysis.judging import Sample
 from evocontrol.analysis.loop.assessment import loop_work
-from evocontrol.analysis.margins import STABILITY, for_candidates, with_defaults
+from evocontrol.analysis.margins import STABILITY, for_candidates
 from evocontrol.analysis.validation import Validation, check
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form, Survey
@@ -46,7 +47,7 @@ class PlantTask(Task):
         has_aim = scoring.objective or scoring.requirements or scoring.can_fail or scoring.can_succeed
         if not has_aim:
             raise InputError("The problem does not say what is wanted. Give it minimize=, require=, fail= or succeed=.")
-        self.problem, self.options = with_defaults(problem, family), options
+        self.problem, self.options = with_defaults(problem), options
         self.interface, self.noisy = problem.interface, problem.is_random
         self.identity = {"value": sets.nominal(problem), "problem": self.problem}
         self.survey: Survey = PlantSurvey(problem)

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evocontrol.analysis import wording
+from evocontrol.analysis.defaults import as_stated
 from evocontrol.analysis.findings import Finding
 from evocontrol.controllers.family import Family
 from evocontrol.errors import InputError, finite, unknown_name
@@ -105,7 +106,7 @@ def sweep(
     goes on from the last feasible one, which meets the looser limit too. `out` gets sweep.json and a run folder
     for each limit. Ctrl-C returns the runs so far, and `resume` goes on with them.
     """
-    plain = traced(problem)
+    plain = as_stated(traced(problem))
     number, ordered = _place(problem, requirement), _checked(limits)
     if plain.scoring.requirements[number].sense == ">=":
         ordered.reverse()

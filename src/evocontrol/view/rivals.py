@@ -17,8 +17,8 @@ import numpy as np
 
 from evocontrol.analysis.baselines import NAMES, attempt
 from evocontrol.analysis.bench import Bench, affordable
+from evocontrol.analysis.defaults import with_defaults
 from evocontrol.analysis.findings import Validation
-from evocontrol.analysis.margins import with_defaults
 from evocontrol.analysis.validation import MAX_SCENARIOS, compare
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.engine.dispatch import Options
@@ -49,7 +49,7 @@ class Question(msgspec.Struct):
         if validation.baselines:
             return validation
 
-        judged = with_defaults(problem, self.design.family)
+        judged = with_defaults(problem)
 
         least = least_work(problem, controller)
         # Tuning is a search, which ends early only if it has a goal.

@@ -43,14 +43,14 @@ def attempt(problem: TracedProblem, name: str) -> Design | str:
     from threadpoolctl import threadpool_limits
 
     from evocontrol.analysis.baselines import amigo, lqg, lqr, rules, simc, ziegler_nichols
-    from evocontrol.analysis.margins import with_defaults
+    from evocontrol.analysis.defaults import with_defaults
 
     tuned = {"lqr": lqr.design, "lqg": lqg.design, "simc-tuned": rules.tuned_simc}
     by_rule = {"simc": simc.gains, "amigo": amigo.gains, "ziegler-nichols": ziegler_nichols.gains}
     try:
         with threadpool_limits(1, user_api="blas"):
             if name in tuned:
-                return tuned[name](with_defaults(problem, "pid" if name == "simc-tuned" else name)).design
+                return tuned[name](with_defaults(problem)).design
             return rules.by_rule(problem, by_rule[name.removesuffix("-pi")], not name.endswith("-pi")).design
     except InputError as reason:
         return str(reason)

@@ -83,7 +83,7 @@ def _designs(design: Design, choices: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _tightened(problem: TracedProblem, share: float) -> TracedProblem:
     limits = [
-        replace(limit, limit=limit.limit + share * abs(limit.limit) * (1 if limit.sense == ">=" else -1))
+        replace(limit, limit=limit.limit * (1 + share * (1 if (limit.sense == ">=") == (limit.limit > 0) else -1)))
         for limit in problem.scoring.requirements
     ]
     return replace(problem, scoring=replace(problem.scoring, requirements=tuple(limits)))

@@ -13,8 +13,10 @@ from evocontrol.analysis.loop.curve.kernel import LANES
 from evocontrol.analysis.loop.law import Laws, as_transfer, linear_slopes, settled
 from evocontrol.analysis.loop.operating import at_steps
 from evocontrol.analysis.loop.plant import LinearPlant
+from evocontrol.analysis.loop.reach import strain
 from evocontrol.analysis.loop.target import Target
-from evocontrol.analysis.loop.transfer import Loops
+from evocontrol.analysis.loop.task_signals import task_signals
+from evocontrol.analysis.loop.transfer import Loops, Transfer
 from evocontrol.model.scenarios import Scenarios
 
 _MOST_NUMBERS = 2**19  # in the matrices of the plants and laws that are worked on at once
@@ -32,6 +34,10 @@ class Plants:
     @cached_property
     def linear(self) -> LinearPlant:
         return _linearised(self.target, (self.quantities * self.target.plant.relevant).tobytes(), len(self))
+
+    @cached_property
+    def strain(self) -> np.ndarray:
+        return strain(self.target, self.linear, self.quantities)
 
     def take(self, rows: np.ndarray) -> Plants:
         """`rows` are in rising order."""
@@ -68,9 +74,19 @@ class Assembled(NamedTuple):
 
     laws: slice
     rows: slice
+    plants: Plants  # one for each row
     plant: LinearPlant  # for each row, or for each loop if the laws decide the equilibrium
     loops: Loops
+    used: np.ndarray  # the readings that the loops keep
     broken: np.ndarray  # loops whose law has no finite slopes
+
+    def task(self) -> tuple[np.ndarray, Transfer]:
+        """The task's signals on each plant, and the loops' plants with those as further outputs."""
+        plant, target, quantities = self.plant, self.plants.target, self.plants.quantities
+        quantities = np.tile(quantities, (len(plant.found) // len(quantities), 1))
+        signals = task_signals(target, np.hstack([plant.state, plant.inputs]), quantities)
+        outputs = np.concatenate([self.used, plant.c.shape[1] + np.arange(signals.shape[1])])
+        return signals, plant.with_signals(signals).sampled.with_outputs(outputs).in_units(target.plant.input_units)
 
 
 def assemble(plants: Plants, laws: Laws) -> Iterator[Assembled]:
@@ -83,10 +99,10 @@ def assemble(plants: Plants, laws: Laws) -> Iterator[Assembled]:
         stride = max(1, most // len(some))
         for first in range(0, len(laws), stride):
             chosen = slice(first, first + stride)
-            yield Assembled(chosen, rows, *_loops(some, laws.take(np.arange(len(laws))[chosen])))
+            yield Assembled(chosen, rows, some, *_loops(some, laws.take(np.arange(len(laws))[chosen])))
 
 
-def _loops(plants: Plants, laws: Laws) -> tuple[LinearPlant, Loops, np.ndarray]:
+def _loops(plants: Plants, laws: Laws) -> tuple[LinearPlant, Loops, np.ndarray, np.ndarray]:
     target, plant, quantities = plants.target, plants.linear, plants.quantities
     law_of, plant_of = np.divmod(np.arange(len(laws) * len(quantities)), len(quantities))
     if laws.slopes is not None and not target.floats:
@@ -104,4 +120,5 @@ def _loops(plants: Plants, laws: Laws) -> tuple[LinearPlant, Loops, np.ndarray]:
     broken = ~(np.abs(slopes) < 1e100).all(axis=(1, 2))
     law, used = as_transfer(np.where(broken[:, None, None], 0, slopes), plant.readings.shape[1], plant.inputs.shape[1])
     loops = Loops(plant.sampled.with_outputs(used), law, plant_of, law_of, target.plant.problem.steps)
-    return plant, loops, broken[law_of]
+    loops = loops.in_units(target.plant.input_units)
+    return plant, loops, used, broken[law_of]

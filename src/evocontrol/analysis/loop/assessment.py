@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from evocontrol.analysis.loop.assembly import Assembled, Plants, assemble
 from evocontrol.analysis.loop.curve.kernel import Sought, follow, work
 from evocontrol.analysis.loop.law import Laws
+from evocontrol.analysis.loop.marginal import signals_adrift
 from evocontrol.analysis.loop.operating import can_hold
 from evocontrol.engine.blocks.base import Block
 from evocontrol.model.margins import DelayMargin, GainMargin, Instability, PeakSensitivity, PhaseMargin
@@ -18,30 +20,62 @@ from evocontrol.model.traced import TracedProblem
 
 STABILITY, PEAK = Instability.__name__, PeakSensitivity.__name__
 GAIN, PHASE, DELAY = GainMargin.__name__, PhaseMargin.__name__, DelayMargin.__name__
-# The fields of `Margins` for an earlier operating point that cannot be held, which is then never the worst.
-_IDLE = np.array([1, 0, 0, np.nan, np.inf, np.inf, np.inf])[:, None]
-_UNSTABLE = np.array([np.inf, np.nan, 0, 0, 0])[:, None]  # the last five fields, for an unstable loop
 _STEPS_FOR_SLOPE = 8  # of a nonlinear law: two for each of the few Newton steps that find where it rests
+# Grades of loops that do not grow, as an `Instability`. One that has only just turned unstable has about 1e-3.
+_ADRIFT = 1e-3  # for each signal of the task that no feedback holds
+_OUT_OF_REACH = 1e-6  # no law can mend this, so it must not hide what one can
+
+
+class Fault(IntEnum):
+    """Why a loop is not stable, from the mildest reason up."""
+
+    NONE = 0
+    ADRIFT = 1  # a pole on the unit circle moves a signal of the task
+    UNSTABLE = 2
+    NO_EQUILIBRIUM = 3  # of the plant, which has margins all the same if it is linear
 
 
 @dataclass(frozen=True)
 class Margins:
     """A value for each scenario: NaN where a nonlinear plant's equilibrium was not `found`; inf for no limit.
 
-    An unstable loop has a peak sensitivity of inf and margins of 0. Frequencies are in rad/s.
+    An unstable loop has a peak sensitivity of inf and margins of 0. Frequencies are in rad/s. A loop whose target is
+    beyond its actuators' range is not `stable`, but has the margins that it would have without limits.
     """
 
-    found: np.ndarray
-    instability: np.ndarray
+    fault: np.ndarray
+    growth: np.ndarray  # the part of `instability` that is the linear loop's
+    strain: np.ndarray  # how far the steady inputs lie beyond their range, as a share of it; negative within it
     peak_sensitivity: np.ndarray
     peak_frequency: np.ndarray
     gain_margin: np.ndarray
     phase_margin: np.ndarray  # degrees
     delay_margin: np.ndarray  # seconds
 
+    @classmethod
+    def unknown(cls, *shape: int) -> Margins:
+        return cls(np.full(shape, float(Fault.NO_EQUILIBRIUM)), *np.full((7, *shape), np.nan))
+
+    @property
+    def found(self) -> np.ndarray:
+        return self.fault < Fault.NO_EQUILIBRIUM
+
+    @property
+    def shortfall(self) -> np.ndarray:
+        """The part of `instability` that comes of a target out of reach."""
+        return np.asarray(_OUT_OF_REACH * np.log1p(np.maximum(self.strain, 0)))
+
+    @property
+    def instability(self) -> np.ndarray:
+        return np.asarray(np.nan_to_num(self.growth) + self.shortfall)
+
     @property
     def stable(self) -> np.ndarray:
         return self.instability == 0
+
+    def put(self, index: Any, **values: Any) -> None:
+        for name, value in values.items():
+            getattr(self, name)[index] = value
 
     def take(self, index: Any) -> Margins:
         return Margins(*(values[index] for values in vars(self).values()))
@@ -56,7 +90,18 @@ class Margins:
             np.take_along_axis(values, highest, 2)[..., 0] for values in (each.peak_sensitivity, each.peak_frequency)
         )
         least = (values.min(axis=2) for values in (each.gain_margin, each.phase_margin, each.delay_margin))
-        return Margins(each.found.min(axis=2), each.instability.max(axis=2), *peak, *least)
+        return Margins(*(values.max(axis=2) for values in (each.fault, each.growth, each.strain)), *peak, *least)
+
+
+_UNSTABLE = {
+    "peak_sensitivity": np.inf,
+    "peak_frequency": np.nan,
+    "gain_margin": 0,
+    "phase_margin": 0,
+    "delay_margin": 0,
+}
+# An earlier operating point that cannot be held, which is then never the worst.
+_IDLE = Margins(*np.array([Fault.NONE, 0, -1, 0, np.nan, np.inf, np.inf, np.inf]))
 
 
 def loop_work(problem: TracedProblem, law: Block) -> float:
@@ -69,28 +114,32 @@ def loop_work(problem: TracedProblem, law: Block) -> float:
 def assess(plants: Plants, laws: Laws, names: Collection[str]) -> Margins:
     """As laws × plants. Margins that are not named may be left NaN."""
     problem, is_linear = plants.target.plant.problem, plants.target.plant.slopes.are_constant
-    table = np.full((len(_IDLE), len(laws), len(plants)), np.nan)
+    table = Margins.unknown(len(laws), len(plants))
     for part in assemble(plants, laws):
-        values, own = _of_loops(part, names, problem), table[:, part.laws, part.rows]
-        values[0] = found = part.plant.found[part.loops.plant_of]
-        values[1:, ~found & (not is_linear)] = np.nan
-        own[:] = values.reshape(own.shape)
-        if (earlier := plants.quantities[part.rows, -1] < problem.steps - 1).any():
-            held = can_hold(problem, part.plant.inputs, part.plant.found)[part.loops.plant_of]
-            own[:, earlier & ~held.reshape(own.shape[1:])] = _IDLE
-    return Margins(table[0] > 0, *table[1:])
+        own, shape = _of_loops(part, names, problem), table.fault[part.laws, part.rows].shape
+        lost = ~part.plant.found[part.loops.plant_of]
+        own.put(lost, **({"fault": Fault.NO_EQUILIBRIUM} if is_linear else vars(Margins.unknown())))
+        own.strain[:] = np.tile(part.plants.strain, shape[0])
+        if (earlier := part.plants.quantities[:, -1] < problem.steps - 1).any():
+            held = can_hold(plants.target, part.plant.inputs, part.plant.found)[part.loops.plant_of]
+            own.put(np.tile(earlier, shape[0]) & ~held, **vars(_IDLE))
+            own.put(np.tile(earlier, shape[0]), strain=_IDLE.strain)
+        table.put((part.laws, part.rows), **{name: values.reshape(shape) for name, values in vars(own).items()})
+    return table
 
 
-def _of_loops(part: Assembled, names: Collection[str], problem: TracedProblem) -> np.ndarray:
-    """A row for each field of `Margins`."""
-    values = np.full((len(_IDLE), len(part.loops)), np.nan)
+def _of_loops(part: Assembled, names: Collection[str], problem: TracedProblem) -> Margins:
+    found = Margins.unknown(len(part.loops))
     growth, peak, frequency = follow(part.loops, Sought.PEAK if PEAK in names else Sought.STABILITY)
-    values[1] = np.where(part.broken, 1e3, growth) * problem.steps
-    stable = values[1] == 0
+    growth = np.where(part.broken, 1e3, growth) * problem.steps
+    adrift = signals_adrift(part, growth == 0, peak, frequency)[0].sum(axis=1)
+    fault = np.select([growth > 0, adrift > 0], [Fault.UNSTABLE, Fault.ADRIFT], Fault.NONE)
+    found.put(..., fault=fault, growth=growth + _ADRIFT * adrift)
+    stable = fault == Fault.NONE
     if PEAK in names:
-        values[2], values[3] = peak, frequency / problem.dt
+        found.put(..., peak_sensitivity=peak, peak_frequency=frequency / problem.dt)
     if any(name in names for name in (GAIN, PHASE, DELAY)) and stable.any():
         gain, phase, delay = follow(part.loops.take(stable), Sought.CROSSINGS)
-        values[4:, stable] = np.exp(gain), np.degrees(phase), delay * problem.dt
-    values[2:, ~stable] = _UNSTABLE
-    return values
+        found.put(stable, gain_margin=np.exp(gain), phase_margin=np.degrees(phase), delay_margin=delay * problem.dt)
+    found.put(~stable, **_UNSTABLE)
+    return found

@@ -5,11 +5,14 @@ Limits, dead band, rounding and sticking friction lie outside these equations, a
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from evocontrol.analysis.loop.newton import finite_or_zero
 from evocontrol.model.traced import TracedProblem
@@ -19,6 +22,7 @@ from evocontrol.trace.tracer import trace
 
 _KINKS = frozenset(["min", "max", "abs", "where", "sign", "copysign"])
 _NUDGE = 1e-9
+_ON_LIMIT = 1e-7  # an input that passes its limit by less than this share of its span does so by rounding
 
 
 def on_arrays(graph: Graph, *arguments: np.ndarray) -> np.ndarray:
@@ -32,6 +36,14 @@ def on_arrays(graph: Graph, *arguments: np.ndarray) -> np.ndarray:
     return results
 
 
+def dependence(graph: Graph) -> np.ndarray:
+    """Outputs × elements of the first argument: whether the output is computed from the element."""
+    size = graph.arguments[0]
+    bits = [[1 << element for element in range(size)], *([0] * other for other in graph.arguments[1:])]
+    masks = graph.walk(bits, lambda _: 0, lambda _, *operands: reduce(operator.or_, operands, 0))
+    return np.array([[mask >> element & 1 for element in range(size)] for mask in masks], bool).reshape(-1, size)
+
+
 class Slopes:
     """The derivatives of a graph by its first argument, as matrices.
 
@@ -39,7 +51,11 @@ class Slopes:
     """
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._shape = jacobian(graph, 0), (len(graph.outputs), graph.arguments[0])
+        dense, self._shape = jacobian(graph, 0), (len(graph.outputs), graph.arguments[0])
+        # Most slopes of a large plant are 0 everywhere. Only the others are evaluated.
+        zeros = {number for number, value in enumerate(dense.constants, sum(dense.arguments)) if value == 0}
+        self._places = np.flatnonzero([output not in zeros for output in dense.outputs])
+        self._graph = replace(dense, outputs=tuple(dense.outputs[place] for place in self._places))
         self.are_constant = not any(self._graph.used(0))
         self._kinked = not self.are_constant and any(name in _KINKS for name, _ in graph.operations)
 
@@ -55,7 +71,9 @@ class Slopes:
             flat = np.where(np.abs(sides[0]) >= np.abs(sides[1]), sides[0], sides[1])
         else:
             flat = finite_or_zero(on_arrays(self._graph, point, *rest))
-        return flat.reshape(*flat.shape[:-1], *self._shape)
+        matrices = np.zeros((*flat.shape[:-1], math.prod(self._shape)))
+        matrices[..., self._places] = flat
+        return matrices.reshape(*flat.shape[:-1], *self._shape)
 
 
 class Equations:
@@ -68,10 +86,7 @@ class Equations:
     def __init__(self, problem: TracedProblem) -> None:
         self.problem, faces = problem, problem.interface
         self.states, self.inputs = len(problem.states), len(faces.inputs)
-        draws = [0.5] * len(problem.redraw_periods)
-
-        def situation(quantities: Sequence[Any]) -> tuple[Sequence[Any], ...]:
-            return [quantities[-1], quantities[-1] * problem.dt], quantities[:-1], draws
+        situation = self.situation
 
         def outputs(point: Sequence[Any], quantities: Sequence[Any]) -> list[Any]:
             given = *situation(quantities), point[: self.states], point[self.states :]
@@ -84,6 +99,47 @@ class Equations:
         self.graph = trace(outputs, self.states + self.inputs, count)
         self.slopes = Slopes(self.graph)
         self._setpoints = trace(lambda given: problem.schedule(*situation(given))[len(problem.params) :], count)
+
+    def situation(self, quantities: Sequence[Any]) -> tuple[Sequence[Any], ...]:
+        """The first arguments of the problem's graphs. What is drawn again and again is at its median."""
+        clock = [quantities[-1], quantities[-1] * self.problem.dt]
+        return clock, quantities[:-1], [0.5] * len(self.problem.redraw_periods)
+
+    @cached_property
+    def input_range(self) -> np.ndarray:
+        """The least and the most of each input that reaches the plant: its limits, less what the dead band takes."""
+        limits, bands = np.transpose([entry.bounds for entry in self.problem.interface.inputs]), self.problem.deadbands
+        return np.asarray(limits - np.clip(limits, np.negative(bands), bands))
+
+    @cached_property
+    def input_spans(self) -> np.ndarray:
+        """The width of each input's range. One that is open counts as the size of its other end, or as 1."""
+        low, high = self.input_range
+        return np.where(np.isfinite(high - low), high - low, np.abs(finite_or_zero(self.input_range)).max(0, initial=1))
+
+    @cached_property
+    def input_units(self) -> np.ndarray:
+        """Powers of ten that make the inputs' ranges alike, so that no margin depends on a choice of W or kW."""
+        spans = np.array([np.ptp(entry.bounds) for entry in self.problem.interface.inputs])
+        return 10 ** np.round(np.log10(spans / spans[0])) if np.isfinite(spans).all() else np.ones(self.inputs)
+
+    def beyond_range(self, inputs: np.ndarray) -> np.ndarray:
+        """For each input, by what share of its span it lies below and above its range: ... × 2 × inputs."""
+        low, high = self.input_range
+        return np.stack([low - inputs, inputs - high], axis=-2) / self.input_spans - _ON_LIMIT
+
+    @cached_property
+    def _friction(self) -> Graph:
+        def push(point: Sequence[Any], quantities: Sequence[Any], directions: Sequence[Any]) -> list[Any]:
+            given, inputs = (*self.situation(quantities), point[: self.states]), point[self.states :]
+            rates = self.problem.motion(*given, [*inputs, *directions]), self.problem.dynamics(*given, inputs)
+            return [with_it - without for with_it, without in zip(*rates, strict=True)]
+
+        return trace(push, *self.graph.arguments, len(self.problem.contacts))
+
+    def friction(self, point: np.ndarray, quantities: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """What sliding friction adds to the rates. `directions` holds the sign of each contact's speed."""
+        return on_arrays(self._friction, point, quantities, directions)
 
     def outputs(self, point: np.ndarray, quantities: np.ndarray) -> np.ndarray:
         return on_arrays(self.graph, point, quantities)
@@ -110,10 +166,14 @@ class Equations:
         return np.concatenate([slopes[..., : self.states, :], signals], axis=-2)
 
     @cached_property
+    def _dependence(self) -> np.ndarray:
+        return dependence(self.graph)
+
+    @cached_property
     def _moved_by(self) -> np.ndarray:
         """States × point: whether a state's rate depends on an element."""
         problem = self.problem
-        table = np.array([self.graph.used(0, [row]) for row in range(self.states)])
+        table = self._dependence[: self.states].copy()
         if problem.discrete:  # the graph takes a state from its next value even where that only hands it on
             start = [np.arange(1.0, size + 1) / 7 for size in self.graph.arguments]
             table[np.diag_indices(self.states)] &= np.abs(np.diag(self.slopes(*start))[: self.states]) > 1e-14
@@ -123,6 +183,15 @@ class Equations:
     def unmoved(self) -> np.ndarray:
         """Which states nothing moves: constants and clocks."""
         return np.asarray(~self._moved_by.any(axis=1))
+
+    @cached_property
+    def steered(self) -> np.ndarray:
+        """For each setpoint, whether any input has a path to its signal."""
+        reached = np.arange(self.states + self.inputs) >= self.states
+        for _ in range(self.states):
+            reached[: self.states] = self._moved_by[:, reached].any(axis=1)
+        readings = self._dependence[self.states :, reached].any(axis=1)
+        return np.concatenate([readings, reached])[self._held_signals]
 
     @cached_property
     def may_drift(self) -> np.ndarray:
@@ -137,6 +206,8 @@ class Equations:
     def relevant(self) -> np.ndarray:
         """Which quantities make a difference to the loop at its equilibrium."""
         used = np.array(self.graph.used(1)) | self._setpoints.used(0)
+        if self.problem.contacts:
+            used |= self._friction.used(1)
         used[: self.states] |= self.unmoved
         return used | [*(name.endswith((".delay", ".sensor_delay")) for name in self.problem.quantities), True]
 

@@ -198,8 +198,8 @@ def settled(laws: Laws, target: Target, points: np.ndarray, quantities: np.ndarr
 
     memory = law.warm_memory(at_rest[:, n:])
     guess = np.concatenate([np.broadcast_to(points, (len(laws), *points.shape)), memory], axis=-1)
-    sizes = np.concatenate([target.scales.sizes, np.ones(memory.shape[-1])])
-    scales = Scales(np.concatenate([target.scales.weights[:n], 1 / sizes[n:]]), sizes)
+    sizes = np.concatenate([target.rest.scales.sizes, np.ones(memory.shape[-1])])
+    scales = Scales(np.concatenate([target.rest.scales.weights[:n], 1 / sizes[n:]]), sizes)
     flat = guess.reshape(-1, guess.shape[-1])
 
     def on_rows(function: Callable[[np.ndarray], np.ndarray], some: np.ndarray, rows: np.ndarray) -> np.ndarray:

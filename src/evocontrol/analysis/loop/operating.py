@@ -15,6 +15,7 @@ from evocontrol.model.traced import TracedProblem
 _PROBES, _MOMENTS = 16, 400  # scenarios, and steps of each, that are looked at
 _SHORTEST_STAY = 0.05  # of the episode
 _MOST_EARLIER = 3
+_ROOM = 1e-6  # of an input's span
 _ALIKE = 0.01  # the share by which each slope of two plants may differ
 
 
@@ -34,11 +35,9 @@ def _nominal_row(problem: TracedProblem) -> np.ndarray:
     return np.array([*sets.nominal(problem).values(), 0.0])
 
 
-def can_hold(problem: TracedProblem, inputs: np.ndarray, found: np.ndarray) -> np.ndarray:
+def can_hold(target: Target, inputs: np.ndarray, found: np.ndarray) -> np.ndarray:
     """Whether each equilibrium has room on both sides of its inputs. A plant that waits with its power off has not."""
-    low, high = np.transpose([entry.bounds for entry in problem.interface.inputs])
-    room = 1e-6 * np.nan_to_num(high - low, posinf=1.0)
-    return found & ((inputs > low + room) & (inputs < high - room)).all(axis=1)
+    return np.asarray(found & (target.plant.beyond_range(inputs) < -_ROOM).all(axis=(1, 2)))
 
 
 @lru_cache(maxsize=32)
@@ -53,7 +52,7 @@ def operating_steps(aim: Target) -> tuple[int, ...]:
     steps = [last, *_stays(problem, probes)]
     quantities = at_steps(problem, probes, steps)
     points, found = aim.equilibria(quantities)
-    held = can_hold(problem, points[:, plant.states :], found).reshape(len(steps), -1)
+    held = can_hold(aim, points[:, plant.states :], found).reshape(len(steps), -1)
     slopes = plant.slopes(points, quantities).reshape(*held.shape, -1)
     sizes, kept, nearest = np.abs(slopes), [0], np.inf
     for _ in range(_MOST_EARLIER):

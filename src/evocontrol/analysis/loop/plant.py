@@ -65,6 +65,12 @@ class LinearPlant:
         both: dict[str, Any] = {name: np.concatenate([own, other._arrays[name]]) for name, own in self._arrays.items()}
         return replace(self, **both)
 
+    def with_signals(self, rows: np.ndarray) -> LinearPlant:
+        """With further sensors, which have no delay. Each is a row of weights on the state and the inputs."""
+        c, d = np.split(rows, [self.a.shape[1]], axis=2)
+        delays = np.hstack([self.sensor_delays, np.zeros(rows.shape[:2])])
+        return replace(self, c=np.hstack([self.c, c]), d=np.hstack([self.d, d]), sensor_delays=delays)
+
     @cached_property
     def sampled(self) -> Transfer:
         """From commands to readings."""

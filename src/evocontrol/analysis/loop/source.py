@@ -10,21 +10,23 @@ from typing import Any
 import numpy as np
 
 from evocontrol.analysis.loop.assembly import Plants, distinct
-from evocontrol.analysis.loop.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Margins, assess, loop_work
+from evocontrol.analysis.loop.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Fault, Margins, assess, loop_work
 from evocontrol.analysis.loop.law import Laws
 from evocontrol.analysis.loop.operating import operating_steps
 from evocontrol.analysis.loop.target import Target, target
 from evocontrol.errors import InputError
 from evocontrol.model.margins import UNSTABLE_PEAK
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.traced import Measure, TracedProblem
 
 BY_DEFAULT = " by default"  # ends the label of a measure that the user did not state
+IN_PLACE = " in place of a margin"  # ends the label of the stability that stands for a margin with no limit
 _WORST = {STABILITY: "max", PEAK: "max", GAIN: "min", PHASE: "min", DELAY: "min"}
 _CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond them by a verdict's rounding
 _CALL_WORK = 6e7  # roughly how many of a kernel's operations it is worth to set out to find margins
-_ENOUGH_STABLE = 32  # candidates of a batch
+_ENOUGH_PASSED = 32  # candidates of a batch
 _DIAGONALS = 32
+_NEAR_LIMIT = -0.1  # a strain beside which another scenario may be out of reach
 _SCOUTS, _SAMPLED, _SUSPECTS, _KEPT = 3, 96, 48, 2
 
 
@@ -38,6 +40,11 @@ def _no_equilibrium(problem: TracedProblem, scenario: Mapping[str, float] | None
         f"{f' with {setpoints} at the setpoint' * bool(setpoints)}{f' when {values}' * bool(values)}. "
         "Check the equations and setpoints, or require no margin."
     )
+
+
+def is_stated(measure: Measure) -> bool:
+    """Whether it is a margin that the user asked for."""
+    return isinstance(measure.source, str) and not measure.label.endswith((BY_DEFAULT, IN_PLACE))
 
 
 def required_target(problem: TracedProblem) -> Target:
@@ -74,9 +81,9 @@ class Source:
             plants, rows = distinct(aim, scenarios, operating_steps(aim))
             self._known[key] = self._table(plants, self._laws.take(chosen), names).worst(rows)
         found = self._known[key]
-        is_stated = any(m.source == name and not m.label.endswith(BY_DEFAULT) for m in self._measures)
-        if is_stated and not found.found.all():
-            raise _no_equilibrium(self.problem, scenarios[int(found.found.all(axis=0).argmin())])
+        lost = (found.fault == Fault.NO_EQUILIBRIUM).any(axis=0)
+        if name != STABILITY and lost.any() and any(m.source == name and is_stated(m) for m in self._measures):
+            raise _no_equilibrium(self.problem, scenarios[int(lost.argmax())])
         return self._graded(name, found)
 
     def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
@@ -87,9 +94,9 @@ class Source:
         return loop_work(self.problem, laws.batch.block) * len(laws) * len(plants)
 
     def _graded(self, name: str, found: Margins) -> np.ndarray:
-        growth = np.nan_to_num(found.instability)
         if name == STABILITY:
-            return growth
+            return found.instability
+        growth = np.nan_to_num(found.growth)
         if name == PEAK:
             peak = np.fmax(np.minimum(found.peak_sensitivity * self.slack, UNSTABLE_PEAK), 0)
             return np.where(growth > 0, UNSTABLE_PEAK * (2 + growth), peak)
@@ -107,16 +114,25 @@ class SearchSource(Source):
     slack = 1 + _CAUTION
 
     def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
-        """Stability is looked at from the best candidate down, until enough are stable. The rest rank behind those."""
-        if hopeful is None or self._names | {name} != {STABILITY}:
+        """Candidates are looked at from the best down, until enough meet their margins. The rest rank behind those."""
+        ceilings = _ceilings(self.problem)
+        if hopeful is None or name not in ceilings:
             return super().__call__(name, scenarios)
-        ranked, done = hopeful(), 0
-        values = np.zeros((self._count, len(scenarios)))
-        while done < len(ranked) and (~values[ranked[:done]].any(axis=1)).sum() < _ENOUGH_STABLE:
-            chosen = np.sort(ranked[done : done + max(4 * _ENOUGH_STABLE, 2 * done)])
-            values[chosen] = self._values(name, scenarios, chosen)
-            done += len(chosen)
-        return values
+        if scenarios not in self._best_first:
+            tables = {each: np.zeros((self._count, len(scenarios))) for each in ceilings}
+            ranked, done, passed = hopeful() if min(ceilings.values()) < np.inf else np.arange(0), 0, 0
+            while done < len(ranked) and passed < _ENOUGH_PASSED:
+                chosen = np.sort(ranked[done : done + max(4 * _ENOUGH_PASSED, 2 * done)])
+                for each, table in tables.items():
+                    table[chosen] = self._values(each, scenarios, chosen)
+                passed += np.all([tables[each][chosen].max(axis=1) <= most for each, most in ceilings.items()], 0).sum()
+                done += len(chosen)
+            self._best_first[scenarios] = tables
+        return self._best_first[scenarios][name]
+
+    @cached_property
+    def _best_first(self) -> dict[Scenarios, dict[str, np.ndarray]]:
+        return {}
 
     def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
         only_worst = names == self._names and all(m.combine == _WORST[str(m.source)] for m in self._measures)
@@ -124,9 +140,10 @@ class SearchSource(Source):
             return super()._table(plants, laws, names)
         telling = names - {STABILITY} or frozenset([PEAK])  # how near a stable loop is to being unstable
         sample = _spread(len(plants), _SAMPLED + _SUSPECTS * (len(plants) <= _SAMPLED + _SUSPECTS))
-        sample = np.union1d(sample, _corners(plants)) if len(sample) < len(plants) else sample
+        sample = np.union1d(sample, corners(plants)) if len(sample) < len(plants) else sample
         scouted = super()._table(plants.take(sample), laws.take(_spread(len(laws), _SCOUTS)), telling)
         graded = [self._graded(name, scouted) * (1 if _WORST[name] == "max" else -1) for name in sorted(telling)]
+        graded += [scouted.strain[:1]] * bool(scouted.strain.max() > _NEAR_LIMIT)
         ranks = np.vstack(graded).argsort(axis=1).argsort(axis=1)
         mildest = sample[ranks.sum(axis=0).argmin()]
         suspects = np.union1d(sample[(ranks >= len(sample) - _KEPT).any(axis=0)], [mildest])
@@ -136,6 +153,20 @@ class SearchSource(Source):
         places = np.full(len(plants), np.searchsorted(suspects, mildest))
         places[suspects] = np.arange(len(suspects))
         return super()._table(plants.take(suspects), laws, names).take(np.s_[:, places])
+
+
+@lru_cache(maxsize=32)
+def _ceilings(problem: TracedProblem) -> dict[str, float]:
+    """The upper limit of each margin, if such limits on worst cases are all that the problem asks of its margins."""
+    scoring = problem.scoring
+    limits = {limit.formula.lone_measure: limit.limit for limit in scoring.requirements if limit.sense == "<="}
+    ceilings: dict[str, float] = {}
+    for place, measure in enumerate(scoring.measures):
+        if isinstance(measure.source, str):
+            if place not in limits or measure.given or not measure.combine == _WORST[measure.source] == "max":
+                return {}
+            ceilings[measure.source] = min(limits[place], ceilings.get(measure.source, np.inf))
+    return ceilings
 
 
 def _spread(count: int, most: int) -> np.ndarray:
@@ -150,7 +181,7 @@ def _coordinates(plants: Plants) -> tuple[np.ndarray, np.ndarray]:
 
 
 @lru_cache(maxsize=8)
-def _corners(plants: Plants) -> np.ndarray:
+def corners(plants: Plants) -> np.ndarray:
     """The plants furthest along diagonals. A second peak may top the first there alone, which no trend shows."""
     standard, steps = _coordinates(plants)
     size = standard.shape[1]

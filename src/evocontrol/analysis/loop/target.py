@@ -6,13 +6,13 @@ nominal plant, and the target is the one where the problem's own conditions and 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from evocontrol.analysis.loop.equations import Equations, equations, on_arrays
-from evocontrol.analysis.loop.newton import Scales, scales_of, solve
+from evocontrol.analysis.loop.rest import Rest
 from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import nominal
@@ -27,54 +27,56 @@ class Target:
     plant: Equations
     quantities: np.ndarray  # of the nominal plant
     point: np.ndarray
-    scales: Scales
+    rest: Rest  # the strictest kind that the nominal plant has
     guesses: np.ndarray  # for a scenario whose equilibrium is not found from `point`
     is_wanted: bool  # whether the problem asks for rest there, and not for a race or a swing
     floats: bool  # whether the controller decides among equilibria at which the plant differs
 
     def equilibria(self, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The point for each row of quantities, and whether it is an equilibrium."""
-        points, found = _rest(self.plant, self.point, quantities, self.scales)
+        """The point for each row of quantities, and whether it is an equilibrium. Its inputs keep within their range
+        where the plant leaves that choice."""
+        rest: Rest | None = self.rest
+        points, found = np.empty((len(quantities), len(self.point))), np.zeros(len(quantities), bool)
+        while rest is not None:
+            points[~found], found[~found] = self._within_range(rest, quantities[~found])
+            rest = None if found.all() else rest.looser
+        return points, found
+
+    def _within_range(self, rest: Rest, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        plant = self.plant
+        points, found = self._sought(rest, self.point, quantities)
+        beyond = np.flatnonzero(found & (plant.beyond_range(points[:, plant.states :]) > 0).any(axis=(1, 2)))
+        if len(beyond):
+            others, fits = self._sought(replace(rest, within_range=True), points[beyond], quantities[beyond])
+            points[beyond[fits]] = others[fits]
+        return points, found
+
+    def _sought(self, rest: Rest, guess: np.ndarray, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points, found = rest.nearest(guess, quantities)
         if self.plant.slopes.are_constant:
             return points, found
         if not found.all():  # a long step may land where a clip in the model leaves no slope, so go by stages
             near, lost = self.point, ~found
             for share in (0.4, 0.75, 1.0):
-                between = self.quantities + share * (quantities[lost] - self.quantities)
-                near, found[lost] = _rest(self.plant, near, between, self.scales)
+                near, found[lost] = rest.nearest(near, self.quantities + share * (quantities[lost] - self.quantities))
             points[lost] = near
         if not found.all():
             points[~found] = self.point
             # Trying every guess is dear. Where that helps none of a sample, the others have no equilibrium either.
             sample, others = np.split(np.random.default_rng(0).permutation(np.flatnonzero(~found)), [_SAMPLED])
-            points[sample], found[sample] = self._nearest_from_guesses(quantities[sample])
+            points[sample], found[sample] = self._nearest_from_guesses(rest, quantities[sample])
             if len(others) and found[sample].any():
-                points[others], found[others] = self._nearest_from_guesses(quantities[others])
+                points[others], found[others] = self._nearest_from_guesses(rest, quantities[others])
         return points, found
 
-    def _nearest_from_guesses(self, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        others, good = _rest(self.plant, self.guesses, quantities[:, None], self.scales)
-        distance = np.linalg.norm((others - self.point) / np.where(self.scales.sizes, self.scales.sizes, 1), axis=-1)
+    def _nearest_from_guesses(self, rest: Rest, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        others, good = rest.nearest(self.guesses, quantities[:, None])
+        distance = np.linalg.norm((others - self.point) / np.where(rest.scales.sizes, rest.scales.sizes, 1), axis=-1)
         nearest, found = (
             others[np.arange(len(others)), np.where(good, distance, np.inf).argmin(axis=1)],
             np.asarray(good.any(axis=1)),
         )
         return np.where(found[:, None], nearest, self.point), found
-
-
-def _rest(plant: Equations, guess: np.ndarray, quantities: np.ndarray, scales: Scales) -> tuple[np.ndarray, np.ndarray]:
-    shape = np.broadcast_shapes(guess.shape[:-1], quantities.shape[:-1])
-    points, given = ((part + np.zeros((*shape, 1))).reshape(-1, part.shape[-1]) for part in (guess, quantities))
-    constant = np.flatnonzero(plant.unmoved)
-    points[:, constant] = given[:, constant]
-    points, found = solve(
-        lambda some, rows: plant.unrest(some, given[rows]),
-        lambda some, rows: plant.unrest_slopes(some, given[rows]),
-        points,
-        scales,
-        wary=0 if plant.slopes.are_constant else 2,
-    )
-    return points.reshape(*shape, -1), found.reshape(shape)
 
 
 @lru_cache(maxsize=32)
@@ -83,19 +85,16 @@ def target(problem: TracedProblem) -> Target | None:
     plant, values = equations(problem), {**nominal(problem), **(problem.cases[0] if problem.cases else {})}
     quantities = np.array([*(values[name] for name in problem.quantities), problem.steps - 1])
     guesses = _guesses(plant, quantities)
-    weights, sizes = scales_of(np.median(np.abs(plant.unrest_slopes(guesses, quantities)), axis=0))
-    sizes[: plant.states] *= ~plant.unmoved
-    for released in (plant.unmoved, plant.may_drift):
-        weights[: plant.states] *= ~released
-        scales = Scales(weights, sizes)
-        points, found = _rest(plant, guesses, quantities, scales)
+    rest: Rest | None
+    rest = strictest = Rest.strict(plant, plant.unrest_slopes(guesses, quantities))
+    while rest is not None:
+        points, found = rest.nearest(guesses, quantities)
         if found.any():
             point, is_wanted = _preferred(plant, points[found], guesses[3:], quantities)
-            return Target(
-                plant, quantities, point, scales, guesses, is_wanted, _floats(plant, point, quantities, scales)
-            )
+            return Target(plant, quantities, point, rest, guesses, is_wanted, _floats(rest, point, quantities))
+        rest = rest.looser
     if plant.slopes.are_constant:
-        return Target(plant, quantities, guesses[0], scales, guesses, bool(problem.interface.setpoints), False)
+        return Target(plant, quantities, guesses[0], strictest, guesses, bool(problem.interface.setpoints), False)
     return None
 
 
@@ -126,8 +125,7 @@ def _preferred(
     scores = _staying(plant, np.vstack([points, others]), quantities)
     levels = np.nan_to_num(np.column_stack([scores.shortfalls, scores.cost]), posinf=1e300, neginf=-1e300)
     own, elsewhere = levels[: len(points)], levels[len(points) :]
-    low, high = np.transpose([entry.bounds for entry in problem.interface.inputs])
-    beyond_limits = np.any((points[:, plant.states :] < low) | (points[:, plant.states :] > high), axis=1)
+    beyond_limits = plant.beyond_range(points[:, plant.states :]).max(axis=(1, 2)) > 0
     best = np.arange(len(points))
     for level in (*own.T[:2], beyond_limits * 1.0, *own.T[2:]):
         least, most = level[best].min(), level[best].max()
@@ -168,10 +166,11 @@ def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Sc
     return Scores.of(problem, values, steps[:, None], outcome[:, None])
 
 
-def _floats(plant: Equations, point: np.ndarray, quantities: np.ndarray, scales: Scales) -> bool:
+def _floats(rest: Rest, point: np.ndarray, quantities: np.ndarray) -> bool:
+    plant = rest.plant
     if plant.slopes.are_constant or len(plant.problem.interface.setpoints) >= plant.inputs:
         return False
     nudges = np.random.default_rng(0).uniform(-0.05, 0.05, (4, len(point))) * (np.abs(point) + 0.1)
-    near, found = _rest(plant, point + nudges * (scales.sizes > 0), quantities, scales)
+    near, found = rest.nearest(point + nudges * (rest.scales.sizes > 0), quantities)
     here, there = plant.slopes(point, quantities), plant.slopes(near[found], quantities)
     return bool((np.abs(there - here) > 1e-5 * np.abs(here).max(axis=1, keepdims=True)).any())

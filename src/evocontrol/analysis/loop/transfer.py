@@ -11,6 +11,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 
+def tolerance(steps: int) -> float:
+    """The growth or decay in a step that counts as none: 0.1% in an episode, within what rounding allows."""
+    return min(max(1e-3 / steps, 1e-8), 1e-6)
+
+
 def balancing(matrices: np.ndarray) -> np.ndarray:
     """Powers of two to measure the states in, so that no entry is large only because of its units."""
     size = matrices.shape[-1]
@@ -74,6 +79,11 @@ class Transfer:
         return self.matrix.shape[1] - self.outputs
 
     @cached_property
+    def poles(self) -> np.ndarray:
+        """Systems × states, in z."""
+        return np.asarray(1 + np.linalg.eigvals(self.matrix[:, : self.states, : self.states]))
+
+    @cached_property
     def table(self) -> np.ndarray:
         """A row for each system: its matrix and then its delays."""
         return np.concatenate([part.reshape(len(part), -1) for part in (self.matrix, self.delays)], axis=1)
@@ -84,10 +94,18 @@ class Transfer:
         rows = np.concatenate([np.arange(self.states), self.states + kept])
         return replace(self, matrix=self.matrix[:, rows], delays=self.delays[:, kept])
 
+    def in_units(self, units: np.ndarray) -> Transfer:
+        """Of a plant, with each input counted in its own unit."""
+        return replace(self, matrix=self.matrix * np.concatenate([np.ones(self.states), units, units]))
+
     def response(self, system: int, frequencies: np.ndarray) -> np.ndarray:
         """Frequencies × outputs × inputs. Frequencies are in radians a step."""
-        matrix, delays, n = self.matrix[system], self.delays[system], self.states
-        log_z = 1e-300 + 1j * frequencies[:, None, None]
+        return self.at(system, 1e-300 + 1j * frequencies)
+
+    def at(self, system: int, points: np.ndarray, delayed: bool = True) -> np.ndarray:
+        """As `response`, at any values of log z."""
+        matrix, delays, n = self.matrix[system], self.delays[system] * delayed, self.states
+        log_z = points[:, None, None]
         terms = matrix[:, n:].reshape(len(matrix), -1, delays.shape[1])
         driven = np.einsum("rli,fl->fri", terms, np.exp(-log_z[:, 0] * np.arange(terms.shape[1])))
         states = np.linalg.solve(np.expm1(log_z) * np.eye(n) - matrix[:n, :n], driven[:, :n])
@@ -109,6 +127,15 @@ class Loops:
 
     def take(self, chosen: np.ndarray) -> Loops:
         return replace(self, plant_of=self.plant_of[chosen], law_of=self.law_of[chosen])
+
+    def in_units(self, units: np.ndarray) -> Loops:
+        """With each input counted in its own unit, by the plants and by the laws."""
+        if (units == 1).all():
+            return self
+        commands = np.concatenate([np.ones(self.laws.states), units])[:, None]
+        return replace(
+            self, plants=self.plants.in_units(units), laws=replace(self.laws, matrix=self.laws.matrix / commands)
+        )
 
     def gain(self, loop: int, frequencies: np.ndarray) -> np.ndarray:
         """L at the plant's input, as frequencies × inputs × inputs."""

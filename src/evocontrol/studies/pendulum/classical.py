@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +27,8 @@ def _with_noise(problem: ec.Problem) -> ec.Problem:
 
 
 def _designs(problem: ec.Problem, seed: int, threads: int | None) -> dict[str, ec.Controller]:
+    problem = problem.replace(require=[ec.PeakSensitivity() <= math.inf])  # the paper asks for no margin
+
     def evolved(family: ec.PID | ec.Network) -> ec.Controller:
         return ec.evolve(problem, family, seed=seed, evaluations=_EVALUATIONS, threads=threads).controller
 

@@ -13,7 +13,7 @@ from evocontrol.analysis.loop.curve.crossings import Crossings
 from evocontrol.analysis.loop.curve.gain import LAW, PLANT, Gain
 from evocontrol.analysis.loop.curve.nyquist import Nyquist
 from evocontrol.analysis.loop.curve.walk import Walk
-from evocontrol.analysis.loop.transfer import Loops
+from evocontrol.analysis.loop.transfer import Loops, tolerance
 from evocontrol.engine.ir import ALIGNMENT, Array, Code, Value
 from evocontrol.engine.jit import Compiled, address_of
 from evocontrol.engine.maths.basic import at_least, at_most
@@ -39,13 +39,14 @@ def follow(loops: Loops, sought: Sought) -> np.ndarray:
         job += [system.states, system.outputs, system.matrix.shape[2], place]
         place += system.matrix.shape[2] + table.shape[1]
     job += [table.shape[1] for table in tables]
-    starts = np.stack(
+    numbers = np.concatenate([tolerance(loops.steps), *tables], axis=None)
+    starts = 1 + np.stack(
         [loops.plant_of * tables[PLANT].shape[1], loops.law_of * tables[LAW].shape[1] + tables[PLANT].size]
     )
     starts = starts.take(np.arange(groups * LANES), axis=1, mode="clip").astype(np.int64, copy=False)
     space, results = np.empty(2 * LANES * place + ALIGNMENT // 8), np.empty((_RESULTS, groups * LANES))
     aligned = space[-address_of(space) % ALIGNMENT // 8 :]
-    arrays = np.array(job, np.int64), starts, np.concatenate(tables, axis=None), aligned, results
+    arrays = np.array(job, np.int64), starts, numbers, aligned, results
     job_work = len(loops) * work(inputs, sum(table.shape[1] for table in tables))
     _kernel(inputs).ready_for(job_work)(*map(address_of, arrays))
     return results[:, : len(loops)]
@@ -85,7 +86,7 @@ def _emitted(inputs: int) -> Code:
             system = gain.system(number)
             _load(system.matrix.entries, lengths[number], numbers, starts.after((number * groups + group) * LANES))
             system.triangulate()
-        for row, value in enumerate(_followed(gain, sought, steps.to("double"))):
+        for row, value in enumerate(_followed(gain, sought, steps.to("double"), numbers[0])):
             results[row * groups + group] = value
     return code
 
@@ -99,14 +100,12 @@ def _load(entries: Vector, length: Value, numbers: Array, starts: Array) -> None
             pair.lane(0)[lane] = numbers[starts[lane] + index]
 
 
-def _followed(gain: Gain, sought: Value, steps: Value) -> list[Value]:
+def _followed(gain: Gain, sought: Value, steps: Value, tolerance: Value) -> list[Value]:
     code, plant = steps.code, gain.system(PLANT)
     delays = State(code, shortest=math.inf, longest=0.0)
     with code.count(plant.outputs * gain.inputs) as index:
         delay = plant.delays[index].real
         delays.set(shortest=at_most(delays.shortest, delay), longest=at_least(delays.longest, delay))
-    # The growth in a step that counts as none, so that conserved quantities and idle integrators pass.
-    tolerance = at_most(at_least(1e-3 / steps, 1e-8), 1e-6)
     walk = Walk(steps, tolerance, delays.longest + 1 + gain.system(LAW).states.to("double"))  # memory may delay too
     nyquist, crossings = Nyquist(walk, gain, delays.shortest), Crossings(walk, gain)
     for_crossings, for_peak = sought.equals(Sought.CROSSINGS), sought.equals(Sought.PEAK)

@@ -1,0 +1,85 @@
+"""Notes on the linearised loop: why it is not stable at its target, and where its default margin comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evocontrol.analysis.defaults import USUAL_PEAK, lowest_peak
+from evocontrol.analysis.findings import Finding, Scenario, misses
+from evocontrol.analysis.loop.assembly import Plants, assemble, distinct
+from evocontrol.analysis.loop.assessment import PEAK, Fault, assess
+from evocontrol.analysis.loop.curve.kernel import Sought, follow
+from evocontrol.analysis.loop.law import Laws
+from evocontrol.analysis.loop.marginal import signals_adrift
+from evocontrol.analysis.loop.operating import operating_steps
+from evocontrol.analysis.loop.reach import why_out_of_reach
+from evocontrol.analysis.loop.source import BY_DEFAULT
+from evocontrol.analysis.loop.target import Target, target
+from evocontrol.analysis.margins import chosen_scenarios
+from evocontrol.analysis.wording import listing
+from evocontrol.controllers.controller import Controller
+from evocontrol.model.traced import TracedProblem
+
+_MOST_NAMED = 4  # signals
+_NO_REST_NEEDED = "If the plant need not come to rest, require ec.Instability() <= math.inf."
+
+
+def loop_notes(problem: TracedProblem, controller: Controller, findings: Sequence[Finding]) -> list[str]:
+    has_defaults = any(isinstance(measure.source, str) for measure in problem.scoring.measures)
+    if not has_defaults and not (problem.interface.setpoints and problem.rank != "cost"):
+        return []
+    if (aim := target(problem)) is None:
+        held = listing(problem.interface.setpoints)
+        return [f"No equilibrium was found with {held} at the setpoint, so stability and margins were not checked."]
+    missed = misses(tuple(findings))
+    unstable = next((finding.worst for finding in missed if finding.kind == "stability"), None)
+    notes = [] if unstable is None else _why_not_stable(aim, controller, unstable)
+    if any(measure.label == f"{PEAK}(){BY_DEFAULT}" for measure in problem.scoring.measures):
+        notes += _on_default_peak(aim, next(finding for finding in findings if finding.label == f"{PEAK}()"), missed)
+    return notes
+
+
+def _on_default_peak(aim: Target, peak: Finding, missed: Sequence[Finding]) -> list[str]:
+    notes = []
+    if peak.limit != USUAL_PEAK:
+        least = lowest_peak(aim)
+        bound = f"gets below about {least:.3g}" if least < np.inf else "is likely to keep all its variants stable"
+        notes.append(
+            f"The default limit on {peak.label} is {peak.limit:g} here, not {USUAL_PEAK:g}: the plant is unstable, "
+            f"and with its delays, zeros and spread no controller {bound}."
+        )
+    if list(missed) == [peak]:
+        notes.append(
+            f"Only the default margin is missed. To accept less, state your own, such as "
+            f"require=[ec.{peak.label} <= {2 * (peak.limit or 0):g}]; ec.{peak.label} <= math.inf lifts it."
+        )
+    return notes
+
+
+def _why_not_stable(aim: Target, controller: Controller, scenario: Scenario) -> list[str]:
+    """A loop that is plainly unstable needs no words."""
+    problem = aim.plant.problem
+    plants = distinct(aim, chosen_scenarios(problem, scenario), operating_steps(aim))[0]
+    laws = Laws.of_controller(problem, controller)
+    found, notes = assess(plants, laws, ()).take(0), []
+    if found.strain.max() > 0:
+        notes.append(why_out_of_reach(aim, plants.linear.take(np.array([found.strain.argmax()]))))
+    if (found.fault == Fault.ADRIFT).any():
+        names = _names_adrift(plants.take(np.array([found.growth.argmax()])), laws)
+        named = listing(names[:_MOST_NAMED] + ["more"] * (len(names) > _MOST_NAMED))
+        notes.append(
+            f"No feedback brings {named} back after a push: the loop has a pole on the unit circle. {_NO_REST_NEEDED}"
+        )
+    return notes
+
+
+def _names_adrift(plant: Plants, laws: Laws) -> list[str]:
+    """The signals with a setpoint if there are any, and else the states that the scoring reads."""
+    (part,), problem = assemble(plant, laws), plant.target.plant.problem
+    growth, peak, frequency = follow(part.loops, Sought.STABILITY)
+    (adrift,), (signals,) = signals_adrift(part, growth == 0, peak, frequency)
+    held = [name for name, drifts in zip(problem.interface.setpoints, adrift, strict=False) if drifts]
+    read = zip((*problem.states, *problem.interface.input_names), signals[adrift].any(axis=0), strict=True)
+    return held or [name for name, drifts in read if drifts]
