@@ -140,7 +140,9 @@ REQUESTS = {
     "Conditions along one path": _conditions,
     "Points in a table": _table,
     "Rows of a matrix of signals to solve": _matrix,
-    "Weights of an `MLP`": lambda n: ec.evolve(_problem(), ec.MLP((n // 5 + 1,)), generations=1),
+    "Weights of an `MLP`": lambda n: ec.evolve(
+        _problem(), ec.MLP((n // 5 + 1,), features=_problem().traced.interface.features), generations=1
+    ),
     "Order of a `Polynomial`": lambda n: ec.Polynomial(order=n),
     "Order of a `Compensator`": lambda n: ec.Compensator(order=n),
     "Terms of a `PowerLaw`": lambda n: ec.PowerLaw(terms=n),

@@ -17,3 +17,13 @@ def set_state(owner: Any, names: Iterable[str], state: Mapping[str, Any]) -> Non
     for name in names:
         *parts, last = name.split(".")
         setattr(reduce(getattr, parts, owner), last, copy(state[name]))
+
+
+def within(name: str, state: Mapping[str, Any]) -> dict[str, Any]:
+    """A part's own state, as it stands in its owner's."""
+    return {f"{name}.{key}": value for key, value in state.items()}
+
+
+def part(name: str, state: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `within`."""
+    return {key.removeprefix(f"{name}."): value for key, value in state.items() if key.startswith(f"{name}.")}

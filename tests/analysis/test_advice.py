@@ -82,3 +82,41 @@ def test_a_lag_of_one_step_is_no_bound_to_widen():
         controller = form.controller(np.append(np.zeros(len(form.gene_names) - 1), value))
         verdict = Validation(feasible=True, cost=0, scenarios=1, failures=0)
         assert len(explained(verdict, problem, controller, space, ()).notes) == notes
+
+
+def cart(mass, **specs):
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.v, (u.force - x.v + p.wind) / p.mass], states=["x", "v"],
+        inputs={"force": ec.Actuator(limit=5)}, params={"mass": mass, "wind": ec.Normal(0.2, 0.1)},
+    )  # fmt: skip
+    return ec.Problem(plant, dt=0.05, duration=3, setpoints={"x": 1.0}, minimize=ec.IAE("x"), **specs)
+
+
+def verdict_on(problem, **gains):
+    controller = ec.pid_controller(problem, **gains)
+    return ec.validate(problem, controller, scenarios=200, baselines=False, tolerances=False)
+
+
+def test_a_mass_that_can_be_negative_is_named_and_a_load_is_not():
+    (note,) = verdict_on(cart(ec.Normal(1, 0.3)), kp=1).notes
+    assert note.startswith("mass is negative in 1 of 2,3")  # Φ(−10/3) is 1 in 2,331
+    assert not verdict_on(cart(ec.Normal(1, 0.1)), kp=1).notes
+
+
+def test_a_longer_duration_is_advised_only_if_nothing_else_is_missed():
+    def advice(threshold):
+        problem = cart(1.0).replace(setpoints=None, minimize=-ec.Final("x"), fail=lambda s: s.x.x > threshold)
+        pushing = ec.Linear(["v"], bias=True).bind(problem.traced.interface).controller([0, 0.5])
+        return str(ec.validate(problem, pushing, scenarios=200, baselines=False, tolerances=False))
+
+    assert "longer duration" in advice(3)
+    assert "fail later" in advice(1.4) and "longer duration" not in advice(1.4)
+
+
+def test_a_window_that_success_keeps_from_opening_is_not_met():
+    late = ec.Peak(lambda s: abs(s.x.v), after=2.5) <= 10
+    never = verdict_on(cart(1.0, require=[late], succeed=lambda s: s.x.x > 0.1), kp=1)
+    assert not never.feasible and "never measured" in str(never)
+    some = verdict_on(cart(1.0, require=[late], succeed=lambda s: s.t > 2.8 - 2 * (s.p.wind > 0.2)), kp=1)
+    (finding,) = (each for each in some.findings if each.label.startswith("Peak("))
+    assert finding.met and 70 < finding.passed == finding.tried < 130

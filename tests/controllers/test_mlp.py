@@ -53,7 +53,7 @@ def test_a_mirrored_network_with_rates_is_scored_as_it_runs():
     controller = some_controller(family)
     scored = ec.evaluate(PROBLEM, family, list(controller.genes.values()), [{"side": 0.7}])
     run = ec.simulate(PROBLEM, controller, {"side": 0.7})
-    assert scored.cost[0, 0] == pytest.approx(0.1 * np.abs(run.x["side"][1:]).sum(), rel=1e-4)
+    assert scored.cost[0, 0] == pytest.approx(run.cost, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -95,8 +95,8 @@ def test_sign_and_ranges_come_from_the_plant(gain, lag):
     genes = result.controller.genes
     assert result.feasible
     assert ec.margins(problem, result.controller).peak_sensitivity[0] <= 2
-    # Near the optimum of the same plant in plain units, which a grid of gains puts at 0.5254.
-    assert result.cost / lag == pytest.approx(0.5254, rel=0.015)
+    # Near the optimum of the same plant in plain units, which a grid of gains puts at 0.5504.
+    assert result.cost / lag == pytest.approx(0.5504, rel=0.015)
     assert 1.5 < genes["kp"] * gain < 3
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import gymnasium
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from scipy.integrate import simpson, solve_ivp
 
 import evocontrol as ec
 
@@ -29,7 +29,7 @@ def test_a_forced_oscillator_under_feedback_agrees_with_solve_ivp():
         solution = solve_ivp(rates, span, states[-1], args=(held, SimpleNamespace(mu=0.8)), rtol=1e-11, atol=1e-12)
         states.append(solution.y[:, -1])
     assert np.abs(np.array(list(run.x)).T - states).max() < 1e-6
-    assert run.cost == pytest.approx(0.02 * (np.array(states)[1:, 0] ** 2).sum(), rel=1e-6)
+    assert run.cost == pytest.approx(simpson(np.array(states)[:, 0] ** 2, dx=0.02), rel=2e-4)
 
 
 @pytest.mark.parametrize("gains", [(0.1, 0.3, 4.0, 1.0), (0.0, 0.0, 1.0, 0.0)], ids=["balances", "falls"])

@@ -24,13 +24,26 @@ def lag_response(times, delay, start=0.0):
     return start - np.expm1(-3 * since) @ jumps
 
 
+class WeightedReadings(ec.Metric):
+    """A metric of one's own is updated at the samples alone."""
+
+    def start(self, s, problem):
+        return [0.0]
+
+    def update(self, s, memory, problem):
+        return [memory[0] + DT * s.t * s.y.y]
+
+    def value(self, memory, end, problem):
+        return memory[0]
+
+
 def lag(method, actuator, sensor):
     f, settings = PLANTS[method]
     states = {"y": 0.4, **({"fast": 0.0} if method != "rk4" else {})}
     plant = ec.Plant(
         f, states=states, inputs={"u": ec.Actuator(delay=actuator, start=0.4)}, sensors={"y": ec.Sensor(delay=sensor)}
     )
-    return ec.Problem(plant, dt=DT, duration=3, minimize=ec.Integral(lambda s: s.t * s.y.y), **settings)
+    return ec.Problem(plant, dt=DT, duration=3, minimize=WeightedReadings(), **settings)
 
 
 @pytest.mark.parametrize(

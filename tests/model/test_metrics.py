@@ -71,6 +71,36 @@ def test_steps_are_measured_from_where_and_when_they_begin(size):
     assert found == pytest.approx([np.log(50) / 2, np.log(10) / 2, np.log(50) / 2, 0], abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("times", "values"),
+    [
+        ([1, 1, 20], [0, 1, 1.01]),
+        ([1, 1, 20], [0, 1, 0.99]),
+        ([1, 1, 10, 20], [0, 1, 1, 1.01]),
+        ([1, 1, 19, 19], [0, 1, 1, 1.01]),
+    ],
+)
+def test_a_setpoint_that_creeps_does_not_erase_the_step(times, values):
+    def response(t):
+        return ringing(t - 1) + (t > 1) * (np.interp(t, times[1:], values[1:]) - 1)
+
+    metrics = ec.Overshoot("y"), ec.SettlingTime("y")
+    level = judged(lambda t: ringing(t - 1), ec.Step(1, at=1), *metrics, duration=20)
+    assert judged(response, ec.Profile(times, values), *metrics, duration=20) == pytest.approx(level, rel=0.02)
+
+
+def test_a_ramp_is_judged_from_its_end_and_one_that_never_ends_has_not_settled():
+    ramp, metrics = ec.Profile([1, 3], [0, 2]), (ec.Overshoot("y"), ec.SettlingTime("y"))
+    assert judged(lambda t: 2 * ringing(t - 3), ramp, metrics[0]) == pytest.approx([np.exp(-np.pi / 3)], rel=1e-3)
+    assert judged(lambda t: 2 * rising(t - 3), ramp, metrics[1]) == pytest.approx([np.log(50) / 2], abs=2 * DT)
+    assert judged(lambda t: t, ec.Profile([0, 20], [0, 20]), metrics[1])[0] > 10
+
+
+def test_a_peak_holds_the_instant_after_a_jump():
+    error = ec.Peak(lambda s: s.r.y - s.true.y)
+    assert judged(lambda t: rising(t - 2), ec.Step(1, at=2), error, dt=0.5) == [1]
+
+
 def test_each_of_several_steps_has_its_window():
     profile = ec.Profile([1, 1, 12, 12], [0, 2, 2, 1])
     found = judged(
@@ -116,7 +146,7 @@ def test_an_episode_that_fails_has_not_settled_but_one_that_succeeds_may():
     assert judged(rising, 1, ec.SettlingTime("y"), succeed=lambda s: s.t > 1)[0] > 10
 
 
-def test_windows_hold_the_steps_that_end_within_them():
+def test_windows_hold_the_time_from_their_opening_to_their_close():
     windows = [
         {},
         {"after": 0.3},
@@ -125,10 +155,10 @@ def test_windows_hold_the_steps_that_end_within_them():
         {"after": 0.2, "before": 0.5},
         {"before": 0.7, "last": 0.1},
     ]
-    held = [range(1, 11), range(4, 11), range(1, 4), range(9, 11), range(3, 6), range(7, 8)]
+    held = [(0, 1), (0.3, 1), (0, 0.3), (0.8, 1), (0.2, 0.5), (0.6, 0.7)]
     kinds = ec.Integral, ec.Peak, ec.Final
     metrics = [kind(lambda s: -s.t, **window) for window in windows for kind in kinds]
-    expected = [value for steps in held for value in (-0.01 * sum(steps), -0.1 * steps[0], -0.1 * steps[-1])]
+    expected = [value for first, last in held for value in ((first**2 - last**2) / 2, -first, -last)]
     assert judged(rising, 1, *metrics, dt=0.1, duration=1) == pytest.approx(expected)
 
 

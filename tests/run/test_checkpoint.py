@@ -116,8 +116,8 @@ def altered(folder, name, change):
     [
         ("searcher.gaussian.mean", lambda mean: mean[1:]),
         ("searcher.gaussian.mean", lambda mean: mean[None]),
-        ("selection.champion", lambda champion: champion[0]),
-        ("selection.champion", lambda champion: champion[1:]),
+        ("selection.champion.candidate", lambda champion: champion[0]),
+        ("selection.champion.candidate", lambda champion: champion[1:]),
         ("leader", lambda leader: leader[1:]),
         ("selection._hard", lambda hard: np.array([0.5])),
         ("selection._hard", lambda hard: np.array([10**9])),
@@ -129,7 +129,7 @@ def test_arrays_that_do_not_fit_together_are_refused(name, change, folder):
         ec.evolve(*RUNS["cmaes"], generations=3, out=folder, resume=True)
 
 
-@pytest.mark.parametrize("name", ["leader", "selection.champion"])
+@pytest.mark.parametrize("name", ["leader", "selection.champion.candidate"])
 def test_a_saved_formula_cannot_make_the_kernel_read_outside_its_memory(name, tmp_path):
     ec.evolve(*RUNS["gp"], generations=1, out=tmp_path, report=False)
     altered(tmp_path, name, lambda row: np.r_[VARIABLE, 1e9, np.zeros(len(row) - 2)])
@@ -139,11 +139,12 @@ def test_a_saved_formula_cannot_make_the_kernel_read_outside_its_memory(name, tm
 
 def test_a_saved_count_cannot_fill_the_memory(folder):
     def doubled(manifest):
-        return np.frombuffer(re.sub(rb'"_doublings":\d+', b'"_doublings":25', manifest.tobytes()), np.uint8)
+        return np.frombuffer(
+            re.sub(rb'"schedule.doublings":\d+', b'"schedule.doublings":40', manifest.tobytes()), np.uint8
+        )
 
     altered(folder, "manifest", doubled)
-    with pytest.raises(ec.InputError, match="damaged"):
-        ec.evolve(*RUNS["cmaes"], generations=2, out=folder, resume=True)
+    assert len(ec.evolve(*RUNS["cmaes"], generations=3, out=folder, resume=True, report=False).history) == 3
 
 
 @pytest.mark.parametrize("name", ["_homes", "_genomes.bounds"])

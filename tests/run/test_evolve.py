@@ -9,6 +9,7 @@ import pytest
 import evocontrol as ec
 from evocontrol.model import scenarios
 from evocontrol.run.plant_task import PlantTask
+from evocontrol.run.task import ScoringOptions
 
 
 def cart(mass=ec.Uniform(0.8, 1.2), **settings):  # noqa: B008
@@ -89,10 +90,32 @@ def test_failing_ranks_behind_timing_out_behind_breaking_a_limit_behind_costing_
     )  # fmt: skip
     law = ec.Law(lambda f, g, m: [g.speed], genes={"speed": (-9, 9)})
     speeds = np.array([[1.9], [0.5], [3], [9], [0.1], [-0.3], [-9]])
-    levels = PlantTask(problem.traced, Options(), law.name).score(
-        law.bind(problem.traced.interface), speeds[::-1], scenarios.draw(problem.traced, 1, np.random.default_rng(0))
+    levels = PlantTask(problem.traced, Options()).score(
+        law.bind(problem.traced.interface), speeds[::-1], scenarios.draw(problem.traced, 1, np.random.default_rng(0)),
+        ScoringOptions(),
     ).levels  # fmt: skip
     assert order(levels).tolist() == list(range(7))[::-1]
+
+
+def test_a_search_does_not_polish_a_law_that_hunts_between_its_limits():
+    """Within the short horizon, the higher the gain the better. Above 5 it swings from limit to limit."""
+    plant = ec.Plant(
+        lambda t, x, u, p: [u.push],
+        states=["place"],
+        inputs={"push": ec.Actuator(limit=1)},
+        sensors={"place": ec.Sensor(resolution=0.2)},
+    )
+    problem = ec.Problem(plant, dt=0.02, duration=2, setpoints={"place": 0.5}, minimize=ec.IAE("place"))
+    result = ec.evolve(problem, ec.Law(lambda f, g, m: [g.gain * f.place_error], {"gain": (1, 30)}), generations=25)
+    assert result.feasible
+    assert 4.5 < result.controller.genes["gain"] < 5.1
+
+
+def test_the_search_stops_the_clock_after_the_horizon_as_the_verdict_does():
+    plant = ec.Plant(lambda t, x, u, p: [u.push + t - x.place], states=["place"], inputs={"push": ec.Actuator(limit=3)})
+    problem = ec.Problem(plant, dt=0.1, duration=2, minimize=ec.IAE("place"), fail=lambda s: abs(s.x.place) > 1)
+    result = ec.evolve(problem, ec.Linear(), generations=5)
+    assert result.feasible and result.history[-1].feasible
 
 
 def test_budgets_are_kept():

@@ -54,9 +54,9 @@ def test_the_front_survives_saving_and_a_run_goes_on_from_it(result, tmp_path):
     assert loaded.front == result.front
     assert loaded.front[1].controller == result.front[1].controller
     assert ec.evolve(arm.problem(), search=ec.GP(32), start=tmp_path / "run", generations=1).cost <= result.cost
-    assert not Front.of({}, result.controller.design.interface)
+    assert not Front.of({}, result.controller, result.problem)
     with pytest.raises(ec.InputError, match="damaged"):
-        Front.of({"front": [{"size": "many"}]}, result.controller.design.interface)
+        Front.of({"front": [{"size": "many"}]}, result.controller, result.problem)
 
 
 def test_a_resumed_run_is_the_unbroken_one(tmp_path):
@@ -75,11 +75,11 @@ def test_only_a_difference_beyond_chance_is_measurable():
     scenarios = type("Numbers", (), {"__len__": lambda _: 1024, "take": lambda _, part: part})()
     task = SimpleNamespace(
         noisy=True,
-        training_size=16,
-        score=lambda form, rows, part: SimpleNamespace(levels=costs[:, part].mean(axis=1, keepdims=True)),
+        score=lambda form, rows, part, options: SimpleNamespace(levels=costs[:, part].mean(axis=1, keepdims=True)),
     )
     table = costs.mean(axis=1, keepdims=True)
-    assert _as_good_as_last(task, None, costs, table, scenarios).tolist() == [False, True, True]
+    run = SimpleNamespace(task=task, form=None, schedule=SimpleNamespace(first=16))
+    assert _as_good_as_last(run, costs, table, scenarios, None).tolist() == [False, True, True]
 
 
 def test_under_noise_the_front_holds_on_unseen_scenarios():

@@ -7,6 +7,7 @@ import evocontrol as ec
 from evocontrol.engine.dispatch import Options
 from evocontrol.run.guidance import guided
 from evocontrol.run.plant_task import PlantTask
+from evocontrol.run.task import ScoringOptions
 from evocontrol.search.ranking import order
 
 PLANT = ec.Plant(
@@ -20,9 +21,9 @@ PUSH = ec.Law(lambda f, g, m: [g.push], {"push": (0, 9)})
 
 def scored(pushes, **specs):
     problem = ec.Problem(PLANT, dt=0.1, duration=10, **{"cases": CASES, "fail": lambda s: s.x.place > 2, **specs})
-    task = PlantTask(problem.traced, Options(), PUSH.name)
+    task = PlantTask(problem.traced, Options())
     scenarios = task.draw(len(problem.cases), np.random.default_rng(0))
-    return task.score(PUSH.bind(task.interface), np.array(pushes, float)[:, None], scenarios)
+    return task.score(PUSH.bind(task.interface), np.array(pushes, float)[:, None], scenarios, ScoringOptions()).scores
 
 
 @pytest.mark.parametrize("cost", [None, ERROR, ec.Effort()])

@@ -14,6 +14,7 @@ from small_simulators import Drift, Switched, episode_return
 import evocontrol as ec
 from evocontrol.engine.simulators import session as sessions
 from evocontrol.run.simulator_task import SimulatorTask
+from evocontrol.run.task import ScoringOptions
 
 SMALL = ec.CMAES(population=8)
 
@@ -89,7 +90,9 @@ def test_where_lying_still_pays_best_the_boldest_candidate_still_leads():
         task = SimulatorTask(session, ec.Linear(), None)
         form, scenarios = ec.Linear().bind(task.interface), task.draw(2, np.random.default_rng(0))
         still_then_rocking = np.array([[0, 0], [0, 1000.0]])
-        training, selection = (task.score(form, still_then_rocking, scenarios, fair).levels for fair in (2, None))
+        training, selection = (
+            task.score(form, still_then_rocking, scenarios, ScoringOptions(each)).levels for each in (True, False)
+        )
     assert tuple(training[1]) < tuple(training[0]) and tuple(selection[0]) < tuple(selection[1])
 
 
@@ -105,12 +108,15 @@ def test_episodes_of_a_precarious_task_are_short_until_falls_come_later():
     with sessions.opened(ec.Environment(Wire, steps=400), 1) as session:
         task = SimulatorTask(session, ec.Linear(), None)
         form, scenarios = ec.Linear(bias=True).bind(task.interface), task.draw(20, np.random.default_rng(0))
-        costs = [task.score(form, np.array([[0, 1.0]]), scenarios, fair).levels[0, -1] for fair in (20, None, 20)]
+        costs = []
+        for training in (True, False, True):
+            task.observe(standings := task.score(form, np.array([[0, 1.0]]), scenarios, ScoringOptions(training)))
+            costs.append(standings.levels[0, -1])
     assert costs == [-sum(range(51)), -sum(range(81)), -sum(range(81))] and task.horizon == 100
 
 
 def test_a_run_without_a_budget_descends_twice_and_stops(on_switched, monkeypatch):
-    monkeypatch.setattr("evocontrol.run.simulator_evolution._LEAST_IDLE_STEPS", 100)
+    monkeypatch.setattr("evocontrol.run.simulator_task._IDLE_STEPS", 100)
     result = on_switched(ec.Linear(bias=True), SMALL)
     sigmas = np.array([record.search["sigma"] for record in result.history])
     assert "no progress" in result.stopped and (sigmas[1:] < 0.4 * sigmas[:-1]).sum() == 1 and result.cost < 2

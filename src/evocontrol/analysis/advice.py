@@ -45,7 +45,9 @@ def explained(
     notes = []
     if isinstance(problem, TracedProblem):
         notes += idle_inputs(problem)
-        if not validation.feasible:
+        if not validation.feasible and all(
+            finding.tried for finding in validation.missed if finding.kind == "requirement"
+        ):
             notes += undefined_at_start(problem) or _conflicts(validation, problem, met)
     return replace(validation, notes=(*notes, *validation.notes, *_bounds_reached(space, controller)))
 

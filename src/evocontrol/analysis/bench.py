@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evocontrol.analysis.loop.assessment import loop_work
 from evocontrol.analysis.loop.operating import operating_steps
@@ -38,6 +38,9 @@ class Bench:
     def of(cls, problem: TracedProblem, controller: Controller, options: Options) -> Bench:
         return cls(*installed(problem, controller), controller, options, for_controller(problem, controller))
 
+    def subsampled(self, subsampling: int) -> Bench:
+        return replace(self, options=replace(self.options, subsampling=subsampling))
+
     def score(self, scenarios: Scenarios) -> Scores:
         return score(self.problem, self.batch, scenarios, self.options, self.margins)
 
@@ -51,5 +54,6 @@ class Bench:
     def episode_work(self, scenarios: Scenarios) -> float:
         """Roughly how many operations it takes to score one scenario like these."""
         runs = len({(), *(m.given for m in self.problem.scoring.measures if isinstance(m.source, int))})
-        step = closed_loop(self.problem, scenarios, self.options.refinement).work + self.batch.block.work
+        loop = closed_loop(self.problem, scenarios, self.options.refinement, self.options.subsampling)
+        step = loop.work + self.batch.block.work
         return float(step) * self.problem.steps * runs

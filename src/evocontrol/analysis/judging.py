@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from evocontrol.analysis.confidence import allowed_misses, bootstrap_bound, least_rate
 from evocontrol.analysis.findings import Finding, Kind, Scenario
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
 from evocontrol.model.margins import UNSTABLE_PEAK, PeakSensitivity
 from evocontrol.model.metrics import Outcome
-from evocontrol.model.scenarios import REFINEMENT, Scenarios
+from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Formula, Limit, Measure, TracedProblem
 
 _SCENARIOS_FOR_OUTLIER = 1000
@@ -29,10 +30,10 @@ class Sample:
 
     problem: TracedProblem
     scenarios: Scenarios
-    refinement: int
+    options: Options
 
     def take(self, indices: Any) -> Sample:
-        return Sample(self.problem, self.scenarios.take(indices), self.refinement)
+        return Sample(self.problem, self.scenarios.take(indices), self.options)
 
     @cached_property
     def random(self) -> bool:
@@ -44,8 +45,7 @@ class Sample:
         return allowed_misses(len(self.scenarios), self.problem.pass_rate) if self.random else 0
 
     def scenario(self, index: Any, given: tuple[tuple[str, float], ...] = ()) -> Scenario:
-        found: Scenario = {**self.scenarios[int(index)], **dict(given)}
-        return found if self.refinement == 1 else {**found, REFINEMENT: self.refinement}
+        return {**self.scenarios[int(index)], **dict(given), **self.options.for_replay}
 
     def count(self, kind: Kind, label: str, bad: np.ndarray, badness: np.ndarray | None = None) -> Finding:
         """The finding on something that each scenario passes or not."""
@@ -76,14 +76,28 @@ def outcome_findings(sample: Sample, scores: Scores) -> list[Finding]:
 
 
 def requirement_finding(sample: Sample, scores: Scores, requirement: Limit) -> Finding:
+    measures = _measures(sample.problem, requirement.formula)
     finding = _measured(sample, scores, requirement.formula, -1 if requirement.sense == ">=" else 1)
+    finding = replace(finding, kind="requirement", sense=requirement.sense, limit=requirement.limit)
     met = bool(scores.excess(requirement, scores.combined)[0] <= 0) and finding.settled
-    if len(_measures(sample.problem, requirement.formula)) == 1 and finding.statistic not in ("mean", "sum"):
+    measured = np.ones(len(sample.scenarios), bool)
+    if late := [n for n in measures if n in scores.unmeasured]:
+        measured = ~np.any([scores.unmeasured[n][0] for n in late], axis=0)
+        opens = max(measures[n].opens for n in late) * sample.problem.dt
+        detail = (
+            f"{finding.label} is measured only where succeed= has not ended the episode before its window opens, at "
+            f"{opens:g} s: in {measured.sum():,} of {len(measured):,}. "
+            "A controller that always succeeds sooner cannot meet it, so drop one of the two if speed matters."
+        )
+        finding = replace(finding, tried=int(measured.sum()), detail=detail)
+        if not measured.any():
+            return replace(finding, met=False, value=None, value_bound=None)
+    if len(measures) == 1 and finding.statistic not in ("mean", "sum"):
         bad = np.broadcast_to(scores.excess(requirement, scores.values), scores.outcome.shape)[0] > 0
-        counted = sample.count("requirement", "", bad)
+        counted = sample.take(measured).count("requirement", "", bad[measured])
         finding = replace(finding, passed=counted.passed, rate_bound=counted.rate_bound)
         met = counted.met if finding.statistic == "worst" else met
-    return replace(finding, kind="requirement", met=met, sense=requirement.sense, limit=requirement.limit)
+    return replace(finding, met=met)
 
 
 def objective_finding(sample: Sample, scores: Scores) -> Finding | None:

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from evocontrol.analysis import aftermath, judging
+from evocontrol.analysis import judging
 from evocontrol.analysis.bench import Bench, affordable
+from evocontrol.analysis.checks import LONGER, checks_for
 from evocontrol.analysis.confidence import CONFIDENCE
 from evocontrol.analysis.defaults import with_defaults
+from evocontrol.analysis.faults import remarks
 from evocontrol.analysis.findings import Comparison, Finding, Validation, misses
+from evocontrol.analysis.intersample import needed_subsampling
 from evocontrol.analysis.judging import Sample
 from evocontrol.analysis.loop_notes import loop_notes
 from evocontrol.analysis.sensors import blind_spots
@@ -43,14 +46,20 @@ _WATCHED = 128  # scenarios that are looked at for limit cycles and margins
 _QUICK, _THOROUGH, _PATIENCE = 1e10, 1e11, 10
 _LATE_SHARE = 0.2  # of that again goes to the longer horizon
 _HEAVY = 2e7  # operations for the fewest scenarios that are ever run
+_INTERSAMPLE_ERROR = 0.006  # the share of a metric that may be missed between samples
 _LEAST_WIN = 1e-6  # of the cost
 
 
 def check(
-    problem: TracedProblem, controller: Controller, seed: int, threads: int | None = None, scenarios: int | None = None
+    problem: TracedProblem,
+    controller: Controller,
+    seed: int,
+    threads: int | None = None,
+    scenarios: int | None = None,
+    subsampling: int = 1,
 ) -> Validation:
-    """The check that ends every run."""
-    return _verdict(_bench(problem, controller, threads), seed, scenarios, _QUICK)
+    """The check that ends every run. `subsampling` is what the search found that it needed."""
+    return _verdict(_bench(problem, controller, threads, subsampling), seed, scenarios, _QUICK)
 
 
 def validate(
@@ -84,16 +93,16 @@ def validate(
     return with_tolerances(problem, controller, validation, seed, threads) if tolerances else validation
 
 
-def _is_race(problem: TracedProblem) -> bool:
-    """Whether the problem's own rules say when it is solved, as those of a published benchmark do."""
-    return problem.rank == "cost" and (problem.stop_at is not None or bool(problem.trials))
+def verdict_options(problem: TracedProblem, threads: int | None, subsampling: int = 1) -> Options:
+    """In float64 with half the integration step, unless the problem's own rules say when it is solved."""
+    is_race = not problem.wants_safety and (problem.stop_at is not None or bool(problem.trials))
+    return Options("float64", 1 if problem.discrete or is_race else _REFINEMENT, threads, subsampling=subsampling)
 
 
-def _bench(problem: TracedProblem, controller: Controller, threads: int | None) -> Bench:
+def _bench(problem: TracedProblem, controller: Controller, threads: int | None, subsampling: int = 1) -> Bench:
     installed(problem, controller)  # refuses what is no controller for this problem
-    refinement = 1 if problem.discrete or _is_race(problem) else _REFINEMENT
     problem = with_defaults(problem)
-    return Bench.of(problem, controller, Options("float64", refinement, threads))
+    return Bench.of(problem, controller, verdict_options(problem, threads, subsampling))
 
 
 def _sample(bench: Bench, seed: int, count: int | None, work: float) -> Sample:
@@ -102,19 +111,30 @@ def _sample(bench: Bench, seed: int, count: int | None, work: float) -> Sample:
     if count is None:
         fit = work / (bench.episode_work(drawn) + bench.margin_work)
         drawn = drawn.take(slice(affordable(problem, max(fit, min(_PATIENCE * fit, _ENOUGH)), _USUAL)))
-    return Sample(problem, drawn, bench.options.refinement)
+    return Sample(problem, drawn, bench.options)
 
 
 def _verdict(bench: Bench, seed: int, count: int | None, work: float, brief: bool = False) -> Validation:
     """If `brief`, only what decides feasibility is looked at, and no further once that is lost."""
     problem, sample = bench.problem, _sample(bench, seed, count, work)
     scores = bench.score(sample.scenarios)
+    leading = dict.fromkeys([*scores.hardest(0)[:4], *range(min(8, len(sample.scenarios)))])
+    needed = needed_subsampling(
+        problem, bench.batch, sample.scenarios.take(list(leading)), bench.options, *[_INTERSAMPLE_ERROR] * 2
+    )
+    if needed.specs > bench.options.subsampling:
+        bench = bench.subsampled(needed.specs)
+        scores = bench.score((sample := _sample(bench, seed, count, work)).scenarios)
+    # A search ends on its limits as it saw them, so the specs are not looked at more closely for the cost's sake.
+    costed, cost_scores = sample, scores
+    if needed.cost > needed.specs:
+        costed = Sample(problem, sample.scenarios, (closer := bench.subsampled(needed.cost)).options)
+        cost_scores = closer.score(sample.scenarios)
     findings = [*judging.outcome_findings(sample, scores), *_requirements(sample, scores)]
-    by_cost, thorough = problem.rank == "cost", work > _QUICK and not brief
+    by_cost, thorough = not problem.wants_safety, work > _QUICK and not brief
     if not (brief and misses(tuple(findings))):
         if thorough or not by_cost:
-            later = _aftermath(bench, sample, scores, work)
-            findings += [replace(finding, decisive=False) for finding in later] if by_cost else later
+            findings += _beyond_the_horizon(bench, sample.take(scores.outcome[0] == Outcome.TIMEOUT), work)
         findings += _trials(bench, seed, work)
     is_steadied = stability_measure(problem) is not None
     if not brief and (is_steadied or (thorough and by_cost)):
@@ -123,15 +143,15 @@ def _verdict(bench: Bench, seed: int, count: int | None, work: float, brief: boo
     on_loop = [] if brief else loop_notes(problem, bench.controller, findings)
     return Validation(
         feasible=not misses(tuple(findings)),
-        cost=float(scores.cost[0]),
+        cost=float(cost_scores.cost[0]),
         scenarios=len(sample.scenarios),
         failures=int((scores.outcome >= Outcome.FAILURE).sum()),
         confidence=CONFIDENCE if sample.random else None,
         pass_rate=problem.pass_rate if sample.random else 1.0,
-        objective=judging.objective_finding(sample, scores),
+        objective=judging.objective_finding(costed, cost_scores),
         findings=tuple(findings),
         step_sizes=tuple(name for name in problem.quantities if f"{name}.at" in problem.quantities),
-        notes=() if brief else (*on_loop, *blind_spots(problem, sample.scenarios)),
+        notes=() if brief else (*on_loop, *blind_spots(problem, sample.scenarios), *remarks(problem, findings)),
     )
 
 
@@ -142,28 +162,21 @@ def _requirements(sample: Sample, scores: Scores) -> list[Finding]:
             findings.append(judging.requirement_finding(sample, scores, requirement))
         else:
             findings.append(stability_finding(sample, scores.values[measure][0]))
-    if problem.rank == "cost" and problem.stop_at is not None and problem.scoring.objective:
+    if not problem.wants_safety and problem.stop_at is not None and problem.scoring.objective:
         cost, goal = float(scores.cost[0]), problem.stop_at
         findings.append(Finding(kind="trial", label="Cost", met=cost <= goal, sense="<=", limit=goal, value=cost))
     return findings
 
 
-def _aftermath(bench: Bench, sample: Sample, scores: Scores, work: float) -> list[Finding]:
-    problem, scoring = bench.problem, bench.problem.scoring
-    lasted = sample.take(scores.outcome[0] == Outcome.TIMEOUT)
-    if scoring.can_succeed or not len(lasted.scenarios):
-        return []
-    fit = _LATE_SHARE * work / (aftermath.LONGER * bench.episode_work(sample.scenarios))
-    watched = affordable(problem, fit / 2, _WATCHED)
-    count = affordable(problem, fit, len(sample.scenarios)) if scoring.can_fail else watched
-    late, lasted = aftermath.late_failures(lasted.take(slice(count)), bench.batch, bench.options)
-    findings = [late] if scoring.can_fail or not late.met else []
-    if scoring.limits_failures:
-        findings = [replace(finding, decisive=False) for finding in findings]
-    if len(lasted.scenarios):
-        findings.append(
-            aftermath.limit_cycles(lasted.take(slice(watched)), bench.controller, bench.batch, bench.options)
-        )
+def _beyond_the_horizon(bench: Bench, lasted: Sample, work: float) -> list[Finding]:
+    findings = []
+    for each in checks_for(bench.problem):
+        if not len(lasted.scenarios):
+            break
+        fit = _LATE_SHARE * work / (LONGER * bench.episode_work(lasted.scenarios))
+        some = lasted.take(slice(affordable(bench.problem, fit, each.most_scenarios)))
+        finding, lasted = each.finding(some, bench.batch, bench.controller)
+        findings += [finding] if finding else []
     return findings
 
 

@@ -112,6 +112,8 @@ def cost_text(cost: Finding | None) -> str:
 def result_text(finding: Finding) -> str:
     if finding.kind in ("failure", "late", "cycle") and finding.passed is not None and finding.passed < finding.tried:
         return f"{'cycles' if finding.kind == 'cycle' else 'fails'} in {finding.tried - finding.passed:,}"
+    if finding.kind == "requirement" and not finding.tried:
+        return "never measured"
     text = value_text(finding)
     return f"{text} ({finding.statistic})" if text and finding.statistic and finding.tried > 1 else text
 

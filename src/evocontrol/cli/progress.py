@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from evocontrol.run.evolution import Generation
+from evocontrol.run.history import Generation
 
 _LOG_EVERY = 2.0  # seconds between lines, when standard error is not a terminal
 

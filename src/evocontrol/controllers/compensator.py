@@ -47,11 +47,15 @@ class Compensator(Family):
         order = whole(self.order, "The order of Compensator", most=MAX_ORDER)
         settle(self, order=order, features=name_tuple(self.features), ranges=stated_genes(self.ranges))
 
+    @property
+    def takes_any_features(self) -> bool:
+        return self.features is None and not self.ranges
+
     @classmethod
     def like(cls, controller: Controller) -> Compensator:
         faces = controller.design.interface
         prefix = gene_prefixes(faces)[0]
-        features = [name for name in faces.features if f"{prefix}{name}'" in controller.genes]
+        features = [name for name in faces.features if prefix + name in controller.genes]
         return cls(len(controller.design.memory) // len(faces.inputs), features)
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> FixedForm:
@@ -70,29 +74,30 @@ class _Lags(FixedForm):
         prefixes = gene_prefixes(interface)
         primes = ["'" * n for n in range(family.order + 1)]
         # Gene names by input, then by how many rates are taken.
-        self.gains = [[[pre + name + marks for name in self.features] for marks in primes] for pre in prefixes]
+        self.terms = [[name for name in self.features if not (marks and name == interface.bias)] for marks in primes]
+        rows = list(zip(self.terms, primes, strict=True))
+        self.gains = [[[pre + name + marks for name in names] for names, marks in rows] for pre in prefixes]
         self.feedbacks = [[pre + feedback + marks for marks in primes[:-1]] for pre in prefixes]
         own = zip(self.gains, self.feedbacks, strict=True)
         self.gene_names = (*(name for gains, back in own for row in (*gains, back) for name in row), self.lag)
         self.memory_names = tuple(f"{pre}lag{n + 1}" for pre in prefixes for n in range(family.order))
 
     def space(self, survey: Survey) -> list[Gene]:
-        dt, places = self.interface.dt, [self.interface.features.index(name) for name in self.features]
-        sizes = [survey.feature_sizes[n] for n in places]
-        times = [survey.feature_times[n] for n in places]
-        quickest = min(times)
+        dt, names = self.interface.dt, self.interface.features
+        sizes, times = (dict(zip(names, each, strict=True)) for each in (survey.feature_sizes, survey.feature_times))
+        quickest = min(times[name] for name in self.features)
         genes = []
         for gains, feedbacks, reach in zip(self.gains, self.feedbacks, survey.input_sizes, strict=True):
             for rates, row in enumerate(gains):
-                scales = zip(row, sizes, times, strict=True)
-                genes += [free_gene(name, reach / size * time**rates) for name, size, time in scales]
+                pairs = zip(row, self.terms[rates], strict=True)
+                genes += [free_gene(gene, reach / sizes[name] * times[name] ** rates) for gene, name in pairs]
             genes += [free_gene(name, 1.0) for name in feedbacks]
         return overridden([*genes, Gene(self.lag, dt, max(2 * dt, quickest), log=True)], self.family.ranges)
 
     def _sums(self, number: int, f: Named, g: Named) -> list[Any]:
         """What one input's features add at each stage of its chain."""
         return [
-            sum(g[gene] * f[name] for gene, name in zip(row, self.features, strict=True)) / g[self.lag] ** rates
+            sum(g[gene] * f[name] for gene, name in zip(row, self.terms[rates], strict=True)) / g[self.lag] ** rates
             for rates, row in enumerate(self.gains[number])
         ]
 
@@ -125,7 +130,8 @@ class _Lags(FixedForm):
         for entry, gains, feedbacks in zip(self.interface.inputs, self.gains, self.feedbacks, strict=True):
             terms: list[tuple[float, str]] = []
             for rates, row in enumerate(gains):
-                terms += [(genes[gene], _rate(name, rates)) for gene, name in zip(row, self.features, strict=True)]
+                texts = [_rate(name, rates) * (name != self.interface.bias) for name in self.terms[rates]]
+                terms += [(genes[gene], text) for gene, text in zip(row, texts, strict=True)]
             moved = signed_sum([(1, entry.name), *[(-entry.start, "")] * bool(entry.start)]).removeprefix("1 ")
             terms += [(genes[name] * lag**n, _rate(f"lagged({moved})", n)) for n, name in enumerate(feedbacks)]
             lines.append(about_start(entry, terms))

@@ -53,8 +53,6 @@ class Form(ABC):
 
     # The module of `evocontrol.engine.blocks` that runs this form's candidates in a kernel.
     block: str
-    # The module of `evocontrol.run` whose `choose` ends a run, if that may return another candidate than the champion.
-    ending: str | None = None
 
     def __init__(self, family: Family, interface: Interface) -> None:
         self.family, self.interface = family, interface
@@ -77,6 +75,18 @@ class Family(ABC):
 
     name: ClassVar[str]
     default_search: ClassVar[str] = "cmaes"
+    # Whether the law's own form makes it follow a setpoint that never varied in training, as a PID's does.
+    follows_setpoints: ClassVar[bool] = False
+
+    @property
+    def takes_any_features(self) -> bool:
+        """Whether its settings name no feature, so that `evolve` may give it those that suit the problem."""
+        return False
+
+    @property
+    def has_bias(self) -> bool:
+        """Whether the law has a constant term of its own."""
+        return False
 
     @classmethod
     def like(cls, controller: Controller) -> Family:

@@ -28,6 +28,7 @@ class Law(Family):
     """
 
     name = "law"
+    follows_setpoints = True  # as far as its author means it to
     fn: Callable[..., Any]
     genes: Any = ()
     memory: Any = ()

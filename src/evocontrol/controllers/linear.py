@@ -38,6 +38,14 @@ class Linear(Family):
     def __post_init__(self) -> None:
         settle(self, features=name_tuple(self.features), bias=bool(self.bias), ranges=stated_genes(self.ranges))
 
+    @property
+    def takes_any_features(self) -> bool:
+        return self.features is None and not self.ranges
+
+    @property
+    def has_bias(self) -> bool:
+        return self.bias
+
     @classmethod
     def like(cls, controller: Controller) -> Linear:
         faces = controller.design.interface
@@ -90,6 +98,7 @@ class WeightedPowers(FixedForm):
     def describe(self, genes: Mapping[str, float]) -> str:
         lines = []
         for row, entry in zip(self._rows, self.interface.inputs, strict=True):
-            terms = [(genes[name], power_text(*term)) for name, term in zip(row, self.terms, strict=True)]
+            texts = [power_text(*term) * (term[0] != self.interface.bias) for term in self.terms]
+            terms = [(genes[name], text) for name, text in zip(row, texts, strict=True)]
             lines.append(about_start(entry, terms))
         return "\n".join(lines)

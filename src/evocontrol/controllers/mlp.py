@@ -65,6 +65,14 @@ class MLP(Family):
         named = {key: name_tuple(getattr(self, key)) or () for key in ("rates", "mirrored")}
         settle(self, hidden=hidden, features=name_tuple(self.features), **named)
 
+    @property
+    def takes_any_features(self) -> bool:
+        return self.features is None and not (self.rates or self.mirrored)
+
+    @property
+    def has_bias(self) -> bool:
+        return True
+
     @classmethod
     def like(cls, controller: Controller) -> Family:
         return as_recorded(cls, controller)

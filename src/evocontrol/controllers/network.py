@@ -50,6 +50,14 @@ class Network(Family):
         activations = NetworkSpace(1, 1, activations=self.activations).choices
         settle(self, activations=activations, features=name_tuple(self.features))
 
+    @property
+    def takes_any_features(self) -> bool:
+        return self.features is None
+
+    @property
+    def has_bias(self) -> bool:
+        return True
+
     @classmethod
     def like(cls, controller: Controller) -> Network:
         structure = structure_of(controller)

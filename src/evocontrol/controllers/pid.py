@@ -43,6 +43,7 @@ class PI(Family):
     """
 
     name = "pi"
+    follows_setpoints = True
     tuned: ClassVar[tuple[str, ...]] = ("kp", "ki", "b")
     loops: Any = None
     b: float | None = None
@@ -90,7 +91,6 @@ class PIDForm(FixedForm):
     integral stays the size of the input, so that float32 keeps its small increments at any operating point.
     """
 
-    ending = "zeros"
     family: PI
 
     def __init__(self, family: PI, interface: Interface, loops: Sequence[Loop]) -> None:

@@ -47,6 +47,10 @@ class Polynomial(Family):
         order = whole(self.order, "The order of Polynomial", most=MAX_ORDER)
         settle(self, order=order, features=name_tuple(self.features), ranges=stated_genes(self.ranges))
 
+    @property
+    def takes_any_features(self) -> bool:
+        return self.features is None and self.factor is None and not (self.ranges or self.gain)
+
     @classmethod
     def like(cls, controller: Controller) -> Family:
         return as_recorded(cls, controller)
@@ -54,6 +58,7 @@ class Polynomial(Family):
     def bind(self, interface: Interface, survey: Survey | None = None) -> FixedForm:
         features = [name for name in chosen_features(self.features, interface) if name != self.factor]
         terms = [(name, power) for name in features for power in range(1, self.order + 1)]
+        terms = [(name, power) for name, power in terms if power == 1 or name != interface.bias]
         if not self.gain and self.factor is None:
             return WeightedPowers(self, interface, terms, self.ranges)
         if self.factor is not None:

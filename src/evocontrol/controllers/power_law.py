@@ -69,6 +69,10 @@ class PowerLaw(Family):
             ranges=stated_genes(self.ranges),
         )
 
+    @property
+    def takes_any_features(self) -> bool:
+        return self.features is None and not self.ranges
+
     @classmethod
     def like(cls, controller: Controller) -> PowerLaw:
         faces, genes = controller.design.interface, controller.genes

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.engine.emit import emit_reals
+from evocontrol.engine.emit import emit_reals, read
 from evocontrol.engine.integrators import STATE
 from evocontrol.engine.ir import Code, Value, Variable, get_all, set_all
 from evocontrol.engine.loop import ClosedLoop
@@ -24,6 +24,8 @@ _SHORTEST = 2.0**-36  # of a control step
 # After so many attempts in one control step, so many more cover the rest whatever their errors.
 _PATIENCE, _LAST_ATTEMPTS = 1000, 64
 
+Attempt = Callable[[Value, Value], list[Value]]  # the state after one integration step, from a time and a length
+
 
 class Piece(NamedTuple):
     """Part of a control step, in shares of it. `share` is its length, if that is the same in every scenario."""
@@ -31,6 +33,15 @@ class Piece(NamedTuple):
     begin: Value
     end: Value
     share: float | None
+
+
+class Subinterval(NamedTuple):
+    """Part of a piece, which the plant has just been moved through."""
+
+    number: Value
+    begin: Value
+    end: Value
+    active: Value | None  # the lanes that have such an interval; None for all
 
 
 def pieces(code: Code, loop: ClosedLoop, marks: Sequence[Value | float]) -> Iterator[Piece]:
@@ -73,26 +84,56 @@ class Integrator:
         for bound, state in zip(self.variables, [*self.state, *self.state], strict=False):
             bound.set(self.code.select(fresh, state.get(), bound.get()))
 
-    def advance(self, step: Value, piece: Piece, inputs: Sequence[Value]) -> None:
-        code, substeps, dt = self.code, self.loop.substeps, self.loop.problem.dt
+    def advance(self, step: Value, piece: Piece, inputs: Sequence[Value]) -> Iterator[Subinterval]:
+        """Move through a piece, and pause after each of its subintervals. The caller's code may be put in a loop."""
+        code, loop, dt = self.code, self.loop, self.loop.problem.dt
         share = piece.end - piece.begin if piece.share is None else piece.share
-        number = step.to(code.real)
-        t = number * dt if piece.begin.number == 0 else (number + piece.begin) * dt
-        length = code.value(share * (dt / substeps))
-        matrix = self._matrix(step, t, inputs, length) if self.loop.method.keeps_matrix else None
+        count: Any = loop.subsamples
+        if loop.forcing:
+            count = read(loop.forcing.counts, step.to(code.real) * (1 / loop.forcing.block)) * loop.subsamples
+        width = share / count
+        length = code.value(width * (dt / loop.substeps))
+        t = self._time(step, piece.begin)
+        matrix = self._matrix(step, t, inputs, length) if loop.method.keeps_matrix else None
 
         def attempt(t: Value, length: Value) -> list[Value]:
             return self._stepped(piece, matrix, [*self.situation(step, t), get_all(self.state), inputs], length)
 
+        if loop.subsamples == 1 and not loop.forcing:
+            self._cross(attempt, step, t, length, None)
+            yield Subinterval(code.constant(0, "i64"), piece.begin, piece.end, None)
+            return
+        self.situation(step, t)  # so that its random draws are made once, outside the loop
+        count, counter = code.value(count), code.variable("i64", wide=False)
+        counter.set(0)
+        with code.loop() as leave_if:
+            number = counter.get()
+            done = number.to(code.real)
+            # Lanes at other steps need other counts, and wait unchanged for one another.
+            active = (done < count) & self.progress.running if count.wide else None
+            begin = code.fma(done, width, piece.begin)
+            self._cross(attempt, step, self._time(step, begin), length, active)
+            is_last = done + 1 >= count
+            yield Subinterval(number, begin, code.select(is_last, piece.end, begin + width), active)
+            counter.set(number + 1)
+            leave_if(is_last if active is None else ~code.any_lane(active & ~is_last))
+
+    def _time(self, step: Value, share: Value) -> Value:
+        number = step.to(self.code.real)
+        return (number if share.number == 0 else number + share) * self.loop.problem.dt
+
+    def _cross(self, attempt: Attempt, step: Value, t: Value, length: Value, active: Value | None) -> None:
+        """One subinterval, in the loop's `substeps` of this length."""
+        code, substeps = self.code, self.loop.substeps
         if substeps == 1 and not self.adaptive:
-            set_all(self.state, attempt(t, length))
+            set_all(self.state, attempt(t, length), active)
             return
         self.situation(step, t)  # so that its random draws are made once, outside the loop
         if self.adaptive:
-            self._adapt(attempt, t, code.select(self.progress.running, code.value(share * dt), 0))
+            self._adapt(attempt, t, code.select(self.progress.running if active is None else active, length, 0))
         else:
             with code.count(substeps) as index:
-                set_all(self.state, attempt(code.fma(index.to(code.real), length, t), length))
+                set_all(self.state, attempt(code.fma(index.to(code.real), length, t), length), active)
 
     def _stepped(self, piece: Piece, matrix: Matrix | None, point: list[Any], length: Value) -> list[Value]:
         """One integration step: a graph, unless it has a large dense matrix."""
@@ -112,7 +153,7 @@ class Integrator:
         point = *self.situation(step, t), [zero] * len(self.state), [*inputs, *[zero] * len(loop.problem.contacts)]
         return integral(self.code, loop.exponential, loop.method.doublings, point, length)
 
-    def _adapt(self, attempt: Callable[[Value, Value], list[Value]], t: Value, span: Value) -> None:
+    def _adapt(self, attempt: Attempt, t: Value, span: Value) -> None:
         """Each lane takes its own steps, and waits unchanged for the others, so its result is its own."""
         code, loop = self.code, self.loop
         rounding = 1e-6 if code.real == "float" else 1e-12

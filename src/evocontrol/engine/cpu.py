@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -27,7 +28,9 @@ def compiled(loop: ClosedLoop, block: Block, layout: Layout) -> Compiled:
     return Compiled(Kernel(loop, block, layout, host()).code, pointers=1, hasty=layout.hasty)
 
 
-def run(job: Job, threads: int | None = None, lanes: int | None = None, record_every: int = 0) -> Episodes:
+def run(
+    job: Job, threads: int | None = None, lanes: int | None = None, record_every: int = 0, stride: int = 0
+) -> Episodes:
     (count, each), work, problem = job.shape, job.work, job.loop.problem
     records = NO_RECORDS
     if record_every:
@@ -37,13 +40,14 @@ def run(job: Job, threads: int | None = None, lanes: int | None = None, record_e
         records = np.empty((frames, count, each, signals))  # memory beyond the longest episode is never touched
     threads = thread_count(threads) if work > _WORTH_A_THREAD else 1
     layout = layout_for(job, lanes, bool(record_every))
+    layout = replace(layout, strided=True) if stride else layout
     kernel = compiled(job.loop, job.block, layout)
 
     metrics = np.empty((len(problem.scoring.finish.outputs), count, each))
     steps, outcome = np.empty((count, each), np.int32), np.empty((count, each), np.int8)
     queue, table = np.zeros(1, np.int64), np.ascontiguousarray(job.scenarios.table, float)
     pointers = map(address_of, (queue, job.rows, table, metrics, steps, outcome, records))
-    counts = count, each, each * job.paired, job.horizon, _grain(job, layout, threads), record_every
+    counts = count, each, each * job.paired, job.horizon, _grain(job, layout, threads), record_every, stride
     given = np.array([*pointers, *counts], np.int64)
     if work:
         run_together(lambda: kernel(address_of(given)), threads, lambda: queue.fill(_EMPTY_QUEUE), long=work > _LONG)

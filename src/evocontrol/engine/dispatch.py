@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,9 +14,10 @@ from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.episodes import Episodes, Job, Runner
 from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.precision import float32_suffices
+from evocontrol.engine.subsamples import MAX_SUBSAMPLES
 from evocontrol.engine.threads import thread_count
 from evocontrol.errors import InputError, unknown_name, whole
-from evocontrol.model.scenarios import Scenarios
+from evocontrol.model.scenarios import REFINEMENT, SUBSAMPLING, Scenarios
 from evocontrol.model.traced import TracedProblem
 
 MAX_EPISODES = 200_000_000
@@ -26,9 +27,10 @@ _KINDS = {"float32": "float", "float64": "double"}
 
 @dataclass(frozen=True)
 class Options:
-    """How to run episodes. Only `precision` and `refinement` change results.
+    """How to run episodes. Only `precision`, `refinement` and `subsampling` change results.
 
-    `refinement` multiplies the integration steps. `precision` is float32 by default, unless its rounding would show.
+    `refinement` multiplies the integration steps, and `subsampling` the points within a control step at which the
+    metrics look at the plant. `precision` is float32 by default, unless its rounding would show.
     """
 
     precision: str | None = None
@@ -36,6 +38,7 @@ class Options:
     threads: int | None = None
     lanes: int | None = None
     runner: Runner | None = None
+    subsampling: int = 1
 
     def __post_init__(self) -> None:
         if self.precision not in (None, *_KINDS):
@@ -63,6 +66,19 @@ class Options:
         else:
             yield self
 
+    @classmethod
+    def replaying(cls, scenario: Mapping[str, float] | None) -> Options:
+        """Those that a verdict's scenario was run with."""
+        given = scenario or {}
+        refinement = whole(given.get(REFINEMENT, 1), REFINEMENT, most=64)
+        subsampling = whole(given.get(SUBSAMPLING, 1), SUBSAMPLING, most=MAX_SUBSAMPLES)
+        return cls("float64", refinement, subsampling=subsampling)
+
+    @property
+    def for_replay(self) -> dict[str, int]:
+        """What a scenario must hold for `replaying`."""
+        return {key: n for key, n in ((REFINEMENT, self.refinement), (SUBSAMPLING, self.subsampling)) if n > 1}
+
     def real(self, problem: TracedProblem) -> str:
         return _KINDS[self.precision or ("float32" if float32_suffices(problem) else "float64")]
 
@@ -81,20 +97,24 @@ def run_episodes(
     paired: bool = False,
     horizon: int | None = None,
     record_every: int = 0,
+    stride: int = 0,
+    like: TracedProblem | None = None,
 ) -> Episodes:
     """Run each candidate on each scenario; or, if `paired`, each on its own equal part of the scenarios.
 
     `horizon` runs for that many steps instead of the problem's. `record_every` keeps every so many steps' signals.
+    With a `stride`, the plant is integrated as ever, but the metrics look at only one in so many subsamples.
+    A variant of a problem is integrated `like` that problem.
     """
     rows = np.ascontiguousarray(batch.rows, float)
     if rows.shape[1] != batch.block.width:
         raise ValueError(f"expected rows of {batch.block.width} numbers, got {rows.shape[1]}")
     if paired and batch.order is not None:
         scenarios = scenarios.take(np.arange(len(scenarios)).reshape(len(rows), -1)[batch.order].ravel())
-    loop = closed_loop(problem, scenarios, options.refinement)
-    job = Job(loop, batch.block, rows, scenarios, paired, horizon or problem.steps, options.real(problem))
+    loop = closed_loop(problem, scenarios, options.refinement, options.subsampling, like)
+    job = Job(loop, batch.block, rows, scenarios, paired, horizon or problem.steps, options.real(like or problem))
     check_episodes(*job.shape)
-    episodes = options.runner.run(job) if options.runner and job.work and not record_every else None
+    episodes = options.runner.run(job) if options.runner and job.work and not (record_every or stride) else None
     if episodes is None:
-        episodes = cpu.run(job, options.threads, options.lanes, record_every)
+        episodes = cpu.run(job, options.threads, options.lanes, record_every, stride)
     return episodes if batch.order is None else episodes.taken(np.argsort(batch.order))

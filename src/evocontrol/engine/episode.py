@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import reduce
 
-from evocontrol.engine.advance import Integrator, pieces
+from evocontrol.engine.advance import Integrator, Subinterval, pieces
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.delays import DelayLine
 from evocontrol.engine.emit import emit, emit_reals, real, truth
-from evocontrol.engine.ir import Array, Code, Value, Variable, get_all, set_all
+from evocontrol.engine.ir import BITS, Array, Code, Value, Variable, get_all, set_all
 from evocontrol.engine.loop import ClosedLoop, Delay
 from evocontrol.engine.noise import Noisy, uniform
 from evocontrol.engine.progress import Progress
@@ -23,7 +24,8 @@ Situation = tuple[list[Value], list[Value], list[Value]]
 class Episode:
     """`row` is the lane's candidate, `scenario` its varying quantities, and `keys` its two i32 noise keys.
 
-    If `together`, all lanes begin at once and are stepped to the end. Step numbers are i32.
+    If `together`, all lanes begin at once and are stepped to the end. Step numbers are i32. With a `stride`, the
+    metrics look only after every so many subintervals, which shows what looking more often is worth.
     """
 
     def __init__(
@@ -35,7 +37,9 @@ class Episode:
         scenario: Array,
         keys: Array,
         together: bool,
+        stride: Value | None = None,
     ) -> None:
+        self._stride = stride
         self.code, self.loop, self.block, self.problem = code, loop, block, loop.problem
         self.row, self.scenario, self.keys, self.together = row, scenario, keys, together
         faces = self.problem.interface
@@ -57,7 +61,7 @@ class Episode:
             self._lines(loop.sensor_delays),
         )
         # Carrying a reading from step to step costs registers, so it is done only if a metric looks at it.
-        self._carried = any(loop.update.used(5)) or bool(self._sensor_lines)
+        self._carried = any(any(g.used(5)) for g in (loop.update, loop.intersample) if g) or bool(self._sensor_lines)
 
     def _variables(self, count: int) -> list[Variable]:
         made = [self.code.variable() for _ in range(count)]
@@ -138,12 +142,13 @@ class Episode:
     def step(self) -> None:
         code, loop = self.code, self.loop
         step, tick = self.progress.clock, self._tick.get()
-        features = self.features(step, self.sensed())
+        sensed = self.sensed()
+        features = self.features(step, sensed)
         commands = self.block.step(code, self.row, self.memory, features)
         actuated = self.run(loop.actuate, commands, get_all(self.positions))
         set_all(self.positions, actuated[: len(commands)])
         early, inputs = self._delayed_inputs(step, tick, actuated[len(commands) :])
-        tapped = self._integrate(step, early, inputs)
+        tapped, failed_within = self._integrate(step, early, inputs, sensed)
         state, following = get_all(self.state), step + 1
         set_all(self.applied, inputs)
 
@@ -159,7 +164,7 @@ class Episode:
         running = self.progress.running  # asked this late because a mask that lives across a branch gets repacked
         set_all(self.tallies, [real(value) for value in tallies], None if self.together else running)
         self._commanded.set(reduce(Value.__add__, commands, self._commanded.get()))
-        self.progress.advance(running, truth(failed), truth(succeeded))
+        self.progress.advance(running, truth(failed) | failed_within, truth(succeeded))
         self._tick.set(tick + 1)
 
     def check(self) -> None:
@@ -178,25 +183,51 @@ class Episode:
             early[n] = line.read(tick, back + 1, age, held) if line.delay.fractional else late[n]
         return self._disturb(early, step), self._disturb(late, step)
 
-    def _integrate(self, step: Value, early: list[Value], late: list[Value]) -> dict[int, Value]:
+    def _integrate(
+        self, step: Value, early: list[Value], late: list[Value], readings: list[Value]
+    ) -> tuple[dict[int, Value], Value]:
         """Move the state on by one control step, in pieces if a fractional delay falls within it.
 
-        Returns the true values of the sensors that are read partway through.
+        Returns the true values of the sensors that are read partway through, and which lanes failed on the way.
         """
         code, quantities = self.code, self._quantities()
         switches = {n: line.fraction(quantities) for n, line in self._input_lines.items() if line.delay.fractional}
         taps = {n: 1 - line.fraction(quantities) for n, line in self._sensor_lines.items() if line.delay.fractional}
         tapped = {n: code.variable() for n in taps}
+        failed = code.variable(f"i{BITS[code.real]}")
+        failed.set(0)
         for piece in pieces(code, self.loop, [*switches.values(), *taps.values()]):
             inputs = [
                 code.select(piece.begin < switches[n], early[n], u) if n in switches else u for n, u in enumerate(late)
             ]
-            self._integrator.advance(step, piece, inputs)
+            last_seen = [code.variable() for _ in range(len(self.state) + 1)]
+            set_all(last_seen, [*get_all(self.state), piece.begin])
+            for interval in self._integrator.advance(step, piece, inputs):
+                if self.loop.intersample:
+                    self._look(step, interval, [inputs, readings], last_seen, failed)
             for n, tap in taps.items():
                 now = self.situation(step, (step.to(code.real) + piece.end) * self.problem.dt)
                 true = self.run(self.loop.sensing, *now, get_all(self.state), inputs)
                 set_all([tapped[n]], [true[n]], piece.end <= tap)
-        return {n: variable.get() for n, variable in tapped.items()}
+        return {n: variable.get() for n, variable in tapped.items()}, failed.get() < 0
+
+    def _look(
+        self, step: Value, interval: Subinterval, held: list[list[Value]], last_seen: list[Variable], failed: Variable
+    ) -> None:
+        """Update the metrics. `held` is the inputs and readings; `last_seen` the state and time of the last look."""
+        code, stride = self.code, self._stride
+        assert self.loop.intersample
+        with nullcontext() if stride is None else code.when(((interval.number + 1) % stride).equals(0)):
+            (*first, begin), state = get_all(last_seen), get_all(self.state)
+            middle = [(a + b) * 0.5 for a, b in zip(first, state, strict=True)]
+            shares = [interval.begin if stride is None else begin, interval.end]
+            now = self.situation(step, (step.to(code.real) + interval.end) * self.problem.dt)
+            given = *now, state, *held, get_all(self.tallies), middle, first, shares
+            *tallies, fails = emit(code, self.loop.intersample, *given)
+            counts = self.progress.running if interval.active is None and not self.together else interval.active
+            set_all(self.tallies, [real(value) for value in tallies], counts)
+            set_all([failed], [failed.get() | truth(fails).mask()], interval.active)
+            set_all(last_seen, [*state, interval.end])
 
     def results(self) -> tuple[list[Value], Value, Value]:
         """The metrics, steps and outcome. A metric that is not finite counts as divergence."""

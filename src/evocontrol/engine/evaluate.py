@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -11,9 +12,11 @@ import numpy as np
 
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.base import Batch, pack
+from evocontrol.engine.blocks.finished import with_features
 from evocontrol.engine.dispatch import MAX_EPISODES, Options, check_episodes, run_episodes
 from evocontrol.errors import InputError, brief, whole
 from evocontrol.model import scenarios as sets
+from evocontrol.model.features import useful_interface
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.scenarios import Scenarios
@@ -51,8 +54,7 @@ def evaluate(
     the objective's value in that one episode. `precision` is "float32" or "float64".
     """
     problem = traced(problem)
-    form = fixed_form(family, problem)
-    rows = _gene_rows(genes, form)
+    problem, form, rows = bound_genes(problem, family, genes)
     count, slices = _scenario_slices(problem, scenarios, whole(seed, "seed", least=0))
     check_episodes(len(rows), count)
     batch = pack(form, rows, count)
@@ -64,6 +66,19 @@ def evaluate(
             for name, values in vars(_evaluate(problem, batch, part, options)).items():
                 getattr(result, name)[:, number * _SLICE : (number + 1) * _SLICE] = values
     return result
+
+
+def bound_genes(problem: TracedProblem, family: Family, genes: Any) -> tuple[TracedProblem, FixedForm, np.ndarray]:
+    """Genes for all the problem's features or else, as a result has them, for those that `evolve` gives the family."""
+    form = fixed_form(family, problem)
+    try:
+        return problem, form, _gene_rows(genes, form)
+    except InputError as error:
+        if family.takes_any_features:
+            wired = with_features(problem, useful_interface(problem, family.has_bias))
+            with suppress(InputError):
+                return wired, (form := fixed_form(family, wired)), _gene_rows(genes, form)
+        raise error from None
 
 
 def gene_names(problem: Problem | TracedProblem, family: Family) -> tuple[str, ...]:

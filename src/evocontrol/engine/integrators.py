@@ -15,6 +15,7 @@ from evocontrol.trace.signal import is_zero
 from evocontrol.trace.tracer import trace
 
 STATE, INPUTS = 3, 4  # positions among the arguments
+TIME = 1  # its place in the clock, and so among all of a graph's values
 
 
 def discrete(dynamics: Graph) -> Graph:

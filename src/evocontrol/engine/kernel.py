@@ -17,7 +17,7 @@ from evocontrol.engine.recording import record
 
 # The kernel's one argument is an array of these, each 8 bytes.
 POINTERS = ("queue", "rows", "table", "metrics", "steps", "outcomes", "records")
-COUNTS = ("candidates", "scenarios", "stride", "horizon", "grain", "every")
+COUNTS = ("candidates", "scenarios", "stride", "horizon", "grain", "every", "look_every")
 
 # Steps between looks for lanes that have finished or diverged, if episodes can end early and if they cannot.
 _SHORT_BURST, _LONG_BURST = 8, 32
@@ -38,6 +38,7 @@ class Layout:
     share: Literal["nothing", "candidate", "scenario"]
     recording: bool = False
     hasty: bool = False  # see `Compiled`
+    strided: bool = False  # see `Episode`
 
 
 class Kernel:
@@ -58,6 +59,7 @@ class Kernel:
         self.episode = Episode(
             code, loop, block, self.row.as_steady(), self.scenario.as_steady(), self.keys.as_steady(),
             together=not loop.ends_early and not layout.recording,
+            stride=self.job["look_every"] if layout.strided else None,
         )  # fmt: skip
         self.slots = code.array(layout.lanes, "i64", wide=False)  # where each lane's results go
         # Episodes are queued by (major, minor): (candidate, scenario), or the reverse if a scenario is shared.

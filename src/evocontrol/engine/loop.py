@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evocontrol.engine.exponential import Exponential, exponential
+from evocontrol.engine.forcing import Forcing, forcing_for
 from evocontrol.engine.method import choose
+from evocontrol.engine.probes import same_plant
 from evocontrol.engine.rosenbrock import Rosenbrock, rosenbrock
 from evocontrol.engine.stepping import Method, folded, motion, stepper
+from evocontrol.engine.subsamples import usual_subsamples
 from evocontrol.engine.work import work
 from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios, nominal
@@ -44,7 +47,9 @@ class ClosedLoop:
     input_delays: tuple[Delay, ...]
     sensor_delays: tuple[Delay, ...]
     method: Method
-    refinement: int
+    refinement: int  # times the usual integration steps
+    subsamples: int = 1  # the intervals of a control step, after each of which the metrics look at the plant
+    forcing: Forcing | None = None  # further intervals, for the steps within which the plant is forced
 
     @cached_property
     def fixed(self) -> dict[str, float]:
@@ -59,11 +64,17 @@ class ClosedLoop:
 
     @cached_property
     def substeps(self) -> int:
-        return 1 if self.problem.discrete else self.method.substeps * self.refinement
+        """The integration steps in each interval."""
+        wanted = 1 if self.problem.discrete else self.method.substeps * self.refinement
+        if self.method.name == "adaptive":  # it finds its own
+            return 1
+        least = self.subsamples * (self.forcing.least if self.forcing else 1)
+        return max(-(-wanted // least), self.refinement if self.forcing else 1)
 
     def stepper(self, share: float | None) -> Graph:
         """One integration step within this share of a control step; None if the share differs between scenarios."""
-        return stepper(self.problem, self.varying, self.method, share and share * self.problem.dt / self.substeps)
+        length = share and share * self.problem.dt / (self.subsamples * self.substeps)
+        return stepper(self.problem, self.varying, self.method, length)
 
     @cached_property
     def dense_implicit(self) -> Rosenbrock | None:
@@ -96,7 +107,23 @@ class ClosedLoop:
 
     @cached_property
     def update(self) -> Graph:
-        return self.specialised(self.problem.scoring.update)
+        """What is left to do at a step's end."""
+        scoring = self.problem.scoring
+        if scoring.intersample is None:
+            return self.specialised(scoring.update)
+        owned, fails_by_readings = set(scoring.intersample.owned), any(scoring.update.used(5, [-2]))
+
+        def rest(*arguments: list[Any]) -> list[Any]:
+            *tallies, failed, succeeded = scoring.update(*arguments)
+            tallies = [arguments[-1][n] if n in owned else tally for n, tally in enumerate(tallies)]
+            return [*tallies, failed if fails_by_readings else 0.0, succeeded]
+
+        return self.specialised(trace(rest, *scoring.update.arguments))
+
+    @cached_property
+    def intersample(self) -> Graph | None:
+        found = self.problem.scoring.intersample
+        return self.specialised(found.graph) if found else None
 
     @cached_property
     def actuate(self) -> Graph:
@@ -133,23 +160,37 @@ class ClosedLoop:
         problem = self.problem
         noises = sum(problem.reading.used(1)) + sum(problem.disturbing.used(1)) + len(problem.redraw_periods)
         graphs = (self.sensing, problem.reading, problem.interface.featurize, problem.disturbing, self.update)
-        attempts = _USUAL_ATTEMPTS if self.method.name == "adaptive" else 1
+        is_adaptive = self.method.name == "adaptive"
+        attempts = _USUAL_ATTEMPTS * self.refinement * -(-self.method.substeps // self.subsamples) if is_adaptive else 1
         advance = self.advance_size if self.dense_implicit else work(self.stepper(1.0))
-        return self._pieces * attempts * self.substeps * advance + sum(map(work, graphs)) + 10 * (noises + 1)
+        interval = attempts * self.substeps * advance + (work(self.intersample) if self.intersample else 0)
+        intervals = self._pieces * self.subsamples * (self.forcing.mean if self.forcing else 1)
+        return round(intervals * interval) + sum(map(work, graphs)) + 10 * (noises + 1)
 
 
 _shared = lru_cache(maxsize=64)(ClosedLoop)
 
 
-def closed_loop(problem: TracedProblem, scenarios: Scenarios, refinement: int = 1) -> ClosedLoop:
-    """The loop that can run these scenarios, with `refinement` times the usual integration steps."""
-    names = scenarios.names
+def closed_loop(
+    problem: TracedProblem,
+    scenarios: Scenarios,
+    refinement: int = 1,
+    subsampling: int = 1,
+    like: TracedProblem | None = None,
+) -> ClosedLoop:
+    """The loop that can run these scenarios, with so many times the usual integration steps and subsamples.
+
+    It is integrated `like` the problem that it is a variant of, if one is given.
+    """
+    names, like = scenarios.names, same_plant(like or problem)
     if any(name in names for group in _delay_names(problem) for name in group):
         inputs, sensors = _delays(problem, scenarios)
     else:
         inputs, sensors = _fixed_delays(problem, names)
-    method = choose(problem, scenarios, _fixed_lengths(inputs + sensors))
-    return _shared(problem, names, inputs, sensors, method, refinement)
+    method, forcing = choose(like, scenarios, _fixed_lengths(inputs + sensors)), forcing_for(like, scenarios)
+    subsamples = subsampling * -(-usual_subsamples(like) // (forcing.least if forcing else 1))
+    subsamples = subsamples if problem.scoring.intersample else 1
+    return _shared(problem, names, inputs, sensors, method, refinement, subsamples, forcing)
 
 
 def _fixed_lengths(delays: Sequence[Delay]) -> bool:

@@ -6,9 +6,10 @@ import math
 from functools import lru_cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from evocontrol.engine.exponential import SERIES_REACH, exponential
-from evocontrol.engine.integrators import INPUTS, STATE
+from evocontrol.engine.integrators import INPUTS, STATE, TIME
 from evocontrol.engine.probes import Points, Probes, explore, starts
 from evocontrol.engine.stepping import Method, folded, motion, stepper
 from evocontrol.engine.work import work
@@ -17,6 +18,7 @@ from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import MAX_SUBSTEPS, TracedProblem
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
+from evocontrol.trace.tracer import trace
 
 _STABLE = 1.8  # the largest |eigenvalue| × step; RK4 is unstable from about 2.8
 _DRIFT = 5e-3  # the error that a mode may gather over its life
@@ -24,7 +26,6 @@ _USUAL_ERROR, _WORST_ERROR = 1e-4, 2e-2  # of a step, as a share of the state's 
 _MOST_EXPLICIT = 16  # beyond these RK4 steps for stability's sake, the adaptive method is quicker
 _FOR_JUMPS = 128
 _SAMPLES = 128
-_TIME = 1  # its place in the clock, and so among all of a graph's values
 # States for the exact method: with an easy plant, at any cost, and at all if its matrix is fixed and if it is not.
 _FEW_STATES, _SOME_STATES, _MOST_FIXED_STATES, _MOST_KEPT_STATES = 8, 12, 200, 100
 
@@ -34,10 +35,10 @@ def choose(problem: TracedProblem, scenarios: Scenarios, fixed_lengths: bool) ->
     if problem.discrete or problem.substeps:
         return Method("discrete") if problem.discrete else Method("rk4", problem.substeps or 1)
     usual = _usual(problem, scenarios.names, fixed_lengths)
-    if usual.name == "adaptive" or not (unusual := _unusual_rows(problem, scenarios)):
+    if usual.name == "adaptive" or not (unusual := unusual_rows(problem, scenarios)):
         return usual
     # A sweep, or a scenario written by hand, may be faster than any that the problem draws.
-    points = _sample(starts(problem).points if usual.name == "exact" else _visited(problem))
+    points = _sample(starts(problem).points if usual.name == "exact" else visited(problem))
     values = np.array(scenarios.take(unusual).quantities(problem))[:, np.arange(points.state.shape[1]) % len(unusual)]
     points, size = points._replace(quantities=values), len(problem.states)
     found = np.vstack([_modes(problem, problem.quantities, p) for p in (points, points._replace(state=values[:size]))])
@@ -55,7 +56,7 @@ def choose(problem: TracedProblem, scenarios: Scenarios, fixed_lengths: bool) ->
 @lru_cache(maxsize=64)
 def is_linear(dynamics: Graph) -> bool:
     """Whether the equations are linear in the state, with no term that changes within a control step."""
-    return not dynamics.used(0)[_TIME] and dynamics.is_linear_in(STATE)
+    return not dynamics.used(0)[TIME] and dynamics.is_linear_in(STATE)
 
 
 @lru_cache(maxsize=64)
@@ -68,7 +69,7 @@ def _start_modes(problem: TracedProblem) -> np.ndarray:
 def _usual(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths: bool) -> Method:
     if is_linear(problem.motion):
         return _for_linear(problem, varying, fixed_lengths, _start_modes(problem))
-    return _for_nonlinear(problem)
+    return _for_nonlinear(_time_held(problem))
 
 
 def _for_linear(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths: bool, modes: np.ndarray) -> Method:
@@ -104,18 +105,10 @@ def _for_nonlinear(problem: TracedProblem) -> Method:
         if usual <= _USUAL_ERROR and max(stable, lasting) <= count:
             return method
         if usual > _USUAL_ERROR and count >= _MOST_EXPLICIT and stable <= count:
-            # Not stiffness, then, but fast forcing or a jump within most steps, such as a switch in the model.
+            # Not stiffness, then, but a jump within most steps, such as a switch in the model.
             return Method("rk4", max(2 * count, _FOR_JUMPS))
         count = max(stable, lasting, count if usual <= _USUAL_ERROR else 2 * count)
-    # An implicit step looks at the clock only at its ends, and would miss a pulse between them.
-    return (
-        method._replace(substeps=max(method.substeps, _MOST_EXPLICIT)) if _switches_in_time(problem.motion) else method
-    )
-
-
-def _switches_in_time(graph: Graph) -> bool:
-    timed, operations = graph.following([_TIME]), enumerate(graph.operations, graph.first_operation)
-    return any(name in ("floor", "ceil", "fmod", "sign") and number in timed for number, (name, _) in operations)
+    return method
 
 
 def _explicit_if_quick(count: int, lasting: int) -> Method:
@@ -159,9 +152,25 @@ def _sample(points: Points) -> Points:
 
 
 @lru_cache(maxsize=64)
-def _visited(problem: TracedProblem) -> Points:
-    linear = is_linear(problem.motion)
-    return _sample(starts(problem).points if linear else explore(problem, _for_nonlinear(problem)).points)
+def visited(problem: TracedProblem) -> Points:
+    """Some of the places that the plant can get to."""
+    if not (problem.substeps or problem.motion.is_linear_in(STATE)):
+        unforced = _time_held(problem)
+        if (method := _for_nonlinear(unforced)).name == "rk4":  # probes cannot run the adaptive method
+            return _sample(explore(unforced, method).points)
+    return _sample(starts(problem).points)
+
+
+@lru_cache(maxsize=64)
+def _time_held(problem: TracedProblem) -> TracedProblem:
+    """With `t` held through each control step. Forcing within a step gets its own subdivision, in `forcing.py`."""
+
+    def held(graph: Graph) -> Graph:
+        return trace(lambda clock, *rest: graph([clock[0], clock[0] * problem.dt], *rest), *graph.arguments)
+
+    if not problem.motion.used(0)[TIME]:
+        return problem
+    return replace(problem, dynamics=held(problem.dynamics), rubbing=problem.rubbing and held(problem.rubbing))
 
 
 def _step_errors(problem: TracedProblem, probes: Probes, method: Method) -> tuple[float, float]:
@@ -191,7 +200,8 @@ def _probed_range(problem: TracedProblem, varying: tuple[str, ...]) -> tuple[np.
     return np.r_[low[rows], -np.inf], np.r_[high[rows], np.inf]
 
 
-def _unusual_rows(problem: TracedProblem, scenarios: Scenarios) -> list[int]:
+def unusual_rows(problem: TracedProblem, scenarios: Scenarios) -> list[int]:
+    """Those that lie furthest outside what the problem draws."""
     low, high = _probed_range(problem, scenarios.names)
     table = scenarios.table
     outside = (table < low) | (table > high)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.engine.method import choose, linearised
-from evocontrol.engine.probes import Points, errors, explore, starts
+from evocontrol.engine.probes import Points, errors, explore, same_plant, starts
 from evocontrol.engine.stepping import Method
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import TracedProblem
@@ -23,11 +23,12 @@ _FINEST_COUNT = 1e-5  # of a sensor, as a share of its reading
 
 @lru_cache(maxsize=64)
 def float32_suffices(problem: TracedProblem) -> bool:
-    begin = starts(problem)
-    method = choose(problem, Scenarios(begin.varying, np.empty((0, len(begin.varying) + 1))), fixed_lengths=True)
+    plant = same_plant(problem)
+    begin = starts(plant)
+    method = choose(plant, Scenarios(begin.varying, np.empty((0, len(begin.varying) + 1))), fixed_lengths=True)
     if method.name == "adaptive" or problem.steps > _MOST_ROUNDINGS or not _sizes_are_safe(problem, begin.whole):
         return False
-    if _conditioning(problem) > 2 * _MOST_ROUNDINGS:
+    if _conditioning(plant) > 2 * _MOST_ROUNDINGS:
         return False
     values, distances = errors(problem, begin.whole)
     readings = dict(zip(problem.interface.readings, begin.whole.apply(problem.sensing), strict=True))
@@ -35,7 +36,7 @@ def float32_suffices(problem: TracedProblem) -> bool:
     for name, count in zip(problem.interface.readings, problem.resolutions, strict=True):
         if 0 < count < _FINEST_COUNT * np.abs(readings[name]).max():
             return False
-    offset = max(1.0, _offset(values, np.abs(distances)), _state_offset(problem, method, begin.whole))
+    offset = max(1.0, _offset(values, np.abs(distances)), _state_offset(plant, method, begin.whole))
     return offset * problem.steps * method.substeps <= _MOST_ROUNDINGS
 
 

@@ -54,6 +54,26 @@ class Starts(NamedTuple):
 
 
 @lru_cache(maxsize=64)
+def same_plant(problem: TracedProblem) -> TracedProblem:
+    """The first problem seen that differs only in its features, limits and margins, which no probe looks at.
+
+    What is found by probing is cached by problem, so this lets all of a run's variants share it.
+    """
+    faces, scoring = problem.interface, problem.scoring
+    plant = problem.dynamics, problem.rubbing, problem.contacts, problem.sensing, problem.schedule, problem.draw
+    names = problem.states, problem.quantities, faces.readings, faces.setpoints, faces.inputs
+    timing = faces.dt, problem.steps, problem.substeps, problem.discrete, problem.redraw_periods
+    cases = tuple(tuple(case.items()) for case in problem.cases), tuple(m.given for m in scoring.measures if m.given)
+    seen = _seen((plant, names, timing, cases, scoring.update, scoring.intersample, scoring.can_fail))
+    return seen.setdefault("problem", problem)
+
+
+@lru_cache(maxsize=64)
+def _seen(key: Any) -> dict[str, TracedProblem]:
+    return {}
+
+
+@lru_cache(maxsize=64)
 def starts(problem: TracedProblem) -> Starts:
     rng, count = np.random.default_rng(0), max(_STARTS, len(problem.cases))
     drawn = scenarios.from_shares(problem, np.clip(rng.beta(0.3, 0.3, (count, len(problem.drawn) + 1)), 1e-5, 1 - 1e-5))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Protocol
 
@@ -15,11 +15,10 @@ from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.episodes import NO_RECORDS, Endings, Episodes, Summary
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import Limit, Measure, TracedProblem
+from evocontrol.model.traced import Limit, TracedProblem
 
 # In standard deviations: 2.5 standard errors of the difference between two means of thousands of scenarios.
 _IN_HAND = 0.05
-_LATE = 1e-6  # keeps a failure after the declared duration ahead of those within it
 _SELDOM, _MISSES_KEPT = 0.25, 4
 _WORST_KEPT, _KEPT_AN_OUTLIER = 2, 3
 
@@ -46,7 +45,8 @@ class Scores:
     fair: int | None = None
     cautious: bool = False  # whether a limit on a mean or a quantile must be met with something in hand
     outliers: int = 0  # how many of its very worst scenarios a worst-case cost leaves out
-    lost_late: np.ndarray | float = 0.0  # the share of time lost in episodes that ran on past their end
+    # For each required measure whose window opens late, the episodes that had already succeeded by then.
+    unmeasured: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -148,9 +148,8 @@ class Scores:
     def shortfalls(self) -> np.ndarray:
         """N × 3, all zero for a candidate that did all that was asked: time lost to failures, timeouts, violation."""
         lost, timeouts, _, divergences = self.endings
-        lost = lost + _LATE * self.lost_late
         if self.problem.scoring.limits_failures:
-            lost *= (self.violation > 0) | (divergences > 0)
+            lost = lost * ((self.violation > 0) | (divergences > 0))
         return np.column_stack([lost, timeouts * self.problem.scoring.can_succeed, self.violation])
 
     @property
@@ -160,15 +159,11 @@ class Scores:
     @property
     def levels(self) -> np.ndarray:
         """N × levels, for a search to rank by."""
-        if self.problem.rank == "cost":
-            return self.cost[:, None]
-        return np.column_stack([self.shortfalls, self.cost])
+        return np.column_stack([self.shortfalls, self.cost] if self.problem.wants_safety else [self.cost])
 
     def hardest(self, candidate: int) -> np.ndarray:
         """The scenarios that set a candidate's worst cases, and some in which it fails, if it seldom does."""
         scoring, outcome = self.problem.scoring, self.outcome[candidate]
-        if self.problem.rank == "cost":
-            return np.empty(0, int)
         missed = np.flatnonzero(outcome != (Outcome.SUCCESS if scoring.can_succeed else Outcome.TIMEOUT).value)
         found = missed[:_MISSES_KEPT].tolist() if len(missed) < _SELDOM * len(outcome) else []
         for index, (measure, values) in enumerate(zip(scoring.measures, self.values, strict=True)):
@@ -207,7 +202,10 @@ def score(
             runs[given] = run_episodes(problem, batch, fixed(given), options, paired=paired)
         return runs[given]
 
-    def source(measure: Measure) -> Episodes | np.ndarray:
+    def source(place: int) -> Episodes | np.ndarray:
+        measure = problem.scoring.measures[place]
+        if place in unmeasured:
+            return _filled(episodes(measure.given).values(int(measure.source)), unmeasured[place])
         if isinstance(measure.source, int):
             return episodes(measure.given)
         assert margins is not None
@@ -215,12 +213,24 @@ def score(
 
     def hopeful() -> np.ndarray:
         perfect = np.broadcast_to(0.0, (len(batch.rows), len(scenarios) // (len(batch.rows) if paired else 1)))
-        ideal = [perfect if isinstance(m.source, str) else source(m) for m in problem.scoring.measures]
+        ideal = [perfect if isinstance(m.source, str) else source(n) for n, m in enumerate(problem.scoring.measures)]
         scores = Scores(problem, main, ideal, 0, fair)
         ranked = np.lexsort(scores.levels.T[::-1])
         return ranked[scores.endings.failures[ranked] < 1]
 
     main = episodes(())
-    sources = [source(measure) for measure in problem.scoring.measures]
+    unmeasured = {
+        place: (episodes(m.given).outcome == Outcome.SUCCESS.value) & (episodes(m.given).steps <= m.opens)
+        for place, (m, in_cost) in enumerate(zip(problem.scoring.measures, problem.scoring.in_cost, strict=True))
+        if m.opens and problem.scoring.can_succeed and not in_cost
+    }
+    sources = [source(place) for place in range(len(problem.scoring.measures))]
     work = sum(run.work * run.total_steps() for run in runs.values())
-    return Scores(problem, main, sources, work + (margins.work if margins else 0), fair)
+    return Scores(problem, main, sources, work + (margins.work if margins else 0), fair, unmeasured=unmeasured)
+
+
+def _filled(values: np.ndarray, unmeasured: np.ndarray) -> np.ndarray:
+    """Each candidate's mean in place of what was not measured, so that it counts for nothing. NaN if nothing was."""
+    with np.errstate(all="ignore"):
+        means = np.where(unmeasured, 0, values).sum(axis=1) / (~unmeasured).sum(axis=1)
+    return np.where(unmeasured, means[:, None], values)

@@ -63,7 +63,6 @@ def trajectories(
     problem, batch = installed(problem, controller)
     episodes = run_episodes(problem, batch, scenarios, options, horizon=horizon, record_every=every)
     scoring, found = problem.scoring, []
-    refined = {sets.REFINEMENT: options.refinement} if options.refinement > 1 else {}
     for index, frames in enumerate(episodes.records[0]):
         steps, outcome = int(episodes.steps[0, index]), Outcome(episodes.outcome[0, index])
         numbers, *columns = frames[: -(-steps // every) + 1].T
@@ -81,7 +80,7 @@ def trajectories(
                 steps=steps,
                 outcome=outcome,
                 cost=cost,
-                scenario=scenarios[index] | refined,
+                scenario=scenarios[index] | options.for_replay,
             )
         )
     return found
@@ -101,5 +100,4 @@ def simulate(
     horizon = None
     if duration is not None:
         horizon = whole(round(positive(duration, "duration") / problem.dt), "The number of steps", most=MAX_STEPS)
-    refinement = whole((scenario or {}).get(sets.REFINEMENT, 1), sets.REFINEMENT, most=64)
-    return trajectories(problem, controller, scenarios, Options("float64", refinement), horizon)[0]
+    return trajectories(problem, controller, scenarios, Options.replaying(scenario), horizon)[0]

@@ -12,6 +12,7 @@ import numpy as np
 from evocontrol.trace.graph import Graph
 
 MAX_OPTIONS = 256
+BIAS = "bias"  # the name of a feature that is always 1
 _DTYPES = {"float16", "float32", "float64", *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64))}
 
 
@@ -118,6 +119,18 @@ class Interface(msgspec.Struct, frozen=True, cache_hash=True, omit_defaults=True
         if self.action and self.action.inputs != len(self.inputs):
             raise ValueError("the action does not fit the inputs")
         check_shape(self.featurize, "featurize", (len(self.readings), len(self.setpoints)), len(self.features))
+
+    @property
+    def bias(self) -> str | None:
+        """The feature that is always 1, if it has been given one."""
+        if BIAS not in self.features:
+            return None
+        place, graph = self.features.index(BIAS), self.featurize
+        return BIAS if not any(graph.used(0, [place]) + graph.used(1, [place])) and self._at_zero[place] == 1 else None
+
+    @property
+    def _at_zero(self) -> list[Any]:
+        return self.featurize([0.0] * len(self.readings), [0.0] * len(self.setpoints))
 
     @property
     def input_names(self) -> tuple[str, ...]:

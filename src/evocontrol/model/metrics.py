@@ -34,7 +34,12 @@ class Ending(NamedTuple):
 
 
 class Metric(Spec, ABC):
-    """Keeps a few numbers up to date at each step, and makes its value of them when the episode ends."""
+    """Keeps a few numbers up to date at each step, and makes its value of them when the episode ends.
+
+    One that is `continuous` is updated after each `s.interval`, of which a control step may have many.
+    """
+
+    continuous = False
 
     def start(self, s: Snapshot, problem: Problem) -> list[Any]:
         """The memory at time 0."""
@@ -49,6 +54,10 @@ class Metric(Spec, ABC):
     def ceiling(self, problem: Problem) -> float | None:
         """The value above which the number only grades how far the episode was from having one."""
         return None
+
+    def opens(self, problem: Problem) -> int:
+        """The first step that it looks at."""
+        return 0
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -78,6 +87,7 @@ class Succeeded(Metric):
 class Windowed(Metric):
     """A metric of the steps `after` one time and `before` another, or of the duration's `last` seconds."""
 
+    continuous = True
     _SUBJECTS: tuple[Any, ...] = (str,)
 
     def __init__(
@@ -108,6 +118,9 @@ class Windowed(Metric):
             raise InputError(f"The window of {self} holds no step of an episode of {problem.duration:g} s.")
         return first, stop
 
+    def opens(self, problem: Problem) -> int:
+        return self.span(problem)[0]
+
     def seconds(self, problem: Problem) -> float:
         first, stop = self.span(problem)
         return (stop - first) * problem.dt
@@ -128,35 +141,32 @@ class Windowed(Metric):
 
 
 class Running(Windowed):
-    """Folds one number from each step into one. Its subject is a function of the snapshot, or a name."""
+    """Makes one number of a signal's course. Its subject is a function of the snapshot, or a name."""
 
     subject: Callable[[Snapshot], Any] | str
     _SUBJECTS: tuple[Any, ...] = (str, Callable)
-    _START = 0.0
 
-    def sample(self, s: Snapshot, problem: Problem) -> Any:
+    def sample(self, s: Snapshot) -> Any:
         return s.of(self.subject) if callable(self.subject) else s.value(self.subject)
 
-    @abstractmethod
-    def fold(self, total: Any, sample: Any) -> Any: ...
-
     def start(self, s: Snapshot, problem: Problem) -> list[Any]:
-        return [self._START]
-
-    def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
-        return [self.within(s, problem, self.fold(memory[0], self.sample(s, problem)), memory[0])]
+        return [0.0]
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
         # An episode that ends before its window opens has no sample.
-        first = self.span(problem)[0]
+        first = self.opens(problem)
         return np.where(end.steps > first, memory[0], 0.0) if first else memory[0]
 
 
 class Integral(Running):
-    """The sum of `fn(s) * dt` over the steps."""
+    """The integral of `fn(s)` over time."""
 
-    def fold(self, total: Any, sample: Any) -> Any:
-        return total + sample
+    def integrand(self, s: Snapshot, problem: Problem) -> Any:
+        return self.sample(s)
+
+    def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
+        total = memory[0] + s.interval.length * self.integrand(s.interval.middle, problem)
+        return [self.within(s, problem, total, memory[0])]
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
         return memory[0] * problem.dt
@@ -165,17 +175,28 @@ class Integral(Running):
 class Peak(Running):
     """The largest `fn(s)`."""
 
-    _START = -math.inf
+    def _is_smooth(self, s: Snapshot) -> bool:
+        """Whether the value at the window's very opening is the one that the signal had just before."""
+        return s.interval.can_jump is not None and not s.interval.can_jump(self.sample)
 
-    def fold(self, total: Any, sample: Any) -> Any:
-        return np.maximum(total, sample)
+    def start(self, s: Snapshot, problem: Problem) -> list[Any]:
+        # A ratio, such as an efficiency, may have no value at the start.
+        return [_greater(-math.inf, self.sample(s)) if self._is_smooth(s) else -math.inf]
+
+    def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
+        now = s.extreme(self.sample, _greater)
+        peak = self.within(s, problem, np.maximum(memory[0], now), memory[0])
+        first = self.opens(problem)
+        return [np.where(s.step < first, now, peak) if first and self._is_smooth(s) else peak]
 
 
 class Final(Running):
     """The last `fn(s)`."""
 
-    def fold(self, total: Any, sample: Any) -> Any:
-        return sample
+    continuous = False
+
+    def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
+        return [self.within(s, problem, self.sample(s), memory[0])]
 
 
 class IAE(Integral):
@@ -184,15 +205,15 @@ class IAE(Integral):
     subject: str
     _SUBJECTS = (str,)
 
-    def sample(self, s: Snapshot, problem: Problem) -> Any:
+    def sample(self, s: Snapshot) -> Any:
         return abs(s.value(self.subject) - s.target(self.subject))
 
 
 class ITAE(IAE):
     """The integral of the absolute error, weighted by the time since the window opened."""
 
-    def sample(self, s: Snapshot, problem: Problem) -> Any:
-        return (s.t - self.span(problem)[0] * problem.dt) * super().sample(s, problem)
+    def integrand(self, s: Snapshot, problem: Problem) -> Any:
+        return (s.t - self.opens(problem) * problem.dt) * self.sample(s)
 
 
 class Effort(Integral):
@@ -203,7 +224,7 @@ class Effort(Integral):
     def __init__(self, name: str | None = None, **window: float) -> None:
         super().__init__(name, **window)
 
-    def sample(self, s: Snapshot, problem: Problem) -> Any:
+    def sample(self, s: Snapshot) -> Any:
         return sum(u * u for u in _inputs(s, self.subject))
 
 
@@ -229,6 +250,7 @@ class Travel(Windowed):
 class Chatter(Travel):
     """An input's total variation for each second of the window; by default, that of all inputs."""
 
+    continuous = False  # an input changes once in a step
     _SUBJECTS = (str, NoneType)
 
     def __init__(self, name: str | None = None, **window: float) -> None:
@@ -240,6 +262,11 @@ class Chatter(Travel):
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
         first, stop = self.span(problem)
         return memory[0] / (np.maximum(np.minimum(end.steps, stop) - first, 1) * problem.dt)
+
+
+def _greater(value: Any, other: Any) -> Any:
+    """`value`, unless `other` is finite and greater."""
+    return np.where(np.logical_and(other > value, other < math.inf), other, value)
 
 
 def _inputs(s: Snapshot, name: Any) -> list[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.model.plant import function_name
-from evocontrol.model.snapshot import Snapshot
+from evocontrol.model.snapshot import Interval, Snapshot
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import call, trace
@@ -128,10 +128,11 @@ def trace_picture(function: Callable[[Snapshot], Any] | None, frame: Frame) -> P
 
     def numbers(t: Any, x: Any, u: Any, y: Any, true: Any, p: Any, r: Any) -> list[Any]:
         params = {**plant.params, **dict(zip(frame.params, p, strict=True))}
-        s = Snapshot(
+        instant = Interval(1.0, 1.0, lambda: s, lambda: s, None)
+        s: Snapshot = Snapshot(
             t[0], Named("state", plant.states, x), Named("sensor", plant.sensors, y), Named("input", plant.inputs, u),
             Named("setpoint", setpoints, r), Named("param", params, params.values()),
-            Named("sensor", plant.sensors, true), t[0] / frame.problem.dt, [], (),
+            Named("sensor", plant.sensors, true), t[0] / frame.problem.dt, instant, [], (),
         )  # fmt: skip
         shapes = _shapes(call(function, s), function)
         parts[:] = (Part(shape.kind, shape.color, float(shape.width), len(shape.numbers)) for shape in shapes)

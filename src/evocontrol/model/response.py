@@ -1,6 +1,6 @@
-"""Metrics of a step response. They judge the setpoint's last change within their window.
+"""Metrics of a step response. They judge the setpoint's last move within their window.
 
-The step's size is that change or, for a setpoint that does not change, its distance from the signal's start.
+A move is a jump or a ramp. For a setpoint that never moves, it is its distance from the signal's start.
 """
 
 from __future__ import annotations
@@ -19,50 +19,109 @@ if TYPE_CHECKING:
     from evocontrol.model.problem import Problem
 
 _PROOF = 0.05  # the share of its window that a response must stay in the band for, to count as settled
+_CREST = 0.01  # the share of the band by which an oscillation may top its samples, if these are a step apart
+_CREEP = 0.05  # a setpoint that drifts by less than this share of its last move has not made a new one
+_MINOR = 0.2  # a move under this share of an earlier one is judged as well as that one, and not in its place
 
 
 class _Move(NamedTuple):
-    size: Any  # signed
-    changed: Any  # whether the setpoint changed in this step
-    memory: list[Any]
+    """What a step response remembers of its setpoint."""
+
+    origin: Any
+    end: Any
+    jump: Any  # the part of the move that came at once
+    ramping: Any  # 1 for as long as a ramp may carry the move further
+    last: Any  # the setpoint at the last snapshot
+    earlier_result: Any  # the metric's value on the last larger move,
+    earlier_size: Any  # and that move's size
+
+    @property
+    def size(self) -> Any:
+        return self.end - self.origin
+
+    def judged(self, result: Any) -> tuple[Any, Any]:
+        """The metric's value, given its `result` on this move alone, and the size of the move that this stands for."""
+        is_minor = abs(self.size) < _MINOR * self.earlier_size
+        worst = np.where(is_minor, np.maximum(result, self.earlier_result), result)
+        return worst, np.where(is_minor, self.earlier_size, abs(self.size))
+
+
+_MOVE = len(_Move._fields)
+
+
+class _Change(NamedTuple):
+    move: _Move
+    is_new: Any  # whether a new move has begun in this interval
+    ramps_on: Any  # whether the move is mostly a ramp, and the setpoint is still on it
 
 
 class _StepResponse(Windowed):
-    """Its memory begins with the setpoint's: the move's origin, the last value, and whether it moved."""
+    """Its memory begins with a `_Move`."""
 
-    def _start_move(self, s: Snapshot) -> list[Any]:
-        return [s.value(self.subject), s.target(self.subject), 1.0]
+    def _first_move(self, s: Snapshot) -> _Move:
+        value, target = s.value(self.subject), s.target(self.subject)
+        return _Move(value, target, target - value, 1.0, target, 0.0, 0.0)
 
-    def _move(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> _Move:
-        origin, before, was_moving = memory[:3]
-        target = s.target(self.subject)
-        if not isinstance(problem.setpoints.get(self.subject), Schedule):
-            return _Move(target - origin, 0.0, [origin, before, was_moving])
-        changed = (target != before) * 1.0
-        origin = np.where(changed > was_moving, before, origin)
-        return _Move(target - origin, changed, [origin, target, changed])
+    def _moves(self, problem: Problem) -> bool:
+        return isinstance(problem.setpoints.get(self.subject), Schedule)
+
+    def _follow(self, s: Snapshot, move: _Move, result: Any, problem: Problem) -> _Change:
+        """The move after this interval. `result` is the metric's value on it so far."""
+        if not self._moves(problem):
+            return _Change(move, 0.0, 0.0)
+        opening, target = s.interval.first.target(self.subject), s.target(self.subject)
+        jump, ramp = opening - move.last, target - opening
+        # Setpoints jump only where a step begins. The threshold is for rounding on a ramp.
+        jumps = np.logical_and(s.interval.begin == 0, abs(jump) > 1e-6 * abs(move.size) + 0.01 * abs(ramp))
+        origin, end = np.where(jumps, move.last, move.origin), np.where(jumps, opening, move.end)
+        keeps_going = np.logical_or(ramp * (end - origin) > 0, np.logical_and(ramp != 0, end == origin))
+        extends = np.logical_and(np.logical_or(jumps, move.ramping), keeps_going)
+        drifted = np.logical_and(ramp != 0, abs(target - end) > _CREEP * abs(end - origin))
+        turns = np.logical_and(drifted, np.logical_not(extends))
+        is_new, on_ramp = np.logical_or(jumps, turns), np.logical_or(extends, turns)
+        earlier = move.earlier_result, move.earlier_size
+        after = _Move(
+            np.where(turns, end, origin),
+            np.where(on_ramp, target, end),
+            np.where(turns, 0.0, np.where(jumps, jump, move.jump)),
+            np.where(s.interval.length > 0, on_ramp, np.logical_or(jumps, move.ramping)),
+            target,
+            *(
+                self.within(s, problem, np.where(is_new, new, old), old)
+                for new, old in zip(move.judged(result), earlier, strict=True)
+            ),
+        )
+        stop = self.span(problem)[1]
+        if stop < problem.steps:  # what the setpoint does after the window is no part of the result
+            after = _Move(*(np.where(s.step < stop, new, old) for new, old in zip(after, move, strict=True)))
+        return _Change(after, is_new, np.logical_and(on_ramp, abs(after.size) > 2 * abs(after.jump)))
 
 
 class Overshoot(_StepResponse):
     """How far a signal goes past its setpoint, as a share of the step: 0.05 is 5%. Steps down count the same."""
 
     def start(self, s: Snapshot, problem: Problem) -> list[Any]:
-        return [*self._start_move(s), 0.0]
+        return [*self._first_move(s), 0.0]
+
+    def _share(self, move: _Move, furthest: Any) -> Any:
+        return furthest / np.where(move.size == 0, 1.0, abs(move.size))
 
     def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
-        move = self._move(s, memory, problem)
-        past = (s.value(self.subject) - s.target(self.subject)) * np.where(move.size == 0, 0.0, 1 / move.size)
-        peak = np.maximum(np.where(move.changed, 0.0, memory[3]), past)
-        return [*move.memory, self.within(s, problem, peak, memory[3])]
+        before, furthest = _Move(*memory[:_MOVE]), memory[_MOVE]
+        move, is_new, _ = self._follow(s, before, self._share(before, furthest), problem)
+        past = (s.value(self.subject) - s.target(self.subject)) * np.sign(move.size)
+        return [*move, self.within(s, problem, np.maximum(np.where(is_new, 0.0, furthest), past), furthest)]
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
-        return memory[3]
+        move = _Move(*memory[:_MOVE])
+        share = self._share(move, memory[_MOVE])
+        return move.judged(share)[0] if self._moves(problem) else share
 
 
 class SettlingTime(_StepResponse):
     """The seconds until the error stays within `band` (a share of the step) or `floor` (in the signal's units).
 
-    The clock starts when the window opens or the setpoint last changes. With a step of zero, as when a load is
+    The clock starts when the window opens or the setpoint's last move ends. With a step of zero, as when a load is
     rejected, the band is a share of the largest error. A response that has not settled scores more than the
     window's length, the more the further off it is, and is reported as "not settled".
     """
@@ -81,33 +140,30 @@ class SettlingTime(_StepResponse):
         return self.seconds(problem)
 
     def start(self, s: Snapshot, problem: Problem) -> list[Any]:
-        opens = float(self.span(problem)[0])
-        return [
-            *self._start_move(s),
-            abs(s.value(self.subject) - s.target(self.subject)),
-            0.0,
-            opens,
-            opens,
-            0.0,
-            0.0,
-        ]
+        opens, error = float(self.opens(problem)), abs(s.value(self.subject) - s.target(self.subject))
+        return [*self._first_move(s), error, 0.0, opens, opens, 0.0, 0.0]
 
     def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
-        move = self._move(s, memory, problem)
-        before, largest, began, entered, outside_sum, _ = memory[3:]
+        """Times are in steps."""
+        before, largest, began, entered, outside_sum, _ = memory[_MOVE:]
+        move, is_new, ramps_on = self._follow(s, _Move(*memory[:_MOVE]), entered - began, problem)
+        then, now, length = s.step + s.interval.begin, s.step + s.interval.end, s.interval.length
         error = abs(s.value(self.subject) - s.target(self.subject))
         largest = np.maximum(largest, error)
         band = np.maximum(self.band * np.where(move.size == 0, largest, abs(move.size)), self.floor)
-        # In steps, and between two samples, so that a search sees the time change smoothly.
-        crossing = np.where(before > band, s.step + (before - band) / (before - error), entered)
-        began = np.where(move.changed, s.step, began)
-        entered = np.where(error > band, s.step + 1, np.maximum(crossing, began))
-        outside_sum = outside_sum + np.maximum(error - band, 0.0) * (s.step + 1 - began)
-        kept = zip((largest, began, entered, outside_sum, band), memory[4:], strict=True)
-        return [*move.memory, error, *(self.within(s, problem, new, old) for new, old in kept)]
+        # Between two snapshots, so that a search sees the time change smoothly.
+        crossing = np.where(before > band, then + length * (before - band) / (before - error), entered)
+        began = np.where(ramps_on, now, np.where(is_new, then, began))
+        is_outside = error > band
+        if s.interval.can_jump:  # a crest just inside the band may leave it between two snapshots
+            is_outside = error > np.where(error > before, band * (1 - _CREST * length * length), band)
+        entered = np.where(is_outside, now, np.maximum(crossing, began))
+        outside_sum = outside_sum + length * np.maximum(error - band, 0.0) * (now - began)
+        kept = zip((largest, began, entered, outside_sum, band), memory[_MOVE + 1 :], strict=True)
+        return [*move, error, *(self.within(s, problem, new, old) for new, old in kept)]
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
-        began, entered, outside_sum, band = memory[5:]
+        began, entered, outside_sum, band = memory[_MOVE + 2 :]
         first, stop = self.span(problem)
         last = np.minimum(end.steps, stop)
         proof = np.where(end.outcome == int(Outcome.SUCCESS), 0.0, _PROOF * (stop - began))
@@ -115,4 +171,5 @@ class SettlingTime(_StepResponse):
         settled = np.logical_and(last - entered > proof, np.logical_not(failed))
         bands_off = outside_sum / (np.maximum(band, 1e-30) * np.maximum(last - began, 1.0) ** 2)
         unsettled = (stop - first) * (1 + _PROOF + np.log1p(bands_off))
-        return np.where(settled, entered - began, unsettled) * problem.dt
+        time = _Move(*memory[:_MOVE]).judged(entered - began)[0] if self._moves(problem) else entered - began
+        return np.where(settled, time, unsettled) * problem.dt

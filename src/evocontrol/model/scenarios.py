@@ -12,7 +12,8 @@ from evocontrol.errors import InputError, finite, unknown_name, whole
 from evocontrol.model.frame import NOISE_SEED
 from evocontrol.model.traced import TracedProblem
 
-REFINEMENT = "step_refinement"  # in a scenario to replay: how many times finer the integration step was
+# In a scenario to replay: how many times finer the integration step was, and how many times as many the subsamples.
+REFINEMENT, SUBSAMPLING = "step_refinement", "subsampling"
 _SEEDS = 2.0**52  # whole numbers that a float64 holds exactly
 _TAIL = 2.0**-40  # keeps a draw of exactly 0 from an infinite quantile
 
@@ -112,7 +113,8 @@ def draw(problem: TracedProblem, count: int, rng: np.random.Generator, first: in
 
 def listed(problem: TracedProblem, given: Iterable[Any], rng: np.random.Generator) -> Scenarios:
     """One scenario for each dict. What a dict leaves out is drawn."""
-    cases = [checked_values(values, (*problem.quantities, NOISE_SEED, REFINEMENT), "scenarios") for values in given]
+    names = (*problem.quantities, NOISE_SEED, REFINEMENT, SUBSAMPLING)
+    cases = [checked_values(values, names, "scenarios") for values in given]
     if not cases:
         raise InputError("The list of scenarios is empty. Give at least one, or a number to draw.")
     if not all(0 <= case.get(NOISE_SEED, 0) < _SEEDS for case in cases):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,35 @@ from evocontrol.trace.tracer import call
 
 
 @dataclass
-class Snapshot:
-    """The loop after a control step.
+class Interval:
+    """The stretch of a control step that ends at a snapshot. `begin` and `end` are shares of the step."""
 
-    `t`, `x` (the true state) and `y` (the readings) belong to the step's end; `u` (the applied inputs), `r`
-    (setpoints) and `p` (params) were in force during it. `true` is what perfect sensors would read.
+    begin: Any
+    end: Any
+    at_begin: Callable[[], Snapshot]
+    at_middle: Callable[[], Snapshot]
+    # Whether a function of the snapshot can jump where a step begins, as the inputs and setpoints do.
+    can_jump: Callable[[Callable[[Snapshot], Any]], bool] | None  # None if there is nothing between the samples
+
+    @property
+    def length(self) -> Any:
+        return self.end - self.begin
+
+    @cached_property
+    def first(self) -> Snapshot:
+        return self.at_begin()
+
+    @cached_property
+    def middle(self) -> Snapshot:
+        return self.at_middle()
+
+
+@dataclass
+class Snapshot:
+    """The loop at time `t`, within or at the end of control step number `step`.
+
+    `x` is the true state and `y` the latest readings. `u` (the applied inputs), `r` (setpoints) and `p` (params) were
+    in force up to then. `true` is what perfect sensors would read.
     """
 
     t: Any
@@ -30,6 +55,7 @@ class Snapshot:
     p: Named
     true: Named
     step: Any
+    interval: Interval = field(repr=False)
     latches: list[Once] = field(repr=False)
     latched: Sequence[Any] = field(repr=False)
 
@@ -48,6 +74,12 @@ class Snapshot:
     def of(self, function: Callable[[Snapshot], Any]) -> Any:
         """The one number that a user's function makes of this snapshot."""
         return one_for_each(call(function, self), ["s"], function, "snapshot", "Return one number.")[0]
+
+    def extreme(self, function: Callable[[Snapshot], Any], choose: Callable[[Any, Any], Any]) -> Any:
+        """`function` now or, if it can jump, what `choose` takes of that and its value where the interval began."""
+        can_jump = self.interval.can_jump
+        now = function(self)
+        return choose(now, function(self.interval.first)) if can_jump and can_jump(function) else now
 
 
 class Once:

@@ -81,6 +81,12 @@ class Spec:
         """This and all that it is made of."""
         yield self
 
+    def value_from(self, known: Mapping[Spec, Any]) -> Any:
+        """Its value, from those of its parts."""
+        if self in known or not isinstance(self, Arithmetic):
+            return known[self]
+        return self.apply(lambda side: side.value_from(known))
+
     @property
     def per_episode(self) -> bool:
         """Whether one episode gives it one number."""

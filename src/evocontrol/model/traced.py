@@ -30,6 +30,7 @@ class Measure(msgspec.Struct, frozen=True):
     level: float = 0.0
     given: tuple[tuple[str, float], ...] = ()
     ceiling: float | None = None
+    opens: int = 0  # the step at which its window opens; the latest, if it has several
 
 
 class Formula(msgspec.Struct, frozen=True):
@@ -56,6 +57,14 @@ class Contact(msgspec.Struct, frozen=True):
     breakaway: float
 
 
+class Intersample(msgspec.Struct, frozen=True):
+    """How scoring follows a continuous plant between two samples. It runs after each interval of a control step."""
+
+    # (snapshot, tallies, state at the interval's middle, at its beginning, (begin, end)) -> next tallies, failed
+    graph: Graph
+    owned: tuple[int, ...]  # the tallies that it alone keeps; the others are also updated at the step's end
+
+
 class Scoring(msgspec.Struct, frozen=True):
     """How episodes end and what they are worth. A *snapshot* is the situation, state, inputs and readings."""
 
@@ -68,6 +77,8 @@ class Scoring(msgspec.Struct, frozen=True):
     objective: Formula | None
     requirements: tuple[Limit, ...]
     limits_failures: bool = False  # a requirement on Failed() says how many episodes may fail
+    intersample: Intersample | None = None  # without it, `update` is all there is
+    is_sampled_only: bool = True  # false for any problem traced since version 0.3, even if it needs no `intersample`
 
     @property
     def in_cost(self) -> list[bool]:
@@ -116,6 +127,11 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
         return self.rubbing or self.dynamics
 
     @property
+    def wants_safety(self) -> bool:
+        """Whether failures, broken limits and instability rank before the cost. With `rank="cost"` they do not."""
+        return self.rank != "cost"
+
+    @property
     def dt(self) -> float:
         return self.interface.dt
 
@@ -154,6 +170,8 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
         check_shape(self.disturbing, "disturbing", (u, u), u)
         check_shape(scoring.begin, "begin", (*self.situation, x, u, y), tallies)
         check_shape(scoring.update, "update", (*self.situation, x, u, y, tallies), tallies + 2)
+        if scoring.intersample:
+            check_shape(scoring.intersample.graph, "intersample", (*scoring.update.arguments, x, x, 2), tallies + 1)
         check_shape(scoring.finish, "finish", (tallies, 2), metrics)
         if self.picture:
             signals = (1, x, u, y, y, len(self.params), len(faces.setpoints))

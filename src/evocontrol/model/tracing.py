@@ -77,6 +77,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
 
     interface = _interface(problem)
     dynamics = frame.trace(lambda *arguments: plant.dynamics(*frame.view(*arguments)[:4]))
+    sensing = frame.trace(lambda *arguments: plant.measure(*frame.view(*arguments)[:4]))
     for trial in problem.trials:
         if trial.traced.interface != interface:
             raise InputError(f"Trial {trial.name!r} must have the problem's dt, sensors, features and inputs.")
@@ -103,7 +104,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         contacts=tuple(
             Contact(list(plant.states).index(f.speed), float(f.breakaway)) for f in plant.frictions.values()
         ),
-        sensing=frame.trace(lambda *arguments: plant.measure(*frame.view(*arguments)[:4])),
+        sensing=sensing,
         reading=trace(reading, len(sensors), len(sensors)),
         disturbing=trace(
             lambda values, shares: _with_noise([actuator.noise for actuator in actuators], values, shares),
@@ -112,7 +113,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         ),
         resolutions=tuple(float(sensor.resolution) for sensor in sensors),
         deadbands=tuple(float(actuator.deadband) for actuator in actuators),
-        scoring=trace_scoring(frame),
+        scoring=trace_scoring(frame, sensing),
         trials=tuple(trial.traced for trial in problem.trials),
         picture=trace_picture(plant.picture, frame),
     )

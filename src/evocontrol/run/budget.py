@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from evocontrol.errors import positive, whole
 from evocontrol.run.checkpoint import Checkpoints
-from evocontrol.run.evolution import Evolution, Generation
+from evocontrol.run.evolution import Evolution
+from evocontrol.run.history import Generation
 
 Callback = Callable[[Generation], Any]
 

@@ -13,21 +13,21 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from evocontrol.analysis.defaults import with_defaults
 from evocontrol.controllers.controller import FORMAT_VERSION as CONTROLLER_VERSION
 from evocontrol.controllers.controller import Controller, Design, load
 from evocontrol.engine.blocks.base import pack
 from evocontrol.errors import InputError
 from evocontrol.files import FileInUse, decode_document, encode, encode_document, replacing
-from evocontrol.model.traced import TracedProblem
-from evocontrol.run.evolution import Evolution, Generation
-from evocontrol.run.folder import CHECKPOINT, FORMAT_VERSION, is_finished, latest_checkpoint
+from evocontrol.run.evolution import Evolution
+from evocontrol.run.folder import CHECKPOINT, is_finished, latest_checkpoint
+from evocontrol.run.history import Generation
+from evocontrol.run.migration import as_in_version_1, from_version_1
 from evocontrol.staging import staging
 
 _SHORTEST_INTERVAL = 0.25  # seconds
 _TIME_SHARE = 0.02
 _MOST_DIFFERENCES = 4
-_ADDED_STATE = {"selection._fragile": np.empty(0, int)}  # what an earlier checkpoint lacks, and starts from
+VERSION = 2
 _MANIFEST, _START = "manifest", "start.controller"
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError)
 
@@ -36,6 +36,7 @@ class _Manifest(msgspec.Struct):
     run: dict[str, Any]  # what must not change between a run and its continuation
     values: dict[str, Any]  # the state that is not arrays
     history: list[Generation]
+    version: int = VERSION
 
 
 class Checkpoints:
@@ -66,7 +67,7 @@ class Checkpoints:
         values = {name: value for name, value in state.items() if name not in arrays}
         # A float goes in an array, since JSON would turn one that is not finite into text.
         arrays |= {name: np.array(values.pop(name)) for name in list(values) if isinstance(values[name], float)}
-        manifest = encode_document("checkpoint", FORMAT_VERSION, _Manifest(self.run, values, self.evolution.history))
+        manifest = encode_document("checkpoint", VERSION, _Manifest(self.run, values, self.evolution.history))
         self._write({**arrays, **self._start, _MANIFEST: np.frombuffer(manifest, np.uint8)})
         now = time.monotonic()
         self._due = now + max(_SHORTEST_INTERVAL, (now - began) / _TIME_SHARE)
@@ -88,7 +89,8 @@ class Checkpoints:
             return
         manifest, arrays = _contents(self.path)
         arrays.pop(_START, None)
-        if changes := list(dict.fromkeys(differences(_with_todays_defaults(manifest.run), self.run))):
+        runs = [as_in_version_1(run) if manifest.version == 1 else run for run in (manifest.run, self.run)]
+        if changes := list(dict.fromkeys(differences(*runs))):
             more = "; and more" if len(changes) > _MOST_DIFFERENCES else ""
             way_out = "start a new run from its controller"
             if self.path.parent != self.folder:
@@ -97,10 +99,12 @@ class Checkpoints:
                 f"The run in {self.folder} cannot be resumed, as it has changed: "
                 f"{'; '.join(changes[:_MOST_DIFFERENCES])}{more}. Undo that, or {way_out}."
             )
-        fresh, state = self.evolution.state(), {**_ADDED_STATE, **manifest.values, **arrays}
+        fresh, state = self.evolution.state(), {**manifest.values, **arrays}
+        if manifest.version == 1:
+            state = from_version_1(state, fresh)
         for name, value in fresh.items():
-            if name in arrays and not isinstance(value, np.ndarray) and not arrays[name].ndim:
-                state[name] = arrays[name].item()
+            if isinstance(saved := state.get(name), np.ndarray) and not (isinstance(value, np.ndarray) or saved.ndim):
+                state[name] = saved.item()
         try:
             if wrong := [name for name in fresh if not _alike(state.get(name), fresh[name])]:
                 raise ValueError(f"{wrong[0]} is missing or of the wrong kind")
@@ -108,6 +112,8 @@ class Checkpoints:
                 raise ValueError("it holds no generation")
             self.evolution.restore(state, manifest.history)
             _check_candidates(self.evolution)
+            if manifest.version == 1:  # it was chosen by the checks of its day
+                self.evolution.selection.challenge(self.evolution.selection.champion.candidate[None])
         except _MISFITS as error:
             raise InputError(f"{self.path} is damaged: {str(error).rstrip('.')}.") from None
         self._is_restored = self.is_written = True
@@ -123,18 +129,14 @@ class Checkpoints:
             raise InputError(f"The run cannot go on from {self.path}, which may be damaged: {error!r:.200}") from error
 
 
-def _with_todays_defaults(run: dict[str, Any]) -> dict[str, Any]:
-    try:
-        problem = with_defaults(msgspec.convert(run.get("problem"), TracedProblem, strict=False))
-    except (msgspec.ValidationError, *_MISFITS):  # a simulator's run, or a damaged one
-        return run
-    return {**run, "problem": msgspec.json.decode(encode(problem))}
-
-
 def _check_candidates(evolution: Evolution) -> None:
     """These go to a kernel as they are, and one of them may become the controller."""
     favourites = evolution.searcher.favourites()
-    for candidate in (evolution.leader, evolution.selection.champion, *(() if favourites is None else favourites)):
+    for candidate in (
+        evolution.leader,
+        evolution.selection.champion.candidate,
+        *(() if favourites is None else favourites),
+    ):
         batch = pack(evolution.form, candidate.reshape(1, len(candidate)), 1)
         if batch.rows.shape[1] != batch.block.width:
             raise ValueError(f"a candidate has {batch.rows.shape[1]} numbers in place of {batch.block.width}")
@@ -162,7 +164,7 @@ def resumed_start(folder: Path, given: Controller | None) -> Controller | None:
 def _contents(path: Path) -> tuple[_Manifest, dict[str, np.ndarray]]:
     arrays = _arrays(path)
     text = arrays.pop(_MANIFEST, np.empty(0)).tobytes()
-    return decode_document(text, path, "checkpoint", FORMAT_VERSION, _Manifest), arrays
+    return decode_document(text, path, "checkpoint", VERSION, _Manifest), arrays
 
 
 def _arrays(path: Path, only: str | None = None) -> dict[str, np.ndarray]:

@@ -35,9 +35,10 @@ class CornerTask(PlantTask):
     So a few fixed scenarios stand for the thousands that selection would draw. The verdict is still on random ones.
     """
 
-    def __init__(self, problem: TracedProblem, options: Options, family: str) -> None:
-        super().__init__(problem, options, family)
+    def __init__(self, problem: TracedProblem, options: Options) -> None:
+        super().__init__(problem, options)
         self.noisy, self.stages, self.audit_size = False, (len(_corners(problem)),), 0
+        self.hurdles = self._hurdles()
         scoring = self.problem.scoring
 
         def tightened(requirement: Limit) -> Limit:
@@ -50,11 +51,11 @@ class CornerTask(PlantTask):
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
         return sets.listed(self.problem, _corners(self.problem)[:count], rng)
 
-    def score(self, *arguments: Any, **options: Any) -> Scores:
-        return replace(super().score(*arguments, **options), problem=self._strict)
+    def _scores(self, *arguments: Any) -> Scores:
+        return replace(super()._scores(*arguments), problem=self._strict)
 
-    def validate(self, controller: Controller, seed: int) -> Validation:
-        verdict = check(self.problem, controller, seed, self.options.threads, scenarios=UNSEEN)
+    def validate(self, controller: Controller, seed: int, subsampling: int) -> Validation:
+        verdict = check(self.problem, controller, seed, self.options.threads, UNSEEN, subsampling)
         rules = PID_RULES if controller.design.family == "pid" else PI_RULES
         return compare(self.problem, controller, verdict, seed, self.options.threads, rules)
 

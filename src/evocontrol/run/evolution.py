@@ -2,217 +2,149 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from evocontrol.controllers.family import Form
-from evocontrol.run.guidance import guided
+from evocontrol.run.history import Generation
+from evocontrol.run.rank import Rank
 from evocontrol.run.selection import Selection
-from evocontrol.run.task import Lessons, Standings, Task
+from evocontrol.run.stopping import Patience, StoppingRule
+from evocontrol.run.task import Standings, Task
 from evocontrol.search.base import Searcher
-from evocontrol.search.ranking import order
-from evocontrol.state import get_state, set_state
+from evocontrol.search.ranking import order, stacked
+from evocontrol.state import get_state, part, set_state, within
 
 _TRAINING, _SELECTION = 0, 1  # streams of a run's seed
-_PROGRESS, _NOISY_PROGRESS = 1e-3, 5e-3  # the relative gain that counts
-_VIOLATION_PROGRESS = 0.03  # slower than this, broken limits would stay broken for hours
-_INFEASIBLE_PATIENCE = 4
-_GATHERED = 0.05
-_FLAT_GENERATIONS = 10
-_GUIDED_SELECTION_SHARE = 0.1
-_MOST_DOUBLINGS = 3  # of the training scenarios
-# Amounts of work, in operations on one lane.
-_ROUND_WORK = 1e7  # what the Python around one batch is worth
-_LEAST_IDLE_WORK = 2e9  # a cheap problem can afford to look for longer
-_DEAR_IDLE_WORK = 3e10
-_HEAVY_GENERATION = 1e9
+_BATCH_WORK = 1e7  # the operations that take as long as the Python around one batch
+_SHAPED_SELECTION_SHARE = 0.1  # of the training's work; while most episodes miss, selection has little to teach
+_AUDIT_SHARE = 0.1  # likewise, for audits before the last
 
 
-class Generation(msgspec.Struct, frozen=True):
-    """One line of a run's history."""
-
-    generation: int
-    evaluations: int
-    best: float  # the cost of this generation's leader, on its training scenarios
-    median: float
-    champion: float  # the cost of the best so far, on the selection scenarios
-    feasible: bool  # whether that one met everything there
-    search: dict[str, Any]
-    missed: str = ""  # what that one was furthest from
-
-    def __str__(self) -> str:
-        verdict = "feasible" if self.feasible else "not yet feasible" + (self.missed and f": {self.missed}")
-        return f"generation {self.generation:,}: {self.evaluations:,} evaluations, cost {self.champion:.6g}, {verdict}"
+class _Batch(NamedTuple):
+    candidates: np.ndarray
+    standings: Standings
+    is_shaped: bool
 
 
 class Evolution:
-    _SELECTION_SHARE = 0.4  # of the work that training takes
-    _STATE = (
-        *("leader", "_doublings", "_doubled_at", "_work", "_selected_at", "_mark", "_marked_at", "_mark_work"),
-        "met",
-        *(f"selection.{name}" for name in Selection.STATE),
-    )
+    _STATE = ("leader", "work", "selected_at", "met")
 
     def __init__(self, task: Task, form: Form, searcher: Searcher, seed: int) -> None:
         self.task, self.form, self.searcher, self.seed = task, form, searcher, seed
         self.selection = Selection(task, form, np.random.default_rng([seed, _SELECTION]))
+        self.schedule, self.stopping = task.schedule(), StoppingRule()
         self.history: list[Generation] = []
         self.leader = np.empty(0)  # of the latest generation
+        self.work = 0.0  # that training has taken
+        self.selected_at = 0  # the last generation whose leader challenged the champion
         self.met: list[int] = []  # which requirements candidates have met together, until one meets them all
-        self._doublings, self._doubled_at = 0, 0
-        self._work, self._selected_at = 0.0, 0
-        # The champion's key, the generation and the work done, when it last gained enough to count.
-        self._mark, self._marked_at, self._mark_work = np.empty(0), 0, 0.0
-
-    def state(self) -> dict[str, Any]:
-        """All but the history, between two generations."""
-        return get_state(self, self._STATE) | {f"searcher.{k}": value for k, value in self.searcher.state().items()}
-
-    def restore(self, state: dict[str, Any], history: list[Generation]) -> None:
-        set_state(self, self._STATE, state)
-        if not 0 <= self._doublings <= _MOST_DOUBLINGS:  # it sets how many scenarios are drawn
-            raise ValueError("_doublings is outside its range")
-        self.searcher.restore({name: state[f"searcher.{name}"] for name in self.searcher.state()})
-        self.history, self.selection.missed = history, history[-1].missed
 
     def advance(self, most_evaluations: float = np.inf) -> bool:
         """Run one generation, or as much of it as the evaluations allow. Returns whether it was whole."""
-        task, searcher, selection = self.task, self.searcher, self.selection
-        costs, leaders, leader_levels, promising, work_before = [], [], [], False, self._work
-        for _ in range(searcher.rounds):
-            candidates = searcher.ask()
-            if searcher.evaluations and searcher.evaluations + len(candidates) > most_evaluations:
-                break
-            standings = self._train(candidates)
-            levels = standings.levels
-            first = order(levels)[0]
-            costs.append(levels[:, -1])
-            leaders.append(candidates[first].copy())
-            leader_levels.append(levels[first])
-            promising |= selection.reaches_goal(levels[first, -1], standings.feasible[first])
-            if not task.noisy:  # these scenarios are all that there are
-                selection.challenge(candidates, standings)
-            if not selection.feasible or not self.met:
-                self.met = sorted({*self.met, *task.met_together(standings)})
-            guide = guided(standings)
-            searcher.tell(levels if guide is None else guide)
-            self._work += standings.work + _ROUND_WORK
-        if not leaders:
+        selection, generation, work_before = self.selection, len(self.history) + 1, self.work
+        batches: list[_Batch] = []
+        while len(batches) < self.searcher.rounds and (batch := self._train(most_evaluations)):
+            batches.append(batch)
+        if not batches:
             return False
-        first = order(leader_levels)[0]
-        self.leader = leaders[first]
-        # While most episodes miss, selection has nothing to teach, and only keeps the best so far.
-        share = self._SELECTION_SHARE if guide is None else _GUIDED_SELECTION_SHARE
-        if task.noisy and (promising or selection.work <= share * self._work):
-            self.select(audit=bool(task.audit_size and self.history and self.stalled))
-        elif not task.noisy:
-            self._selected_at = len(self.history) + 1
-        best, median = float(leader_levels[first][-1]), float(np.median(np.concatenate(costs)))
-        self._log(best, median)
-        self._take_stock(self._work - work_before)
-        if task.audit_size and self.stalled and selection.champion_fails_audit():
-            self.history.pop()
-            self._log(best, median)
-            self._mark_progress()
-        if guide is not None:  # while nearly every scenario is hard, a few show the way as well as many
-            self._doublings, self._doubled_at = 0, len(self.history)
+        levels = np.concatenate([batch.standings.levels for batch in batches])
+        feasible = np.concatenate([batch.standings.feasible for batch in batches])
+        best, is_shaped = order(levels)[0], batches[-1].is_shaped
+        self.leader = [row for batch in batches for row in batch.candidates][best].copy()
+
+        share = _SHAPED_SELECTION_SHARE if is_shaped else self.task.selection_share
+        if not self.task.noisy:  # every batch has already challenged it
+            self.selected_at = generation
+        elif selection.work <= share * self.work or selection.reaches_goal(levels[best, -1], feasible[best]):
+            self.select(audit=self._idleness >= 1)
+            self.selected_at = generation
+        self.stopping.observe(selection.champion.rank, *self._now, self._patience)
+
+        has_stalled = self._idleness >= 1
+        if has_stalled or selection.audit_work <= _AUDIT_SHARE * self.work:
+            if not selection.audit(is_last=has_stalled):
+                self.stopping.renew(selection.champion.rank, *self._now)
+            elif has_stalled and self.task.tries_something_else(self.searcher, selection.champion):
+                self.stopping.renew(selection.champion.rank, *self._now)
+                self.schedule.reset()
+        self.schedule.update(self._idleness, self.work - work_before)
+        if is_shaped:  # while nearly every scenario is hard, a few show the way as well as many
+            self.schedule.reset()
             selection.forget_hard()
-        return len(leaders) == searcher.rounds
+        self._record(float(levels[best, -1]), float(np.median(levels[:, -1])))
+        return len(batches) == self.searcher.rounds
 
-    def _train(self, candidates: np.ndarray) -> Standings:
-        task, selection = self.task, self.selection
-        if not task.noisy:
-            return task.score(self.form, candidates, selection.first, lessons=Lessons(selection.late))
-        rng = np.random.default_rng([self.seed, _TRAINING, self.searcher.generation])
-        fresh = task.draw(task.training_size << self._doublings, rng)
-        fair = len(fresh)
-        return task.score(self.form, candidates, fresh.joined(selection.hard), fair, selection.lessons(fair))
+    def _train(self, most_evaluations: float) -> _Batch | None:
+        """Ask the search for candidates, and tell it how they did."""
+        task, searcher, selection = self.task, self.searcher, self.selection
+        candidates = searcher.ask()
+        if searcher.evaluations and searcher.evaluations + len(candidates) > most_evaluations:
+            return None
+        scenarios, options = selection.first, selection.options
+        if task.noisy:
+            rng = np.random.default_rng([self.seed, _TRAINING, searcher.generation])
+            scenarios, options = selection.for_training(task.draw(self.schedule.size, rng))
+        standings = task.score(self.form, candidates, scenarios, options)
+        task.observe(standings)
+        self.work += standings.work + _BATCH_WORK
+        if not task.noisy:  # these scenarios are all that there are
+            selection.challenge(candidates, standings)
+        if not selection.champion.feasible or not self.met:
+            self.met = sorted({*self.met, *standings.met_together()})
+        shaped = standings.shaped_levels()
+        searcher.tell(standings.levels if shaped is None else shaped)
+        return _Batch(candidates, standings, shaped is not None)
 
-    def select(self, favourites_too: bool = True, audit: bool = True) -> None:
+    def select(self, audit: bool, favourites_too: bool = True) -> None:
         """Let the latest leader and the search's favourites challenge the champion."""
-        if audit and self.selection.champion_fails_audit():
-            self._mark_progress()
         favourites = self.searcher.favourites() if favourites_too else None
         self.selection.challenge(stacked([self.leader, *(() if favourites is None else favourites)]), audit=audit)
-        self._selected_at = len(self.history) + 1
-
-    def _log(self, best: float, median: float) -> None:
-        searcher, selection = self.searcher, self.selection
-        champion = float(selection.key[-1]), selection.feasible
-        counts = len(self.history) + 1, searcher.evaluations
-        self.history.append(Generation(*counts, best, median, *champion, searcher.statistics(), selection.missed))
-
-    def _take_stock(self, generation_work: float) -> None:
-        generation, key = len(self.history), self.selection.key
-        if not self._mark.size or self._has_gained(key):
-            self._mark_progress()
-        # When progress slows, chance is likely to be drowning the differences between candidates.
-        slowed = self._selected_at - max(self._marked_at, self._doubled_at) >= self.searcher.patience / 4
-        if self.task.noisy and slowed and self._doublings < _MOST_DOUBLINGS and generation_work < _HEAVY_GENERATION:
-            self._doublings, self._doubled_at = self._doublings + 1, generation
-        elif self._doublings and generation_work > 3 * _HEAVY_GENERATION:  # the population has grown instead
-            self._doublings -= 1
-
-    def _has_gained(self, key: np.ndarray) -> bool:
-        only_breaks_limits = len(key) > 2 and key[-2] > 0 and not key[1:-2].any()
-        if only_breaks_limits:  # so its cost is of no interest yet
-            return gains(key[:-1], self._mark[:-1], _VIOLATION_PROGRESS)
-        return gains(key, self._mark, _NOISY_PROGRESS if self.task.noisy else _PROGRESS)
-
-    def _mark_progress(self) -> None:
-        self._mark, self._marked_at, self._mark_work = self.selection.key, len(self.history), self._work
-
-    def _has_converged(self, idle: int) -> bool:
-        """Whether, for a while, half of the candidates have cost practically the same as the best."""
-        recent = self.history[-_FLAT_GENERATIONS:]
-        is_flat = all(math.isclose(each.best, each.median, rel_tol=_NOISY_PROGRESS) for each in recent)
-        return idle >= _FLAT_GENERATIONS and is_flat
 
     @property
-    def _has_gathered(self) -> bool:
-        """Whether the population's middle has stood for a while at about the champion's cost."""
-        medians = [generation.median for generation in self.history[self._marked_at :]]
-        near = np.isclose(medians, self.selection.key[-1], rtol=_GATHERED, atol=0)
-        return bool(near.sum() >= self.searcher.patience / 6)
+    def _now(self) -> tuple[int, float]:
+        return self.selected_at, self.work + self.selection.work
 
-    def _is_too_dear(self, idle: int, idle_work: float) -> bool:
-        """Whether to cut a costly wait short: where no episode fails but the limits stay out of reach, or where
-        under noise only small gains keep coming, by luck."""
-        selection = self.selection
-        long, dear = 3 * idle / self.searcher.patience, idle_work / max(_DEAR_IDLE_WORK, self._mark_work / 2)
-        shortfalls = selection.key[1:-1]  # none, if only the cost is ranked
-        if shortfalls.any():
-            return not shortfalls[:-1].any() and long >= _INFEASIBLE_PATIENCE / 2 and dear >= _INFEASIBLE_PATIENCE
-        is_polishing = self.task.stop_at is None and (selection.feasible or not shortfalls.size)
-        if not (self.task.noisy and is_polishing and idle_work >= _DEAR_IDLE_WORK):
-            return False
-        return self._has_converged(idle) or (min(long, dear) >= 1 and self._has_gathered)
+    @property
+    def _patience(self) -> Patience:
+        return self.task.patience(self.selection.champion, self.searcher.patience, self._now[1])
+
+    @property
+    def _idleness(self) -> float:
+        return self.stopping.idleness(*self._now, self._patience)
 
     @property
     def stalled(self) -> str | None:
         """Why progress has ended, once it has."""
-        idle, idle_work = self._selected_at - self._marked_at, self._work - self._mark_work
-        unfinished = not self.selection.feasible or self.task.stop_at is not None
-        patience = _INFEASIBLE_PATIENCE if unfinished else 1
-        is_spent = idle >= patience * self.searcher.patience and idle_work >= patience * _LEAST_IDLE_WORK
-        if is_spent or self._is_too_dear(idle, idle_work):
-            return f"there was no progress in the last {idle} generations"
-        return None
+        idle = self.selected_at - self.stopping.generation
+        return self._patience.reason.format(idle) if self._idleness >= 1 else None
 
+    def _record(self, best: float, median: float) -> None:
+        searcher, champion = self.searcher, self.selection.champion
+        counts, standing = (len(self.history) + 1, searcher.evaluations), (champion.rank.cost, champion.feasible)
+        self.history.append(Generation(*counts, best, median, *standing, searcher.statistics(), champion.missed))
 
-def gains(levels: np.ndarray, mark: np.ndarray, share: float) -> bool:
-    """Whether the first level that differs by much is better."""
-    differs = ~np.isclose(levels, mark, rtol=share, atol=0, equal_nan=True)
-    return bool(differs.any() and levels[differs][0] < mark[differs][0])
+    def conclude(self, favourites_too: bool = True) -> None:
+        """Give the latest candidates their chance, and audit whichever is champion then."""
+        self.selection.audit(is_last=True)
+        self.select(audit=True, favourites_too=favourites_too)
+        self.selection.audit(is_last=True)
 
+    def state(self) -> dict[str, Any]:
+        """All but the history, between two generations."""
+        state = get_state(self, self._plain_state) | within("selection", self.selection.state())
+        state["stopping.mark"] = np.array(self.stopping.mark, float)
+        return state | within("searcher", self.searcher.state())
 
-def stacked(rows: Sequence[np.ndarray]) -> np.ndarray:
-    """Candidates as one batch. Those of families that grow may differ in length, and are padded with zeros."""
-    batch = np.zeros((len(rows), max(map(len, rows))))
-    for target, row in zip(batch, rows, strict=True):
-        target[: len(row)] = row
-    return batch
+    def restore(self, state: dict[str, Any], history: list[Generation]) -> None:
+        set_state(self, self._plain_state, state)
+        self.stopping.mark = Rank(*state["stopping.mark"].tolist())
+        self.selection.restore(part("selection", state))
+        self.searcher.restore(part("searcher", state))
+        self.history = history
+
+    @property
+    def _plain_state(self) -> list[str]:
+        parts = {"schedule": self.schedule.STATE, "stopping": self.stopping.STATE, "task": self.task.STATE}
+        return [*self._STATE, *(f"{owner}.{name}" for owner, names in parts.items() for name in names)]

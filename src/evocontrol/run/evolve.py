@@ -7,7 +7,6 @@ import re
 import sys
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -27,22 +26,29 @@ from evocontrol.engine.evaluate import checked_family
 from evocontrol.engine.jit import host
 from evocontrol.errors import InputError, brief, whole
 from evocontrol.files import as_path
+from evocontrol.model.features import useful_interface
+from evocontrol.model.interface import Interface
 from evocontrol.model.problem import traced
 from evocontrol.model.simulators import Environment, Stepped, simulator_of
+from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
 from evocontrol.run.budget import INTERRUPTED, Budget, Callback, spend
-from evocontrol.run.checkpoint import Checkpoints, resumed_start
+from evocontrol.run.checkpoint import Checkpoints, resumed_start, saved_settings
 from evocontrol.run.evolution import Evolution
+from evocontrol.run.front import choose_from_front
+from evocontrol.run.history import History
 from evocontrol.run.notebook import notebook_progress
 from evocontrol.run.plant_task import PlantTask
-from evocontrol.run.result import History, Result
-from evocontrol.run.simulator_evolution import SimulatorEvolution
+from evocontrol.run.prune_gains import prune_gains
+from evocontrol.run.result import Result
+from evocontrol.run.setpoints import as_trained
 from evocontrol.run.simulator_task import SimulatorTask
 from evocontrol.run.task import Task
 from evocontrol.search.base import Search
 from evocontrol.search.cmaes import CMAES
 from evocontrol.staging import staging
 
+_FINISHING_STEPS = prune_gains, choose_from_front  # each may put a simpler candidate in the champion's place
 _SEARCH_STREAM = 4
 _LEAST_POPULATION = 32  # fewer would leave lanes empty and spend the time in Python
 _SIMULATED_FORMULAS = 128  # in a generation
@@ -83,8 +89,9 @@ def evolve(
     simulator = simulator_of(problem)
     problem = simulator or traced(problem)
     start = None if start is None else starting_controller(problem, start)
-    if resume and out is not None:
-        start = resumed_start(as_path(out), start)
+    if resumed := as_path(out) if resume and out is not None else None:
+        start = resumed_start(resumed, start)
+    start = None if start is None else as_trained(start)
     family = checked_family(_default_family(start, search, simulator) if family is None else family)
     search = _chosen_search(search, family, simulator)
     with ExitStack() as stack:
@@ -97,13 +104,10 @@ def evolve(
                 )
             from evocontrol.engine.simulators.session import opened
 
-            resumed = as_path(out) if resume and out is not None else None
             task = SimulatorTask(stack.enter_context(opened(simulator, threads)), family, start, resumed)
         else:
-            if start is not None:
-                problem = installed(problem, start)[0]  # its law means something only with its own features
             options = stack.enter_context(Options(precision, threads=threads).opened(device, cluster))
-            task = PlantTask(problem, options, family.name)
+            task = PlantTask(problem, options, _interface(problem, family, start, resumed))
         result = run_task(
             task, family, search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
             callback=callback, precision=precision,
@@ -145,7 +149,7 @@ def run_task(
         form = family.bind(task.interface, task.survey)
         space, first = form.space(task.survey), None if start is None else form.candidate(start.scoring)
         searcher = search.start(space, np.random.SeedSequence([seed, _SEARCH_STREAM]), start=first, noisy=task.noisy)
-        evolution = (SimulatorEvolution if isinstance(task, SimulatorTask) else Evolution)(task, form, searcher, seed)
+        evolution = Evolution(task, form, searcher, seed)
         law = {"law": form.step_graph} if isinstance(form, FixedForm) and form.block == "straight" else {}
         with files.claimed(folder, overwrite, resume) if folder else nullcontext() as path:
             identity = {**settings, **task.identity, **law} if folder else {}
@@ -156,22 +160,24 @@ def run_task(
                 stopped = spend(budget, evolution, [show, *filter(None, [callback])], checkpoints)
             with checkpoints.trying() if checkpoints else nullcontext():
                 # An interrupt may have caught the search halfway through an update.
-                evolution.select(favourites_too=stopped != INTERRUPTED)
-                winner, chosen = _winner(evolution, space)
-                controller = form.controller(winner)
-            if isinstance(task, SimulatorTask):
-                controller = task.with_offsets_told(controller)
+                evolution.conclude(favourites_too=stopped != INTERRUPTED)
+                winner, details = evolution.selection.champion.candidate, dict(details or {})
+                for step in _FINISHING_STEPS:
+                    winner, found = step(evolution, space, winner)
+                    details |= found
+                controller = task.finished(form, winner)
             if path and not (early := path.with_name(files.CONTROLLER)).exists():
                 controller.save(early)  # in case the validation does not end
+            validation = task.validate(controller, seed, evolution.selection.subsampling)
             result = Result(
-                problem=task.problem,
+                problem=task.stated,
                 controller=controller,
-                validation=explained(task.validate(controller, seed), task.problem, controller, space, evolution.met),
+                validation=explained(validation, task.stated, controller, space, evolution.met),
                 history=History(evolution.history),
                 evaluations=searcher.evaluations,
                 stopped=stopped,
                 seconds=budget.elapsed,
-                details={**chosen, **(details or {})},
+                details=details,
                 **settings,
                 versions=_versions(),
             )
@@ -181,13 +187,15 @@ def run_task(
     return result
 
 
-def _winner(evolution: Evolution, space: Any) -> tuple[np.ndarray, dict[str, Any]]:
-    """The candidate to return, and the result's details."""
-    if evolution.form.ending is None:
-        return evolution.selection.champion, {}
-    chosen: tuple[np.ndarray, dict[str, Any]]
-    chosen = import_module(f"{__package__}.{evolution.form.ending}").choose(evolution, space)
-    return chosen
+def _interface(problem: TracedProblem, family: Family, start: Controller | None, resumed: Path | None) -> Interface:
+    """The features that the family is given."""
+    if start is not None:  # its law means something only with its own
+        return installed(problem, start)[0].interface
+    declared = list(problem.interface.features)
+    saved = saved_settings(resumed) if resumed else {}
+    if not family.takes_any_features or (saved and saved.get("features", declared) == declared):
+        return problem.interface
+    return useful_interface(problem, family.has_bias)
 
 
 def _text(settings: Any) -> str:

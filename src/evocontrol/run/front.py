@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -14,12 +14,14 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.formula.expression import Expression, with_leaves
 from evocontrol.controllers.formula.family import MAX_MEMORY, MAX_SIZE, Formula, Formulas
 from evocontrol.controllers.formula.printing import with_meanings
-from evocontrol.controllers.formula.trees import FormulaSpace, Grammar
+from evocontrol.controllers.formula.trees import Grammar
 from evocontrol.errors import InputError
 from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
+from evocontrol.model.traced import TracedProblem
 from evocontrol.run.evolution import Evolution
-from evocontrol.run.task import Lessons, Task
+from evocontrol.run.setpoints import as_trained, following_any_setpoint
+from evocontrol.run.task import ScoringOptions
 from evocontrol.search.gp import GPSearcher
 from evocontrol.search.gp.breeding import DIGITS
 from evocontrol.search.ranking import better, levels
@@ -45,11 +47,13 @@ class Point:
     feasible: bool
     chosen: bool
     interface: Interface = field(compare=False)
+    problem: Any = field(compare=False)
 
     @cached_property
     def controller(self) -> Controller:
         form = Formula(memory=MAX_MEMORY, max_size=MAX_SIZE).bind(self.interface)
-        return form.controller(form.row(self.expressions))
+        law = form.controller(form.row(self.expressions))
+        return following_any_setpoint(self.problem, law) if isinstance(self.problem, TracedProblem) else law
 
     def __repr__(self) -> str:
         return f"<Point of {self.size} nodes, cost {self.cost:.6g}: {self.text}>"
@@ -59,10 +63,11 @@ class Front(tuple[Point, ...]):
     """From the smallest formula to the best. Each ranks ahead of all that are smaller."""
 
     @classmethod
-    def of(cls, details: dict[str, Any], interface: Interface) -> Front:
+    def of(cls, details: dict[str, Any], winner: Controller, problem: Any) -> Front:
         """From a result's details. It is empty unless the run searched for formulas."""
         try:
-            points = [{**point, "interface": interface} for point in details.get("front", ())]
+            shared = {"interface": as_trained(winner).design.interface, "problem": problem}
+            points = [{**point, **shared} for point in details.get("front", ())]
             return cls(msgspec.convert(points, list[Point], strict=False))
         except (msgspec.ValidationError, TypeError) as error:
             raise InputError(f"The run's front of formulas is damaged: {error}.") from None
@@ -82,42 +87,38 @@ class Front(tuple[Point, ...]):
         return "\n".join([heading, with_meanings("\n".join(lines)), *latex])
 
 
-def choose(evolution: Evolution, space: FormulaSpace) -> tuple[np.ndarray, dict[str, Any]]:
+def choose_from_front(evolution: Evolution, space: Any, winner: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
     """The smallest formula that is not measurably worse than the best, and the front as a result's details."""
-    form, searcher, selection = evolution.form, evolution.searcher, evolution.selection
-    assert isinstance(form, Formulas) and isinstance(searcher, GPSearcher)
-    task = evolution.task.precise()
-    contenders = _printable(space.grammar, [*searcher.finalists(), selection.champion], task.noisy)
-    scenarios = _scenarios(evolution, len(contenders))
-    standings = task.score(form, contenders, scenarios, lessons=Lessons(selection.late))
+    task, form, searcher, selection = evolution.task, evolution.form, evolution.searcher, evolution.selection
+    if not (isinstance(form, Formulas) and isinstance(searcher, GPSearcher)):
+        return winner, {}
+    contenders = _printable(space.grammar, [*searcher.finalists(), winner], task.noisy)
+    scenarios, options = _scenarios(evolution, len(contenders)), replace(selection.options, precise=True)
+    standings = task.score(form, contenders, scenarios, options)
     table, feasible = levels(standings.levels), standings.feasible
     merits = np.array(
         [(met, selection.reaches_goal(cost, met)) for met, cost in zip(feasible, table[:, -1], strict=True)]
     )
 
-    def holds_up(contender: int) -> bool:
-        """A formula that seems feasible must pass all that the champion has passed."""
-        row, (met, reaches_goal) = contenders[contender], merits[contender]
-        if not (met and selection.feasible):
-            return True
-        if len(scenarios) < len(selection.scenarios) and not task.score(form, row[None], selection.scenarios).feasible:
-            return False
-        lasts = not task.late_failures(form, row, selection.first)[0].size
-        return lasts and (not (selection.solved and reaches_goal) or task.passes_trials(form, row))
-
     sizes, unrounded = [form.size(row) for row in contenders], len(contenders) - 1
     front: list[int] = []
     for contender in np.lexsort([sizes, *table.T[::-1]]):
-        if contender != unrounded and (not front or sizes[contender] < sizes[front[0]]) and holds_up(contender):
+        if contender != unrounded and (not front or sizes[contender] < sizes[front[0]]):
             front.insert(0, contender)
-    # Rounding must not lose what the champion had reached.
-    if not front or (
-        (merits[unrounded] > merits[front[-1]]).any()
-        and (selection.solved or (selection.feasible and better(table[[unrounded]], table[front[-1:]])[0]))
-    ):
-        front = [*(n for n in front if sizes[n] < sizes[unrounded]), unrounded]
-    close = _as_good_as_last(task, form, contenders[front], table[front], scenarios)
-    chosen = front[np.argmax(close & (merits[front] >= merits[front[-1]]).all(axis=1))]
+
+    def choice() -> int:
+        # Rounding must not lose what the champion had reached.
+        if not front or (
+            (merits[unrounded] > merits[front[-1]]).any()
+            and (selection.solved or (selection.champion.feasible and better(table[[unrounded]], table[front[-1:]])[0]))
+        ):
+            front[:] = [*(n for n in front if sizes[n] < sizes[unrounded]), unrounded]
+        close = _as_good_as_last(evolution, contenders[front], table[front], scenarios, options)
+        return front[np.argmax(close & (merits[front] >= merits[front[-1]]).all(axis=1))]
+
+    # The one that is chosen must also pass all that the champion has passed.
+    while (chosen := choice()) != unrounded and feasible[chosen] and not selection.accepts(contenders[chosen]):
+        front.remove(chosen)
     points = [
         form.written(contenders[n])._asdict()
         | {"cost": float(table[n, -1]), "feasible": bool(feasible[n]), "chosen": bool(n == chosen)}
@@ -131,7 +132,7 @@ def _scenarios(evolution: Evolution, contenders: int) -> Scenarios:
     task, known = evolution.task, evolution.selection.scenarios
     if not task.noisy:
         return known
-    affordable = _SHARE * evolution.searcher.evaluations * task.training_size / contenders
+    affordable = _SHARE * evolution.searcher.evaluations * evolution.schedule.first / contenders
     count = task.stages[0] * max(1, int(min(affordable, _MOST_SCENARIOS) / task.stages[0]))
     if count <= len(known):
         return known.take(slice(count))
@@ -158,15 +159,16 @@ def _rounded(formula: list[Expression], digits: int) -> list[Expression]:
 
 
 def _as_good_as_last(
-    task: Task, form: Formulas, candidates: np.ndarray, table: np.ndarray, scenarios: Scenarios
+    evolution: Evolution, candidates: np.ndarray, table: np.ndarray, scenarios: Scenarios, options: ScoringOptions
 ) -> np.ndarray:
     """Which candidates are on no level measurably worse than the last, by a paired test on groups of scenarios."""
+    task, least = evolution.task, evolution.schedule.first
     with np.errstate(invalid="ignore"):
         margin = _ROUNDING * abs(table[-1])
         if task.noisy and len(candidates) > 1:
-            each = len(scenarios) // _GROUPS // task.training_size * task.training_size or task.training_size
+            each = len(scenarios) // _GROUPS // least * least or least
             groups = [scenarios.take(slice(first, first + each)) for first in range(0, len(scenarios) - each + 1, each)]
-            scores = np.array([task.score(form, candidates, group).levels for group in groups])
+            scores = np.array([task.score(evolution.form, candidates, group, options).levels for group in groups])
             if len(groups) > 1:
                 error = (scores - scores[:, -1:]).std(axis=0, ddof=1) / np.sqrt(len(groups))
                 margin = margin + _MEASURABLE * np.nan_to_num(error, nan=0.0, posinf=0.0)

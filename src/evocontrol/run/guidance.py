@@ -12,19 +12,16 @@ import numpy as np
 from evocontrol.engine.episodes import time_lost
 from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
-from evocontrol.run.task import Standings
 
 _EARLY = 0.1  # what failing at once adds to failing at the very end
 _SAME_TIME = 0.05
 _OPPOSED = -0.25  # the correlation below which a low cost is bought by breaking the specs
 
 
-def guided(scores: Standings) -> np.ndarray | None:
+def guided(scores: Scores) -> np.ndarray | None:
     """The scores' levels, led by how far each candidate's average episode falls short. None once that is not needed."""
-    if not isinstance(scores, Scores):
-        return None
     problem = scores.problem
-    if problem.rank == "cost" or not problem.scoring.can_fail or problem.scoring.limits_failures:
+    if not problem.wants_safety or not problem.scoring.can_fail or problem.scoring.limits_failures:
         return None
     if scores.feasible.mean() > 0.5:
         return None

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from evocontrol.run.evolution import Generation
+from evocontrol.run.history import Generation
 
 _EVERY = 0.25  # seconds
 

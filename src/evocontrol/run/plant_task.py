@@ -3,73 +3,115 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from evocontrol.analysis.advice import met_together
-from evocontrol.analysis.aftermath import limit_cycles
+from evocontrol.analysis.checks import LONGER, Check, checks_for
 from evocontrol.analysis.defaults import with_defaults
-from evocontrol.analysis.judging import Sample
+from evocontrol.analysis.intersample import needed_subsampling
 from evocontrol.analysis.loop.assessment import loop_work
 from evocontrol.analysis.margins import STABILITY, for_candidates
-from evocontrol.analysis.validation import Validation, check
+from evocontrol.analysis.validation import Validation, check, verdict_options
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form, Survey
-from evocontrol.engine.blocks.base import Batch, pack
-from evocontrol.engine.dispatch import Options, run_episodes
-from evocontrol.engine.episodes import time_lost
+from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.finished import with_features
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.scores import MarginSource, Scores, score, worst_cases_in_cost
 from evocontrol.errors import InputError
 from evocontrol.model import scenarios as sets
+from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import MAX_STEPS, Measure, TracedProblem
+from evocontrol.model.traced import TracedProblem
+from evocontrol.run.plant_standings import PlantStandings
+from evocontrol.run.rank import Contender
+from evocontrol.run.schedule import ScenarioSchedule
+from evocontrol.run.setpoints import following_any_setpoint
+from evocontrol.run.stopping import Patience, Wait
 from evocontrol.run.survey import PlantSurvey
-from evocontrol.run.task import Lessons, Task
+from evocontrol.run.task import CheckResult, Hurdle, ScoringOptions, Task
 
-_TRAINING_SIZE = 16
-_STAGES = (256, 1024, 4096)
-_MARGIN = 10
-_SELECTION_WORK = 3e9  # operations, for one contender
+_TRAINING_SIZE = 16  # fresh scenarios for each generation, at first
+_MOST_DOUBLINGS = 3  # of those
+_STAGES = (256, 1024, 4096)  # scenarios; most contenders fall at the first
+_CERTAINTY = 10  # times the scenarios in which the pass rate expects one miss; to pass them all is then no luck
+_SELECTION_WORK = 3e9  # operations for one contender, at most
 _AUDIT = 8  # times the last stage, at most
-_MOST_OUTLIERS = 1e-3
-_WATCHED = 8  # one in so many selection scenarios is looked at for limit cycles
-_RUN_ON = 3  # times the declared duration
+_MOST_OUTLIERS = 1e-3  # of the scenarios
+_INTERSAMPLE_ERROR = 0.003  # half of what a verdict allows, so that it seldom looks more closely than the search did
+_COST_ERROR = 0.02  # likewise for the cost, which only has to rank the candidates
+
+_GAIN, _NOISY_GAIN = 1e-3, 5e-3  # the share of the cost that counts as progress
+_CHEAP_WAIT = 2e9  # operations; a cheap problem can afford to look for this long, however many generations that is
+_DEAR_WAIT = 3e10  # operations after which a third of the search's usual patience must do
+_UNFINISHED = 4  # times as long is waited for a controller that is not yet good enough
 
 
 class PlantTask(Task):
-    keeps_hard_apart = True
+    selection_share = 0.4
 
-    def __init__(self, problem: TracedProblem, options: Options, family: str) -> None:
+    def __init__(self, problem: TracedProblem, options: Options, interface: Interface | None = None) -> None:
+        """`interface` holds the features that the family is given, if they are not the problem's own."""
         scoring = problem.scoring
         has_aim = scoring.objective or scoring.requirements or scoring.can_fail or scoring.can_succeed
         if not has_aim:
             raise InputError("The problem does not say what is wanted. Give it minimize=, require=, fail= or succeed=.")
-        self.problem, self.options = with_defaults(problem), options
+        self.stated, self.options = with_defaults(problem), options
+        self.problem = problem = self.stated if interface is None else with_features(self.stated, interface)
         self.interface, self.noisy = problem.interface, problem.is_random
-        self.identity = {"value": sets.nominal(problem), "problem": self.problem}
+        self.identity = {"value": sets.nominal(problem), "problem": self.stated, "features": self.interface.features}
         self.survey: Survey = PlantSurvey(problem)
         self.stop_at = problem.stop_at
         if self.stop_at is None and (problem.trials or not scoring.objective):
             self.stop_at = np.inf
-        self.training_size = sets.whole_rounds(problem, _TRAINING_SIZE)
-        episode_work = closed_loop(problem, self.draw(len(problem.cases) or 1, np.random.default_rng(0))).work
-        affordable = max(_SELECTION_WORK / (episode_work * problem.steps), _STAGES[0])
+        some = self.draw(len(problem.cases) or 1, np.random.default_rng(0))
+        self._affordable = max(_SELECTION_WORK / (closed_loop(problem, some).work * problem.steps), _STAGES[0])
+        self._size_the_stages()
+        self._checks = {each.name: each for each in checks_for(self.problem) if each.is_decisive}
+        self.hurdles = self._hurdles()
+
+    def _size_the_stages(self) -> None:
+        problem = self.problem
         # A champion that only just passes all of n scenarios misses a few in n of unseen ones.
-        wanted = _MARGIN / max(1 - problem.pass_rate, 5e-4) if problem.rank != "cost" else _STAGES[-1]
-        size = min(wanted, affordable)
+        wanted = _CERTAINTY / max(1 - problem.pass_rate, 5e-4) if problem.wants_safety else _STAGES[-1]
+        size = min(wanted, self._affordable)
         sizes = [*(stage for stage in _STAGES if 2 * stage < size), max(int(size), _STAGES[0])]
         self.stages = tuple(sorted({sets.whole_rounds(problem, stage) for stage in sizes}))
-        if self.noisy and problem.rank != "cost":
+        if self.noisy and problem.wants_safety:
             if wanted > 2 * size:
                 self.audit_size = sets.whole_rounds(problem, int(min(wanted, _AUDIT * size)))
-            elif any(isinstance(m.source, str) and m.source != STABILITY for m in self.problem.scoring.measures):
+            elif any(isinstance(m.source, str) and m.source != STABILITY for m in problem.scoring.measures):
                 self.audit_size = self.stages[-1]  # the search for the worst margin may have missed it
+
+    def _hurdles(self) -> list[Hurdle]:
+        problem, scoring = self.problem, self.problem.scoring
+        hurdles = [Hurdle("intersample", "audit", self._between_samples)] if scoring.intersample else []
+        # With nothing random, a search ends on its limits to the last digit. Margins have their own slack.
+        used = (zip(scoring.measures, limit.formula.graph.used(0), strict=True) for limit in scoring.requirements)
+        limits_episodes = any(uses and isinstance(measure.source, int) for pairs in used for measure, uses in pairs)
+        if limits_episodes and problem.wants_safety and not self.noisy:
+            hurdles.append(Hurdle("arithmetic", "contender", self._in_the_verdicts_arithmetic))
+        for each in self._checks.values():
+            is_likely = each.name == "late" and scoring.can_fail
+            hurdles.append(Hurdle(each.name, "contender" if is_likely else "audit", partial(self._check, each)))
+        return hurdles + [Hurdle("trials", "goal", self._trials)] * bool(problem.trials)
 
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
         return sets.draw(self.problem, count, rng)
+
+    def schedule(self) -> ScenarioSchedule:
+        return ScenarioSchedule(sets.whole_rounds(self.problem, _TRAINING_SIZE), _MOST_DOUBLINGS * self.noisy)
+
+    def patience(self, champion: Contender, search_patience: int, work: float) -> Patience:
+        longer = 1 if champion.feasible and self.stop_at is None else _UNFINISHED
+        waits = [Wait(longer * search_patience, longer * _CHEAP_WAIT)]
+        if champion.rank.only_breaks_limits or (self.noisy and self.stop_at is None and not champion.rank.falls_short):
+            longer = _UNFINISHED if champion.rank.falls_short else 1
+            waits.append(Wait(longer**0.5 * search_patience / 3, longer * _DEAR_WAIT, longer / 2))
+        return Patience(_NOISY_GAIN if self.noisy else _GAIN, tuple(waits))
 
     def outliers(self, count: int) -> int:
         """Half the share that the pass rate lets go, so that the cost holds at that rate on unseen ones too.
@@ -80,107 +122,78 @@ class PlantTask(Task):
             return 0
         return round(count * min(1 - self.problem.pass_rate, _MOST_OUTLIERS) / 2)
 
+    def _engine_options(self, options: ScoringOptions) -> Options:
+        if options.precise:
+            return verdict_options(self.problem, self.options.threads, options.subsampling)
+        return replace(self.options, subsampling=options.subsampling)
+
     def score(
-        self,
-        form: Form,
-        candidates: np.ndarray,
-        scenarios: Scenarios,
-        fair: int | None = None,
-        lessons: Lessons | None = None,
-    ) -> Scores:
-        late, outliers, fragile, exact = lessons or Lessons()
-        batch = pack(form, candidates, len(scenarios))
-        exact = exact and loop_work(self.problem, batch.block) * len(scenarios) <= _AUDIT * _SELECTION_WORK
-        margins = for_candidates(self.problem, form, candidates, exact)
-        outliers = self.outliers(len(scenarios)) if outliers is None else outliers
-        source = _AtFragile(margins, fragile) if fragile else margins
-        scores = score(self.problem, batch, scenarios, self.options, source, fair=fair)
-        scores = replace(scores, cautious=self.noisy, outliers=outliers)
-        if late is None or not len(late):
-            return scores
-        lost, work = self._run_on(batch, late)
-        return replace(scores, lost_late=lost.mean(axis=1), work=scores.work + work)
+        self, form: Form, candidates: np.ndarray, scenarios: Scenarios, options: ScoringOptions
+    ) -> PlantStandings:
+        scores = self._scores(form, candidates, scenarios, options)
+        total, miss, work = None, "", 0.0
+        for name, some in options.retests.items():
+            batch = pack(form, candidates, len(some))
+            shortfall, taken = self._checks[name].shortfall(batch, some, self._engine_options(options))
+            total, work = shortfall.mean(axis=1) + (0 if total is None else total), work + taken
+            miss = self._checks[name].miss if shortfall.any() else miss
+        return PlantStandings(scores, total, miss, work)
 
-    def most_fragile(self, standings: Scores, candidate: int) -> list[int]:
-        return self._worst_margins(lambda number, _: standings.values[number][candidate])
+    def _scores(self, form: Form, candidates: np.ndarray, scenarios: Scenarios, options: ScoringOptions) -> Scores:
+        problem, batch = self.problem, pack(form, candidates, len(scenarios))
+        exact = options.exact_margins and loop_work(problem, batch.block) * len(scenarios) <= _AUDIT * _SELECTION_WORK
+        margins: MarginSource = for_candidates(problem, form, candidates, exact)
+        margins = _AtFragile(margins, options.fragile) if options.fragile else margins
+        scores = score(problem, batch, scenarios, self._engine_options(options), margins, fair=options.random_count)
+        outliers = self.outliers(len(scenarios)) if options.outliers is None else options.outliers
+        return replace(scores, cautious=self.noisy, outliers=outliers)
 
-    def scout(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[list[int], float]:
-        source = for_candidates(self.problem, form, candidate[None])
-        found = self._worst_margins(lambda _, m: source(str(m.source), scenarios.fixing(dict(m.given)))[0])
-        return found, source.work
+    def _check(
+        self, check: Check, form: Form, candidate: np.ndarray, scenarios: Scenarios, options: ScoringOptions, last: bool
+    ) -> CheckResult:
+        """The last time, on enough scenarios to vouch for the verdict's, of which a few may miss."""
+        count = min(4 * check.most_scenarios, self._affordable / LONGER) if last else 0
+        count = sets.whole_rounds(self.problem, int(max(count, min(check.most_scenarios, self.stages[0]))))
+        some = scenarios.take(slice(count))
+        shortfall, work = check.shortfall(pack(form, candidate[None], len(some)), some, self._engine_options(options))
+        failed = np.argsort(-shortfall[0], kind="stable")[: np.count_nonzero(shortfall)]
+        allowed = self.noisy * len(some) * (1 - self.problem.pass_rate) / 2
+        if len(failed) <= allowed or check.excuses(lambda: form.controller(candidate)):
+            return CheckResult(work=work)
+        return CheckResult(check.miss, failed[:2].tolist(), work)
 
-    def _worst_margins(self, values_of: Callable[[int, Measure], np.ndarray]) -> list[int]:
-        margins = {n: m for n, m in enumerate(self.problem.scoring.measures) if isinstance(m.source, str)}
-        # Stability alone does not say which loops are near to losing it.
-        if all(m.source == STABILITY for m in margins.values()):
-            return []
-        if any(m.combine not in ("max", "min") for m in margins.values()):
-            return []
-        found = [(m, values_of(n, m)) for n, m in margins.items()]
-        return [int(np.argmax(v if m.combine == "max" else -v)) for m, v in found if m.source != STABILITY or v.any()]
+    def _between_samples(
+        self, form: Form, candidate: np.ndarray, scenarios: Scenarios, options: ScoringOptions, last: bool
+    ) -> CheckResult:
+        batch, engine = pack(form, candidate[None], len(scenarios)), self._engine_options(options)
+        *levels, work = needed_subsampling(self.problem, batch, scenarios, engine, _INTERSAMPLE_ERROR, _COST_ERROR)
+        needed = max(levels)
+        miss = "it is not yet known between samples" * (needed > options.subsampling)
+        return CheckResult(miss, (), work, needed)
 
-    def late_failures(self, form: Form, candidate: np.ndarray, scenarios: Scenarios) -> tuple[np.ndarray, float]:
-        if self.problem.rank == "cost" or self.problem.scoring.limits_failures or not self.problem.scoring.can_fail:
-            return np.empty(0, int), 0.0
-        lost, work = self._run_on(pack(form, candidate[None], len(scenarios)), scenarios)
-        return np.flatnonzero(lost[0]), work
+    def _in_the_verdicts_arithmetic(
+        self, form: Form, candidate: np.ndarray, scenarios: Scenarios, options: ScoringOptions, last: bool
+    ) -> CheckResult:
+        standings = PlantStandings(self._scores(form, candidate[None], scenarios, replace(options, precise=True)))
+        return CheckResult("" if standings.feasible[0] else standings.missed(0), (), standings.work)
 
-    def _run_on(self, batch: Batch, scenarios: Scenarios) -> tuple[np.ndarray, float]:
-        horizon = min(_RUN_ON * self.problem.steps, MAX_STEPS)
-        run = run_episodes(self.problem, batch, scenarios, self.options, horizon=horizon)
-        return time_lost(run.steps, run.outcome, horizon), run.work * float(run.steps.sum())
-
-    def confirms(self, form: Form, candidate: np.ndarray) -> bool:
-        # With nothing random, a search ends on its limits to the last digit. Margins have their own slack.
-        measures, limits = self.problem.scoring.measures, self.problem.scoring.requirements
-        used = (m for limit in limits for m, uses in zip(measures, limit.formula.graph.used(0), strict=True) if uses)
-        if self.noisy or self.problem.rank == "cost" or all(isinstance(m.source, str) for m in used):
-            return True
-        cases = self.draw(self.stages[0], np.random.default_rng(0))
-        return bool(self.precise().score(form, candidate[None], cases).feasible[0])
-
-    def passes_trials(self, form: Form, candidate: np.ndarray) -> bool:
+    def _trials(
+        self, form: Form, candidate: np.ndarray, scenarios: Scenarios, options: ScoringOptions, last: bool
+    ) -> CheckResult:
         exact = replace(self.options, precision="float64")  # as the verdict will judge them
+        for trial in self.problem.trials:
+            some = sets.draw(trial, sets.whole_rounds(trial, _STAGES[0]), np.random.default_rng(0))
+            batch, margins = pack(form, candidate[None], len(some)), for_candidates(trial, form, candidate[None])
+            if not score(trial, batch, some, exact, margins).feasible[0]:
+                return CheckResult(f"it fails the trial {trial.name}")
+        return CheckResult()
 
-        def passes(trial: TracedProblem) -> bool:
-            scenarios = sets.draw(trial, sets.whole_rounds(trial, 256), np.random.default_rng(0))
-            batch, margins = pack(form, candidate[None], len(scenarios)), for_candidates(trial, form, candidate[None])
-            return bool(score(trial, batch, scenarios, exact, margins).feasible[0])
+    def finished(self, form: Form, candidate: np.ndarray) -> Controller:
+        controller = form.controller(candidate)
+        return controller if form.family.follows_setpoints else following_any_setpoint(self.stated, controller)
 
-        return all(map(passes, self.problem.trials)) and not self._hunts(form, candidate, exact)
-
-    def _hunts(self, form: Form, candidate: np.ndarray, options: Options) -> bool:
-        """Whether the verdict would refuse it for a limit cycle, so that the problem is not yet solved."""
-        if self.problem.rank == "cost" or self.problem.scoring.can_succeed:
-            return False
-        scenarios = self.draw(sets.whole_rounds(self.problem, self.stages[-1] // _WATCHED), np.random.default_rng(0))
-        sample, batch = Sample(self.problem, scenarios, options.refinement), pack(form, candidate[None], len(scenarios))
-        found = limit_cycles(sample, form.controller(candidate), batch, options)
-        return found.decisive and not found.met
-
-    def precise(self) -> PlantTask:
-        task = copy(self)
-        task.options = Options("float64", refinement=2, threads=self.options.threads)
-        return task
-
-    def met_together(self, standings: Scores) -> set[int]:
-        return met_together(standings)
-
-    def missed(self, standings: Scores, candidate: int) -> str:
-        lost, timeouts, violation = standings.shortfalls[candidate]
-        if lost or timeouts or not violation:
-            return "episodes fail" if lost else "episodes run out of time"
-
-        def of_candidate(values: np.ndarray) -> float:
-            return float(np.broadcast_to(values, standings.cost.shape)[candidate])
-
-        limits, combined = standings.problem.scoring.requirements, standings.combined
-        limit = max(limits, key=lambda each: of_candidate(standings.excess(each, combined)))
-        value = of_candidate(limit.formula.graph(combined)[0])
-        return f"{limit.formula.label} is {value:.4g}, and must be {limit.sense} {limit.limit:.4g}"
-
-    def validate(self, controller: Controller, seed: int) -> Validation:
-        return check(self.problem, controller, seed, self.options.threads)
+    def validate(self, controller: Controller, seed: int, subsampling: int) -> Validation:
+        return check(self.stated, controller, seed, self.options.threads, subsampling=subsampling)
 
 
 class _AtFragile:

@@ -16,7 +16,6 @@ from evocontrol.files import (
     FileInUse,
     as_path,
     decode_document,
-    encode,
     read_bytes,
     read_document,
     read_lines,
@@ -26,9 +25,8 @@ from evocontrol.files import (
 from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
-from evocontrol.run.evolution import Generation
+from evocontrol.run.history import Generation, History
 from evocontrol.staging import current, staging
-from evocontrol.tables import Tabular
 
 if TYPE_CHECKING:
     from evocontrol.run.front import Front
@@ -53,26 +51,6 @@ class Summary(msgspec.Struct, frozen=True):
     precision: str | None = None
     versions: dict[str, str] = {}
     details: dict[str, Any] = {}
-
-
-class History(list[Generation], Tabular):
-    """One record for each generation."""
-
-    def columns(self) -> dict[str, list[Any]]:
-        """The records' numbers, then the search's statistics. Of a collection, such as the species, its size."""
-        numbers = [key for key in Generation.__struct_fields__ if key not in ("search", "missed")]
-        found = {key: [getattr(record, key) for record in self] for key in numbers}
-        for key in dict.fromkeys(key for record in self for key in record.search):
-            values = (record.search.get(key) for record in self)
-            found[f"search.{key}"] = [len(value) if isinstance(value, dict | list) else value for value in values]
-        return found
-
-    def encoded(self) -> bytes:
-        """The content of its file."""
-        return b"".join(encode(record) + b"\n" for record in self)
-
-    def __repr__(self) -> str:
-        return f"<History of {len(self):,} generations>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,7 +86,7 @@ class Result:
         """The best formula of each size, each with its `.controller`. Empty for other families."""
         from evocontrol.run.front import Front
 
-        return Front.of(self.details, self.problem.interface)
+        return Front.of(self.details, self.controller, self.problem)
 
     @property
     def summary(self) -> Summary:

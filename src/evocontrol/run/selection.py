@@ -2,82 +2,83 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from evocontrol.controllers.family import Form
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.run.task import Lessons, Standings, Task
-from evocontrol.search.ranking import better, order
+from evocontrol.run.rank import Contender, Rank
+from evocontrol.run.task import ScoringOptions, Standings, Task
+from evocontrol.search.ranking import order, stacked
+from evocontrol.state import get_state, set_state
 
-_MOST_HARD, _HARD_AN_OUTLIER, _MOST_LATE, _MOST_FRAGILE = 48, 8, 4, 8
-_WORTH_AUDIT = 5e-3  # the least gain in cost
-_LATE_FAILURE = "episodes fail if they run on"
-
-
-class _Contender(NamedTuple):
-    candidate: np.ndarray
-    key: np.ndarray
-    first_cost: float
-    feasible: bool
-    missed: str
+_MOST_HARD = 48  # scenarios that training takes over; more would cost as much as the fresh ones at their most
+_HARD_FOR_AN_OUTLIER = 8  # further ones, so that a worst-case cost still has scenarios once its outliers are out
+_MOST_FRAGILE = 8  # of the hard ones, on which training takes its margins
+_MOST_RETESTS = 4  # scenarios for each hurdle; each is as dear as several episodes
+_HARD_AT_HURDLES = 4  # hard scenarios, which lead the ones that a hurdle is given
+_WORTH_AUDIT = 5e-3  # the least gain in cost for which a dear audit is repeated
 
 
 class Selection:
     """A contender meets ever more of the set, in stages, for as long as it does all that is asked and may win.
 
-    Then its episodes run on past their end. An audit comes last, once the run stalls or ends: it takes every scenario's
-    margins, and more scenarios where episodes are too dear for the stages to vouch for the pass rate.
-
-    A `key` ranks a contender: minus the stages cleared, then its levels where it stopped. The scenarios that it did
-    worst on become `hard`, or `late`, and join the training.
+    Then come the task's hurdles. Those that seldom fail wait for an `audit` of the champion, as does the whole set with
+    every margin exact. The scenarios that a contender does worst on are remembered, and join the training.
     """
 
-    STATE = ("champion", "key", "feasible", "solved", "first_cost", "work", "_hard", "_late", "_fragile")
+    _STATE = ("solved", "work", "audit_work", "subsampling", "_hard", "_fragile", "_verified", "_fully_audited")
 
     def __init__(self, task: Task, form: Form, rng: np.random.Generator) -> None:
         self.task, self.form = task, form
         self._all = task.draw(max(task.audit_size, task.stages[-1]), rng)
         self.scenarios, self.first = (self._all.take(slice(task.stages[stage])) for stage in (-1, 0))
-        self.champion, self.key, self.feasible, self.solved = np.empty(0), np.empty(0), False, False
-        self.first_cost, self.missed = np.inf, ""  # the champion's cost at the first stage, and what it missed
-        self._hard, self._late = np.empty(0, int), np.empty(0, int)
-        self._fragile = np.empty(0, int)  # the hard ones that held the worst margins
-        self.work = 0.0
-        self._audit_is_larger = len(self._all) > len(self.scenarios)
-        self._top = len(task.stages) + 1  # what a contender has cleared when it has passed everything
-        self._audited = b""  # the last candidate to pass. Passing changes nothing else, so no checkpoint needs it.
+        self.champion, self.solved = Contender(), False
+        self.work = self.audit_work = 0.0
+        self.subsampling = 1
+        # Places among the scenarios: the hard ones, those of them with the worst margins, and each hurdle's failures.
+        self._hard, self._fragile = np.empty(0, int), np.empty(0, int)
+        self._retests = {hurdle.name: np.empty(0, int) for hurdle in task.hurdles}
+        # The last candidates to pass an audit's hurdles, and the whole set.
+        self._verified, self._fully_audited = np.empty(0), np.empty(0)
+
+    def state(self) -> dict[str, Any]:
+        champion = {**self.champion._asdict(), "rank": np.array(self.champion.rank, float)}
+        parts = {"champion": champion, "retests": self._retests}
+        named = {f"{part}.{name}": value for part, values in parts.items() for name, value in values.items()}
+        return get_state(self, self._STATE) | named
+
+    def restore(self, state: dict[str, Any]) -> None:
+        set_state(self, self._STATE, state)
+        champion = Contender(*(state[f"champion.{name}"] for name in Contender._fields))
+        self.champion = champion._replace(rank=Rank(*state["champion.rank"].tolist()))
+        self._retests = {name: state[f"retests.{name}"] for name in self._retests}
 
     @property
     def hard(self) -> Scenarios:
         return self._all.take(self._hard)
 
     @property
-    def late(self) -> Scenarios:
-        """Scenarios in which a contender failed only after the declared duration."""
-        return self._all.take(self._late)
+    def options(self) -> ScoringOptions:
+        """For any scenarios."""
+        retests = {name: self._all.take(places) for name, places in self._retests.items() if places.size}
+        return ScoringOptions(retests=retests, subsampling=self.subsampling)
 
-    @property
-    def _has_met_all(self) -> bool:
-        return bool(self.key.size and -self.key[0] >= len(self.task.stages))
+    def options_with_hard(self, places: np.ndarray, random_count: int) -> ScoringOptions:
+        """For so many random scenarios followed by hard ones. `places` are theirs in the set, or -1 for a fresh one."""
+        options = replace(self.options, random_count=random_count, outliers=0)
+        if not self._has_cleared_the_stages or not self._hard.size:
+            return options
+        # The hard ones hold the outliers of the whole set, so a few scenarios give nearly its cost, and never more.
+        fragile = np.flatnonzero(np.isin(places, self._fragile)).tolist()
+        return replace(options, outliers=self.task.outliers(len(self.scenarios)), fragile=fragile)
 
-    @property
-    def _has_passed(self) -> bool:
-        return bool(self.key.size and -self.key[0] >= self._top)
-
-    @property
-    def _outliers(self) -> int:
-        """How many a worst-case cost leaves out, of any scenarios that include the hard ones.
-
-        Those hold the outliers of the whole set, so a few scenarios give nearly its cost, and never more.
-        """
-        return self.task.outliers(len(self.scenarios)) if self._has_met_all and self._hard.size else 0
-
-    def lessons(self, fresh: int) -> Lessons:
-        """For training on so many fresh scenarios, followed by the hard ones."""
-        fragile = fresh + np.flatnonzero(np.isin(self._hard, self._fragile))
-        return Lessons(self.late, self._outliers, fragile.tolist() if self._has_met_all else ())
+    def for_training(self, fresh: Scenarios) -> tuple[Scenarios, ScoringOptions]:
+        options = self.options_with_hard(np.r_[np.full(len(fresh), -1), self._hard], len(fresh))
+        return fresh.joined(self.hard), replace(options, training=True)
 
     def forget_hard(self) -> None:
         self._hard, self._fragile = self._hard[:0], self._fragile[:0]
@@ -85,108 +86,149 @@ class Selection:
     def reaches_goal(self, cost: float, feasible: bool) -> bool:
         return self.task.stop_at is not None and bool(feasible and cost <= self.task.stop_at)
 
-    def challenge(self, contenders: np.ndarray, known: Standings | None = None, audit: bool = False) -> None:
+    def challenge(self, candidates: np.ndarray, known: Standings | None = None, audit: bool = False) -> None:
         """Let the best of these challenge the champion. `known` is how they did at the first stage, if it was run."""
-        if self.solved or not (raced := self._race(contenders, known)):
+        if self.solved or not (contender := self._race(candidates, known)):
             return
-        candidate, key, first_cost, feasible, missed = raced
-        may_solve = self.reaches_goal(key[-1], feasible)
-        if -key[0] == self._top and (may_solve or (audit and self.task.audit_size and self._wins(key))):
-            gains_little = self._has_passed and np.isclose(key[-1], self.key[-1], rtol=_WORTH_AUDIT, atol=0)
-            if gains_little and self._audit_is_larger and not may_solve:
+        may_solve = self.reaches_goal(contender.rank.cost, contender.feasible)
+        if contender.has_passed and (may_solve or (audit and contender.rank < self.champion.rank)):
+            gains_little = np.isclose(contender.rank.cost, self.champion.rank.cost, rtol=_WORTH_AUDIT, atol=0)
+            if gains_little and self.champion.has_passed and self._audit_is_dear and not may_solve:
                 return
-            key, missed = self._after_audit(candidate, key)
-        passed = bool(-key[0] == self._top)
-        self.solved = passed and may_solve and self.task.passes_trials(self.form, candidate)
-        if self.solved or self._wins(key):
-            self.champion, self.key, self.feasible = candidate, key, feasible and passed
-            self.first_cost, self.missed = first_cost, missed
+            subsampling, contender = self.subsampling, self._audited(contender, is_last=True)
+            if self.subsampling > subsampling:
+                return self._judge_afresh(contender.candidate, audit)
+        self.solved = contender.has_passed and may_solve and self._cleared(contender, "goal").has_passed
+        if self.solved or contender.rank < self.champion.rank:
+            self.champion = contender
 
-    def _race(self, contenders: np.ndarray, known: Standings | None) -> _Contender | None:
-        """How far the best of these gets through the stages; None once it is clear that it cannot win."""
-        if self._audit_is_larger and self._has_met_all:
-            self._scout(contenders[0])
-        met = np.arange(len(self.first))
-        standings, met = self._score(contenders, len(met)) if known is None else (known, met)
-        index = order(standings.levels)[0]
-        candidate, first_cost = contenders[index].copy(), float(standings.levels[index, -1])
-        for stage, size in enumerate(self.task.stages):
+    def audit(self, is_last: bool) -> bool:
+        """Whether the champion stands. If not, it is champion only until another passes."""
+        champion, subsampling, verified = self.champion, self.subsampling, self._verified
+        if not champion.has_passed or self.solved:
+            return True
+        self.champion = self._audited(champion, is_last)
+        if self.champion.has_passed:
+            return True
+        if self.subsampling > subsampling:
+            self._judge_afresh(verified)
+        elif verified.size and not self.champion.rank.falls_short:  # it failed a hurdle, which the last one passed
+            self.challenge(verified[None])
+        return False
+
+    def _judge_afresh(self, other: np.ndarray, audit: bool = False) -> None:
+        """The metrics now look more closely, so the champion's rank no longer holds."""
+        candidates = [row for row in (self.champion.candidate, other) if row.size]
+        self.champion, self._fully_audited = Contender(), np.empty(0)
+        self.challenge(stacked(candidates), audit=audit)
+
+    def accepts(self, candidate: np.ndarray) -> bool:
+        """Whether a stand-in for the champion, such as a simpler one, passes all that the champion has passed."""
+        if not self.champion.has_passed:
+            return True
+        standings = self.score(candidate[None], self.scenarios, self.options)
+        rank, feasible = Rank.of(standings.levels[0], 0), bool(standings.feasible[0])
+        if rank.falls_short or (self.champion.feasible and not feasible):
+            return False
+        subsampling, contender = self.subsampling, Contender(candidate, rank, np.inf, feasible)
+        contender = self._cleared(contender, "contender")
+        contender = self._audited(contender, is_last=True) if contender.has_passed else contender
+        self.subsampling = subsampling  # the champion's still holds
+        if self.solved and contender.has_passed:
+            return self.reaches_goal(rank.cost, feasible) and self._cleared(contender, "goal").has_passed
+        return contender.has_passed
+
+    def score(self, candidates: np.ndarray, scenarios: Scenarios, options: ScoringOptions) -> Standings:
+        standings = self.task.score(self.form, candidates, scenarios, options)
+        self.task.observe(standings)
+        self.work += standings.work
+        return standings
+
+    @property
+    def _has_cleared_the_stages(self) -> bool:
+        return self.champion.rank.hurdles_left <= 1
+
+    @property
+    def _audit_is_dear(self) -> bool:
+        return len(self._all) > len(self.scenarios)
+
+    def _race(self, candidates: np.ndarray, known: Standings | None) -> Contender | None:
+        """How far the best of these gets; None once it is clear that it cannot win."""
+        stages, champion = self.task.stages, self.champion
+        standings, places = self._stage(candidates, stages[0]) if known is None else (known, np.arange(stages[0]))
+        best = order(standings.levels)[0]
+        candidate, first_cost = candidates[best].copy(), float(standings.levels[best, -1])
+        for stage, size in enumerate(stages):
             if stage:
-                (standings, met), index = self._score(candidate[None], size), 0
-            levels, feasible = standings.levels[index], bool(standings.feasible[index])
-            falls_short = levels[:-1].any()
-            loses = not falls_short and self._cannot_win(first_cost, levels[-1], feasible)
+                (standings, places), best = self._stage(candidate[None], size), 0
+            rank, feasible = Rank.of(standings.levels[best], len(stages) + 1 - stage), bool(standings.feasible[best])
+            costs_more = champion.has_passed and first_cost >= champion.first_cost and rank.cost >= champion.rank.cost
+            loses = costs_more and not self.reaches_goal(rank.cost, feasible)
             # Only the stage that it stops at, so that milder scenarios do not push the telling ones out.
-            if self.task.noisy and (falls_short or loses or size == len(self.scenarios)):
-                self._learn(standings, index, met)
-            if falls_short:
-                missed = self.task.missed(standings, index)
-                return _Contender(candidate, np.r_[-stage, levels], first_cost, feasible, missed)
+            if self.task.noisy and (rank.falls_short or loses or size == stages[-1]):
+                self._remember_hardest(standings, best, places)
+            if rank.falls_short:
+                return Contender(candidate, rank, first_cost, False, standings.missed(best))
             if loses:
                 return None
-        if self.key.size and not self.task.confirms(self.form, candidate):
-            return None
-        cleared, missed = (self._top, "") if self._lasts(candidate) else (self._top - 1, _LATE_FAILURE)
-        return _Contender(candidate, np.r_[-cleared, levels], first_cost, feasible, missed)
+        return self._cleared(Contender(candidate, rank._replace(hurdles_left=0), first_cost, feasible), "contender")
 
-    def champion_fails_audit(self) -> bool:
-        """If so, it is champion only until another passes."""
-        if not self._has_passed:
-            return False
-        self.key, self.missed = self._after_audit(self.champion, self.key)
-        self.feasible = self.feasible and self._has_passed
-        return not self._has_passed
-
-    def _after_audit(self, candidate: np.ndarray, key: np.ndarray) -> tuple[np.ndarray, str]:
-        if not self.task.audit_size or candidate.tobytes() == self._audited:
-            return key, ""
-        standings = self.task.score(self.form, candidate[None], self._all, lessons=Lessons(exact=True))
-        if not standings.levels[0, :-1].any():
-            self._audited = candidate.tobytes()
-            return key, ""
-        self.work += standings.work
-        self._learn(standings, 0, np.arange(len(self._all)))
-        return np.concatenate([[0.5 - self._top], standings.levels[0]]), self.task.missed(standings, 0)
-
-    def _wins(self, key: np.ndarray) -> bool:
-        return not self.key.size or bool(better(key[None], self.key[None])[0])
-
-    def _cannot_win(self, first_cost: float, cost: float, feasible: bool) -> bool:
-        costs_more = self._has_passed and first_cost >= self.first_cost and cost >= self.key[-1]
-        return bool(costs_more) and not self.reaches_goal(cost, feasible)
-
-    def _score(self, candidates: np.ndarray, size: int) -> tuple[Standings, np.ndarray]:
+    def _stage(self, candidates: np.ndarray, size: int) -> tuple[Standings, np.ndarray]:
         """On the first `size` scenarios, and the hard ones once there is a champion to beat. With the places of all."""
-        met, lessons = np.arange(size), Lessons()
-        if self.task.keeps_hard_apart and self._has_met_all:
-            met = np.concatenate([met, self._hard[self._hard >= size]])
-            fragile = np.flatnonzero(np.isin(met, self._fragile)).tolist() if size < len(self.scenarios) else []
-            lessons = Lessons(None, self._outliers, fragile)
-        fair = size if len(met) > size else None
-        standings = self.task.score(self.form, candidates, self._all.take(met), fair, lessons)
-        self.work += standings.work
-        return standings, met
+        places, options = np.arange(size), self.options
+        if self._has_cleared_the_stages:
+            places = np.concatenate([places, self._hard[self._hard >= size]])
+            options = self.options_with_hard(places, size)
+        if size == len(self.scenarios):
+            options = replace(options, fragile=())
+        options = replace(options, retests=options.retests if len(candidates) > 1 else {})
+        return self.score(candidates, self._all.take(places), options), places
 
-    def _scout(self, candidate: np.ndarray) -> None:
-        """Margins cost little beside dear episodes, so the audit's worst need not wait for it."""
-        found, work = self.task.scout(self.form, candidate, self._all)
-        self.work += work
-        self._remember(np.empty(0, int), np.array(found, int))
+    def _cleared(self, contender: Contender, when: str, is_last: bool = False) -> Contender:
+        """The contender, with a hurdle left if it fails one of those that are due."""
+        places = np.r_[self._hard[:_HARD_AT_HURDLES], np.arange(len(self.scenarios))]
+        for hurdle in self.task.hurdles:
+            has_failed_before = when == "contender" and self._retests[hurdle.name].size
+            if not (hurdle.when == when or has_failed_before or (is_last and hurdle.when == "contender")):
+                continue
+            result = hurdle.run(self.form, contender.candidate, self._all.take(places), self.options, is_last)
+            self.work += result.work
+            self.subsampling = max(self.subsampling, result.subsampling)
+            failed = places[list(result.scenarios)]
+            self._retests[hurdle.name] = _with_newest(failed, self._retests[hurdle.name], _MOST_RETESTS)
+            if result.miss:
+                rank = contender.rank._replace(hurdles_left=1)
+                return contender._replace(rank=rank, feasible=False, missed=result.miss)
+        return contender
 
-    def _learn(self, standings: Standings, candidate: int, met: np.ndarray) -> None:
-        self._remember(met[standings.hardest(candidate)], met[self.task.most_fragile(standings, candidate)])
+    def _audited(self, contender: Contender, is_last: bool) -> Contender:
+        candidate, before = contender.candidate, self.work
+        is_new = not np.array_equal(candidate, self._verified)
+        if not np.array_equal(candidate, self._fully_audited) and (is_last or is_new):
+            contender = self._cleared(contender, "audit", is_last)
+            if contender.has_passed:
+                self._verified = candidate
+                # A dear set is also tried early, so that training meets its hardest scenarios in time.
+                if self.task.audit_size and (is_last or self._audit_is_dear):
+                    contender = self._on_every_scenario(contender)
+                self._fully_audited = candidate if is_last and contender.has_passed else self._fully_audited
+        self.audit_work += self.work - before
+        self.work = before
+        return contender
 
-    def _remember(self, hard: np.ndarray, fragile: np.ndarray) -> None:
-        self._fragile = _with_newest(fragile, self._fragile, _MOST_FRAGILE)
-        most = _MOST_HARD + _HARD_AN_OUTLIER * self.task.outliers(len(self.scenarios))
-        self._hard = _with_newest(np.concatenate([hard, self._fragile]), self._hard, most)
+    def _on_every_scenario(self, contender: Contender) -> Contender:
+        options = ScoringOptions(subsampling=self.subsampling, exact_margins=True)
+        standings = self.score(contender.candidate[None], self._all, options)
+        self._remember_hardest(standings, 0, np.arange(len(self._all)))
+        if not (rank := Rank.of(standings.levels[0], 1)).falls_short:
+            return contender
+        return contender._replace(rank=rank, feasible=False, missed=standings.missed(0))
 
-    def _lasts(self, candidate: np.ndarray) -> bool:
-        failed, work = self.task.late_failures(self.form, candidate, self.first)
-        self.work += work
-        self._late = _with_newest(failed[:2], self._late, _MOST_LATE)
-        return not failed.size
+    def _remember_hardest(self, standings: Standings, candidate: int, places: np.ndarray) -> None:
+        self._fragile = _with_newest(places[standings.most_fragile(candidate)], self._fragile, _MOST_FRAGILE)
+        most = _MOST_HARD + _HARD_FOR_AN_OUTLIER * self.task.outliers(len(self.scenarios))
+        self._hard = _with_newest([*places[standings.hardest(candidate)], *self._fragile], self._hard, most)
 
 
-def _with_newest(found: np.ndarray, known: np.ndarray, most: int) -> np.ndarray:
-    return np.array(list(dict.fromkeys([*found.tolist(), *known.tolist()]))[:most], int)
+def _with_newest(found: Sequence[int] | np.ndarray, known: np.ndarray, most: int) -> np.ndarray:
+    return np.array(list(dict.fromkeys(map(int, [*found, *known])))[:most], int)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -20,14 +21,18 @@ from evocontrol.errors import InputError
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.run.checkpoint import saved_settings
+from evocontrol.run.rank import Contender
+from evocontrol.run.schedule import ScenarioSchedule
 from evocontrol.run.simulator_survey import SimulatorSurvey, survey
-from evocontrol.run.task import Lessons, Task
+from evocontrol.run.stopping import Patience, Wait
+from evocontrol.run.task import ScoringOptions, Standings, Task
+from evocontrol.search.base import Searcher
 
 if TYPE_CHECKING:
     from evocontrol.engine.simulators.session import Played, Session
 
 STEP_WORK = 1e4  # operations of the compiled engine that one step in Python is worth
-_TRAINING_SIZE = 2
+_TRAINING_SIZE, _MOST_DOUBLINGS = 2, 2  # fresh episodes for each candidate, and how often they may double
 _STAGES = (16, 64, 256)
 _SELECTION_STEPS = 128_000  # for one contender, at most
 _SURVIVAL_STEPS = 500_000  # likewise, to show that one never falls
@@ -35,21 +40,37 @@ _FIRST_HORIZON, _WHOLE_EPISODES = 50, 8  # where episodes are cut short, and how
 _SELDOM = 0.25  # of the episodes
 _AS_WRITTEN = ("law", "pi", "pid")  # families in which a reading's zero has a meaning
 
+_GAIN, _LARGEST_GAIN = 5e-3, 0.1  # the share of the cost that counts as progress, at first and at most
+_GAIN_STEPS = 3_000_000  # beyond so many, that share grows with the steps taken
+_IDLE_GENERATIONS = 12  # without progress, at least
+_IDLE_STEPS = 1_800_000  # likewise
+_IDLE_FUNCTION_STEPS = 300_000  # a function's law is usually small, and nothing tells how dear its steps are
+_IDLE_SHARE = 0.3  # of the steps that it took to get there
+_FLAWLESS, _FLAWLESS_PATIENCE = 0.99, 0.25  # shares of the highest possible return, and of the patience then
+_SECOND_SPREAD = 0.2  # of the first; large genes may have saturated the inputs
 
-class Returns(NamedTuple):
+
+@dataclass
+class Returns(Standings):
     levels: np.ndarray
     feasible: np.ndarray
     work: float
-    missed: np.ndarray  # candidates × scenarios: above 0 where an episode is worth training on
+    shortfalls: np.ndarray  # candidates × scenarios: above 0 where an episode is worth training on
+    played: Played
+    is_cut_too_soon: bool  # whether the best candidate often loses an episode after the training's horizon
 
     def hardest(self, candidate: int) -> np.ndarray:
-        return np.flatnonzero(self.missed[candidate] > 0)[:1]
+        return np.flatnonzero(self.shortfalls[candidate] > 0)[:1]
+
+    def missed(self, candidate: int) -> str:
+        return "" if self.feasible[candidate] else "episodes break"
 
 
 class SimulatorTask(Task):
     """A scenario is the seed of an episode."""
 
-    STATE = ("most_reward", "endings", "first_error", "horizon")
+    STATE = ("most_reward", "endings", "first_error", "horizon", "has_begun_again")
+    selection_share = 0.2
 
     def __init__(self, session: Session, family: Family, start: Controller | None, resumed: Path | None = None) -> None:
         self.session, simulator = session, session.simulator
@@ -70,43 +91,67 @@ class SimulatorTask(Task):
         self.survey: Survey = found
         self.interface, self.noisy = found.centred(simulator.interface), session.is_random()
         gym_id = getattr(simulator, "gym_id", None)
-        self.problem: Any = SimulatorRecord(simulator.name, self.interface, gym_id, session.limit)
+        self.stated: Any = SimulatorRecord(simulator.name, self.interface, gym_id, session.limit)
         self.stop_at = found.least_cost if simulator.stop_at is None else simulator.stop_at
-        self.identity = {"problem": self.problem, "survey": found}
-        self.training_size = 1
+        self.identity = {"problem": self.stated, "survey": found}
         self.stages: tuple[int, ...] = (1,)
         if self.noisy:
             steps = session.limit or _SELECTION_STEPS // _STAGES[1]
             last = min(_SELECTION_STEPS // steps, _STAGES[-1]) if found.least_cost is None else _SURVIVAL_STEPS // steps
             last = min(max(last, 2 * _STAGES[0]), 1000)
-            self.training_size, self.stages = _TRAINING_SIZE, (*(n for n in _STAGES if 2 * n <= last), last)
+            self.stages = (*(n for n in _STAGES if 2 * n <= last), last)
         self.horizon = session.limit or 0  # of the episodes in training
         if found.is_precarious and self.horizon > 2 * _FIRST_HORIZON:
             self.horizon, self.stages = _FIRST_HORIZON, (_WHOLE_EPISODES, *_STAGES[1:])
         self.most_reward = -np.inf  # of any step so far
         self.endings = np.zeros(HUNG + 1, int)  # how many episodes have ended in each way
-        self.first_error = ""
+        self.first_error, self.has_begun_again = "", False
 
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
         return Scenarios((), rng.integers(SEEN_SEEDS, size=(count, 1)).astype(float))
 
-    def score(
-        self,
-        form: Form,
-        candidates: np.ndarray,
-        scenarios: Scenarios,
-        fair: int | None = None,
-        lessons: Lessons | None = None,
-    ) -> Returns:
-        """Hard scenarios are kept only where no episode should be lost, so they count as any other."""
-        seeds = scenarios.table[:, 0]
-        if fair is None and self.is_shortened:
-            played = self._partly_whole(form, candidates, seeds)
-        else:
-            played = self.session.play(form, candidates, seeds, self.horizon)
+    def schedule(self) -> ScenarioSchedule:
+        return ScenarioSchedule(_TRAINING_SIZE, _MOST_DOUBLINGS, heavy=np.inf)
+
+    def patience(self, champion: Contender, search_patience: int, work: float) -> Patience:
+        """There is time for a few hundred generations at most, so the search's own patience is too long."""
+        gain = float(np.clip(_GAIN * work / STEP_WORK / _GAIN_STEPS, _GAIN, _LARGEST_GAIN))
+        steps = _IDLE_STEPS if self.session.is_environment else _IDLE_FUNCTION_STEPS
+        wait = Wait(_IDLE_GENERATIONS, steps * STEP_WORK, _IDLE_SHARE)
+        if self._is_flawless(champion):
+            reason = "every step earned almost the highest reward that was ever seen"
+            return Patience(gain, (Wait(*(_FLAWLESS_PATIENCE * part for part in wait)),), reason)
+        return Patience(gain, (wait,))
+
+    def _is_flawless(self, champion: Contender) -> bool:
+        most = self.most_reward * (self.session.limit or 0)
+        return champion.feasible and self.stop_at is None and -champion.rank.cost >= _FLAWLESS * most > 0
+
+    def tries_something_else(self, searcher: Searcher, champion: Contender) -> bool:
+        if self._is_flawless(champion):
+            return False
+        if self.is_shortened:  # what is left to gain may lie later in an episode
+            self.horizon = self.session.limit or 0
+            return True
+        had_begun_again, self.has_begun_again = self.has_begun_again, True
+        return not had_begun_again and searcher.begin_again(_SECOND_SPREAD)
+
+    def observe(self, standings: Standings) -> None:
+        assert isinstance(standings, Returns)
+        played = standings.played
         self.endings += np.bincount(played.results["ending"].ravel(), minlength=len(self.endings))
         self.first_error = self.first_error or next(iter(played.errors), "")
         self.most_reward = float(played.results["most_reward"].max(where=~played.broken, initial=self.most_reward))
+        if standings.is_cut_too_soon:
+            self.horizon = min(2 * self.horizon, self.session.limit or 0)
+
+    def score(self, form: Form, candidates: np.ndarray, scenarios: Scenarios, options: ScoringOptions) -> Returns:
+        """Hard scenarios are kept only where no episode should be lost, so in training they count as any other."""
+        seeds, is_cut_too_soon = scenarios.table[: None if options.training else options.random_count, 0], False
+        if self.is_shortened and not options.training:
+            played, is_cut_too_soon = self._partly_whole(form, candidates, seeds)
+        else:
+            played = self.session.play(form, candidates, seeds, self.horizon)
         sound, least = ~played.broken, self._found.least_cost
         with np.errstate(all="ignore"):
             cost = np.where(sound.any(axis=1), np.where(sound, played.cost, 0).sum(axis=1) / sound.sum(axis=1), np.inf)
@@ -115,23 +160,24 @@ class SimulatorTask(Task):
         if self._found.is_precarious:
             lost = played.results["ending"] == TERMINATED
             missed = 1.0 * (lost & (lost.mean(axis=1, keepdims=True) < _SELDOM))
-        if fair is not None and self._found.is_sparse:
+        if options.training and self._found.is_sparse:
             behind = self._timidity(played)
         elif least is not None and self.stop_at == least:  # one fall spares a contender the later stages
             behind = np.sign(missed.max(axis=1).clip(0))
             cost = np.where((behind > 0) | np.isinf(cost), cost, np.minimum(cost, least))  # a mean may round
         else:
             behind = np.zeros(len(cost))
-        return Returns(np.column_stack([broken, behind, cost]), broken == 0, STEP_WORK * played.steps, missed)
+        levels = np.column_stack([broken, behind, cost])
+        return Returns(levels, broken == 0, STEP_WORK * played.steps, missed, played, is_cut_too_soon)
 
     @property
     def is_shortened(self) -> bool:
         return self.horizon < (self.session.limit or 0)
 
-    def _partly_whole(self, form: Form, candidates: np.ndarray, seeds: np.ndarray) -> Played:
+    def _partly_whole(self, form: Form, candidates: np.ndarray, seeds: np.ndarray) -> tuple[Played, bool]:
         """A few episodes run to their end, and stand for the others that reach the horizon.
 
-        The horizon doubles if the best candidate often loses those few beyond it.
+        Also returns whether the best candidate often loses those few beyond it.
         """
         whole = self.session.play(form, candidates, seeds[:_WHOLE_EPISODES])
         beyond = (whole.results["steps"] >= self.horizon) & ~whole.broken
@@ -144,9 +190,7 @@ class SimulatorTask(Task):
             )
             played = whole.joined(short)
         best = np.where(whole.broken, 0, whole.cost).sum(axis=1).argmin()
-        if (beyond & (whole.results["ending"] == TERMINATED))[best].mean() >= _SELDOM:
-            self.horizon = min(2 * self.horizon, self.session.limit or 0)
-        return played
+        return played, bool((beyond & (whole.results["ending"] == TERMINATED))[best].mean() >= _SELDOM)
 
     def _timidity(self, played: Played) -> np.ndarray:
         """Those that found nothing rank by how far they moved the plant. By cost, they would learn to lie still."""
@@ -156,15 +200,13 @@ class SimulatorTask(Task):
         has_ended = (played.results["ending"] == TERMINATED).any(axis=1)
         return np.where(found, 0, np.where(has_ended, 2, 1 / (1 + reach)))
 
-    def missed(self, standings: Returns, candidate: int) -> str:
-        return "" if standings.feasible[candidate] else "episodes break"
-
-    def with_offsets_told(self, controller: Controller) -> Controller:
+    def finished(self, form: Form, candidate: np.ndarray) -> Controller:
+        controller = form.controller(candidate)
         offsets = [f"{name} from {offset:.12g}" for name, offset in self._found.offsets.items()]
         law = controller.design.law + f"\nThis law measures {listing(offsets)}." if offsets else controller.design.law
         return Controller(replace(controller.design, law=law))
 
-    def validate(self, controller: Controller, seed: int) -> Validation:
+    def validate(self, controller: Controller, seed: int, subsampling: int) -> Validation:
         validation = judge(self.session, controller, seed)
         notes = list(validation.notes)
         if self.first_error:

@@ -78,7 +78,7 @@ def tune(
     fit = fit_log(data)
     settings = choose_settings(data, fit, limits, dt, ms)
     problem = log_problem(data, fit, settings, Path(log).stem if isinstance(log, str | os.PathLike) else "log")
-    task = CornerTask(problem.traced, Options(threads=threads), family.name)
+    task = CornerTask(problem.traced, Options(threads=threads))
     run = run_task(
         task, family, SEARCH, budget, seed=seed, out=out, overwrite=overwrite, callback=callback,
         details=_details(data, fit, settings),

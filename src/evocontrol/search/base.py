@@ -75,6 +75,10 @@ class Searcher(ABC):
         """Candidates worth a closer look besides each batch's best, such as a distribution's mean."""
         return None
 
+    def begin_again(self, share: float) -> bool:
+        """Start afresh with this share of the first spread, for a caller who cannot wait. False if it cannot."""
+        return False
+
     @property
     def finished(self) -> str | None:
         """Why going on is pointless, once it is."""

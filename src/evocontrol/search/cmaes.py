@@ -191,9 +191,9 @@ class CMAESSearcher(Searcher):
         else:
             self._descend(self._home, self.settings.sigma)
 
-    def begin_again(self, share: float) -> None:
-        """Descend anew from the first mean, with this share of the first sigma: for a caller who cannot wait."""
+    def begin_again(self, share: float) -> bool:
         self._descend(self._home, self.settings.sigma * share)
+        return True
 
     @property
     def _window(self) -> int:

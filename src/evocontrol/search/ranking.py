@@ -6,6 +6,8 @@ level decides and a later one breaks its ties. Lower is better, and a non-finite
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -31,3 +33,11 @@ def better(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     a, b = np.broadcast_arrays(levels(first), levels(second))
     deciding = (a != b).argmax(axis=1)
     return (a < b)[np.arange(len(a)), deciding]
+
+
+def stacked(rows: Sequence[np.ndarray]) -> np.ndarray:
+    """Candidates as one batch. Those of families that grow may differ in length, and are padded with zeros."""
+    batch = np.zeros((len(rows), max(map(len, rows))))
+    for target, row in zip(batch, rows, strict=True):
+        target[: len(row)] = row
+    return batch

@@ -79,7 +79,7 @@ def front_of(result: Result) -> tuple[Point, ...]:
         return ()
     from evocontrol.run.front import Front
 
-    return Front.of(result.details, result.controller.design.interface)
+    return Front.of(result.details, result.controller, result.problem)
 
 
 def plot_front(result: Result, ax: Axes | None = None) -> Axes:

@@ -22,6 +22,7 @@ from evocontrol.view.signals import inputs, outputs
 if TYPE_CHECKING:
     from evocontrol.run.result import Result
 
+_PLAIN = Options("float64")
 _STREAM = 20  # of a run's seed
 _MOST_SCENARIOS, _FEWEST_SCENARIOS = 200, 20
 _MOST_NUMBERS = 6_000_000  # recorded at once
@@ -49,9 +50,9 @@ def _stride(problem: TracedProblem, count: int, steps: int) -> int:
 
 
 def recorded(
-    problem: TracedProblem, controller: Controller, scenarios: Scenarios, steps: int = 0, refinement: int = 1
+    problem: TracedProblem, controller: Controller, scenarios: Scenarios, steps: int = 0, options: Options = _PLAIN
 ) -> list[Trajectory]:
-    steps, options = steps or problem.steps, Options("float64", refinement)
+    steps = steps or problem.steps
     return trajectories(problem, controller, scenarios, options, steps, _stride(problem, len(scenarios), steps))
 
 
@@ -67,19 +68,15 @@ def episode(
     steps = (
         0 if duration is None else whole(round(positive(duration, "duration") / problem.dt), "steps", most=MAX_STEPS)
     )
-    return recorded(problem, controller, scenarios, steps, _refinement(scenario))[0]
-
-
-def _refinement(scenario: Mapping[str, float] | None) -> int:
-    return whole((scenario or {}).get(sets.REFINEMENT, 1), sets.REFINEMENT, most=64)
+    return recorded(problem, controller, scenarios, steps, Options.replaying(scenario))[0]
 
 
 def replay(result: Result) -> Replay:
     problem, controller, rng = result.problem, result.controller, np.random.default_rng([result.seed, _STREAM])
-    culprit, refinement = result.validation.worst_finding, _refinement(result.validation.worst)
+    culprit, options = result.validation.worst_finding, Options.replaying(result.validation.worst)
     count = int(np.clip(_MOST_NUMBERS // _numbers(problem, problem.steps), _FEWEST_SCENARIOS, _MOST_SCENARIOS))
     scenarios = sets.draw(problem, count if problem.is_random else min(len(problem.cases) or 1, 4 * count), rng)
-    many = recorded(problem, controller, scenarios, refinement=refinement)
+    many = recorded(problem, controller, scenarios, options=options)
     ranked = sorted(many, key=lambda run: (run.outcome >= Outcome.FAILURE, run.cost))
     typical, coarse = ranked[(len(ranked) - 1) // 2], _stride(problem, len(many), problem.steps) > 1
     if coarse and len(many) > 1:
@@ -93,7 +90,7 @@ def replay(result: Result) -> Replay:
     cut_short = not failed and 0 < active < longest / 10
     until = max(2 * active, min(longest, 50 * problem.dt)) if cut_short else longest
     if coarse and until < problem.duration / 2:
-        many = recorded(problem, controller, scenarios, int(np.ceil(until / problem.dt)), refinement)
+        many = recorded(problem, controller, scenarios, int(np.ceil(until / problem.dt)), options)
     return Replay(many, typical, worst, until, cut_short and until < longest)
 
 

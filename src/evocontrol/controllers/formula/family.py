@@ -76,6 +76,14 @@ class Formula(Family):
             features=name_tuple(self.features),
         )
 
+    @property
+    def takes_any_features(self) -> bool:
+        return self.features is None
+
+    @property
+    def has_bias(self) -> bool:
+        return True
+
     @classmethod
     def like(cls, controller: Controller) -> Formula:
         usual, used = cls(memory=len(controller.design.memory)), controller.design.structure.get("size")
@@ -97,7 +105,6 @@ class Written(NamedTuple):
 
 class Formulas(Form):
     block = "formula"
-    ending = "front"
     family: Formula
 
     def __init__(self, family: Formula, interface: Interface) -> None:

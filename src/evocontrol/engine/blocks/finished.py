@@ -121,7 +121,7 @@ def installed(problem: TracedProblem, controller: Controller) -> tuple[TracedPro
     own = design.interface
     if own == problem.interface:
         return problem, packed(controller)
-    wired = _with_features(problem, own)
+    wired = with_features(problem, own)
     if own.inputs == inputs:
         return wired, packed(controller)
     names = [entry.name for entry in inputs]
@@ -138,8 +138,10 @@ def installed(problem: TracedProblem, controller: Controller) -> tuple[TracedPro
 
 
 @lru_cache(maxsize=16)
-def _with_features(problem: TracedProblem, own: Interface) -> TracedProblem:
-    faces = problem.interface
+def with_features(problem: TracedProblem, own: Interface) -> TracedProblem:
+    """The problem with the features of another interface, whose signals it must have."""
+    if (faces := problem.interface) == own:
+        return problem
     if not math.isclose(own.dt, faces.dt):
         raise InputError(f"The controller was made for a dt of {own.dt:g} s, but the problem's is {faces.dt:g} s.")
     for kind, needed, offered in (

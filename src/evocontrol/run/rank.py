@@ -1,0 +1,53 @@
+"""How well a candidate did, in the order that chooses a champion."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Rank(NamedTuple):
+    """Lower is better. Ranks compare as tuples, so an earlier field decides and a later one breaks its ties."""
+
+    hurdles_left: float = math.inf  # the stages of selection that it has not cleared, and 1 for the checks after them
+    failures: float = 0.0  # the share of time that its episodes lose by failing
+    timeouts: float = 0.0  # the share of its episodes that do not succeed in time
+    violation: float = 0.0  # how far it breaks the requirements
+    cost: float = math.inf
+
+    @classmethod
+    def of(cls, levels: np.ndarray, hurdles_left: int) -> Rank:
+        """From a row of `Standings.levels`, which ends with the cost and may leave out the shortfalls before it."""
+        *shortfalls, cost = np.where(np.isfinite(levels), levels, np.inf).tolist()
+        return cls(hurdles_left, *shortfalls)._replace(cost=cost)
+
+    @property
+    def falls_short(self) -> bool:
+        return bool(self.failures or self.timeouts or self.violation)
+
+    @property
+    def only_breaks_limits(self) -> bool:
+        return self.violation > 0 and not (self.failures or self.timeouts)
+
+    def gains_on(self, earlier: Rank, share: float) -> bool:
+        """Whether it is better in the first field that differs by more than this share."""
+        for now, before in zip(self, earlier, strict=True):
+            if not math.isclose(now, before, rel_tol=share):
+                return now < before
+        return False
+
+
+class Contender(NamedTuple):
+    """A candidate that has been through selection."""
+
+    candidate: np.ndarray = np.empty(0)
+    rank: Rank = Rank()
+    first_cost: float = np.inf  # at the first stage
+    feasible: bool = False
+    missed: str = ""
+
+    @property
+    def has_passed(self) -> bool:
+        return self.rank.hurdles_left == 0
