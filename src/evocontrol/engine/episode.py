@@ -219,10 +219,9 @@ class Episode:
         assert self.loop.intersample
         with nullcontext() if stride is None else code.when(((interval.number + 1) % stride).equals(0)):
             (*first, begin), state = get_all(last_seen), get_all(self.state)
-            middle = [(a + b) * 0.5 for a, b in zip(first, state, strict=True)]
             shares = [interval.begin if stride is None else begin, interval.end]
             now = self.situation(step, (step.to(code.real) + interval.end) * self.problem.dt)
-            given = *now, state, *held, get_all(self.tallies), middle, first, shares
+            given = *now, state, *held, get_all(self.tallies), first, shares
             *tallies, fails = emit(code, self.loop.intersample, *given)
             counts = self.progress.running if interval.active is None and not self.together else interval.active
             set_all(self.tallies, [real(value) for value in tallies], counts)

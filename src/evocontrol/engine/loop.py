@@ -12,6 +12,7 @@ import numpy as np
 
 from evocontrol.engine.exponential import Exponential, exponential
 from evocontrol.engine.forcing import Forcing, forcing_for
+from evocontrol.engine.integrators import STATE
 from evocontrol.engine.method import choose
 from evocontrol.engine.probes import same_plant
 from evocontrol.engine.rosenbrock import Rosenbrock, rosenbrock
@@ -122,8 +123,15 @@ class ClosedLoop:
 
     @cached_property
     def intersample(self) -> Graph | None:
-        found = self.problem.scoring.intersample
-        return self.specialised(found.graph) if found else None
+        """Its arguments leave out the state at the interval's middle, so that halving can fuse with what follows."""
+        if (found := self.problem.scoring.intersample) is None:
+            return None
+
+        def look(*arguments: list[Any]) -> list[Any]:
+            middle = [0.5 * (a + b) for a, b in zip(arguments[STATE], arguments[-2], strict=True)]
+            return found.graph(*arguments[:-2], middle, *arguments[-2:])
+
+        return self.specialised(trace(look, *found.graph.arguments[:-3], *found.graph.arguments[-2:]))
 
     @cached_property
     def actuate(self) -> Graph:

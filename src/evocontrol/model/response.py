@@ -32,18 +32,16 @@ class _Move(NamedTuple):
     jump: Any  # the part of the move that came at once
     ramping: Any  # 1 for as long as a ramp may carry the move further
     last: Any  # the setpoint at the last snapshot
-    earlier_result: Any  # the metric's value on the last larger move,
+    earlier_result: Any  # what the metric had found on the last move that was not minor,
     earlier_size: Any  # and that move's size
 
     @property
     def size(self) -> Any:
         return self.end - self.origin
 
-    def judged(self, result: Any) -> tuple[Any, Any]:
-        """The metric's value, given its `result` on this move alone, and the size of the move that this stands for."""
-        is_minor = abs(self.size) < _MINOR * self.earlier_size
-        worst = np.where(is_minor, np.maximum(result, self.earlier_result), result)
-        return worst, np.where(is_minor, self.earlier_size, abs(self.size))
+    @property
+    def is_minor(self) -> Any:
+        return abs(self.size) < _MINOR * self.earlier_size
 
 
 _MOVE = len(_Move._fields)
@@ -62,12 +60,9 @@ class _StepResponse(Windowed):
         value, target = s.value(self.subject), s.target(self.subject)
         return _Move(value, target, target - value, 1.0, target, 0.0, 0.0)
 
-    def _moves(self, problem: Problem) -> bool:
-        return isinstance(problem.setpoints.get(self.subject), Schedule)
-
     def _follow(self, s: Snapshot, move: _Move, result: Any, problem: Problem) -> _Change:
-        """The move after this interval. `result` is the metric's value on it so far."""
-        if not self._moves(problem):
+        """The move after this interval. `result` is what the metric has found on it so far."""
+        if not isinstance(problem.setpoints.get(self.subject), Schedule):
             return _Change(move, 0.0, 0.0)
         opening, target = s.interval.first.target(self.subject), s.target(self.subject)
         jump, ramp = opening - move.last, target - opening
@@ -79,21 +74,20 @@ class _StepResponse(Windowed):
         drifted = np.logical_and(ramp != 0, abs(target - end) > _CREEP * abs(end - origin))
         turns = np.logical_and(drifted, np.logical_not(extends))
         is_new, on_ramp = np.logical_or(jumps, turns), np.logical_or(extends, turns)
-        earlier = move.earlier_result, move.earlier_size
+        retires = self.within(s, problem, np.logical_and(is_new, np.logical_not(move.is_minor)), 0.0)
         after = _Move(
             np.where(turns, end, origin),
             np.where(on_ramp, target, end),
             np.where(turns, 0.0, np.where(jumps, jump, move.jump)),
             np.where(s.interval.length > 0, on_ramp, np.logical_or(jumps, move.ramping)),
             target,
-            *(
-                self.within(s, problem, np.where(is_new, new, old), old)
-                for new, old in zip(move.judged(result), earlier, strict=True)
-            ),
+            np.where(retires, result, move.earlier_result),
+            np.where(retires, abs(move.size), move.earlier_size),
         )
         stop = self.span(problem)[1]
         if stop < problem.steps:  # what the setpoint does after the window is no part of the result
-            after = _Move(*(np.where(s.step < stop, new, old) for new, old in zip(after, move, strict=True)))
+            origin, end = (np.where(s.step < stop, after[n], move[n]) for n in range(2))
+            after = after._replace(origin=origin, end=end)
         return _Change(after, is_new, np.logical_and(on_ramp, abs(after.size) > 2 * abs(after.jump)))
 
 
@@ -103,19 +97,16 @@ class Overshoot(_StepResponse):
     def start(self, s: Snapshot, problem: Problem) -> list[Any]:
         return [*self._first_move(s), 0.0]
 
-    def _share(self, move: _Move, furthest: Any) -> Any:
-        return furthest / np.where(move.size == 0, 1.0, abs(move.size))
-
     def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
         before, furthest = _Move(*memory[:_MOVE]), memory[_MOVE]
-        move, is_new, _ = self._follow(s, before, self._share(before, furthest), problem)
+        move, is_new, _ = self._follow(s, before, furthest, problem)
         past = (s.value(self.subject) - s.target(self.subject)) * np.sign(move.size)
         return [*move, self.within(s, problem, np.maximum(np.where(is_new, 0.0, furthest), past), furthest)]
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
         move = _Move(*memory[:_MOVE])
-        share = self._share(move, memory[_MOVE])
-        return move.judged(share)[0] if self._moves(problem) else share
+        share = memory[_MOVE] / np.where(move.size == 0, 1.0, abs(move.size))
+        return np.where(move.is_minor, np.maximum(share, move.earlier_result / move.earlier_size), share)
 
 
 class SettlingTime(_StepResponse):
@@ -171,5 +162,6 @@ class SettlingTime(_StepResponse):
         settled = np.logical_and(last - entered > proof, np.logical_not(failed))
         bands_off = outside_sum / (np.maximum(band, 1e-30) * np.maximum(last - began, 1.0) ** 2)
         unsettled = (stop - first) * (1 + _PROOF + np.log1p(bands_off))
-        time = _Move(*memory[:_MOVE]).judged(entered - began)[0] if self._moves(problem) else entered - began
+        move = _Move(*memory[:_MOVE])
+        time = np.maximum(entered - began, np.where(move.is_minor, move.earlier_result, 0.0))
         return np.where(settled, time, unsettled) * problem.dt
