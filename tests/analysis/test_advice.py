@@ -103,7 +103,7 @@ def test_a_mass_that_can_be_negative_is_named_and_a_load_is_not():
     assert not verdict_on(cart(ec.Normal(1, 0.1)), kp=1).notes
 
 
-def test_a_longer_duration_is_advised_only_if_nothing_else_is_missed():
+def test_a_longer_duration_is_advised_only_if_the_declared_one_is_survived():
     def advice(threshold):
         problem = cart(1.0).replace(setpoints=None, minimize=-ec.Final("x"), fail=lambda s: s.x.x > threshold)
         pushing = ec.Linear(["v"], bias=True).bind(problem.traced.interface).controller([0, 0.5])

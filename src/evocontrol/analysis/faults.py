@@ -19,7 +19,7 @@ _RARE = 0.1  # a param that has the other sign more often than this is meant to
 def remarks(problem: TracedProblem, findings: Sequence[Finding]) -> list[str]:
     missed = {finding.kind for finding in misses(tuple(findings))}
     notes = sign_changes(problem)
-    if missed == {"late"}:
+    if "late" in missed and "failure" not in missed:
         notes.append("It is good only for as long as it was judged. Evolve with a longer duration.")
     if problem.scoring.is_sampled_only and not problem.discrete and problem.wants_safety:
         notes.append(

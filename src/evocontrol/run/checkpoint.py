@@ -89,8 +89,8 @@ class Checkpoints:
             return
         manifest, arrays = _contents(self.path)
         arrays.pop(_START, None)
-        runs = [as_in_version_1(run) if manifest.version == 1 else run for run in (manifest.run, self.run)]
-        if changes := list(dict.fromkeys(differences(*runs))):
+        saved, own = [as_in_version_1(run) if manifest.version == 1 else run for run in (manifest.run, self.run)]
+        if changes := list(dict.fromkeys(differences(saved, own))):
             more = "; and more" if len(changes) > _MOST_DIFFERENCES else ""
             way_out = "start a new run from its controller"
             if self.path.parent != self.folder:
@@ -103,8 +103,8 @@ class Checkpoints:
         if manifest.version == 1:
             state = from_version_1(state, fresh)
         for name, value in fresh.items():
-            if isinstance(saved := state.get(name), np.ndarray) and not (isinstance(value, np.ndarray) or saved.ndim):
-                state[name] = saved.item()
+            if isinstance(array := state.get(name), np.ndarray) and not (isinstance(value, np.ndarray) or array.ndim):
+                state[name] = array.item()
         try:
             if wrong := [name for name in fresh if not _alike(state.get(name), fresh[name])]:
                 raise ValueError(f"{wrong[0]} is missing or of the wrong kind")
