@@ -12,6 +12,10 @@ def problem_of(system, dt, delay=0.0, steps=400, **settings):
     return ec.Problem(plant, dt=dt, duration=steps * dt, **settings)
 
 
+def written(problem, fn, **memory):
+    return ec.Law(fn, memory=memory).bind(problem.traced.interface).controller(np.empty(0))
+
+
 def pid_system(dt, kp, ki=0.0, kd=0.0, tf=0.0):
     """From the error to the command."""
     law = control.ss([], [], [], kp, dt)

@@ -3,7 +3,7 @@
 import control
 import numpy as np
 import pytest
-from loop_truth import problem_of
+from loop_truth import problem_of, written
 from scipy.optimize import linprog
 
 import evocontrol as ec
@@ -12,10 +12,6 @@ from evocontrol.analysis.margins import for_candidates
 from evocontrol.model import scenarios as sets
 
 s = control.tf("s")
-
-
-def written(problem, fn, **memory):
-    return ec.Law(fn, memory=memory).bind(problem.traced.interface).controller(np.empty(0))
 
 
 def is_stable(problem, fn, scenarios=None):

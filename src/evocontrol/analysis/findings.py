@@ -30,6 +30,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     unsettled: int = 0  # scenarios in which the response never settled
     settled: bool = True  # if not, `value` is no time: it only grades how far the response was from settling
     unstable: bool = False  # if so, `value` is no margin: it only grades how unstable the loop is
+    no_margin: bool = False  # as `unstable`, but of a loop that cannot be linearised
     worst: Scenario | None = None
     duration: float | None = None  # that `worst` must be replayed for, if longer than the problem's
     detail: str = ""

@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike
 from evocontrol.analysis.loop.assembly import assemble, distinct
 from evocontrol.analysis.loop.assessment import PEAK, assess
 from evocontrol.analysis.loop.curve.kernel import Sought, follow
+from evocontrol.analysis.loop.faults import Fault
 from evocontrol.analysis.loop.law import Laws, exact_slopes, feature_slopes, is_linear
 from evocontrol.analysis.loop.operating import operating_steps
+from evocontrol.analysis.loop.periodic import Periodic
 from evocontrol.analysis.loop.transfer import Loops
 from evocontrol.analysis.margins import Wanted, chosen_scenarios, required_target
 from evocontrol.controllers.controller import Controller
@@ -69,14 +71,21 @@ def loop_response(
     plants, rows = distinct(aim, chosen, operating_steps(aim))
     highest = assess(plants, laws, [PEAK]).peak_sensitivity[0, rows].argmax(axis=1) if rows.shape[1] > 1 else 0
     shown, rows = np.unique(rows[np.arange(len(rows)), highest], return_inverse=True)
-    parts = [part.loops for part in assemble(plants.take(shown), laws)]
+    parts = list(assemble(plants.take(shown), laws))
+    if any(np.isin(part.fault, (Fault.FLAT, Fault.RESTLESS)).any() for part in parts):
+        raise InputError(
+            "This loop has no frequency response: it has no rest, or no slope there. ec.validate says why."
+        )
+    curves = [part.loops.lifted if isinstance(part.loops, Periodic) else part.loops for part in parts]
     with np.errstate(all="ignore"):
-        grid = _telling(parts[0]) if frequencies is None else np.ravel(frequencies) * problem.dt
+        grid = _telling(curves[0]) / parts[0].plant.sample_time if frequencies is None else np.ravel(frequencies) * 1.0
         _check_size(len(chosen), len(grid), inputs)
         bands = np.array_split(grid, len(grid) // _FREQUENCIES_AT_ONCE + 1)
-        each_loop = ((loops, loop) for loops in parts for loop in range(len(loops)))
-        gain = np.array([np.concatenate([loops.gain(loop, band) for band in bands]) for loops, loop in each_loop])
-    return LoopResponse(grid / problem.dt, np.nan_to_num(gain)[rows])
+        gain = np.empty((len(shown), len(grid), inputs, inputs), complex)
+        for part, loops in zip(parts, curves, strict=True):
+            for loop, row in enumerate(part.rows):
+                gain[row] = np.concatenate([loops.gain(loop, band * part.plant.sample_time) for band in bands])
+    return LoopResponse(grid, np.nan_to_num(gain)[rows])
 
 
 def _check_size(scenarios: int, frequencies: int, inputs: int) -> None:
@@ -90,12 +99,11 @@ def _check_size(scenarios: int, frequencies: int, inputs: int) -> None:
 def _telling(loops: Loops) -> np.ndarray:
     """A grid with the first loop's poles and peak on it, halved wherever its curve jumps."""
     loops, slowest = loops.take(np.arange(1)), min(0.3 / loops.steps, 0.003)
-    systems = (loops.plants, loops.plant_of[0]), (loops.laws, loops.law_of[0])
-    poles = [1 + np.linalg.eigvals(each.matrix[n, : each.states, : each.states]) for each, n in systems]
-    beside = np.angle(np.concatenate(poles))[:, None] * (1 + np.array([-1e-6, 1e-6]))  # on an undamped one, L is inf
+    poles, delay = loops.landmarks(0)
+    beside = poles[:, None] * (1 + np.array([-1e-6, 1e-6]))  # on an undamped pole, L is inf
     marks = np.append(beside, follow(loops, Sought.PEAK)[2])
     grid = np.union1d(np.geomspace(slowest, np.pi, _POINTS), marks[(marks > slowest) & (marks < np.pi)])
-    gain, delay = loops.gain(0, grid), loops.plants.delays[loops.plant_of[0]].max()
+    gain = loops.gain(0, grid)
     for _ in range(_HALVINGS):
         sizes, moves = (np.linalg.norm(values, axis=(1, 2)) for values in (gain, np.diff(gain, axis=0)))
         sizes = np.maximum(sizes[1:], sizes[:-1])

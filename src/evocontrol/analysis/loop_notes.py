@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from evocontrol.analysis.defaults import USUAL_PEAK, lowest_peak
 from evocontrol.analysis.findings import Finding, Scenario, misses
 from evocontrol.analysis.loop.assembly import Plants, assemble, distinct
-from evocontrol.analysis.loop.assessment import PEAK, Fault, assess
-from evocontrol.analysis.loop.curve.kernel import Sought, follow
+from evocontrol.analysis.loop.assessment import PEAK, assess, stability_and_peak
+from evocontrol.analysis.loop.clocks import MAX_PERIOD
+from evocontrol.analysis.loop.faults import Fault
 from evocontrol.analysis.loop.law import Laws
 from evocontrol.analysis.loop.marginal import signals_adrift
 from evocontrol.analysis.loop.operating import operating_steps
@@ -24,21 +26,37 @@ from evocontrol.model.traced import TracedProblem
 
 _MOST_NAMED = 4  # signals
 _NO_REST_NEEDED = "If the plant need not come to rest, require ec.Instability() <= math.inf."
+_NO_MARGIN = {
+    Fault.RESTLESS: "There is no margin, and stability is not shown: near the target the loop has no rest, or the "
+    f"law's memory neither rests nor repeats within {MAX_PERIOD:,} steps. {_NO_REST_NEEDED}",
+    Fault.FLAT: "There is no margin: the feedback has no slope where the loop rests, as in a dead zone or after "
+    "rounding. State those as Actuator(deadband=) or Sensor(resolution=), which margins bypass, or lift the margin "
+    f"with ec.{PEAK}() <= math.inf.",
+}
 
 
-def loop_notes(problem: TracedProblem, controller: Controller, findings: Sequence[Finding]) -> list[str]:
-    has_defaults = any(isinstance(measure.source, str) for measure in problem.scoring.measures)
-    if not has_defaults and not (problem.interface.setpoints and problem.rank != "cost"):
-        return []
+def explained_loop(
+    problem: TracedProblem, controller: Controller, findings: list[Finding]
+) -> tuple[list[Finding], list[str]]:
+    """The findings with each margin marked that is missed for want of one, and the notes."""
+    has_margins = any(isinstance(measure.source, str) for measure in problem.scoring.measures)
+    if not has_margins and not (problem.interface.setpoints and problem.rank != "cost"):
+        return findings, []
     if (aim := target(problem)) is None:
         held = listing(problem.interface.setpoints)
-        return [f"No equilibrium was found with {held} at the setpoint, so stability and margins were not checked."]
-    missed = misses(tuple(findings))
-    unstable = next((finding.worst for finding in missed if finding.kind == "stability"), None)
-    notes = [] if unstable is None else _why_not_stable(aim, controller, unstable)
-    if any(measure.label == f"{PEAK}(){BY_DEFAULT}" for measure in problem.scoring.measures):
-        notes += _on_default_peak(aim, next(finding for finding in findings if finding.label == f"{PEAK}()"), missed)
-    return notes
+        return findings, [
+            f"No equilibrium was found with {held} at the setpoint, so stability and margins were not checked."
+        ]
+    missed, notes = misses(tuple(findings)), []
+    if worst := [
+        each.worst for each in missed if (each.kind == "stability" or each.unstable) and each.worst is not None
+    ]:
+        notes = _what_is_wrong(aim, controller, worst[0])
+    if any(note in _NO_MARGIN.values() for note in notes):
+        findings = [replace(each, no_margin=each.unstable) for each in findings]
+    elif any(measure.label == f"{PEAK}(){BY_DEFAULT}" for measure in problem.scoring.measures):
+        notes += _on_default_peak(aim, next(each for each in findings if each.label == f"{PEAK}()"), missed)
+    return findings, notes
 
 
 def _on_default_peak(aim: Target, peak: Finding, missed: Sequence[Finding]) -> list[str]:
@@ -58,7 +76,7 @@ def _on_default_peak(aim: Target, peak: Finding, missed: Sequence[Finding]) -> l
     return notes
 
 
-def _why_not_stable(aim: Target, controller: Controller, scenario: Scenario) -> list[str]:
+def _what_is_wrong(aim: Target, controller: Controller, scenario: Scenario) -> list[str]:
     """A loop that is plainly unstable needs no words."""
     problem = aim.plant.problem
     plants = distinct(aim, chosen_scenarios(problem, scenario), operating_steps(aim))[0]
@@ -66,6 +84,7 @@ def _why_not_stable(aim: Target, controller: Controller, scenario: Scenario) -> 
     found, notes = assess(plants, laws, ()).take(0), []
     if found.strain.max() > 0:
         notes.append(why_out_of_reach(aim, plants.linear.take(np.array([found.strain.argmax()]))))
+    notes += [text for fault, text in _NO_MARGIN.items() if (found.fault == fault).any()]
     if (found.fault == Fault.ADRIFT).any():
         names = _names_adrift(plants.take(np.array([found.growth.argmax()])), laws)
         named = listing(names[:_MOST_NAMED] + ["more"] * (len(names) > _MOST_NAMED))
@@ -78,7 +97,7 @@ def _why_not_stable(aim: Target, controller: Controller, scenario: Scenario) -> 
 def _names_adrift(plant: Plants, laws: Laws) -> list[str]:
     """The signals with a setpoint if there are any, and else the states that the scoring reads."""
     (part,), problem = assemble(plant, laws), plant.target.plant.problem
-    growth, peak, frequency = follow(part.loops, Sought.STABILITY)
+    growth, peak, frequency = stability_and_peak(part.loops, False)
     (adrift,), (signals,) = signals_adrift(part, growth == 0, peak, frequency)
     held = [name for name, drifts in zip(problem.interface.setpoints, adrift, strict=False) if drifts]
     read = zip((*problem.states, *problem.interface.input_names), signals[adrift].any(axis=0), strict=True)

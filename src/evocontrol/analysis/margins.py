@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from functools import reduce
 
 import numpy as np
 
-from evocontrol.analysis.loop.assembly import assemble, distinct
+from evocontrol.analysis.loop.assembly import distinct
 from evocontrol.analysis.loop.assessment import GAIN, PEAK, STABILITY, Margins, assess
 from evocontrol.analysis.loop.law import Laws
 from evocontrol.analysis.loop.operating import operating_steps
 from evocontrol.analysis.loop.plant import LinearPlant
+from evocontrol.analysis.loop.settling import Settled
 from evocontrol.analysis.loop.source import SearchSource, Source, required_target
 from evocontrol.analysis.loop.target import target
 from evocontrol.controllers.controller import Controller
@@ -62,8 +62,8 @@ def linearised(
     plants, rows = distinct(aim, chosen_scenarios(problem, scenarios), (problem.steps - 1,))
     if controller is None or not aim.floats:
         return plants.linear.take(rows[:, 0])
-    parts = assemble(plants, Laws.of_controller(problem, controller))
-    return reduce(LinearPlant.joined, (part.plant for part in parts)).take(rows[:, 0])
+    rest = Settled(Laws.of_controller(problem, controller), aim, plants.linear, plants.quantities)
+    return LinearPlant.at(aim.plant, rest.points, plants.quantities, plants.linear.found).take(rows[:, 0])
 
 
 def for_controller(problem: TracedProblem, controller: Controller) -> Source:

@@ -19,7 +19,7 @@ from evocontrol.analysis.faults import remarks
 from evocontrol.analysis.findings import Comparison, Finding, Validation, misses
 from evocontrol.analysis.intersample import needed_subsampling
 from evocontrol.analysis.judging import Sample
-from evocontrol.analysis.loop_notes import loop_notes
+from evocontrol.analysis.loop_notes import explained_loop
 from evocontrol.analysis.sensors import blind_spots
 from evocontrol.analysis.stability import margin_findings, stability_finding, stability_measure
 from evocontrol.controllers.controller import Controller
@@ -140,7 +140,7 @@ def _verdict(bench: Bench, seed: int, count: int | None, work: float, brief: boo
     if not brief and (is_steadied or (thorough and by_cost)):
         watched = sample.take(slice(sets.whole_rounds(problem, _ENOUGH if thorough else _WATCHED)))
         findings += margin_findings(watched, bench.controller, with_stability=not is_steadied)
-    on_loop = [] if brief else loop_notes(problem, bench.controller, findings)
+    findings, on_loop = (findings, []) if brief else explained_loop(problem, bench.controller, findings)
     return Validation(
         feasible=not misses(tuple(findings)),
         cost=float(cost_scores.cost[0]),

@@ -92,7 +92,7 @@ def value_text(finding: Finding | None) -> str:
     if finding is None or finding.value is None:
         return ""
     if finding.unstable:
-        return "unstable"
+        return "no margin" if finding.no_margin else "unstable"
     return number(finding.value, finding.limit, _digits(finding)) if finding.settled else "not settled"
 
 

@@ -203,7 +203,7 @@ class _AtFragile:
         self._source, self._places, self.work = source, list(places), 0.0
 
     def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
-        found = self._source(name, scenarios.take(self._places))
+        found = self._source(name, scenarios.take(self._places), hopeful)
         self.work = self._source.work
         values = np.repeat(found[:, :1], len(scenarios), axis=1)
         values[:, self._places] = found

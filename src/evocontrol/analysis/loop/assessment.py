@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
 from evocontrol.analysis.loop.assembly import Assembled, Plants, assemble
 from evocontrol.analysis.loop.curve.kernel import Sought, follow, work
+from evocontrol.analysis.loop.faults import Fault
 from evocontrol.analysis.loop.law import Laws
 from evocontrol.analysis.loop.marginal import signals_adrift
 from evocontrol.analysis.loop.operating import can_hold
+from evocontrol.analysis.loop.periodic import Periodic, changes, holds
+from evocontrol.analysis.loop.transfer import Loops
 from evocontrol.engine.blocks.base import Block
 from evocontrol.model.margins import DelayMargin, GainMargin, Instability, PeakSensitivity, PhaseMargin
 from evocontrol.model.traced import TracedProblem
@@ -23,21 +25,13 @@ GAIN, PHASE, DELAY = GainMargin.__name__, PhaseMargin.__name__, DelayMargin.__na
 _STEPS_FOR_SLOPE = 8  # of a nonlinear law: two for each of the few Newton steps that find where it rests
 # Grades of loops that do not grow, as an `Instability`. One that has only just turned unstable has about 1e-3.
 _ADRIFT = 1e-3  # for each signal of the task that no feedback holds
+_RESTLESS = 1e-2
 _OUT_OF_REACH = 1e-6  # no law can mend this, so it must not hide what one can
-
-
-class Fault(IntEnum):
-    """Why a loop is not stable, from the mildest reason up."""
-
-    NONE = 0
-    ADRIFT = 1  # a pole on the unit circle moves a signal of the task
-    UNSTABLE = 2
-    NO_EQUILIBRIUM = 3  # of the plant, which has margins all the same if it is linear
 
 
 @dataclass(frozen=True)
 class Margins:
-    """A value for each scenario: NaN where a nonlinear plant's equilibrium was not `found`; inf for no limit.
+    """A value for each scenario: NaN where there is no margin to be `found`, and inf for no limit.
 
     An unstable loop has a peak sensitivity of inf and margins of 0. Frequencies are in rad/s. A loop whose target is
     beyond its actuators' range is not `stable`, but has the margins that it would have without limits.
@@ -58,7 +52,7 @@ class Margins:
 
     @property
     def found(self) -> np.ndarray:
-        return self.fault < Fault.NO_EQUILIBRIUM
+        return ~np.isin(self.fault, (Fault.FLAT, Fault.RESTLESS, Fault.NO_EQUILIBRIUM))
 
     @property
     def shortfall(self) -> np.ndarray:
@@ -116,30 +110,58 @@ def assess(plants: Plants, laws: Laws, names: Collection[str]) -> Margins:
     problem, is_linear = plants.target.plant.problem, plants.target.plant.slopes.are_constant
     table = Margins.unknown(len(laws), len(plants))
     for part in assemble(plants, laws):
-        own, shape = _of_loops(part, names, problem), table.fault[part.laws, part.rows].shape
-        lost = ~part.plant.found[part.loops.plant_of]
-        own.put(lost, **({"fault": Fault.NO_EQUILIBRIUM} if is_linear else vars(Margins.unknown())))
-        own.strain[:] = np.tile(part.plants.strain, shape[0])
-        if (earlier := part.plants.quantities[:, -1] < problem.steps - 1).any():
-            held = can_hold(plants.target, part.plant.inputs, part.plant.found)[part.loops.plant_of]
-            own.put(np.tile(earlier, shape[0]) & ~held, **vars(_IDLE))
-            own.put(np.tile(earlier, shape[0]), strain=_IDLE.strain)
-        table.put((part.laws, part.rows), **{name: values.reshape(shape) for name, values in vars(own).items()})
+        own, plant = _of_loops(part, names), part.plant
+        own.put(
+            ~plant.found[part.plant_of], **({"fault": Fault.NO_EQUILIBRIUM} if is_linear else vars(Margins.unknown()))
+        )
+        own.put(..., strain=part.strain)
+        if (earlier := plants.quantities[part.rows, -1] < problem.steps - 1).any():
+            own.put(earlier & ~can_hold(plants.target, plant.inputs, plant.found)[part.plant_of], **vars(_IDLE))
+            own.put(earlier, strain=_IDLE.strain)
+        table.put((part.laws, part.rows), **vars(own))
     return table
 
 
-def _of_loops(part: Assembled, names: Collection[str], problem: TracedProblem) -> Margins:
-    found = Margins.unknown(len(part.loops))
-    growth, peak, frequency = follow(part.loops, Sought.PEAK if PEAK in names else Sought.STABILITY)
-    growth = np.where(part.broken, 1e3, growth) * problem.steps
+def _of_loops(part: Assembled, names: Collection[str]) -> Margins:
+    loops, found, sample_time = part.loops, Margins.unknown(len(part.laws)), part.plant.sample_time
+    growth, peak, frequency = stability_and_peak(loops, PEAK in names)
+    growth = np.where(part.fault == Fault.UNSTABLE, 1e3, growth) * loops.steps
     adrift = signals_adrift(part, growth == 0, peak, frequency)[0].sum(axis=1)
-    fault = np.select([growth > 0, adrift > 0], [Fault.UNSTABLE, Fault.ADRIFT], Fault.NONE)
-    found.put(..., fault=fault, growth=growth + _ADRIFT * adrift)
-    stable = fault == Fault.NONE
+    fault = np.maximum(part.fault, np.select([growth > 0, adrift > 0], [Fault.UNSTABLE, Fault.ADRIFT], Fault.NONE))
+    found.put(..., fault=fault, growth=growth + _ADRIFT * adrift + _RESTLESS * (fault == Fault.RESTLESS))
+    sound = fault == Fault.NONE
     if PEAK in names:
-        found.put(..., peak_sensitivity=peak, peak_frequency=frequency / problem.dt)
-    if any(name in names for name in (GAIN, PHASE, DELAY)) and stable.any():
-        gain, phase, delay = follow(part.loops.take(stable), Sought.CROSSINGS)
-        found.put(stable, gain_margin=np.exp(gain), phase_margin=np.degrees(phase), delay_margin=delay * problem.dt)
-    found.put(~stable, **_UNSTABLE)
+        found.put(sound, peak_sensitivity=peak[sound], peak_frequency=frequency[sound] / sample_time)
+    if any(name in names for name in (GAIN, PHASE, DELAY)) and sound.any():
+        if isinstance(loops, Periodic):
+            gain, phase, delay = _periodic_crossings(loops.take(sound), part.slopes[part.law_of[sound]], GAIN in names)
+        else:
+            gain, phase, delay = follow(loops.take(sound), Sought.CROSSINGS)
+        found.put(sound, gain_margin=np.exp(gain), phase_margin=np.degrees(phase), delay_margin=delay * sample_time)
+    found.put(np.isin(fault, (Fault.ADRIFT, Fault.UNSTABLE)), **_UNSTABLE)
     return found
+
+
+def stability_and_peak(loops: Loops | Periodic, with_peak: bool) -> np.ndarray:
+    """Rows of the growth in a step, Ms and its frequency. The last two are rough unless asked for."""
+    if not isinstance(loops, Periodic):
+        return follow(loops, Sought.PEAK if with_peak else Sought.STABILITY)
+    results = np.vstack([loops.growth, np.full((2, len(loops)), np.nan)])
+    if with_peak and (stable := results[0] == 0).any():
+        results[1:, stable] = follow(loops.take(stable).lifted, Sought.PEAK)[1:]
+    return results
+
+
+def _periodic_crossings(loops: Periodic, slopes: np.ndarray, with_gain: bool) -> np.ndarray:
+    """As `Sought.CROSSINGS`. Each input is broken in turn, at its own rate."""
+    least = np.full((3, len(loops)), np.inf)
+    changing = changes(slopes, np.ones(slopes.shape[3] - slopes.shape[2] + loops.inputs))
+    for signal in range(loops.inputs):
+        patterns, pattern_of = np.unique(holds(changing[..., signal]), axis=0, return_inverse=True)
+        for number, (every, first) in enumerate(patterns.tolist()):
+            chosen = pattern_of == number
+            broken = loops.take(chosen).broken_at(signal, every, first)
+            gain, phase, delay = follow(broken.lifted, Sought.CROSSINGS)
+            gain = broken.gain_margin(gain) if with_gain else gain * np.nan
+            least[:, chosen] = np.minimum(least[:, chosen], [gain, phase, delay * every])
+    return least

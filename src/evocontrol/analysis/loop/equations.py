@@ -36,6 +36,7 @@ def on_arrays(graph: Graph, *arguments: np.ndarray) -> np.ndarray:
     return results
 
 
+@lru_cache(maxsize=64)
 def dependence(graph: Graph) -> np.ndarray:
     """Outputs × elements of the first argument: whether the output is computed from the element."""
     size = graph.arguments[0]
@@ -166,14 +167,10 @@ class Equations:
         return np.concatenate([slopes[..., : self.states, :], signals], axis=-2)
 
     @cached_property
-    def _dependence(self) -> np.ndarray:
-        return dependence(self.graph)
-
-    @cached_property
     def _moved_by(self) -> np.ndarray:
         """States × point: whether a state's rate depends on an element."""
         problem = self.problem
-        table = self._dependence[: self.states].copy()
+        table = dependence(self.graph)[: self.states].copy()
         if problem.discrete:  # the graph takes a state from its next value even where that only hands it on
             start = [np.arange(1.0, size + 1) / 7 for size in self.graph.arguments]
             table[np.diag_indices(self.states)] &= np.abs(np.diag(self.slopes(*start))[: self.states]) > 1e-14
@@ -185,13 +182,17 @@ class Equations:
         return np.asarray(~self._moved_by.any(axis=1))
 
     @cached_property
-    def steered(self) -> np.ndarray:
-        """For each setpoint, whether any input has a path to its signal."""
+    def driven(self) -> np.ndarray:
+        """For each reading and then each state, whether any input has a path to it."""
         reached = np.arange(self.states + self.inputs) >= self.states
         for _ in range(self.states):
             reached[: self.states] = self._moved_by[:, reached].any(axis=1)
-        readings = self._dependence[self.states :, reached].any(axis=1)
-        return np.concatenate([readings, reached])[self._held_signals]
+        return np.concatenate([dependence(self.graph)[self.states :, reached].any(axis=1), reached[: self.states]])
+
+    @property
+    def steered(self) -> np.ndarray:
+        """For each setpoint, whether its signal is `driven`."""
+        return self.driven[self._held_signals]
 
     @cached_property
     def may_drift(self) -> np.ndarray:

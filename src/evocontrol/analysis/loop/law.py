@@ -1,22 +1,18 @@
-"""Any controllers near the point where they come to rest, as linear systems from readings to commands."""
+"""Controllers as they are linearised: the slopes of those that are linear, and any slopes as systems."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
-from evocontrol.analysis.loop.equations import Slopes, on_arrays
-from evocontrol.analysis.loop.newton import Scales, finite_or_zero, solve
-from evocontrol.analysis.loop.target import Target
+from evocontrol.analysis.loop.equations import Slopes, dependence, on_arrays
 from evocontrol.analysis.loop.transfer import Transfer
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form
 from evocontrol.controllers.observer import Observer, ObserverForm
 from evocontrol.controllers.pid import PIDForm, is_pid, loop_gains, with_gains
-from evocontrol.engine.batch import Controllers
 from evocontrol.engine.blocks.base import Batch, pack
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.blocks.straight import Straight
@@ -24,10 +20,6 @@ from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
-
-_STEP = 1e-6  # of central differences, as a share of a signal's size
-_WARMING_STEPS = 6
-_ITERATIONS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,49 +98,11 @@ def feature_slopes(featurize: Graph) -> Slopes:
     return Slopes(trace(lambda given: featurize(given[:readings], given[readings:]), sum(featurize.arguments)))
 
 
-class Stepped:
-    """The laws as a function from readings and memory to commands and next memory, on arrays of N × S × size."""
+def linear_slopes(laws: Laws, readings: np.ndarray, setpoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For linear laws: N × S matrices from readings and memory, or N × 1 if the features are linear too.
 
-    def __init__(self, laws: Laws, setpoints: np.ndarray, reading_sizes: np.ndarray) -> None:
-        self.laws, self.setpoints, self.readings = laws, setpoints, len(reading_sizes)
-        self._sizes = np.concatenate([reading_sizes, np.ones(laws.batch.block.memory_size)])
-        self._controllers: dict[int, Controllers] = {}
-
-    def _running(self, copies: int) -> Controllers:
-        if copies not in self._controllers:
-            self._controllers[copies] = Controllers(self.laws.batch, self.laws.interface, copies)
-        return self._controllers[copies]
-
-    def warm_memory(self, readings: np.ndarray) -> np.ndarray:
-        controllers = self._running(len(readings))
-        features = on_arrays(self.laws.interface.featurize, readings, self.setpoints)
-        controllers.start(features)
-        for _ in range(_WARMING_STEPS if controllers.block.memory_size else 0):
-            controllers.step(features)
-        return controllers.memory
-
-    def _step(self, given: np.ndarray) -> np.ndarray:
-        """On N × S × copies × size."""
-        count, copies = len(given), given.shape[1] * given.shape[2]
-        controllers = self._running(copies)
-        features = on_arrays(self.laws.interface.featurize, given[..., : self.readings], self.setpoints[:, None])
-        controllers.memory = given[..., self.readings :].reshape(count, copies, given.shape[3] - self.readings)
-        commands = controllers.step(features.reshape(count, copies, -1))
-        return np.concatenate([commands, controllers.memory], axis=-1).reshape(*given.shape[:3], -1)
-
-    def __call__(self, given: np.ndarray) -> np.ndarray:
-        return self._step(given[:, :, None])[:, :, 0]
-
-    def slopes(self, given: np.ndarray) -> np.ndarray:
-        """By central differences, so that a jump at the point, as of a relay, counts as a very high gain."""
-        size, steps = given.shape[-1], _STEP * (np.abs(given) + self._sizes)
-        results = self._step(given[:, :, None] + np.vstack([np.eye(size), -np.eye(size)]) * steps[:, :, None])
-        with np.errstate(all="ignore"):
-            return (results[:, :, :size] - results[:, :, size:]).mT / (2 * steps[:, :, None])
-
-
-def linear_slopes(laws: Laws, readings: np.ndarray, setpoints: np.ndarray) -> np.ndarray:
-    """For linear laws: N × S matrices from readings and memory, or N × 1 if the features are linear too."""
+    And for each, whether it has no slope only because its features have none, as when they are rounded.
+    """
     assert laws.slopes is not None
     to_features = feature_slopes(laws.interface.featurize)(np.hstack([readings, setpoints]))[..., : readings.shape[1]]
     if (to_features == to_features[:1]).all():
@@ -157,72 +111,28 @@ def linear_slopes(laws: Laws, readings: np.ndarray, setpoints: np.ndarray) -> np
     with np.errstate(invalid="ignore"):
         from_readings = laws.slopes[:, None, :, :features] @ to_features
     from_memory = np.repeat(laws.slopes[:, None, :, features:], len(to_features), axis=1)
-    return np.concatenate([from_readings, from_memory], axis=-1)
+    is_read = dependence(laws.interface.featurize).any(axis=1)
+    is_flat = laws.slopes[:, None, :, np.flatnonzero(is_read)].any(axis=(2, 3)) & ~to_features[:, is_read].any(
+        axis=(1, 2)
+    )
+    return np.concatenate([from_readings, from_memory], axis=-1), np.asarray(is_flat)
 
 
-def settled(laws: Laws, target: Target, points: np.ndarray, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each law holds each scenario, sought from its equilibrium: N × S points, and the laws' slopes there.
-
-    A loop that has no such place is taken at the equilibrium.
-    """
-    plant = target.plant
-    n, size = plant.states, points.shape[1]
-    at_rest, setpoints = plant.outputs(points, quantities), plant.setpoints(quantities)
-    at_start = plant.outputs(np.hstack([quantities[:, :n], points[:, n:]]), quantities)
-    moves = finite_or_zero(np.abs(at_start - at_rest)[:, n:].max(axis=0))
-    law = Stepped(laws, setpoints, np.where(moves > 1e-12, np.minimum(moves, 1.0), 1.0))
-    outputs: Callable[[np.ndarray], np.ndarray]
-    plant_slopes: Callable[[np.ndarray], np.ndarray]
-    if target.floats:
-        outputs, plant_slopes = lambda at: plant.outputs(at, quantities), lambda at: plant.slopes(at, quantities)
-    else:  # the linear plant has no other equilibrium to stray to
-        fixed = plant.slopes(points, quantities)
-        outputs, plant_slopes = lambda at: at_rest + (fixed @ (at - points)[..., None])[..., 0], lambda at: fixed
-
-    def seen(unknowns: np.ndarray) -> np.ndarray:
-        return np.concatenate([outputs(unknowns[..., :size])[..., n:], unknowns[..., size:]], axis=-1)
-
-    def residual(unknowns: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            [outputs(unknowns[..., :size])[..., :n], law(seen(unknowns)) - unknowns[..., n:]], axis=-1
-        )
-
-    def slopes(unknowns: np.ndarray) -> np.ndarray:
-        of_plant, of_law = plant_slopes(unknowns[..., :size]), law.slopes(seen(unknowns))
-        matrices = np.zeros((*unknowns.shape, unknowns.shape[-1]))
-        matrices[..., :n, :size] = of_plant[..., :n, :]
-        matrices[..., n:, :size] = of_law[..., : law.readings] @ of_plant[..., n:, :]
-        matrices[..., n:, size:] = of_law[..., law.readings :]
-        matrices[..., n:, n:] -= np.eye(unknowns.shape[-1] - n)
-        return matrices
-
-    memory = law.warm_memory(at_rest[:, n:])
-    guess = np.concatenate([np.broadcast_to(points, (len(laws), *points.shape)), memory], axis=-1)
-    sizes = np.concatenate([target.rest.scales.sizes, np.ones(memory.shape[-1])])
-    scales = Scales(np.concatenate([target.rest.scales.weights[:n], 1 / sizes[n:]]), sizes)
-    flat = guess.reshape(-1, guess.shape[-1])
-
-    def on_rows(function: Callable[[np.ndarray], np.ndarray], some: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The laws' kernel steps them all, whichever are asked for."""
-        every = flat.copy()
-        every[rows] = some
-        return function(every.reshape(guess.shape))[np.divmod(rows, len(points))]
-
-    unknowns, found = solve(partial(on_rows, residual), partial(on_rows, slopes), flat, scales, _ITERATIONS)
-    unknowns = np.where(found[:, None], unknowns, flat).reshape(guess.shape)
-    return unknowns[..., :size], law.slopes(seen(unknowns))
-
-
-def as_transfer(slopes: np.ndarray, readings: int, inputs: int) -> tuple[Transfer, np.ndarray]:
-    """Laws' slopes as systems, and the readings that they use. Memory that no reading reaches is left out."""
-    linked = (slopes != 0).any(axis=0)
+def pruned(slopes: np.ndarray, readings: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Laws' slopes without unused readings and the memory that no reading reaches; and the readings that are kept."""
+    linked = (slopes != 0).reshape(-1, *slopes.shape[-2:]).any(axis=0)
     used = np.flatnonzero(linked[:, :readings].any(axis=0)) if linked[:, :readings].any() else np.zeros(1, int)
     reached = linked[inputs:, :readings].any(axis=1)
     while (more := reached | linked[inputs:, readings:][:, reached].any(axis=1)).sum() > reached.sum():
         reached = more
     kept = np.flatnonzero(reached)
-    matrix = slopes[
-        :, np.concatenate([inputs + kept, np.arange(inputs)])[:, None], np.concatenate([readings + kept, used])
-    ]
-    matrix[:, : len(kept), : len(kept)] -= np.eye(len(kept))
-    return Transfer.of(matrix, np.zeros((len(matrix), inputs, len(used)))), used
+    results, given = np.concatenate([np.arange(inputs), inputs + kept]), np.concatenate([used, readings + kept])
+    return slopes[..., results[:, None], given], used
+
+
+def as_transfer(slopes: np.ndarray, inputs: int) -> Transfer:
+    """Laws' slopes as systems."""
+    memory = slopes.shape[1] - inputs
+    matrix = np.roll(slopes, (memory, memory), (1, 2))
+    matrix[:, :memory, :memory] -= np.eye(memory)
+    return Transfer.of(matrix, np.zeros((len(matrix), inputs, slopes.shape[2] - memory)))

@@ -14,7 +14,8 @@ from collections.abc import Callable
 import numpy as np
 
 from evocontrol.analysis.loop.assembly import Assembled
-from evocontrol.analysis.loop.transfer import Loops, Transfer, tolerance
+from evocontrol.analysis.loop.periodic import Periodic
+from evocontrol.analysis.loop.transfer import Loops, tolerance
 
 _FURTHER = 16  # the second point's distance from the circle, in tolerances
 _UNBOUNDED = 8  # the growth from there to the first point that a pole within one tolerance of the circle gives
@@ -26,7 +27,7 @@ _SHARP = 100  # a peak of sensitivity that may come of a pole on the circle
 Response = Callable[[np.ndarray, float], np.ndarray]  # of some rows, at this log |z|: rows × signals
 
 
-def adrift(response: Response, count: int, steps: int) -> np.ndarray:
+def _adrift(response: Response, count: int, steps: int) -> np.ndarray:
     """Rows × signals: whether a pole on the circle moves the signal. `response` gives the size of its response."""
     rows, near = np.arange(count), tolerance(steps)
     nearest = response(rows, near)
@@ -40,44 +41,52 @@ def signals_adrift(
     part: Assembled, stable: np.ndarray, peaks: np.ndarray, at: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Loops × the task's signals, for the loops that are otherwise `stable`; and each plant's signals as rows."""
-    plant, loops = part.plant, part.loops
-    numbers, frequencies = _suspects(loops, plant.sampled.poles, peaks, at) if stable.any() else np.zeros((2, 0), int)
+    loops, numbers, frequencies = part.loops, np.zeros(0, int), np.zeros(0)
+    if isinstance(loops, Periodic):
+        numbers, frequencies = _on_circle(loops.poles, loops.periods)
+    elif stable.any():
+        numbers, frequencies = _on_circle(part.plant.sampled.poles[part.plant_of], loops.steps)
+        sharp = np.flatnonzero(peaks > _SHARP)
+        numbers, frequencies = np.concatenate([numbers, sharp]), np.concatenate([frequencies, at[sharp]])
     numbers, frequencies = numbers[stable[numbers]], frequencies[stable[numbers]]
     if not len(numbers):
-        return np.zeros((len(loops), 0), bool), np.zeros((len(plant.found), 0, 0))
-    signals, task = part.task()
+        return np.zeros((len(loops), 0), bool), np.zeros((len(part.quantities), 0, 0))
+    signals, with_task = part.with_task()
+    some, turns = with_task.take(numbers), 1j * frequencies if frequencies.any() else frequencies
     found = np.zeros((len(loops), signals.shape[1]), bool)
-    np.logical_or.at(found, numbers, _adrift_at(loops.take(numbers), task, frequencies))
+    adrift = _of_periodic(some, turns) if isinstance(some, Periodic) else _of_loops(some, len(part.used), turns)
+    np.logical_or.at(found, numbers, adrift)
     return found, signals
 
 
-def _suspects(loops: Loops, poles: np.ndarray, peaks: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where closed loops may have a pole on the circle, as a loop's number and a frequency for each such place.
-
-    That is at those of the plants' `poles` that lie on it, and at the frequency of a very high peak of sensitivity.
-    """
+def _on_circle(poles: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """From rows of poles, a row's number and a frequency for each place on the circle that it has one at."""
     at_one = np.abs(poles - 1) < _AT_ONE
-    swings = (np.abs(np.abs(poles) - 1) < _UNDAMPED * tolerance(loops.steps)) & (poles.imag >= 0) & ~at_one
-    frequencies = np.column_stack([np.zeros(len(poles)), np.abs(np.angle(poles))])
-    numbers, which = np.nonzero(np.column_stack([at_one.any(axis=1), swings])[loops.plant_of])
-    sharp = np.flatnonzero(peaks > _SHARP)
-    return np.concatenate([numbers, sharp]), np.concatenate([frequencies[loops.plant_of[numbers], which], at[sharp]])
+    swings = (np.abs(np.abs(poles) - 1) < _UNDAMPED * tolerance(steps)) & (poles.imag >= 0) & ~at_one
+    numbers, which = np.nonzero(np.column_stack([swings, at_one.any(axis=1)]))
+    return numbers, np.abs(np.angle(np.column_stack([poles, np.ones(len(poles))])[numbers, which]))
 
 
-def _adrift_at(loops: Loops, task: Transfer, frequencies: np.ndarray) -> np.ndarray:
-    """Loops × the task's signals, at one frequency for each loop.
+def _of_periodic(loops: Periodic, turns: np.ndarray) -> np.ndarray:
+    change, pushes = loops.monodromy - np.eye(loops.a.shape[2]), loops.pushes[0]
 
-    `task` is the loops' plants with the task's signals as further outputs.
-    """
-    readings, inputs, n, memory = loops.plants.outputs, loops.laws.outputs, task.states, loops.laws.states
-    plant, law, delays = task.matrix[loops.plant_of], loops.laws.matrix[loops.law_of], task.delays[loops.plant_of]
+    def response(rows: np.ndarray, growth: float) -> np.ndarray:
+        matrices = np.expm1(growth + turns[rows])[:, None, None] * np.eye(change.shape[1]) - change[rows]
+        return np.asarray(np.abs(loops.shown[rows] @ np.linalg.solve(matrices, pushes[rows])).max(axis=2))
+
+    return _adrift(response, len(loops), loops.periods)
+
+
+def _of_loops(loops: Loops, readings: int, turns: np.ndarray) -> np.ndarray:
+    """The plants' outputs are the `readings` and then the task's signals. `turns` are i times each loop's frequency."""
+    task, inputs, memory = loops.plants.take(loops.plant_of), loops.inputs, loops.laws.states
+    plant, law, delays, n = task.matrix, loops.laws.matrix[loops.law_of], task.delays, task.states
     # Each delay is an input's and a sensor's in turn. Those of the inputs are taken as the first sensor sees them.
     sent, seen = delays[:, :1], (delays - delays[:, :1])[:, :, :1]
-    turn = 1j * frequencies if frequencies.any() else frequencies
 
     def response(rows: np.ndarray, growth: float) -> np.ndarray:
         """By one system of equations in the state, the inputs and the memory. Near a pole, L itself is too large."""
-        log_z, own, of_law = (growth + turn[rows])[:, None, None], plant[rows], law[rows]
+        log_z, own, of_law = (growth + turns[rows])[:, None, None], plant[rows], law[rows]
         pushes = (own[..., n : n + inputs] + own[..., n + inputs :] * np.exp(-log_z)) * np.exp(-sent[rows] * log_z)
         moves = np.concatenate([own[..., :n], pushes], axis=2)
         outputs = moves[:, n:] * np.exp(-seen[rows] * log_z)
@@ -89,4 +98,4 @@ def _adrift_at(loops: Loops, task: Transfer, frequencies: np.ndarray) -> np.ndar
         solved = np.linalg.solve(matrices, np.eye(len(is_input))[None, :, is_input])
         return np.asarray(np.abs(outputs[:, readings:] @ solved[:, : n + inputs]).max(axis=2))
 
-    return adrift(response, len(loops), loops.steps)
+    return _adrift(response, len(loops), loops.steps)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 _TOLERANCE = 1e-9
-_SHORTENINGS = 6
+_MOST_CONDITION = 1e8
+_SHARES = 3.0 ** -np.arange(8)  # of a step
 
 OnRows = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of some points, and the numbers of their rows
 
@@ -35,24 +36,45 @@ def finite_or_zero(values: np.ndarray) -> np.ndarray:
 
 
 def _least_steps(matrices: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Elimination is several times quicker than a pseudo-inverse, where it applies."""
+    """By elimination where the rows are independent, since a pseudo-inverse takes many times as long."""
     count, rows, columns = matrices.shape
-    steps = np.empty((count, columns, 1))
-    regular = np.zeros(count, bool)
+    steps, left = np.empty((count, columns, 1)), np.arange(count)
     if rows == columns:
-        regular = np.abs(np.linalg.det(matrices)) > 1e-8 * np.linalg.norm(matrices, axis=2).prod(axis=1)
-        steps[regular] = np.linalg.solve(matrices[regular], errors[regular])
-    if not regular.all():
-        steps[~regular] = np.linalg.pinv(matrices[~regular], 1e-10) @ errors[~regular]
+        steps, is_regular = _eliminated(matrices, errors)
+        left = left[~is_regular]
+    if len(left):
+        some = matrices[left]
+        squares = some @ some.mT
+        squares += np.eye(rows) * ~some.any(axis=2, keepdims=True)  # an equation that was dropped
+        weights, is_regular = _eliminated(squares, errors[left])
+        steps[left], left = some.mT @ weights, left[~is_regular]
+    if len(left):
+        steps[left] = np.linalg.pinv(matrices[left], 1e-10) @ errors[left]
     return steps
 
 
+def _eliminated(matrices: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The solutions, and which matrices are far from singular. An arbitrary second right side shows that."""
+    size, is_regular = matrices.shape[1], np.linalg.slogdet(matrices).sign != 0
+    probe = np.broadcast_to(np.sin(np.arange(size) ** 2 + 1.0)[:, None], right.shape)
+    solved = np.linalg.solve(np.where(is_regular[:, None, None], matrices, np.eye(size)), np.dstack([right, probe]))
+    condition = np.abs(solved[..., 1]).max(axis=1) * np.abs(matrices).max(axis=(1, 2))
+    return solved[..., :1], is_regular & (condition < _MOST_CONDITION)
+
+
 def solve(
-    residual: OnRows, slopes: OnRows, guess: np.ndarray, scales: Scales, iterations: int = 40, wary: int = 0
+    residual: OnRows,
+    slopes: OnRows,
+    guess: np.ndarray,
+    scales: Scales,
+    iterations: int = 40,
+    wary: int = 0,
+    least: np.ndarray | float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Damped Gauss-Newton steps of least length from each row. Returns the points, and which of them are solutions.
 
-    The first `wary` steps stop short of changing a value's sign, since levels and concentrations end at 0.
+    The first `wary` steps stop short of changing a value's sign, since levels and concentrations end at 0. Errors
+    count against the largest of the first error, the point, and `least`.
     """
     weights, sizes = scales
     inverse_sizes = np.divide(1.0, sizes, out=np.zeros_like(sizes), where=sizes > 0)
@@ -64,7 +86,7 @@ def solve(
     with np.errstate(all="ignore"):
         points = np.array(guess, dtype=float)
         errors, length = judged(points, np.arange(len(points)))
-        first, stuck = finite_or_zero(length), ~np.isfinite(length)
+        first, stuck = np.maximum(finite_or_zero(length), least), ~np.isfinite(length)
         for done in range(iterations + 1):
             solved = length <= _TOLERANCE * np.maximum(first, np.abs(points * inverse_sizes).max(axis=1))
             rows = np.flatnonzero(~(solved | stuck))
@@ -74,18 +96,21 @@ def solve(
             step = _least_steps(matrices, errors[rows, :, None])[..., 0]
             # What is left of a value after rounding is made 0, where a sign() in the model expects it.
             crumb = 1e-13 * np.abs(step).max(axis=1, keepdims=True) * sizes
-            for shortened in range(_SHORTENINGS):
-                before = points[rows]
-                tried = before - step * sizes
-                tried[np.abs(tried) < crumb] = 0.0
+            for shares in (_SHARES[:1], _SHARES[1:]):  # the whole step, and for those that need it all shorter ones
+                before = points[rows, None]
+                tried = before - shares[:, None] * (step * sizes)[:, None]
+                tried[np.abs(tried) < crumb[:, None]] = 0.0
                 if done < wary:
                     tried = np.where(tried * before < 0, before / 8, tried)
-                new_errors, new_length = judged(tried, rows)
-                gained = new_length < (1 - 0.3 * 3.0**-shortened) * length[rows]
+                tried = tried.reshape(-1, points.shape[1])
+                new_errors, new_length = judged(tried, np.repeat(rows, len(shares)))
+                gains = new_length.reshape(len(rows), -1) < (1 - 0.3 * shares) * length[rows, None]
+                gained = gains.any(axis=1)
+                best = (np.arange(len(rows)) * len(shares) + gains.argmax(axis=1))[gained]
                 better, rows = rows[gained], rows[~gained]
-                points[better], errors[better], length[better] = tried[gained], new_errors[gained], new_length[gained]
+                points[better], errors[better], length[better] = tried[best], new_errors[best], new_length[best]
                 if not len(rows):
                     break
-                step, crumb = step[~gained] / 3, crumb[~gained]
+                step, crumb = step[~gained], crumb[~gained]
             stuck[rows] = done >= wary
     return points, solved

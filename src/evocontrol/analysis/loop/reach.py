@@ -34,6 +34,18 @@ def _steered(target: Target, plant: LinearPlant) -> np.ndarray:
     return np.asarray(target.plant.steered & ~is_deaf[:, None])
 
 
+def is_numb(target: Target, plant: LinearPlant) -> np.ndarray:
+    """Whether no slope leads from the inputs to a reading though the model does: it has a dead zone, or rounds."""
+    if target.plant.slopes.are_constant or not target.plant.driven[: plant.c.shape[1]].any():
+        return np.zeros(len(plant.found), bool)
+    moved, seen = np.abs(plant.b).max(axis=2) > 0, np.abs(plant.c).max(axis=1) > 0
+    while (is_unseen := ~((moved & seen).any(axis=1) | plant.d.any(axis=(1, 2)))).any():
+        if (more := moved | ((plant.a != 0) & moved[:, None]).any(axis=2)).sum() == moved.sum():
+            break
+        moved = more
+    return np.asarray(is_unseen)
+
+
 def _lasting_excess(target: Target, points: np.ndarray, quantities: np.ndarray, excess: np.ndarray) -> np.ndarray:
     """Under forcing, only what is beyond the same limit at all late moments. No input need cancel a passing pulse."""
     equations, steps = target.plant, target.plant.problem.steps

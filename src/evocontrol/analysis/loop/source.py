@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from evocontrol.analysis.loop.assembly import Plants, distinct
-from evocontrol.analysis.loop.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Fault, Margins, assess, loop_work
+from evocontrol.analysis.loop.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Margins, assess, loop_work
+from evocontrol.analysis.loop.faults import Fault
 from evocontrol.analysis.loop.law import Laws
 from evocontrol.analysis.loop.operating import operating_steps
 from evocontrol.analysis.loop.target import Target, target
@@ -75,7 +76,7 @@ class Source:
 
     def _values(self, name: str, scenarios: Scenarios, chosen: np.ndarray) -> np.ndarray:
         names = self._names | {name}
-        key = chosen.tobytes(), names, scenarios
+        key = chosen.tobytes(), names, _content(scenarios)
         if key not in self._known:
             aim = required_target(self.problem)
             plants, rows = distinct(aim, scenarios, operating_steps(aim))
@@ -97,11 +98,13 @@ class Source:
         if name == STABILITY:
             return found.instability
         growth = np.nan_to_num(found.growth)
+        # A loop that has no margin ranks as one that has only just turned unstable.
+        is_lacking = (growth > 0) | (found.fault == Fault.FLAT)
         if name == PEAK:
             peak = np.fmax(np.minimum(found.peak_sensitivity * self.slack, UNSTABLE_PEAK), 0)
-            return np.where(growth > 0, UNSTABLE_PEAK * (2 + growth), peak)
+            return np.where(is_lacking, UNSTABLE_PEAK * (2 + growth), peak)
         margin = {GAIN: found.gain_margin, PHASE: found.phase_margin, DELAY: found.delay_margin}[name]
-        return np.where(growth > 0, -growth * (self.problem.dt if name == DELAY else 1), margin / self.slack)
+        return np.where(is_lacking, -(growth + 1e-30) * (self.problem.dt if name == DELAY else 1), margin / self.slack)
 
 
 class SearchSource(Source):
@@ -118,20 +121,22 @@ class SearchSource(Source):
         ceilings = _ceilings(self.problem)
         if hopeful is None or name not in ceilings:
             return super().__call__(name, scenarios)
-        if scenarios not in self._best_first:
+        if (key := _content(scenarios)) not in self._best_first:
             tables = {each: np.zeros((self._count, len(scenarios))) for each in ceilings}
             ranked, done, passed = hopeful() if min(ceilings.values()) < np.inf else np.arange(0), 0, 0
             while done < len(ranked) and passed < _ENOUGH_PASSED:
-                chosen = np.sort(ranked[done : done + max(4 * _ENOUGH_PASSED, 2 * done)])
+                # Twice as many as the share that has passed so far calls for, since each batch has its own overhead.
+                wanted = 2 * done * (_ENOUGH_PASSED - passed) // max(passed, 1)
+                chosen = np.sort(ranked[done : done + max(4 * _ENOUGH_PASSED, wanted)])
                 for each, table in tables.items():
                     table[chosen] = self._values(each, scenarios, chosen)
                 passed += np.all([tables[each][chosen].max(axis=1) <= most for each, most in ceilings.items()], 0).sum()
                 done += len(chosen)
-            self._best_first[scenarios] = tables
-        return self._best_first[scenarios][name]
+            self._best_first[key] = tables
+        return self._best_first[key][name]
 
     @cached_property
-    def _best_first(self) -> dict[Scenarios, dict[str, np.ndarray]]:
+    def _best_first(self) -> dict[tuple[Any, ...], dict[str, np.ndarray]]:
         return {}
 
     def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
@@ -167,6 +172,10 @@ def _ceilings(problem: TracedProblem) -> dict[str, float]:
                 return {}
             ceilings[measure.source] = min(limits[place], ceilings.get(measure.source, np.inf))
     return ceilings
+
+
+def _content(scenarios: Scenarios) -> tuple[Any, ...]:
+    return scenarios.names, scenarios.table.tobytes()
 
 
 def _spread(count: int, most: int) -> np.ndarray:

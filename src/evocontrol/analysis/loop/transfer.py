@@ -39,6 +39,16 @@ def held_input_response(a: np.ndarray, times: np.ndarray) -> np.ndarray:
     return mean * times[..., None, None]
 
 
+def stepped_input_response(a: np.ndarray, times: np.ndarray, steps: int) -> np.ndarray:
+    """As `held_input_response`, for a discrete plant that takes so many `steps` in a unit of time."""
+    identity, counts = np.eye(a.shape[-1]), np.round(times * steps).astype(int)[..., None, None]
+    move, total = a / steps, np.zeros(a.shape)
+    for bit in reversed(range(steps.bit_length())):  # Σ (1 + move)ᵏ, by doubling the count and adding one
+        total = 2 * total + total @ move @ total
+        total = np.where(counts >> bit & 1, identity + total + move @ total, total)
+    return total / steps
+
+
 @lru_cache(maxsize=64)
 def _driven_first(links: bytes, size: int) -> np.ndarray:
     """An order of states that makes their matrix block triangular, so that rounding cannot mix the blocks' poles."""
@@ -88,6 +98,9 @@ class Transfer:
         """A row for each system: its matrix and then its delays."""
         return np.concatenate([part.reshape(len(part), -1) for part in (self.matrix, self.delays)], axis=1)
 
+    def take(self, systems: np.ndarray) -> Transfer:
+        return Transfer(self.matrix[systems], self.delays[systems])
+
     def with_outputs(self, kept: np.ndarray) -> Transfer:
         if len(kept) == self.outputs:
             return self
@@ -96,6 +109,8 @@ class Transfer:
 
     def in_units(self, units: np.ndarray) -> Transfer:
         """Of a plant, with each input counted in its own unit."""
+        if (units == 1).all():
+            return self
         return replace(self, matrix=self.matrix * np.concatenate([np.ones(self.states), units, units]))
 
     def response(self, system: int, frequencies: np.ndarray) -> np.ndarray:
@@ -128,14 +143,14 @@ class Loops:
     def take(self, chosen: np.ndarray) -> Loops:
         return replace(self, plant_of=self.plant_of[chosen], law_of=self.law_of[chosen])
 
-    def in_units(self, units: np.ndarray) -> Loops:
-        """With each input counted in its own unit, by the plants and by the laws."""
-        if (units == 1).all():
-            return self
-        commands = np.concatenate([np.ones(self.laws.states), units])[:, None]
-        return replace(
-            self, plants=self.plants.in_units(units), laws=replace(self.laws, matrix=self.laws.matrix / commands)
-        )
+    @property
+    def inputs(self) -> int:
+        return self.laws.outputs
+
+    def landmarks(self, loop: int) -> tuple[np.ndarray, float]:
+        """The frequencies of the poles, near which the curve may bend sharply; and the longest delay."""
+        poles = np.concatenate([self.plants.poles[self.plant_of[loop]], self.laws.poles[self.law_of[loop]]])
+        return np.abs(np.angle(poles)), self.plants.delays[self.plant_of[loop]].max()
 
     def gain(self, loop: int, frequencies: np.ndarray) -> np.ndarray:
         """L at the plant's input, as frequencies × inputs × inputs."""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from evocontrol.analysis.loop.curve.algebra import Complex, Index, Matrix, Rotation, State, Vector, each
 from evocontrol.analysis.loop.curve.system import System
 from evocontrol.engine.ir import Array, Value
-from evocontrol.engine.maths.basic import at_least, sqrt
+from evocontrol.engine.maths.basic import at_least, at_most, sqrt
 from evocontrol.engine.maths.circular import cos, sin
 from evocontrol.engine.maths.exponential import exp
 
@@ -35,12 +38,19 @@ class Gain:
         """L, which becomes I + L; and beside it, with several inputs, S = (I + L)⁻¹."""
         return Matrix(self.space, 2 * self.inputs)
 
+    def delays(self) -> tuple[Value, Value]:
+        """The shortest, and the longest with what memory may add to it."""
+        code, plant = self.space.code, self.system(PLANT)
+        found = State(code, shortest=math.inf, longest=0.0)
+        with code.count(plant.outputs * self.inputs) as index:
+            delay = plant.delays[index].real
+            found.set(shortest=at_most(found.shortest, delay), longest=at_least(found.longest, delay))
+        return found.shortest, found.longest + 1 + self.system(LAW).states.to("double")
+
     def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
         """At log z = growth + i frequency. Returns a bound on L's size, and how far z is from the nearest pole."""
         code, plant, law, inputs = frequency.code, self.system(PLANT), self.system(LAW), self.inputs
-        sine, cosine, outward = sin(frequency * 0.5), cos(frequency * 0.5), growth + 0.5 * growth * growth
-        chord = 2 * sine * (1 + outward)
-        z_less_one = Complex(outward - chord * sine, chord * cosine)
+        z_less_one = _less_one(frequency, growth)
         back = Complex(z_less_one.real + 1, z_less_one.imag).inverse
         nearest_pole, sums = code.variable(), State(code, squares=0.0)
         nearest_pole.set(4.0)
@@ -105,6 +115,60 @@ class Gain:
         else:
             largest = _largest_square(sensitivity, self.space.after(2 * inputs**2), inputs)
         return at_least(1 / sqrt(largest), 1e-13 * size)  # beside a huge L, rounding hides anything less
+
+
+class LiftedGain(Gain):
+    """Of `Lifted` loops: the L for which (I + L)⁻¹ is the response to a sine at the sine's own frequency."""
+
+    @property
+    def _period(self) -> Value:
+        return self.system(PLANT).outputs // self.inputs
+
+    def delays(self) -> tuple[Value, Value]:
+        return self.space.code.constant(0), (self._period + self.system(PLANT).states).to("double")
+
+    def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
+        code, loop, inputs, pair = frequency.code, self.system(PLANT), self.inputs, self._pair
+        one, zero, period = Complex.of(code, 1), Complex.of(code, 0), self._period.to("double")
+        growth = growth / period  # the tolerance is that of a period
+        z, turn = _less_one(frequency, growth) + one, _less_one(frequency * period, growth * period)
+        nearest_pole, sums = code.variable(), State(code, squares=0.0)
+        nearest_pole.set(4.0)
+        with each(code, inputs) as column:
+            with _powers(z, self._period) as (step, power), each(code, inputs) as other:
+                loop.inputs[step * inputs + other] = zero
+                loop.inputs[step * inputs + column] = power
+            loop.drive(turn, nearest_pole)
+            with each(code, inputs) as row:
+                pair[row, column] = zero
+            with _powers(z.inverse, self._period) as (step, power), each(code, inputs) as row:
+                output = step * inputs + row
+                seen = loop.matrix.row(loop.states + output).dot(loop.signals, 0, loop.states)
+                pair[row, column] += (seen + loop.delays[output * inputs + column]) * power
+        determinant = self.close()  # of S, since the pair held S - I
+        with each(code, inputs) as row:
+            with each(code, inputs) as column:
+                pair[row, column] = determinant.inverse if inputs == 1 else pair[row, inputs + column]
+            pair[row, row] -= one
+            sums.set(squares=sums.squares + pair.row(row).dot(pair.row(row), 0, inputs, conjugated=True).real)
+        return sqrt(sums.squares), sqrt(nearest_pole.get()) / period
+
+
+@contextmanager
+def _powers(base: Complex, count: Value) -> Iterator[tuple[Value, Complex]]:
+    """A loop over the exponents from 0, each with its power."""
+    kept = State(count.code, real=1.0, imag=0.0)
+    with count.code.count(count) as exponent:
+        power = Complex(kept.real, kept.imag)
+        yield exponent, power
+        kept.set(real=(power * base).real, imag=(power * base).imag)
+
+
+def _less_one(frequency: Value, growth: Value) -> Complex:
+    """z - 1, for log z = growth + i frequency, without losing digits near 1."""
+    sine, cosine, outward = sin(frequency * 0.5), cos(frequency * 0.5), growth + 0.5 * growth * growth
+    chord = 2 * sine * (1 + outward)
+    return Complex(outward - chord * sine, chord * cosine)
 
 
 def _largest_square(matrix: Matrix, space: Vector, size: int) -> Value:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from enum import IntEnum
 from functools import cache
 
 import numpy as np
 
-from evocontrol.analysis.loop.curve.algebra import State, Vector
+from evocontrol.analysis.loop.curve.algebra import Vector
 from evocontrol.analysis.loop.curve.crossings import Crossings
-from evocontrol.analysis.loop.curve.gain import LAW, PLANT, Gain
+from evocontrol.analysis.loop.curve.gain import LAW, PLANT, Gain, LiftedGain
 from evocontrol.analysis.loop.curve.nyquist import Nyquist
 from evocontrol.analysis.loop.curve.walk import Walk
+from evocontrol.analysis.loop.periodic import Lifted
 from evocontrol.analysis.loop.transfer import Loops, tolerance
 from evocontrol.engine.ir import ALIGNMENT, Array, Code, Value
 from evocontrol.engine.jit import Compiled, address_of
-from evocontrol.engine.maths.basic import at_least, at_most
 
 LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
 _RESULTS = 3
@@ -48,7 +47,7 @@ def follow(loops: Loops, sought: Sought) -> np.ndarray:
     aligned = space[-address_of(space) % ALIGNMENT // 8 :]
     arrays = np.array(job, np.int64), starts, numbers, aligned, results
     job_work = len(loops) * work(inputs, sum(table.shape[1] for table in tables))
-    _kernel(inputs).ready_for(job_work)(*map(address_of, arrays))
+    _kernel(inputs, LiftedGain if isinstance(loops, Lifted) else Gain).ready_for(job_work)(*map(address_of, arrays))
     return results[:, : len(loops)]
 
 
@@ -60,8 +59,8 @@ def work(inputs: int, entries: int) -> float:
 class _Kernel:
     """Compiled in haste, which is enough for most runs, and again with care once that has been outrun."""
 
-    def __init__(self, inputs: int) -> None:
-        self._code = _emitted(inputs)
+    def __init__(self, inputs: int, kind: type[Gain]) -> None:
+        self._code = _emitted(inputs, kind)
         self._compiled: dict[bool, Compiled] = {}
         self._work = 0.0
 
@@ -75,12 +74,12 @@ class _Kernel:
 _kernel = cache(_Kernel)
 
 
-def _emitted(inputs: int) -> Code:
+def _emitted(inputs: int, kind: type[Gain]) -> Code:
     code = Code("double", LANES)
     job, starts = (Array(code.parameter("ptr"), "i64") for _ in range(2))
     numbers = Array(code.parameter("ptr"), "double")
     space, results = (Array(code.parameter("ptr"), "double", wide=True) for _ in range(2))
-    (groups, sought, steps), gain, lengths = job.first(3), Gain(inputs, job.after(3), Vector(space)), job.after(11)
+    (groups, sought, steps), gain, lengths = job.first(3), kind(inputs, job.after(3), Vector(space)), job.after(11)
     with code.count(groups) as group:
         with code.count(2) as number:
             system = gain.system(number)
@@ -101,13 +100,9 @@ def _load(entries: Vector, length: Value, numbers: Array, starts: Array) -> None
 
 
 def _followed(gain: Gain, sought: Value, steps: Value, tolerance: Value) -> list[Value]:
-    code, plant = steps.code, gain.system(PLANT)
-    delays = State(code, shortest=math.inf, longest=0.0)
-    with code.count(plant.outputs * gain.inputs) as index:
-        delay = plant.delays[index].real
-        delays.set(shortest=at_most(delays.shortest, delay), longest=at_least(delays.longest, delay))
-    walk = Walk(steps, tolerance, delays.longest + 1 + gain.system(LAW).states.to("double"))  # memory may delay too
-    nyquist, crossings = Nyquist(walk, gain, delays.shortest), Crossings(walk, gain)
+    code, (shortest, longest) = steps.code, gain.delays()
+    walk = Walk(steps, tolerance, longest)
+    nyquist, crossings = Nyquist(walk, gain, shortest), Crossings(walk, gain)
     for_crossings, for_peak = sought.equals(Sought.CROSSINGS), sought.equals(Sought.PEAK)
     with code.loop() as leave_if:
         probing = nyquist.dips.probing
