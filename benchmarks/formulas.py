@@ -8,7 +8,7 @@ import evocontrol as ec
 from benchmarks.runs import by_seed, example, gym_return, on_all_cores, seeds
 from benchmarks.table import Table
 from evocontrol.controllers.formula.expression import OPERATORS, size
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 from evocontrol.problems import arm, cartpole

@@ -12,7 +12,7 @@ import pytest
 import evocontrol as ec
 from evocontrol.controllers.network import Grown
 from evocontrol.controllers.networks.wiring import Link, Node, Wiring
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios
 

@@ -11,8 +11,10 @@ from .controllers.compensator import Compensator as Compensator
 from .controllers.controller import Controller as Controller
 from .controllers.controller import Fault as Fault
 from .controllers.controller import load as load
+from .controllers.family import Family as Family
 from .controllers.formula import Formula as Formula
 from .controllers.genes import Gene as Gene
+from .controllers.law import FixedFamily as FixedFamily
 from .controllers.law import Law as Law
 from .controllers.linear import Linear as Linear
 from .controllers.mlp import MLP as MLP
@@ -67,16 +69,20 @@ from .model.schedules import Step as Step
 from .model.simulators import Environment as Environment
 from .model.simulators import Simulator as Simulator
 from .model.snapshot import Once as Once
+from .problems.setup import Setup as Setup
 from .registry import builtin as builtin
 from .run.evolve import evolve as evolve
 from .run.result import Result as Result
 from .run.sweep import Sweep as Sweep
 from .run.sweep import sweep as sweep
 from .run.tune import tune as tune
+from .search.base import Search as Search
+from .search.base import Searcher as Searcher
 from .search.cmaes import CMAES as CMAES
 from .search.gp import GP as GP
 from .search.microbial import Microbial as Microbial
 from .search.neat import NEAT as NEAT
+from .search.space import Space as Space
 
 __version__: str
 from .export.write import write_export as write_export

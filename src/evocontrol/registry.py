@@ -64,12 +64,3 @@ def search_class(name: str) -> Any:
 def builtin(name: str) -> Any:
     """A built-in problem with its usual family and search: `problem, family, search = builtin("arm")`."""
     return _entry("problem", name, PROBLEMS)()
-
-
-# The searches that grow a law's structure, each with the one family that it can grow.
-GROWN_BY = {"NEAT": "network", "GP": "formula"}
-
-
-def suits(search: Any, family: Any) -> bool:
-    grown = family.name if family.name in GROWN_BY.values() else None
-    return GROWN_BY.get(type(search).__name__) == grown

@@ -3,7 +3,7 @@ import pytest
 
 import evocontrol as ec
 from evocontrol.engine.batch import Controllers
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 
 PLANT = ec.Plant(
     lambda t, x, u, p: [u.force - x.side, -x.height],
@@ -71,7 +71,7 @@ def test_loops_take_rates_and_mirror_images_as_the_controller_does(settings):
     genes = np.random.default_rng(0).normal(0, 0.2, (1, len(form.gene_names)))
     genes[:, np.array(form.gene_names) == "lag"] = 0.25
     looped, controller = Controllers(pack(form, genes, 16), form.interface), form.controller(genes[0])
-    assert form.block == "layers"
+    assert form.runs_as_loops
     looped.start(READINGS[0])
     for row in READINGS:
         assert looped.step(row)[0, 0] == pytest.approx(controller.act(row), abs=1e-12)

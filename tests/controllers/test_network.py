@@ -7,7 +7,7 @@ import evocontrol as ec
 from evocontrol.controllers.network import structure_of
 from evocontrol.controllers.networks.wiring import Link, Node, Wiring
 from evocontrol.engine.batch import Controllers
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.problems import cartpole, double_pole
 
 

@@ -3,8 +3,8 @@ import pytest
 
 import evocontrol as ec
 from evocontrol.engine.batch import Controllers
-from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.blocks.finished import installed
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.problems import cartpole
 
 PROBLEM = cartpole.problem().traced

@@ -14,7 +14,7 @@ import pytest
 
 import evocontrol as ec
 from evocontrol.engine import jit
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.cuda import driver, runner
 from evocontrol.engine.cuda.driver import Memory
 from evocontrol.engine.cuda.programs import THREAD, episode_program, totals_program

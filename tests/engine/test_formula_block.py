@@ -5,7 +5,7 @@ from random_formulas import printed_value, random_expression
 import evocontrol as ec
 from evocontrol.controllers.formula.printing import text
 from evocontrol.engine.batch import Controllers
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 

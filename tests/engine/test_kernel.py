@@ -8,7 +8,7 @@ import pytest
 
 import evocontrol as ec
 from evocontrol.engine import evaluate, layouts
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.jit import Target, optimised
 from evocontrol.engine.kernel import Kernel, Layout
 from evocontrol.engine.loop import closed_loop

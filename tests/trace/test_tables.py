@@ -4,7 +4,7 @@ import pytest
 from plant_runs import method_of, run
 
 import evocontrol as ec
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.cuda.programs import episode_program
 from evocontrol.engine.cuda.ptx import ptx
 from evocontrol.engine.evaluate import fixed_form

@@ -24,8 +24,8 @@ from evocontrol.analysis.sensors import blind_spots
 from evocontrol.analysis.stability import margin_findings, stability_finding, stability_measure
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.pid import is_pid, loop_gains, with_gains
-from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.blocks.finished import installed
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
 from evocontrol.errors import whole

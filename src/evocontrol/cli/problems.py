@@ -33,7 +33,7 @@ def find_setup(name: str, family: str | None = None, search: str | None = None) 
     if family is not None and type(setup.family) is not (kind := registry.family_class(family)):
         setup = Setup(setup.problem, kind())
     if search is not None and type(setup.search) is not (kind := registry.search_class(search)):
-        suits = setup.family is None or family is not None or registry.suits(kind(), setup.family)
+        suits = setup.family is None or family is not None or kind().suits(setup.family)
         setup = Setup(setup.problem, setup.family if suits else None, kind())
     return setup
 

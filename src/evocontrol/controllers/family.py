@@ -16,7 +16,7 @@ from evocontrol.controllers.genes import Gene
 from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.model.interface import Input, Interface
-from evocontrol.model.plant import by_name
+from evocontrol.model.names import by_name
 from evocontrol.trace.blame import Located
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named
@@ -51,9 +51,6 @@ class Survey(Protocol):
 class Form(ABC):
     """A family bound to one problem's features and inputs. A candidate is one row of floats."""
 
-    # The module of `evocontrol.engine.blocks` that runs this form's candidates in a kernel.
-    block: str
-
     def __init__(self, family: Family, interface: Interface) -> None:
         self.family, self.interface = family, interface
 
@@ -74,7 +71,7 @@ class Family(ABC):
     """A kind of control law with its settings: a frozen dataclass."""
 
     name: ClassVar[str]
-    default_search: ClassVar[str] = "cmaes"
+    grows: ClassVar[bool] = False  # whether its structure is searched too, which takes a search made for it
     # Whether the law's own form makes it follow a setpoint that never varied in training, as a PID's does.
     follows_setpoints: ClassVar[bool] = False
 
@@ -105,7 +102,7 @@ class FixedForm(Form):
     memory. Commands are limited afterwards.
     """
 
-    block = "straight"
+    runs_as_loops = False  # whether the engine has loops for it, as it is too long to run as straight-line code
     gene_names: tuple[str, ...]
     memory_names: tuple[str, ...] = ()
 
@@ -164,7 +161,7 @@ class FixedForm(Form):
         genes = dict(zip(self.gene_names, values, strict=True))
         law, faces, starting = self.describe(genes), self.interface, self.start_graph
         # A law that runs as loops has no other use for its graph, which would take as long again to trace.
-        stepping = self.step_graph if self.block == "straight" else self._flat_step
+        stepping = self._flat_step if self.runs_as_loops else self.step_graph
         try:
             step = trace(lambda f, m: stepping(f, m, values), len(faces.features), len(self.memory_names))
             start = trace(lambda *given: starting(*given, values), *starting.arguments[:-1])

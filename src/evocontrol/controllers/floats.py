@@ -3,36 +3,46 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from evocontrol.trace.graph import Graph
+from evocontrol.trace.operations import OPERATIONS
+from evocontrol.trace.statements import OPERATORS, PYTHON, statements
 
 OnFloats: TypeAlias = Callable[[Sequence[float], Sequence[float]], list[float]]
 
-_LONGEST_INLINED = 200  # characters, which also bounds the nesting
-_EXPRESSIONS = {
-    "add": "({} + {})", "sub": "({} - {})", "mul": "({} * {})", "div": "({} / {})", "neg": "(-{})",
-    "lt": "(1.0 if {} < {} else 0.0)", "le": "(1.0 if {} <= {} else 0.0)", "where": "({1} if {0} else {2})",
-}  # fmt: skip
+
+def _quiet(function: Callable[..., Any]) -> Callable[..., float]:
+    return np.errstate(all="ignore")(lambda *operands: float(function(*operands)))
+
+
 # Each gives what NumPy gives, or raises an error.
 _FUNCTIONS: dict[str, Callable[..., float]] = {
+    **{name: _quiet(operation.numpy) for name, operation in OPERATIONS.items() if name not in OPERATORS},
     **{name: getattr(math, name) for name in ("sqrt", "exp", "log", "pow", "sin", "cos", "tanh", "atan2", "copysign")},
     "abs": abs,
     "fmod": math.fmod,
     "max": lambda a, b: a if a > b or a != a else b,
     "min": lambda a, b: a if a < b or a != a else b,
 }
+_LANGUAGE = replace(PYTHON, functions={name: f"_{name}" for name in _FUNCTIONS})
 
 
 def on_floats(graph: Graph) -> OnFloats:
-    """A graph of two arguments, as a function."""
-    names = sorted({name for name, _ in graph.operations} - _EXPRESSIONS.keys())
-    scope: dict[str, Any] = {f"f{n}": _FUNCTIONS.get(k) or _quiet(graph.functions[k]) for n, k in enumerate(names)}
-    exec(_source(graph, names), scope)
+    """A graph of two arguments, as a function.
+
+    Its source is made of the language's words and of numbers alone, so no text from a file can become code.
+    """
+    first, second = ([f"{letter}{n}" for n in range(size)] for letter, size in zip("ab", graph.arguments, strict=True))
+    body = statements(graph, _LANGUAGE, first, second)
+    unpacking = f"[{', '.join(first)}], [{', '.join(second)}] = first, second"
+    lines = ["def step(first, second):", unpacking, *body.lines, f"return [{', '.join(body.outputs)}]"]
+    scope: dict[str, Any] = {"_INF": math.inf, **{f"_{name}": function for name, function in _FUNCTIONS.items()}}
+    exec("\n    ".join(lines), scope)
     quick: OnFloats = scope["step"]
 
     def run(first: Sequence[float], second: Sequence[float]) -> list[float]:
@@ -42,27 +52,3 @@ def on_floats(graph: Graph) -> OnFloats:
             return [float(value) for value in graph(first, second)]
 
     return run
-
-
-def _quiet(function: Callable[..., Any]) -> Callable[..., float]:
-    return np.errstate(all="ignore")(lambda *operands: float(function(*operands)))
-
-
-def _source(graph: Graph, functions: list[str]) -> str:
-    """It is made of this module's words and of numbers alone, so no text from a file can become code."""
-    texts, split = [f"v{number}" for number in range(sum(graph.arguments))], graph.arguments[0]
-    lines = [f"[{', '.join(texts[:split])}], [{', '.join(texts[split:])}] = first, second"]
-    texts += [repr(float(constant)) for constant in graph.constants]
-    uses = Counter([*graph.outputs, *(operand for _, operands in graph.operations for operand in operands)])
-    for number, (name, operands) in enumerate(graph.operations, graph.first_operation):
-        parts = [texts[operand] for operand in operands]
-        if name in _EXPRESSIONS:
-            text = _EXPRESSIONS[name].format(*parts)
-        else:
-            text = f"f{functions.index(name)}({', '.join(parts)})"
-        if uses[number] > 1 or len(text) > _LONGEST_INLINED:
-            lines.append(f"v{number} = {text}")
-            text = f"v{number}"
-        texts.append(text)
-    lines.append(f"return [{', '.join(texts[output] for output in graph.outputs)}]")
-    return "\n    ".join(["def step(first, second):", *lines])

@@ -9,7 +9,7 @@ from typing import Any
 from evocontrol.errors import InputError, finite, interval, unknown_name
 from evocontrol.model.distributions import Distribution, LogUniform, Uniform
 from evocontrol.model.fixed import settle
-from evocontrol.model.plant import by_name
+from evocontrol.model.names import by_name
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""A control law that the user writes, with genes for the search to tune."""
+"""Control laws that users write themselves: as a class, or as one function."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,18 +10,51 @@ from typing import Any
 
 import numpy as np
 
+from evocontrol.controllers.excitation import input_sizes
 from evocontrol.controllers.family import Family, FixedForm, Survey
 from evocontrol.controllers.genes import Gene, stated_genes
 from evocontrol.errors import InputError, finite
 from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
-from evocontrol.model.plant import by_name, function_name, one_for_each
+from evocontrol.model.names import by_name, function_name, one_for_each
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import bare, call
 
 
+class FixedFamily(Family):
+    """A family with a fixed list of genes, whose law is written once on NumPy functions.
+
+    A subclass is a frozen dataclass with a `name`, `gene_ranges` and `step`. Everything else follows from those: the
+    kernel, margins, files and exports.
+    """
+
+    @abstractmethod
+    def gene_ranges(self, features: Mapping[str, float], inputs: Mapping[str, float]) -> Sequence[Gene]:
+        """The genes, given a typical size of each feature and input by name. Only their ranges may depend on sizes."""
+
+    def first_memory(self, features: Sequence[str], inputs: Sequence[str]) -> Mapping[str, float]:
+        """The name and start of each value that the law carries from step to step."""
+        return {}
+
+    @abstractmethod
+    def step(self, f: Named, g: Named, m: Named) -> Any:
+        """From features, genes and memory to the list of commands or, with memory, the pair (commands, next memory)."""
+
+    def describe(self, genes: Mapping[str, float], inputs: Sequence[str]) -> str:
+        """The law as text."""
+        values = ", ".join(f"{name} = {value:.6g}" for name, value in genes.items())
+        return f"{', '.join(inputs)} = {self.title}" + f" with {values}" * bool(values)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}()"
+
+    def bind(self, interface: Interface, survey: Survey | None = None) -> FixedForm:
+        return _UsersForm(self, interface, self.step)
+
+
 @dataclass(frozen=True, eq=False)  # the same function may read other values from outside by now
-class Law(Family):
+class Law(FixedFamily):
     """`fn(f, g, m)` sees features, genes and memory by name, and returns the list of inputs.
 
     With `memory` (a start value for each name) it returns the pair (inputs, next memory). Each of `genes` has
@@ -41,18 +75,37 @@ class Law(Family):
         memory = tuple((k, finite(v, f"The start of memory {k!r}")) for k, v in by_name(given, "memory", 0.0).items())
         settle(self, genes=stated_genes(self.genes), memory=memory)
 
+    def gene_ranges(self, features: Mapping[str, float], inputs: Mapping[str, float]) -> Sequence[Gene]:
+        return tuple(self.genes)
+
+    def first_memory(self, features: Sequence[str], inputs: Sequence[str]) -> Mapping[str, float]:
+        return dict(self.memory)
+
+    def step(self, f: Named, g: Named, m: Named) -> Any:
+        return self.fn(f, g, m)
+
+    @property
+    def title(self) -> str:
+        return function_name(self.fn)
+
     def bind(self, interface: Interface, survey: Survey | None = None) -> FixedForm:
-        return _Written(self, interface)
+        return _UsersForm(self, interface, self.fn)  # so that an error names the user's own function
 
 
-class _Written(FixedForm):
-    family: Law
+class _UsersForm(FixedForm):
+    family: FixedFamily
 
-    def __init__(self, family: Law, interface: Interface) -> None:
+    def __init__(self, family: FixedFamily, interface: Interface, function: Callable[..., Any]) -> None:
         super().__init__(family, interface)
-        self.gene_names = tuple(gene.name for gene in family.genes)
-        self.memory_names = tuple(name for name, _ in family.memory)
+        self._function, self._genes = function, self._ranges([1.0] * len(interface.features), input_sizes(interface))
+        self._memory = dict(family.first_memory(interface.features, interface.input_names))
+        self.gene_names, self.memory_names = tuple(gene.name for gene in self._genes), tuple(self._memory)
         self._first_answer: str | None = None
+
+    def _ranges(self, features: Sequence[float], inputs: Sequence[float]) -> list[Gene]:
+        names = self.interface.features, self.interface.input_names
+        sizes = (dict(zip(*pair, strict=True)) for pair in zip(names, (features, inputs), strict=True))
+        return list(stated_genes(list(self.family.gene_ranges(*sizes))))
 
     @cached_property
     def _question(self) -> tuple[Named, Named, Named]:
@@ -61,14 +114,14 @@ class _Written(FixedForm):
         features, memory = (
             rng.uniform(0.01, 0.1, len(n)).tolist() for n in (self.interface.features, self.memory_names)
         )
-        genes = [gene.low + (gene.high - gene.low) * rng.uniform(0.51, 0.6) for gene in self.family.genes]
+        genes = [gene.low + (gene.high - gene.low) * rng.uniform(0.51, 0.6) for gene in self._genes]
         return *self._named(features, genes), Named("memory", self.memory_names, memory)
 
     def is_current(self) -> bool:
         # The function may read a global or an attribute, which a notebook's user changes between two calls.
         try:
             with np.errstate(all="ignore"):
-                answer = repr(bare(self.family.fn(*self._question)))
+                answer = repr(bare(self._function(*self._question)))
         except Exception:  # tracing names the cause, if there is one
             answer = ""
         if self._first_answer is None:
@@ -78,13 +131,14 @@ class _Written(FixedForm):
     def space(self, survey: Survey) -> list[Gene]:
         if not self.gene_names:
             raise InputError("This law has no genes to evolve. Give Law(fn, genes={'name': (low, high)}).")
-        return list(self.family.genes)
+        # A Law's ranges are stated, so the plant need not be surveyed for them.
+        return self._genes if isinstance(self.family, Law) else self._ranges(survey.feature_sizes, survey.input_sizes)
 
     def start(self, f: Named, g: Named, held: Named, handover: Any) -> Sequence[Any]:
-        return [value for _, value in self.family.memory]
+        return list(self._memory.values())
 
     def step(self, f: Named, g: Named, m: Named) -> tuple[list[Any], list[Any]]:
-        fn = self.family.fn
+        fn = self._function
         commands, memory = call(fn, f, g, m), []
         if self.memory_names:
             if not (isinstance(commands, list | tuple) and len(commands) == 2):
@@ -94,6 +148,4 @@ class _Written(FixedForm):
         return one_for_each(commands, self.interface.input_names, fn, "input", "Return a command for each."), memory
 
     def describe(self, genes: Mapping[str, float]) -> str:
-        values = ", ".join(f"{name} = {value:.6g}" for name, value in genes.items())
-        law = f"{', '.join(self.interface.input_names)} = {function_name(self.family.fn)}"
-        return f"{law} with {values}" if values else law
+        return self.family.describe(genes, self.interface.input_names)

@@ -117,7 +117,7 @@ class Layers(FixedForm):
         if weights > MAX_WEIGHTS:
             raise InputError(f"This MLP has {weights:,} weights; the limit is {MAX_WEIGHTS:,}. Use smaller layers.")
         most_unrolled = _MOST_UNROLLED_WITH_EXTRAS if family.rates or family.mirrored else _MOST_UNROLLED
-        self.block = "layers" if weights > most_unrolled else "straight"
+        self.runs_as_loops = weights > most_unrolled
         self.gene_names = tuple(
             name
             for depth, layer in enumerate(self.layers, start=1)

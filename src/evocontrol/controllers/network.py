@@ -40,7 +40,7 @@ class Network(Family):
     """
 
     name = "network"
-    default_search = "neat"
+    grows = True
     activations: Activation | Sequence[Activation] = "tanh"
     recurrent: bool = False
     features: Sequence[str] | None = None
@@ -83,7 +83,6 @@ class Structure(msgspec.Struct):
 class Grown(Form):
     """Outputs end in tanh, stretched over their inputs' limits. If an input lacks a limit, they are plain sums."""
 
-    block = "network"
     family: Network
 
     def __init__(self, family: Network, interface: Interface, survey: Survey | None) -> None:

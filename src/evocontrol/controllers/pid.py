@@ -25,7 +25,7 @@ from evocontrol.controllers.pid_text import describe_loops
 from evocontrol.errors import InputError, finite, positive
 from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
-from evocontrol.model.plant import by_name
+from evocontrol.model.names import by_name
 from evocontrol.model.problem import traced
 from evocontrol.trace.named import Named
 

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from evocontrol.controllers.family import Family, FixedForm
-from evocontrol.engine.blocks.base import Batch, pack
+from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.finished import with_features
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import MAX_EPISODES, Options, check_episodes, run_episodes
 from evocontrol.errors import InputError, brief, whole
 from evocontrol.model import scenarios as sets

@@ -10,11 +10,11 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.export.arithmetic import as_exported
 from evocontrol.export.precision import Choice
 from evocontrol.export.sketch import can_keep, period_micros
-from evocontrol.export.statements import Language, statements
 from evocontrol.export.substitutes import substitutes
 from evocontrol.export.text import description, identifiers, render
 from evocontrol.export.vectors import vectors
 from evocontrol.model.traced import TracedProblem
+from evocontrol.trace.statements import Language, statements
 
 _NUMPY_TYPES: dict[str, type[np.floating]] = {"float": np.float32, "double": np.float64}
 _NOT_ON_AVR = ("expm1", "log1p", "asinh", "acosh", "atanh")

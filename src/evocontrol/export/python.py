@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
+from dataclasses import replace
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.export.arithmetic import DOUBLE, FLOAT, Precision
 from evocontrol.export.precision import Choice
-from evocontrol.export.statements import Language, statements
 from evocontrol.export.substitutes import FORMULAS, substitutes
 from evocontrol.export.text import description, identifiers, render
 from evocontrol.model.traced import TracedProblem
+from evocontrol.trace.statements import PYTHON, statements
 
 # Python has one type of float, whose size depends on the interpreter. So a precision is what the module needs of that.
 PYTHON_PRECISIONS: dict[str, Precision] = {
@@ -24,22 +24,9 @@ _WRAPPED = (
     *("sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "float32"),
 )
 _PLAIN = ("atan", "atan2", "copysign")
-
-
-def _number(value: float) -> str:
-    return repr(float(value)) if math.isfinite(value) else "-_INF" if value < 0 else "_INF"
-
-
-_PYTHON = Language(
-    number=_number,
+_PYTHON = replace(
+    PYTHON,
     functions={"abs": "abs", **{name: f"_{name}" for name in _WRAPPED}, **{name: f"math.{name}" for name in _PLAIN}},
-    logic={"and": " and ", "or": " or ", "not": "not "},
-    choice="{yes} if {condition} else {no}",
-    as_number="float({condition})",
-    assignment="{name} = {value}",
-    condition_assignment="{name} = {value}",
-    table=("{name} = (", ")"),
-    entry="{table}[int(min({position}, {last})) if {position} > 0 else 0]",
 )
 
 
@@ -65,7 +52,7 @@ def python_files(controller: Controller, problem: TracedProblem | None, name: st
         faces=faces,
         description=description(design, problem.units if problem else {}, str(choice)),
         local=local,
-        number=_number,
+        number=PYTHON.number,
         literal=repr,
         used=used.union(*(part.operations for part in optional.values())),
         optional=optional,

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.export.statements import Language, Statements, statements
 from evocontrol.trace.signal import Tape
+from evocontrol.trace.statements import Language, Statements, statements
 
 _HUGE = 1e9  # from here on, 1 + x² is x² in a double, and x² still fits in a float
 

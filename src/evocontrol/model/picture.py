@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from evocontrol.errors import InputError, unknown_name
-from evocontrol.model.plant import function_name
+from evocontrol.model.names import function_name
 from evocontrol.model.snapshot import Interval, Snapshot
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named

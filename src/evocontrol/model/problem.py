@@ -8,7 +8,8 @@ from typing import Any, Literal
 from evocontrol.errors import InputError, brief, finite, positive, unknown_name, whole
 from evocontrol.model.distributions import quantity
 from evocontrol.model.fixed import Fixed, FixedDict
-from evocontrol.model.plant import Plant, by_name
+from evocontrol.model.names import by_name
+from evocontrol.model.plant import Plant
 from evocontrol.model.schedules import Schedule
 from evocontrol.model.snapshot import Snapshot
 from evocontrol.model.specs import Requirement, Spec

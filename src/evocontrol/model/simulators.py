@@ -14,7 +14,7 @@ import msgspec
 from evocontrol.errors import InputError, extra, finite, positive, whole
 from evocontrol.model.hardware import Actuator, takes
 from evocontrol.model.interface import Action, Input, Interface
-from evocontrol.model.plant import by_name, function_name
+from evocontrol.model.names import by_name, function_name
 from evocontrol.model.spaces import bounded_input, inputs_and_action, reading_names
 from evocontrol.model.traced import MAX_STEPS
 from evocontrol.model.tracing import default_features

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.errors import InputError, unknown_name
-from evocontrol.model.plant import one_for_each
+from evocontrol.model.names import one_for_each
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import call
 

@@ -13,7 +13,7 @@ import numpy as np
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.model.distributions import Distribution
 from evocontrol.model.hardware import Actuator, Sensor
-from evocontrol.model.plant import by_name, devices, one_for_each
+from evocontrol.model.names import by_name, devices, one_for_each
 from evocontrol.model.schedules import Schedule
 from evocontrol.model.systems import System
 from evocontrol.trace.arrays import fillable

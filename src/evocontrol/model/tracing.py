@@ -14,8 +14,8 @@ from evocontrol.model.distributions import Quantity
 from evocontrol.model.frame import Frame
 from evocontrol.model.hardware import noise_distribution
 from evocontrol.model.interface import Input, Interface
+from evocontrol.model.names import by_name, function_name, one_for_each
 from evocontrol.model.picture import trace_picture
-from evocontrol.model.plant import by_name, function_name, one_for_each
 from evocontrol.model.scenarios import checked_values
 from evocontrol.model.scoring import trace_scoring
 from evocontrol.model.specs import Judged

@@ -15,7 +15,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import FORMAT_VERSION as CONTROLLER_VERSION
 from evocontrol.controllers.controller import Controller, Design, load
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.errors import InputError
 from evocontrol.files import FileInUse, decode_document, encode, encode_document, replacing
 from evocontrol.run.evolution import Evolution

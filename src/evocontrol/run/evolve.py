@@ -6,18 +6,16 @@ import platform
 import re
 import sys
 from contextlib import ExitStack, nullcontext
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from evocontrol import registry
 from evocontrol.analysis.advice import explained
 from evocontrol.analysis.baselines import NAMES as BASELINES
 from evocontrol.analysis.baselines import baseline
+from evocontrol.blas import one_thread
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.finished import installed
@@ -29,9 +27,10 @@ from evocontrol.files import as_path
 from evocontrol.model.features import useful_interface
 from evocontrol.model.interface import Interface
 from evocontrol.model.problem import traced
-from evocontrol.model.simulators import Environment, Stepped, simulator_of
+from evocontrol.model.simulators import simulator_of
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
+from evocontrol.run.automatic import checked_search, default_family
 from evocontrol.run.budget import INTERRUPTED, Budget, Callback, spend
 from evocontrol.run.checkpoint import Checkpoints, resumed_start, saved_settings
 from evocontrol.run.evolution import Evolution
@@ -45,13 +44,10 @@ from evocontrol.run.setpoints import as_trained
 from evocontrol.run.simulator_task import SimulatorTask
 from evocontrol.run.task import Task
 from evocontrol.search.base import Search
-from evocontrol.search.cmaes import CMAES
 from evocontrol.staging import staging
 
 _FINISHING_STEPS = prune_gains, choose_from_front  # each may put a simpler candidate in the champion's place
 _SEARCH_STREAM = 4
-_LEAST_POPULATION = 32  # fewer would leave lanes empty and spend the time in Python
-_SIMULATED_FORMULAS = 128  # in a generation
 
 
 def evolve(
@@ -92,8 +88,8 @@ def evolve(
     if resumed := as_path(out) if resume and out is not None else None:
         start = resumed_start(resumed, start)
     start = None if start is None else as_trained(start)
-    family = checked_family(_default_family(start, search, simulator) if family is None else family)
-    search = _chosen_search(search, family, simulator)
+    family = checked_family(default_family(start, search, simulator) if family is None else family)
+    search = checked_search(search, family, simulator)
     with ExitStack() as stack:
         task: Task
         if simulator:
@@ -144,13 +140,12 @@ def run_task(
         "precision": precision,
     }
     folder = None if out is None else as_path(out)
-    # BLAS sums in an order that depends on its thread count, which would make a seed's result depend on it too.
-    with threadpool_limits(1, user_api="blas"):
+    with one_thread():
         form = family.bind(task.interface, task.survey)
         space, first = form.space(task.survey), None if start is None else form.candidate(start.scoring)
         searcher = search.start(space, np.random.SeedSequence([seed, _SEARCH_STREAM]), start=first, noisy=task.noisy)
         evolution = Evolution(task, form, searcher, seed)
-        law = {"law": form.step_graph} if isinstance(form, FixedForm) and form.block == "straight" else {}
+        law = {"law": form.step_graph} if isinstance(form, FixedForm) and not form.runs_as_loops else {}
         with files.claimed(folder, overwrite, resume) if folder else nullcontext() as path:
             identity = {**settings, **task.identity, **law} if folder else {}
             checkpoints = Checkpoints(folder, path, evolution, identity, start) if folder and path else None
@@ -219,28 +214,3 @@ def starting_controller(problem: Any, start: Controller | Result | str | Path) -
     if not isinstance(start, Controller | str | PathLike):
         raise InputError(f"start must be a controller, a result, the path of one or a baseline, but is {brief(start)}.")
     return start if isinstance(start, Controller) else load(start)
-
-
-def _default_family(start: Controller | None, search: Search | None, simulator: Stepped | None) -> Any:
-    if start is not None and start.design.family in registry.FAMILIES:
-        return registry.family_class(start.design.family).like(start.scoring)
-    if isinstance(simulator, Environment) and type(search).__name__ not in registry.GROWN_BY:
-        return registry.family_class("mlp")(hidden=12, activation="relu")  # few of their tasks are only to regulate
-    return registry.family_class(registry.GROWN_BY.get(type(search).__name__, "linear"))()
-
-
-def _chosen_search(search: Search | None, family: Family, simulator: Stepped | None) -> Search:
-    if search is None:
-        search = registry.search_class(family.default_search)()
-    if not isinstance(search, Search):
-        raise InputError(f"Expected a search such as ec.CMAES(), but got {search!r}.")
-    if not registry.suits(search, family):
-        usual = registry.search_class(family.default_search).__name__
-        raise InputError(f"{type(search).__name__} cannot search the {family.name} family. Use {usual}.")
-    if simulator and search == (gp := registry.search_class("gp"))():
-        return cast(Search, gp(population=_SIMULATED_FORMULAS))
-    if search == CMAES() and isinstance(simulator, Environment):
-        return CMAES(sigma=1.0, least_population=2 * _LEAST_POPULATION)  # its best laws often switch hard
-    if search == CMAES():
-        return replace(CMAES(), least_population=_LEAST_POPULATION)
-    return search

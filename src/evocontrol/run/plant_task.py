@@ -16,8 +16,8 @@ from evocontrol.analysis.margins import STABILITY, for_candidates
 from evocontrol.analysis.validation import Validation, check, verdict_options
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form, Survey
-from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.blocks.finished import with_features
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.scores import MarginSource, Scores, score, worst_cases_in_cost

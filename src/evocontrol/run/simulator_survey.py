@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from evocontrol.controllers.excitation import input_sizes
 from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.engine.simulators.episodes import TERMINATED
-from evocontrol.engine.simulators.shaking import input_sizes
 from evocontrol.model.interface import Interface
 from evocontrol.trace.tracer import trace
 
@@ -61,7 +61,7 @@ def survey(session: Session, centre: bool, earlier: Interface | None = None) -> 
 
     Readings get offsets only if `centre`. An `earlier` controller's are kept, so that its genes mean the same.
     """
-    faces, waves, horizon = session.simulator.interface, session.waves, session.limit or _USUAL_HORIZON
+    faces, waves, horizon = session.simulator.interface, session.excitation, session.limit or _USUAL_HORIZON
     candidates = np.vstack([waves.idle(_IDLE), waves.random(_SHAKEN, horizon, np.random.default_rng(0))])
     played = session.play(waves, candidates, np.arange(len(candidates))[:, None])
     if played.broken.all():

@@ -9,46 +9,40 @@ from typing import Any
 import numpy as np
 
 from evocontrol.analysis.loop.equations import on_arrays
+from evocontrol.controllers.excitation import Excitation, input_sizes
 from evocontrol.controllers.pid_loops import Gains, Loop
-from evocontrol.engine.blocks.base import Batch
-from evocontrol.engine.blocks.straight import Straight
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import loop_survey
 from evocontrol.trace.named import Named
-from evocontrol.trace.tracer import trace
 
 _EPISODES, _FRAMES = 32, 200
 _MOST_STEPS = 20_000
 
 
 class PlantSurvey:
-    """Shakes the plant with sine waves of random size and period, with no feedback."""
+    """Excites the plant with sine waves of random size and period, with no feedback."""
 
     def __init__(self, problem: TracedProblem) -> None:
         self.problem = problem
 
     @cached_property
     def input_sizes(self) -> list[float]:
-        return [
-            max((abs(end - entry.start) for end in (entry.low, entry.high) if end is not None), default=0)
-            or abs(entry.start)
-            or 1.0
-            for entry in self.problem.interface.inputs
-        ]
+        return input_sizes(self.problem.interface)
 
     @cached_property
     def feature_sizes(self) -> list[float]:
         """The root mean square of each feature over an episode, at its median over the episodes."""
-        return _typical(self._shaken[..., -len(self.problem.interface.features) :], 1.0).tolist()
+        return _typical(self._excited[..., -len(self.problem.interface.features) :], 1.0).tolist()
 
     @cached_property
     def feature_times(self) -> list[float]:
         """Each feature's size over its typical rate of change; the duration, for one that stands still."""
         problem, sizes = self.problem, np.array(self.feature_sizes)
         with np.errstate(all="ignore"):
-            changes = np.diff(self._shaken, axis=1)
+            changes = np.diff(self._excited, axis=1)
             rates = changes[..., -len(sizes) :] / (changes[..., :1] * problem.dt)
         return (sizes / _typical(rates, sizes / problem.duration)).clip(problem.dt, problem.duration).tolist()
 
@@ -75,35 +69,15 @@ class PlantSurvey:
         return bool(np.any(reading != setpoint))
 
     @cached_property
-    def _shaken(self) -> np.ndarray:
+    def _excited(self) -> np.ndarray:
         """Episodes × frames × signals."""
-        problem, faces = self.problem, self.problem.interface
-        count, horizon, rng = len(faces.inputs), min(problem.steps, _MOST_STEPS), np.random.default_rng(0)
-
-        def wave(features: list[Any], step: list[Any], genes: list[Any]) -> list[Any]:
-            sizes, rates, phases = (genes[n * count : (n + 1) * count] for n in range(3))
-            waves = zip(faces.inputs, sizes, rates, phases, strict=True)
-            return [
-                *(u.start + size * np.sin(rate * step[0] + phase) for u, size, rate, phase in waves),
-                step[0] + 1,
-            ]
-
-        start = trace(lambda *_: [0.0], len(faces.features), count, 1, 3 * count)
-        block = Straight(trace(wave, len(faces.features), 1, 3 * count), start)
+        problem, excitation = self.problem, Excitation(self.problem.interface)
+        horizon, rng = min(problem.steps, _MOST_STEPS), np.random.default_rng(0)
         episodes = -(-_EPISODES // (len(problem.cases) or 1)) * (len(problem.cases) or 1)
-        shape = episodes, count
-        genes = np.hstack(
-            [
-                rng.uniform(0.1, 1, shape) * self.input_sizes,
-                float(horizon) ** -rng.random(shape),
-                rng.uniform(0, 2 * np.pi, shape),
-            ]
-        )
+        batch = pack(excitation, excitation.random(episodes, horizon, rng), 1)
         scenarios, options = sets.draw(problem, episodes, rng), Options("float64", threads=1)
         every = max(1, horizon // _FRAMES) if not problem.scoring.can_fail else 1
-        run = run_episodes(
-            problem, Batch(block, genes), scenarios, options, paired=True, horizon=horizon, record_every=every
-        )
+        run = run_episodes(problem, batch, scenarios, options, paired=True, horizon=horizon, record_every=every)
         return run.records[:, 0]
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evocontrol.controllers.family import Family
 from evocontrol.errors import InputError
 from evocontrol.search.ranking import levels
 from evocontrol.state import get_state, set_state
@@ -27,12 +28,12 @@ def check_batch(candidates: int, genes: int) -> None:
 class Searcher(ABC):
     """One search in progress. A batch of candidates is an N × n array of floats, one candidate a row.
 
-    A subclass supplies `_propose` and `_learn`, and keeps all that changes in the attributes named in
-    `_STATE`, each a number, a string or an array. That is what a checkpoint stores. A dotted name
+    A subclass supplies `propose` and `learn`, and keeps all that changes in the attributes named in
+    `STATE`, each a number, a string or an array. That is what a checkpoint stores. A dotted name
     reaches into a part, as in `gaussian.mean`.
     """
 
-    _STATE: tuple[str, ...] = ()
+    STATE: tuple[str, ...] = ()
 
     def __init__(self, seed: int | np.random.SeedSequence) -> None:
         self.rng = np.random.default_rng(seed)
@@ -41,20 +42,20 @@ class Searcher(ABC):
         self.best = np.empty(0)
         self.best_cost = np.empty(0)  # one number for each level
         self._asked: np.ndarray | None = None
-        self._order = np.empty(0, dtype=int)  # of the batch just told, from best to worst
+        self.order = np.empty(0, dtype=int)  # of the batch just told, from best to worst
 
     @abstractmethod
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         """The next batch."""
 
     @abstractmethod
-    def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
+    def learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
         """Update from the batch's costs, of shape (N, levels)."""
 
     def ask(self) -> np.ndarray:
         """The candidates to score next. Asking again before `tell` gives the same ones."""
         if self._asked is None:
-            self._asked = self._propose()
+            self._asked = self.propose()
         return self._asked
 
     def tell(self, costs: ArrayLike) -> None:
@@ -63,13 +64,13 @@ class Searcher(ABC):
             raise InputError("tell() came before ask(). Ask for candidates, then tell their costs.")
         table = levels(costs, len(self._asked))
         candidates, self._asked = self._asked, None
-        self._order = np.lexsort(table.T[::-1])
-        leader = self._order[0]
+        self.order = np.lexsort(table.T[::-1])
+        leader = self.order[0]
         if not self.evaluations or table[leader].tolist() < self.best_cost.tolist():
             self.best, self.best_cost = candidates[leader].copy(), table[leader].copy()
         self.generation += 1
         self.evaluations += len(candidates)
-        self._learn(candidates, table)
+        self.learn(candidates, table)
 
     def favourites(self) -> np.ndarray | None:
         """Candidates worth a closer look besides each batch's best, such as a distribution's mean."""
@@ -100,7 +101,7 @@ class Searcher(ABC):
 
     def state(self) -> dict[str, Any]:
         """Everything needed to go on exactly, taken between `tell` and the next `ask`."""
-        names = ("generation", "evaluations", "best", "best_cost", *self._STATE)
+        names = ("generation", "evaluations", "best", "best_cost", *self.STATE)
         return {"rng": self.rng.bit_generator.state, **get_state(self, names)}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -112,6 +113,11 @@ class Searcher(ABC):
 
 class Search(ABC):
     """An algorithm's settings: a frozen dataclass with at least `population`."""
+
+    grows: ClassVar[type[Family] | None] = None  # the family whose structure it searches; None if it tunes genes
+
+    def suits(self, family: Family) -> bool:
+        return isinstance(family, self.grows) if self.grows else not family.grows
 
     @abstractmethod
     def start(

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evocontrol.blas import one_thread
 from evocontrol.errors import InputError, positive, whole
 from evocontrol.model.fixed import settle
 from evocontrol.search.base import Search, Searcher, check_batch
-from evocontrol.search.blas import one_thread
 from evocontrol.search.gaussian import Gaussian, rates_for
 from evocontrol.search.space import Space
 from evocontrol.search.stall import NoisyStall, Stall
@@ -103,7 +103,7 @@ class CMAESSearcher(Searcher):
         self._start = None if start is None else np.where(~space.bounded & np.equal(start, 0), 0.0, home)
         self._normals = np.empty((0, n))
         self._descend(self._home, settings.sigma * (1 if start is None else _WARM_STEP))
-        self._STATE = (
+        self.STATE = (
             *("population", "stalls", "longest", "ended", "age", "average"),
             *(f"gaussian.{name}" for name in Gaussian.STATE),
             *(f"stall.{name}" for name in self.stall.STATE),
@@ -130,15 +130,15 @@ class CMAESSearcher(Searcher):
         super().restore(state)
         whole(self.population, "The saved population", least=2, most=most)
 
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         self._normals = self.rng.standard_normal((self.population, self.space.size))
         candidates = self.space.decode(self.gaussian.points(self._normals))
         if self._start is not None and not self.generation:
             self._normals[0], candidates[0] = 0, self._start
         return candidates
 
-    def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
-        ranked, gaussian = costs[self._order], self.gaussian
+    def learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
+        ranked, gaussian = costs[self.order], self.gaussian
         differs = (ranked[1:] != ranked[:-1]).any(axis=1)
         if differs.any():
             gaussian.update(self._normals, self._weights(differs))
@@ -168,7 +168,7 @@ class CMAESSearcher(Searcher):
             sizes = edges[1:] - edges[:-1]
             by_rank = (np.add.reduceat(by_rank, edges[:-1], axis=1) / sizes).repeat(sizes, axis=1)
         weights = np.empty_like(by_rank)
-        weights[:, self._order] = by_rank
+        weights[:, self.order] = by_rank
         return weights
 
     def _restart(self, is_stuck: bool) -> None:

@@ -64,7 +64,7 @@ class Microbial(Search):
 class MicrobialSearcher(Searcher):
     """`populations` is runs × population × n. A batch is pairs of contestants, run by run."""
 
-    _STATE = ("populations",)
+    STATE = ("populations",)
 
     def __init__(
         self, settings: Microbial, space: Space, seed: int | np.random.SeedSequence, start: np.ndarray | None
@@ -89,7 +89,7 @@ class MicrobialSearcher(Searcher):
         self._offsets = arcs * settings.population // self._at_once
         self._pairs = np.zeros((len(self._runs), 2), dtype=int)
 
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         runs, population, n = self.populations.shape
         first = self.rng.integers(population, size=(runs,))
         if self._has_start and not self.generation:
@@ -99,7 +99,7 @@ class MicrobialSearcher(Searcher):
         self._pairs[:, 0], self._pairs[:, 1] = first % population, (first + ahead) % population
         return self.populations[self._runs[:, None], self._pairs].reshape(-1, n)
 
-    def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
+    def learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
         runs, mutation = self._runs, self.settings.mutation
         second_wins = better(costs[1::2], costs[::2]).astype(int)
         tournaments = np.arange(len(runs))

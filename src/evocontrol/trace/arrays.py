@@ -10,7 +10,17 @@ import numpy as np
 from evocontrol.trace import linalg, scalars
 from evocontrol.trace.blame import Untraceable
 from evocontrol.trace.piecewise import check_points, interpolate
-from evocontrol.trace.signal import Signal, in_users_code, internally, is_bool, is_scalar, typed, typed_as_either, where
+from evocontrol.trace.signal import (
+    NUMPY,
+    Signal,
+    in_users_code,
+    internally,
+    is_bool,
+    is_scalar,
+    typed,
+    typed_as_either,
+    where,
+)
 
 
 class SignalArray(np.ndarray):
@@ -331,3 +341,6 @@ def _run_function(function: Callable[..., Any], args: Any, options: dict[str, An
         return _run_on(object, function, args, options)
     except TypeError as error:
         raise _no_such(function) from error
+
+
+NUMPY.update(rounded=rounded, run_ufunc=run_ufunc, run_function=run_function)

@@ -59,12 +59,15 @@ def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
+Test = Callable[[Any], bool]
+
+
 class Handlers:
     """Watches the runs of one function. `is_usable` tells a result from a mere sign of failure."""
 
-    def __init__(self, codes: Iterable[CodeType], is_usable: Callable[[Any], bool]) -> None:
+    def __init__(self, codes: Iterable[CodeType], is_usable: Test, holds_signal: Test) -> None:
         self._files = {code.co_filename for code in codes if code.co_exceptiontable and _guarded_ranges(code)}
-        self._is_usable = is_usable
+        self._is_usable, self._holds_signal = is_usable, holds_signal
         # A site is a kind of error, with the handlers that stand around the place where it arises.
         self._unhandled_sites: set[Any] = set()
         self._last_site: Any = None
@@ -126,9 +129,7 @@ class Handlers:
         return any(map(self._is_itself_due_to_signals, _with_causes(error)))
 
     def _is_itself_due_to_signals(self, error: BaseException) -> bool:
-        # Imported late, since signals raise errors through this module.
-        from evocontrol.trace.arrays import holds_signal
-
+        holds_signal = self._holds_signal
         if isinstance(error, Untraceable):
             return True
         if isinstance(error, AttributeError):

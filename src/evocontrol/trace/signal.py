@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -285,7 +284,7 @@ class Signal:
         return typed(np.trunc(self))
 
     def __round__(self, digits: int | None = None) -> Any:
-        return typed(internally(_arrays().rounded, self, digits or 0), numpy=self.is_numpy and digits is not None)
+        return typed(internally(NUMPY["rounded"], self, digits or 0), numpy=self.is_numpy and digits is not None)
 
     def __bool__(self) -> bool:
         path = decide.get()
@@ -337,18 +336,15 @@ class Signal:
         raise AttributeError(f"a signal is one number, and has no attribute {name!r}")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return _arrays().run_ufunc(ufunc, method, *inputs, **options)
+        return NUMPY["run_ufunc"](ufunc, method, *inputs, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return _arrays().run_function(function, args, options)
+        return NUMPY["run_function"](function, args, options)
 
 
 _SCALARS = (Signal, float, int, np.bool_, numbers.Real)
 
 
-@functools.cache
-def _arrays() -> Any:
-    # Imported late, since NumPy's functions are themselves written on signals.
-    import evocontrol.trace.arrays as arrays
-
-    return arrays
+# How NumPy's functions act on signals: `rounded`, `run_ufunc` and `run_function`. They are themselves written on
+# signals, so `arrays.py` adds them here, as NumPy's guide to `__array_function__` does with its handlers.
+NUMPY: dict[str, Callable[..., Any]] = {}

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evocontrol.errors import InputError
+from evocontrol.trace.arrays import holds_signal
 from evocontrol.trace.blame import (
     Located,
     cause_of,
@@ -157,7 +158,7 @@ def _merged(function: Any, args: tuple[Any, ...], reach: Reach, tape: Tape, *, f
         twin = stand_ins.entry(function)
         for module in reach.modules:
             stand_ins.prepare(module, reach.names)
-        given, handlers = as_numbers(args, stand_ins.copied), Handlers(reach.codes, _is_usable)
+        given, handlers = as_numbers(args, stand_ins.copied), Handlers(reach.codes, _is_usable, holds_signal)
 
         def run() -> Any:
             token = in_users_code.set(True)

@@ -5,8 +5,8 @@ from genomes import padded, random_genome, run_plainly
 import evocontrol as ec
 from evocontrol.controllers.networks.wiring import Link, Node, Wiring
 from evocontrol.engine.batch import Controllers
-from evocontrol.engine.blocks.base import pack
 from evocontrol.engine.blocks.network import Dense, Listed
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 from evocontrol.problems import cartpole

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from evocontrol.blas import one_thread
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.model.problem import Problem, traced
@@ -40,15 +41,13 @@ def baseline(problem: Problem | TracedProblem, name: str) -> Controller:
 def attempt(problem: TracedProblem, name: str) -> Design | str:
     """The design, or the reason why there is none."""
     # These import SciPy, which a run that wants no baseline should not wait for.
-    from threadpoolctl import threadpool_limits
-
     from evocontrol.analysis.baselines import amigo, lqg, lqr, rules, simc, ziegler_nichols
     from evocontrol.analysis.defaults import with_defaults
 
     tuned = {"lqr": lqr.design, "lqg": lqg.design, "simc-tuned": rules.tuned_simc}
     by_rule = {"simc": simc.gains, "amigo": amigo.gains, "ziegler-nichols": ziegler_nichols.gains}
     try:
-        with threadpool_limits(1, user_api="blas"):
+        with one_thread():
             if name in tuned:
                 return tuned[name](with_defaults(problem)).design
             return rules.by_rule(problem, by_rule[name.removesuffix("-pi")], not name.endswith("-pi")).design

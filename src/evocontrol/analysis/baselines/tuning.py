@@ -12,7 +12,7 @@ from evocontrol.analysis.margins import for_candidates
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import FixedForm
 from evocontrol.controllers.genes import Gene
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.scores import Scores, score

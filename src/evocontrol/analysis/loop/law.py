@@ -13,8 +13,9 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form
 from evocontrol.controllers.observer import Observer, ObserverForm
 from evocontrol.controllers.pid import PIDForm, is_pid, loop_gains, with_gains
-from evocontrol.engine.blocks.base import Batch, pack
+from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.finished import installed
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.blocks.straight import Straight
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem

@@ -53,7 +53,7 @@ class Formula(Family):
     """
 
     name = "formula"
-    default_search = "gp"
+    grows = True
     operators: Sequence[str] = SETTINGS
     memory: int = 0
     max_size: int | None = None
@@ -104,7 +104,6 @@ class Written(NamedTuple):
 
 
 class Formulas(Form):
-    block = "formula"
     family: Formula
 
     def __init__(self, family: Formula, interface: Interface) -> None:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
 
-from evocontrol.controllers.family import Form
 from evocontrol.engine.ir import Array, Code, Value
 
 
@@ -62,9 +60,3 @@ class Batch(NamedTuple):
     block: Block
     rows: np.ndarray  # N × block.width, float64
     order: np.ndarray | None = None  # if the rows were sorted: the candidate that each row stands for
-
-
-def pack(form: Form, candidates: np.ndarray, episodes: int) -> Batch:
-    """A form's candidates, each of which is to run `episodes` episodes. Results must not depend on that number."""
-    batch: Batch = import_module(f"{__package__}.{form.block}").pack(form, candidates, episodes)
-    return batch

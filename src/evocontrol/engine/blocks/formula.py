@@ -108,7 +108,7 @@ class Interpreter(Block):
         return results[: self.inputs]
 
 
-def pack(form: Formulas, candidates: np.ndarray, episodes: int) -> Batch:
+def pack_formulas(form: Formulas, candidates: np.ndarray) -> Batch:
     grammar = form.grammar
     sources = tuple(form.interface.features.index(name) for name in grammar.features)
     block = Interpreter(sources, grammar.inputs, len(grammar.memory), grammar.operators, grammar.length)

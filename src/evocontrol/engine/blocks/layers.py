@@ -127,7 +127,7 @@ class Looped(Block):
             outgoing[first + n] = total.get()
 
 
-def pack(form: Layers, candidates: np.ndarray, episodes: int) -> Batch:
+def pack_layers(form: Layers, candidates: np.ndarray, episodes: int) -> Batch:
     faces, last = form.interface, form.layers[-1]
     sources, rates = (tuple(map(faces.features.index, names)) for names in (form.features, form.rates))
     graphs = _graphs(form.family.activation, faces.inputs, faces.dt)

@@ -220,7 +220,7 @@ def _lists_pay(program: Program, sizes: np.ndarray, episodes: int, recurrent: bo
     return bool(1.3 * (common + 2 * len(program.targets)) < filled * (common + 2 * cells))
 
 
-def pack(form: Grown, candidates: np.ndarray, episodes: int) -> Batch:
+def pack_networks(form: Grown, candidates: np.ndarray, episodes: int) -> Batch:
     program = form.program(candidates)
     graphs = tuple(dict.fromkeys(form.activation_graphs))
     activations = np.array([graphs.index(graph) for graph in form.activation_graphs])[program.activations]

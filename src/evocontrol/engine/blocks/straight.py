@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from evocontrol.controllers.family import FixedForm
-from evocontrol.engine.blocks.base import Batch, Block
+from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.emit import emit, real
 from evocontrol.engine.ir import Array, Code, Value
 from evocontrol.engine.work import work
@@ -57,7 +54,3 @@ class Straight(Block):
         for index, value in enumerate(results[inputs:]):
             memory[index] = real(value)
         return [real(value) for value in results[:inputs]]
-
-
-def pack(form: FixedForm, candidates: np.ndarray, episodes: int) -> Batch:
-    return Batch(Straight(form.step_graph, form.start_graph), candidates)

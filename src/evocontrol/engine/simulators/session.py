@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from evocontrol.controllers.choice import chosen, deciding
 from evocontrol.controllers.controller import Controller, Design
+from evocontrol.controllers.excitation import Excitation
 from evocontrol.controllers.family import Form
-from evocontrol.engine.blocks.base import Batch, pack
+from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.finished import packed
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.simulators.episodes import (
     CRASHED,
     CUT,
@@ -25,7 +27,6 @@ from evocontrol.engine.simulators.episodes import (
     Environments,
     Piece,
 )
-from evocontrol.engine.simulators.shaking import Waves
 from evocontrol.engine.simulators.slots import Program
 from evocontrol.engine.simulators.workers import Workers
 from evocontrol.engine.threads import thread_count
@@ -79,7 +80,7 @@ class Session:
 
     def __init__(self, simulator: Stepped, workers: Workers) -> None:
         self.simulator, self._workers = simulator, workers
-        self.is_environment, self.waves = isinstance(simulator, Environment), Waves(simulator.interface)
+        self.is_environment, self.excitation = isinstance(simulator, Environment), Excitation(simulator.interface)
 
     def play(self, form: Form, candidates: np.ndarray, seeds: np.ndarray, limit: int | None = None) -> Played:
         return self._play_form(form, candidates, seeds, limit or self.limit or 0, self._most_at_once)
@@ -95,8 +96,8 @@ class Session:
         if not isinstance(self.simulator, Simulator) or self.simulator.is_seeded:
             return True
         seeds = np.arange(_TRIAL_EPISODES)
-        shaking = self.waves.random(1, _TRIAL_STEPS, np.random.default_rng(0))
-        played = self.play_controller(controller, seeds) if controller else self.play(self.waves, shaking, seeds)
+        waves = self.excitation.random(1, _TRIAL_STEPS, np.random.default_rng(0))
+        played = self.play_controller(controller, seeds) if controller else self.play(self.excitation, waves, seeds)
         episodes = np.column_stack([played.cost[0], played.moments[0].reshape(len(seeds), -1)])
         return not all(np.array_equal(episodes[0], other, equal_nan=True) for other in episodes)
 
@@ -108,15 +109,15 @@ class Session:
         if self.simulator.steps:
             return int(self.simulator.steps)
         self._most_at_once  # noqa: B018 (refuses a simulator that never answers)
-        idle = self._play_form(self.waves, self.waves.idle(1), np.arange(2), LONGEST_LIMIT, 1).results
+        idle = self._play_form(self.excitation, self.excitation.idle(1), np.arange(2), LONGEST_LIMIT, 1).results
         return LONGEST_LIMIT if ((idle["ending"] < CUT) & (idle["steps"] > USUAL_LIMIT)).any() else USUAL_LIMIT
 
     @cached_property
     def _most_at_once(self) -> int:
         """Environments that share something, such as a global generator, must take turns with whole episodes."""
-        shaking = self.waves.random(_TRIAL_EPISODES, _TRIAL_STEPS, np.random.default_rng(0))
+        waves = self.excitation.random(_TRIAL_EPISODES, _TRIAL_STEPS, np.random.default_rng(0))
         steps = min(getattr(self.simulator, "steps", None) or _TRIAL_STEPS, _TRIAL_STEPS)
-        trial = partial(self._play_form, self.waves, shaking, np.arange(_TRIAL_EPISODES)[:, None], steps)
+        trial = partial(self._play_form, self.excitation, waves, np.arange(_TRIAL_EPISODES)[:, None], steps)
         alone = trial(1)
         if (alone.results["ending"] >= CRASHED).all():
             raise self.all_broke(alone)

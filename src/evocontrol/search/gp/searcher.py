@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from evocontrol.blas import one_thread
+from evocontrol.controllers.formula.family import Formula
 from evocontrol.controllers.formula.trees import FormulaSpace, Trees
 from evocontrol.errors import InputError, whole
 from evocontrol.model.fixed import settle
 from evocontrol.search.base import Search, Searcher, check_batch
-from evocontrol.search.blas import one_thread
 from evocontrol.search.gp.breeding import Breeder
 from evocontrol.search.gp.islands import FIELDS, Members
 from evocontrol.search.gp.ledger import Ledger, keys
@@ -36,6 +37,7 @@ class GP(Search):
         population: The most formulas scored in a generation.
     """
 
+    grows = Formula
     population: int = 1024
 
     def __post_init__(self) -> None:
@@ -56,7 +58,7 @@ class GP(Search):
 
 
 class GPSearcher(Searcher):
-    _STATE = (
+    STATE = (
         *("records", "idle", "restarts", "spread", "homes", "tunings"),
         *(f"members.{name}" for name in FIELDS),
         *(f"tuners.{name}" for name in Tuners.STATE),
@@ -92,7 +94,7 @@ class GPSearcher(Searcher):
         for trees in self.members.trees, Trees(self.tuners.codes, self.tuners.values).take(self.tuners.busy):
             self.grammar.check(trees)
 
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         with one_thread():
             samples = self.tuners.propose(self.rng)
         busy = np.flatnonzero(self.tuners.busy).repeat(SAMPLES + 1)
@@ -129,7 +131,7 @@ class GPSearcher(Searcher):
             parts.append(Members.unscored(children, islands[born]))
         return parts
 
-    def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
+    def learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
         distinct, known = np.empty((len(self._keys), costs.shape[1])), self._known >= 0
         distinct[self._fresh] = costs
         if known.any():

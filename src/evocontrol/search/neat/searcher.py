@@ -27,7 +27,7 @@ NEWCOMER = 0.1
 class NEATSearcher(Searcher):
     """With noisy costs, `best` is the genome that has ranked highest of late, not the luckiest ever."""
 
-    _STATE = (
+    STATE = (
         *(f"_genomes.{name}" for name in ("keys", "values", "traits", "bounds")),
         *(f"_species.{name}" for name in Species.STATE),
         *("threshold", "restarts", "_homes", "_past_ranks", "_lowest", "_lowest_at"),
@@ -66,11 +66,11 @@ class NEATSearcher(Searcher):
         if not (np.array_equal(genomes.bounds, bounds) and 0 <= homes.min() <= homes.max() < len(self._species.ids)):
             raise ValueError("its genomes and species do not agree")
 
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         return self._genomes.rows()
 
-    def _learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
-        settings, count, order = self.settings, len(costs), self._order
+    def learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
+        settings, count, order = self.settings, len(costs), self.order
         ranks = _ranks(costs, order) / count
         if self.noisy:
             past = np.full(count, NEWCOMER)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from evocontrol.controllers.network import Network
 from evocontrol.controllers.networks.genomes import MAX_GENOMES
 from evocontrol.controllers.networks.space import NetworkSpace
 from evocontrol.controllers.networks.wiring import Wiring
@@ -30,6 +31,7 @@ _COUNTS = {  # the least and the most
 class NEAT(Search):
     """Grows networks from the simplest ones, sheltering new structure in species. docs/neat.md has the details."""
 
+    grows = Network
     population: int = 150
     _: KW_ONLY
     # Species. With a number of them, the threshold adapts to keep that many; with None it is fixed.

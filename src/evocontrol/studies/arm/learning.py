@@ -13,7 +13,7 @@ import numpy as np
 
 import evocontrol as ec
 from evocontrol.controllers.family import Family, FixedForm
-from evocontrol.engine.blocks.base import pack
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.evaluate import fixed_form
 from evocontrol.engine.recording import channels

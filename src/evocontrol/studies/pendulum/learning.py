@@ -10,7 +10,8 @@ import numpy as np
 
 import evocontrol as ec
 from evocontrol.controllers.network import Grown
-from evocontrol.engine.blocks.base import Batch, pack
+from evocontrol.engine.blocks.base import Batch
+from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem

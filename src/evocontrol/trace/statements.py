@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ _INFIX = {
     "add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "div": ("/", PRODUCT),
     "lt": ("<", COMPARISON), "le": ("<=", COMPARISON), "eq": ("==", COMPARISON), "ne": ("!=", COMPARISON),
 }  # fmt: skip
+OPERATORS = frozenset([*_INFIX, "neg", "and", "or", "not", "where", "inf"])  # the operations that need no function
 
 
 class Text(NamedTuple):
@@ -77,6 +79,19 @@ class Language:
         symbol, binding = _INFIX[name]
         left, right = values[0].within(max(binding, SUM)), values[1].within(binding + 1)
         return Text(f"{left} {symbol} {right}", binding, binding == COMPARISON)
+
+
+PYTHON = Language(
+    number=lambda value: repr(float(value)) if math.isfinite(value) else "-_INF" if value < 0 else "_INF",
+    functions={},
+    logic={"and": " and ", "or": " or ", "not": "not "},
+    choice="{yes} if {condition} else {no}",
+    as_number="float({condition})",
+    assignment="{name} = {value}",
+    condition_assignment="{name} = {value}",
+    table=("{name} = (", ")"),
+    entry="{table}[int(min({position}, {last})) if {position} > 0 else 0]",
+)
 
 
 class Statements(NamedTuple):

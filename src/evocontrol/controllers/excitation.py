@@ -1,4 +1,4 @@
-"""Sine waves on the inputs, with no feedback."""
+"""Sine waves on the inputs, with no feedback, which show what a plant's signals are like."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from evocontrol.trace.named import Named
 
 
 def input_sizes(interface: Interface) -> list[float]:
+    """How far each input may usefully move from its start."""
     return [
         max((abs(end - entry.start) for end in (entry.low, entry.high) if end is not None), default=0)
         or abs(entry.start)
@@ -22,20 +23,20 @@ def input_sizes(interface: Interface) -> list[float]:
     ]
 
 
-class _Shaking(Family):
+class _SineWaves(Family):
     name = "waves"
 
-    def bind(self, interface: Interface, survey: Survey | None = None) -> Waves:
-        return Waves(interface)
+    def bind(self, interface: Interface, survey: Survey | None = None) -> Excitation:
+        return Excitation(interface)
 
 
-class Waves(FixedForm):
+class Excitation(FixedForm):
     """A candidate of zeros does nothing."""
 
     memory_names = ("step",)
 
     def __init__(self, interface: Interface) -> None:
-        super().__init__(_Shaking(), interface)
+        super().__init__(_SineWaves(), interface)
         self.gene_names = tuple(f"{u}.{part}" for part in ("size", "rate", "phase") for u in interface.input_names)
 
     def idle(self, count: int) -> np.ndarray:

@@ -1,0 +1,51 @@
+"""The family and the search that a run uses where it is given None."""
+
+from __future__ import annotations
+
+from evocontrol import registry
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.family import Family
+from evocontrol.controllers.formula import Formula
+from evocontrol.controllers.linear import Linear
+from evocontrol.controllers.mlp import MLP
+from evocontrol.controllers.network import Network
+from evocontrol.errors import InputError
+from evocontrol.model.simulators import Environment, Stepped
+from evocontrol.search.base import Search
+from evocontrol.search.cmaes import CMAES
+from evocontrol.search.gp import GP
+from evocontrol.search.neat import NEAT
+
+_LEAST_POPULATION = 32  # fewer would leave lanes empty and spend the time in Python
+_SIMULATED_FORMULAS = 128  # in a generation
+
+
+def default_family(start: Controller | None, search: Search | None, simulator: Stepped | None) -> Family:
+    if start is not None and start.design.family in registry.FAMILIES:
+        like: Family = registry.family_class(start.design.family).like(start.scoring)
+        return like
+    if isinstance(search, Search) and search.grows:
+        return search.grows()
+    # Few of Gymnasium's tasks are only to regulate.
+    return MLP(hidden=12, activation="relu") if isinstance(simulator, Environment) else Linear()
+
+
+def default_search(family: Family, simulator: Stepped | None) -> Search:
+    if isinstance(family, Network):
+        return NEAT()
+    if isinstance(family, Formula):
+        return GP(population=_SIMULATED_FORMULAS) if simulator else GP()
+    if isinstance(simulator, Environment):
+        return CMAES(sigma=1.0, least_population=2 * _LEAST_POPULATION)  # its best laws often switch hard
+    return CMAES(least_population=_LEAST_POPULATION)
+
+
+def checked_search(search: Search | None, family: Family, simulator: Stepped | None) -> Search:
+    if search is None:
+        return default_search(family, simulator)
+    if not isinstance(search, Search):
+        raise InputError(f"Expected a search such as ec.CMAES(), but got {search!r}.")
+    if not search.suits(family):
+        usual = type(default_search(family, simulator)).__name__
+        raise InputError(f"{type(search).__name__} cannot search the {family.name} family. Use {usual}.")
+    return search
