@@ -6,7 +6,7 @@ from benchmarks.runs import seeds
 from benchmarks.study import Study
 from benchmarks.table import Table
 from benchmarks.timing import timed
-from evocontrol.studies.arm.learning import CONDITIONS, TOURNAMENTS, Bench
+from evocontrol.studies.arm.learning import CONDITIONS, TOURNAMENTS, ArmExperiments
 
 
 def spread(values):
@@ -17,7 +17,7 @@ def conditions(quick):
     runs = 2 if quick else 50
 
     def primary(seed):
-        return Bench(runs, seed, None).primary
+        return ArmExperiments(runs, seed, None).primary
 
     studies, seconds = zip(*(timed(primary, seed) for seed in seeds(quick)), strict=True)
     rows = []

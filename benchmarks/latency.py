@@ -8,7 +8,8 @@ from evocontrol import registry
 
 COMPILE = """
 import time, numpy as np, casadi, evocontrol as ec
-from evocontrol.engine import evaluate, cpu
+from evocontrol.engine.backends import cpu
+from evocontrol.engine import evaluate
 import evocontrol.problems.{module}
 linear = ec.Linear()
 began = time.perf_counter()

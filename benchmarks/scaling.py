@@ -14,7 +14,7 @@ import evocontrol as ec
 from benchmarks.runs import on_all_cores
 from benchmarks.table import Table
 from benchmarks.timing import evocontrol, timed
-from evocontrol.engine import cluster
+from evocontrol.engine.backends import cluster
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.model import scenarios

@@ -18,7 +18,7 @@ class Compiled:
         tool(compiler[0], "-std=c99", *STRICT, *compiler[1:], "-c", "-fPIC", "controller.c", cwd=folder)
         # Linked apart, since a library that is linked with -Ofast changes how the whole process rounds.
         tool("gcc", "-shared", "controller.o", "-lm", "-o", "c.so", cwd=folder)
-        self.faces = getattr(source, "controller", source).design.interface
+        self.interface = getattr(source, "controller", source).design.interface
         self.library, self.state = ctypes.CDLL(str(folder / "c.so")), ctypes.create_string_buffer(4096)
         self.header = (folder / "controller.h").read_text()
         self.real = getattr(ctypes, "c_" + re.search(r"typedef (\w+) controller_real", self.header)[1])
@@ -29,14 +29,17 @@ class Compiled:
     def reset(self, readings=None, inputs=None):
         self.library.controller_reset(self.state)
         if inputs is not None:
-            given = self._array(readings, self.faces.readings), self._array(inputs, self.faces.input_names)
+            given = self._array(readings, self.interface.readings), self._array(inputs, self.interface.input_names)
             assert self.library.controller_handover(self.state, *given) == 0
 
     def step(self, readings, setpoints=None):
-        inputs = (self.real * len(self.faces.inputs))()
-        given = self._array(readings, self.faces.readings), setpoints and self._array(setpoints, self.faces.setpoints)
+        inputs = (self.real * len(self.interface.inputs))()
+        given = (
+            self._array(readings, self.interface.readings),
+            setpoints and self._array(setpoints, self.interface.setpoints),
+        )
         self.fault = self.library.controller_step(self.state, *given, inputs)
-        return dict(zip(self.faces.input_names, inputs, strict=True))
+        return dict(zip(self.interface.input_names, inputs, strict=True))
 
 
 def exported(source, kind, folder, tool):

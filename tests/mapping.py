@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evocontrol.engine.emit import emit, real
-from evocontrol.engine.ir import BITS, Array, Code
-from evocontrol.engine.jit import Compiled, address_of, host
+from evocontrol.codegen.emit import emit, real
+from evocontrol.codegen.ir import BITS, Array, Code
+from evocontrol.codegen.jit import Compiled, address_of, host
 from evocontrol.errors import InputError
 from evocontrol.trace.graph import Graph
 

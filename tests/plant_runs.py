@@ -4,8 +4,8 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 import evocontrol as ec
+from evocontrol.engine.closed_loop import closed_loop
 from evocontrol.engine.evaluate import fixed_form
-from evocontrol.engine.loop import closed_loop
 from evocontrol.model import scenarios
 
 

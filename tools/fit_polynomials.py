@@ -1,6 +1,6 @@
 """Fit the minimax coefficients of the vector maths. Needs mpmath.
 
-python tools/fit_polynomials.py > src/evocontrol/engine/maths/coefficients.py
+python tools/fit_polynomials.py > src/evocontrol/codegen/maths/coefficients.py
 """
 
 from __future__ import annotations

@@ -42,7 +42,8 @@ from damage import (
 )
 
 import evocontrol as ec
-from evocontrol.analysis.logs import fit_log, read_log
+from evocontrol.identify.fit import fit_log
+from evocontrol.identify.logs.log import read_log
 
 HANG = 120  # seconds for one case
 MOST_MEMORY, ADDRESS_SPACE = 2**30, 2**33  # bytes: what one case may take, and what keeps the machine alive

@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 from benchmarks.engine import tuned_jax
 from benchmarks.table import Table
 from benchmarks.timing import timed
-from evocontrol.engine.jit import host, optimised
+from evocontrol.codegen.jit import host, optimised
 
 LANES = host().register_bits // 32
 CHAINS = 12  # of multiply-adds: enough to hide their latency, and few enough to stay in registers

@@ -27,12 +27,12 @@ def interface(second):
 BOUNDED, MIXED = interface(ec.Actuator(limit=3)), interface(ec.Actuator(start=2))
 
 
-@pytest.mark.parametrize("faces", [BOUNDED, MIXED], ids=["bounded", "mixed"])
-def test_the_saved_controller_is_what_the_kernel_scored(faces, tmp_path):
+@pytest.mark.parametrize("interface", [BOUNDED, MIXED], ids=["bounded", "mixed"])
+def test_the_saved_controller_is_what_the_kernel_scored(interface, tmp_path):
     rng = np.random.default_rng(1)
-    form = ec.Network(["tanh", lambda z: z / (1 + abs(z))], recurrent=True, features=["r", "p"]).bind(faces, Survey)
+    form = ec.Network(["tanh", lambda z: z / (1 + abs(z))], recurrent=True, features=["r", "p"]).bind(interface, Survey)
     genome, features = random_genome(form.space(), 12, rng), rng.normal(size=(8, 3)) * Survey.feature_sizes
-    controllers = Controllers(pack(form, genome[None], 1), faces)
+    controllers = Controllers(pack(form, genome[None], 1), interface)
     controllers.start(features[0])
     original = form.controller(genome)
     controller = ec.load(original.save(tmp_path / "controller.json"))

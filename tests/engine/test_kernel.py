@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
-from evocontrol.engine import evaluate, layouts
+from evocontrol.codegen.jit import optimised
+from evocontrol.codegen.processor import Processor
+from evocontrol.engine import evaluate
+from evocontrol.engine.backends import layouts
 from evocontrol.engine.blocks.packing import pack
-from evocontrol.engine.jit import Target, optimised
+from evocontrol.engine.closed_loop import closed_loop
 from evocontrol.engine.kernel import Kernel, Layout
-from evocontrol.engine.loop import closed_loop
 from evocontrol.model import scenarios
 
 
@@ -103,24 +105,26 @@ def test_the_processor_still_handles_subnormal_numbers_after_a_run():
 @pytest.mark.parametrize(
     ("target", "register"),
     [
-        (Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"), "zmm"),
-        (Target("x86_64-pc-windows-msvc", "haswell", "+avx2"), "ymm"),
-        (Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), ".4s"),
+        (Processor("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"), "zmm"),
+        (Processor("x86_64-pc-windows-msvc", "haswell", "+avx2"), "ymm"),
+        (Processor("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), ".4s"),
     ],
     ids=["avx512", "avx2", "arm"],
 )
-@pytest.mark.parametrize("hasty", [False, True])
-def test_the_whole_kernel_is_vector_code_with_no_library_call(target, register, hasty):
+@pytest.mark.parametrize("unoptimised", [False, True])
+def test_the_whole_kernel_is_vector_code_with_no_library_call(target, register, unoptimised):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     problem = ENDING.traced
     loop = closed_loop(problem, scenarios.draw(problem, 4, np.random.default_rng(0)))
     block = pack(ec.Linear().bind(problem.interface), np.zeros((1, 4)), 4).block
-    kernel = Kernel(loop, block, Layout("float", target.register_bits // (32 if hasty else 16), "nothing"), target)
-    module, machine = optimised(kernel.code.module("kernel"), target, hasty)
+    kernel = Kernel(
+        loop, block, Layout("float", target.register_bits // (32 if unoptimised else 16), "nothing"), target
+    )
+    module, machine = optimised(kernel.code.module("kernel"), target, unoptimised)
     assembly = machine.emit_assembly(module)
     assert register in assembly
-    probes = assembly.count("__chkstk") * hasty  # Windows has a large stack frame touched page by page
+    probes = assembly.count("__chkstk") * unoptimised  # Windows has a large stack frame touched page by page
     assert len(re.findall(r"^\s+(callq?|blr?)\s", assembly, re.MULTILINE)) == probes
 
 

@@ -11,7 +11,7 @@ from exported import AWKWARD, STRICT, Compiled, exported
 from msgspec.structs import replace
 
 import evocontrol as ec
-from evocontrol.engine.stepper import Stepper
+from evocontrol.engine.interactive import Stepper
 from evocontrol.model import scenarios
 
 # The relative difference in closed-loop cost that docs/export.md states.

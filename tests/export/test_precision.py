@@ -11,9 +11,9 @@ from exported import Compiled
 from msgspec.structs import replace
 
 import evocontrol as ec
-from evocontrol.analysis.margins import margins
 from evocontrol.cli.main import app
 from evocontrol.export.arithmetic import PRECISIONS, as_exported
+from evocontrol.linear.margins import margins
 
 LAG, DT, STEPS = 5.0, 0.5, 160
 

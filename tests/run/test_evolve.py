@@ -39,7 +39,7 @@ def test_it_finds_the_optimal_regulator_and_stops_by_itself():
 
 @pytest.mark.parametrize("family", [ec.Linear(), ec.MLP(24)], ids=["straight", "looped"])
 def test_one_seed_gives_one_controller_with_any_threads_and_lanes(family, monkeypatch):
-    from evocontrol.engine import cpu
+    from evocontrol.engine.backends import cpu
 
     def run(seed, threads):
         return ec.evolve(CART, family, seed=seed, generations=12, threads=threads).controller.encoded()
@@ -90,11 +90,11 @@ def test_failing_ranks_behind_timing_out_behind_breaking_a_limit_behind_costing_
     )  # fmt: skip
     law = ec.Law(lambda f, g, m: [g.speed], genes={"speed": (-9, 9)})
     speeds = np.array([[1.9], [0.5], [3], [9], [0.1], [-0.3], [-9]])
-    levels = PlantTask(problem.traced, Options()).score(
+    rank_keys = PlantTask(problem.traced, Options()).score(
         law.bind(problem.traced.interface), speeds[::-1], scenarios.draw(problem.traced, 1, np.random.default_rng(0)),
         ScoringOptions(),
-    ).levels  # fmt: skip
-    assert order(levels).tolist() == list(range(7))[::-1]
+    ).rank_keys  # fmt: skip
+    assert order(rank_keys).tolist() == list(range(7))[::-1]
 
 
 def test_a_search_does_not_polish_a_law_that_hunts_between_its_limits():

@@ -75,7 +75,7 @@ def test_only_a_difference_beyond_chance_is_measurable():
     scenarios = type("Numbers", (), {"__len__": lambda _: 1024, "take": lambda _, part: part})()
     task = SimpleNamespace(
         noisy=True,
-        score=lambda form, rows, part, options: SimpleNamespace(levels=costs[:, part].mean(axis=1, keepdims=True)),
+        score=lambda form, rows, part, options: SimpleNamespace(rank_keys=costs[:, part].mean(axis=1, keepdims=True)),
     )
     table = costs.mean(axis=1, keepdims=True)
     run = SimpleNamespace(task=task, form=None, schedule=SimpleNamespace(first=16))

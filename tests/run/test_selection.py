@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
-from evocontrol.analysis.loop.source import SearchSource, Source
 from evocontrol.engine.dispatch import Options
+from evocontrol.linear.source import SearchSource, Source
 from evocontrol.run import plant_task as tasks
 from evocontrol.run.selection import Selection
 
@@ -58,7 +58,7 @@ def test_the_hard_scenarios_alone_give_the_whole_sets_worst_case(pass_rate, left
     selection.challenge(gain)
     expected = np.sort(selection.scenarios.table[:, 0])[-1 - left_out]
     assert selection.champion.rank.cost == expected
-    assert task.score(form, gain, *selection.for_training(selection.first.take(slice(1)))).levels[0, -1] == expected
+    assert task.score(form, gain, *selection.for_training(selection.first.take(slice(1)))).rank_keys[0, -1] == expected
 
 
 def test_progress_names_the_spec_that_is_missed_and_a_hopeless_run_ends():

@@ -12,7 +12,7 @@ import pytest
 from small_simulators import Drift, Switched, episode_return
 
 import evocontrol as ec
-from evocontrol.engine.simulators import session as sessions
+from evocontrol.external import session as sessions
 from evocontrol.run.simulator_task import SimulatorTask
 from evocontrol.run.task import ScoringOptions
 
@@ -21,7 +21,7 @@ SMALL = ec.CMAES(population=8)
 
 @pytest.fixture(autouse=True)
 def short_validation(monkeypatch):
-    monkeypatch.setattr("evocontrol.analysis.simulated._USUAL", 100)
+    monkeypatch.setattr("evocontrol.validation.simulated._USUAL", 100)
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def test_where_lying_still_pays_best_the_boldest_candidate_still_leads():
         form, scenarios = ec.Linear().bind(task.interface), task.draw(2, np.random.default_rng(0))
         still_then_rocking = np.array([[0, 0], [0, 1000.0]])
         training, selection = (
-            task.score(form, still_then_rocking, scenarios, ScoringOptions(each)).levels for each in (True, False)
+            task.score(form, still_then_rocking, scenarios, ScoringOptions(each)).rank_keys for each in (True, False)
         )
     assert tuple(training[1]) < tuple(training[0]) and tuple(selection[0]) < tuple(selection[1])
 
@@ -111,7 +111,7 @@ def test_episodes_of_a_precarious_task_are_short_until_falls_come_later():
         costs = []
         for training in (True, False, True):
             task.observe(standings := task.score(form, np.array([[0, 1.0]]), scenarios, ScoringOptions(training)))
-            costs.append(standings.levels[0, -1])
+            costs.append(standings.rank_keys[0, -1])
     assert costs == [-sum(range(51)), -sum(range(81)), -sum(range(81))] and task.horizon == 100
 
 

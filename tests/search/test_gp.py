@@ -8,7 +8,7 @@ from evocontrol.controllers.formula.expression import OPERATORS, nodes, size, va
 from evocontrol.controllers.formula.trees import FormulaSpace, Grammar, Trees
 from evocontrol.errors import InputError
 from evocontrol.search.gp import GP, ledger
-from evocontrol.search.gp.breeding import Breeder
+from evocontrol.search.gp.breeding import TreeBreeder
 from evocontrol.search.gp.islands import Members
 from evocontrol.search.gp.tuning import Tuners
 
@@ -98,7 +98,7 @@ def test_a_memory_can_arrive_as_an_integral_in_one_step():
     grown = space(memory=("m1",))
     grammar, parents = grown.grammar, np.zeros(500, int)
     pool = Trees.of(grammar.encoded(["x", 0.0])[None], grammar.length)
-    children = Breeder(grown, np.random.default_rng(0)).children(pool, parents, parents)[0]
+    children = TreeBreeder(grown, np.random.default_rng(0)).children(pool, parents, parents)[0]
     formulas = map(grammar.decoded, children.rows())
     assert any("m1" in nodes(law) and update == ("add", "m1", "x") for law, update in formulas)
 

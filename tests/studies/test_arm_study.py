@@ -10,7 +10,7 @@ from evocontrol.cli.main import app
 from evocontrol.engine.dispatch import Options
 from evocontrol.problems import arm
 from evocontrol.studies.arm import generic
-from evocontrol.studies.arm.learning import Bench, Condition, Learning, Motion, problem
+from evocontrol.studies.arm.learning import ArmCondition, ArmExperiments, Learning, Motion, problem
 from evocontrol.studies.arm.limit import least_steps, least_total
 
 
@@ -41,14 +41,14 @@ def test_remembering_scores_leaves_the_tournaments_as_they_were():
 
 
 def test_the_conditions_agree_with_a_separate_implementation():
-    winners = Bench(50, 0, None).primary
+    winners = ArmExperiments(50, 0, None).primary
     medians = [26.4, 21.8, 24.4, 19.7, 28.9, 23.6, 26.6, 21.0]
     np.testing.assert_allclose([np.median(w.total) for w in winners.values()], medians, rtol=0.12)
     for key, found in winners.items():
         assert found.total.min() > least_total()
         assert found.genes[:, [1, 2, 4, 5]].any() == (key.order == 3)
         assert (np.median(found.fresh) > np.median(found.total)) == key.noisy  # noisy winners were partly lucky
-    best = winners[Condition(3, True, False)]
+    best = winners[ArmCondition(3, True, False)]
     assert sum(ec.simulate(problem(), best.controller, case).cost for case in arm.CASES) == pytest.approx(
         best.total.min()
     )

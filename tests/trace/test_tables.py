@@ -4,11 +4,11 @@ import pytest
 from plant_runs import method_of, run
 
 import evocontrol as ec
+from evocontrol.engine.backends.cuda.programs import episode_program
+from evocontrol.engine.backends.cuda.ptx import ptx
 from evocontrol.engine.blocks.packing import pack
-from evocontrol.engine.cuda.programs import episode_program
-from evocontrol.engine.cuda.ptx import ptx
+from evocontrol.engine.closed_loop import closed_loop
 from evocontrol.engine.evaluate import fixed_form
-from evocontrol.engine.loop import closed_loop
 from evocontrol.model import scenarios
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph

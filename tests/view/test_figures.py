@@ -10,8 +10,8 @@ from matplotlib import pyplot
 
 import evocontrol as ec
 from evocontrol import view
-from evocontrol.analysis.findings import FailureMap
-from evocontrol.analysis.frequency import LoopResponse
+from evocontrol.linear.frequency import LoopResponse
+from evocontrol.validation.findings import FailureMap
 
 
 def line(ax, label):
@@ -154,9 +154,9 @@ def test_a_figure_that_does_not_apply_says_why(result, ax):
 
 
 def test_a_mirrored_network_says_which_features_flip(result, ax):
-    faces = result.problem.interface
-    form = ec.MLP(3, mirrored=faces.features[:1]).bind(faces)
+    interface = result.problem.interface
+    form = ec.MLP(3, mirrored=interface.features[:1]).bind(interface)
     view.plot_network(form.controller(np.linspace(-1, 1, len(form.gene_names))), ax)
     labels = [text.get_text() for text in ax.texts]
-    assert [label for label in labels if label.startswith("±")] == [f"±{faces.features[0]}"]
+    assert [label for label in labels if label.startswith("±")] == [f"±{interface.features[0]}"]
     assert any(label.startswith("Mirrored") for label in labels)

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 import evocontrol as ec
-from evocontrol.analysis.findings import Comparison
+from evocontrol.validation.findings import Comparison
 from evocontrol.view import rivals
 from evocontrol.view.clip import Clip
 from evocontrol.view.page import Page

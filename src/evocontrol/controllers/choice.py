@@ -51,7 +51,7 @@ def decided(design: Design) -> Design:
         return design
     from evocontrol.trace.tracer import trace
 
-    faces, count = deciding(scored), len(scored.inputs)
+    interface, count = deciding(scored), len(scored.inputs)
 
     def step(features: list[Any], memory: list[Any]) -> list[Any]:
         results = design.step(features, memory)
@@ -70,31 +70,31 @@ def decided(design: Design) -> Design:
     return replace(
         design,
         law="\n".join(rules),
-        interface=faces,
+        interface=interface,
         step=replace(whole, outputs=whole.outputs[count:]),
-        start=trace(start, len(faces.features), len(faces.inputs), 1),
+        start=trace(start, len(interface.features), len(interface.inputs), 1),
         structure={**design.structure, "scores": list(whole.outputs[:count])},
     )
 
 
 def scoring(design: Design) -> Design:
     """The law of scores as its family made it, to draw it or to go on from it. Any other design stays as it is."""
-    faces, step = design.interface, design.step
-    if not (faces.action and faces.action.choices):
+    interface, step = design.interface, design.step
+    if not (interface.action and interface.action.choices):
         return design
     from evocontrol.trace.tracer import trace
 
     def start(features: list[Any], held: list[Any], handover: list[Any]) -> list[Any]:
-        return design.start(features, [entry.start for entry in faces.inputs], handover)
+        return design.start(features, [entry.start for entry in interface.inputs], handover)
 
-    inputs = tuple(entry for choice in faces.action.choices for entry in choice.scores)
+    inputs = tuple(entry for choice in interface.action.choices for entry in choice.scores)
     try:
-        outputs = (*design.structure["scores"], *step.outputs[len(faces.inputs) :])
+        outputs = (*design.structure["scores"], *step.outputs[len(interface.inputs) :])
         return replace(
             design,
-            interface=replace(faces, inputs=inputs, action=None),
+            interface=replace(interface, inputs=inputs, action=None),
             step=Graph(step.arguments, step.constants, step.operations, outputs, step.tables),
-            start=trace(start, len(faces.features), len(inputs), 1),
+            start=trace(start, len(interface.features), len(inputs), 1),
         )
     except (KeyError, TypeError, ValueError):
         raise InputError("The controller is damaged: it does not say where its scores are.") from None

@@ -53,10 +53,10 @@ class Compensator(Family):
 
     @classmethod
     def like(cls, controller: Controller) -> Compensator:
-        faces = controller.design.interface
-        prefix = gene_prefixes(faces)[0]
-        features = [name for name in faces.features if prefix + name in controller.genes]
-        return cls(len(controller.design.memory) // len(faces.inputs), features)
+        interface = controller.design.interface
+        prefix = gene_prefixes(interface)[0]
+        features = [name for name in interface.features if prefix + name in controller.genes]
+        return cls(len(controller.design.memory) // len(interface.inputs), features)
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> FixedForm:
         return _Lags(self, interface)

@@ -96,9 +96,13 @@ class Controller:
 
     def reset(self, readings: Mapping[str, float] | None = None, inputs: Mapping[str, float] | None = None) -> None:
         """Forget the past. Given the present readings and inputs, take over from them without a bump."""
-        faces = self._interface
-        held = [entry.start for entry in faces.inputs] if inputs is None else _pick(inputs, faces.input_names, "input")
-        first = None if readings is None else _pick(readings, faces.readings, "reading")
+        interface = self._interface
+        held = (
+            [entry.start for entry in interface.inputs]
+            if inputs is None
+            else _pick(inputs, interface.input_names, "input")
+        )
+        first = None if readings is None else _pick(readings, interface.readings, "reading")
         if not all(map(math.isfinite, [*held, *(first or ())])):
             raise InputError("A hand-over needs finite readings and inputs.")
         self.fault = Fault.NONE
@@ -108,9 +112,9 @@ class Controller:
 
     def step(self, readings: Mapping[str, float], setpoints: Mapping[str, float] | None = None) -> dict[str, float]:
         """The limited commands for these readings. On a fault: the safe inputs, with the memory untouched."""
-        faces = self._interface
-        targets = _pick({} if setpoints is None else setpoints, faces.setpoints, "setpoint")
-        commands = self._advance(_pick(readings, faces.readings, "reading"), targets)
+        interface = self._interface
+        targets = _pick({} if setpoints is None else setpoints, interface.setpoints, "setpoint")
+        commands = self._advance(_pick(readings, interface.readings, "reading"), targets)
         return dict(zip(self._input_names, commands, strict=True))
 
     def act(self, observation: Any) -> Any:
@@ -118,17 +122,17 @@ class Controller:
 
         For a Gymnasium environment, the result is an action of its space: an int if that is Discrete.
         """
-        faces = self._interface
+        interface = self._interface
         try:
             values = np.asarray(observation, dtype=float).ravel().tolist()
         except (TypeError, ValueError):
             hint = " reset() returns the pair (observation, info)." * isinstance(observation, tuple)
             raise InputError(f"An observation must be an array of numbers, not {observation!r:.200}.{hint}") from None
-        if len(values) != len(faces.readings) + len(faces.setpoints):
-            names = (*faces.readings, *(f"{name}_setpoint" for name in faces.setpoints))
+        if len(values) != len(interface.readings) + len(interface.setpoints):
+            names = (*interface.readings, *(f"{name}_setpoint" for name in interface.setpoints))
             raise InputError(f"Expected an observation of {len(names)} values ({', '.join(names)}), got {len(values)}.")
-        commands = self._advance(values[: len(faces.readings)], values[len(faces.readings) :])
-        return faces.action.each(commands)[0] if faces.action else np.array(commands)
+        commands = self._advance(values[: len(interface.readings)], values[len(interface.readings) :])
+        return interface.action.each(commands)[0] if interface.action else np.array(commands)
 
     def _advance(self, readings: list[float], setpoints: list[float]) -> list[float]:
         if not all(map(math.isfinite, readings + setpoints)):
@@ -162,8 +166,10 @@ class Controller:
         return self.design.law
 
     def __repr__(self) -> str:
-        faces = self._interface
-        return f"<Controller {self.design.family}: {', '.join(faces.readings)} -> {', '.join(faces.input_names)}>"
+        interface = self._interface
+        return (
+            f"<Controller {self.design.family}: {', '.join(interface.readings)} -> {', '.join(interface.input_names)}>"
+        )
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(repr(self)[1:-1])}</p><pre>{escape(self.design.law)}</pre>"

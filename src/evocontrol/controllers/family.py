@@ -149,21 +149,21 @@ class FixedForm(Form):
     @cached_property
     def start_graph(self) -> Graph:
         """(features, held inputs, handover, genes) -> memory."""
-        faces = self.interface
+        interface = self.interface
 
         def start(features: list[Any], held: list[Any], handover: list[Any], genes: list[Any]) -> Sequence[Any]:
-            return self.start(*self._named(features, genes), Named("input", faces.input_names, held), handover[0])
+            return self.start(*self._named(features, genes), Named("input", interface.input_names, held), handover[0])
 
-        return trace(start, len(faces.features), len(faces.inputs), 1, len(self.gene_names))
+        return trace(start, len(interface.features), len(interface.inputs), 1, len(self.gene_names))
 
     def controller(self, candidate: np.ndarray) -> Controller:
         values = [float(value) for value in candidate]
         genes = dict(zip(self.gene_names, values, strict=True))
-        law, faces, starting = self.describe(genes), self.interface, self.start_graph
+        law, interface, starting = self.describe(genes), self.interface, self.start_graph
         # A law that runs as loops has no other use for its graph, which would take as long again to trace.
         stepping = self._flat_step if self.runs_as_loops else self.step_graph
         try:
-            step = trace(lambda f, m: stepping(f, m, values), len(faces.features), len(self.memory_names))
+            step = trace(lambda f, m: stepping(f, m, values), len(interface.features), len(self.memory_names))
             start = trace(lambda *given: starting(*given, values), *starting.arguments[:-1])
         except Located:
             raise InputError(
@@ -171,7 +171,7 @@ class FixedForm(Form):
                 "Keep their ranges within the domain of its roots, logarithms and divisions."
             ) from None
         return Controller(
-            Design(self.family.name, law, genes, faces, self.memory_names, step, start, self.structure(genes))
+            Design(self.family.name, law, genes, interface, self.memory_names, step, start, self.structure(genes))
         )
 
     def candidate(self, controller: Controller) -> np.ndarray:

@@ -48,10 +48,10 @@ class Linear(Family):
 
     @classmethod
     def like(cls, controller: Controller) -> Linear:
-        faces = controller.design.interface
-        prefix = gene_prefixes(faces)[0]
-        features = [name for name in faces.features if prefix + name in controller.genes]
-        return cls(features, bias=len(controller.genes) > len(features) * len(faces.inputs))
+        interface = controller.design.interface
+        prefix = gene_prefixes(interface)[0]
+        features = [name for name in interface.features if prefix + name in controller.genes]
+        return cls(features, bias=len(controller.genes) > len(features) * len(interface.inputs))
 
     def bind(self, interface: Interface, survey: Survey | None = None) -> WeightedPowers:
         terms = [(name, 1) for name in chosen_features(self.features, interface)]

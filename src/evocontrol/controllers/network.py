@@ -131,7 +131,7 @@ class Grown(Form):
         return trace(self._commands, self._space.outputs)
 
     def controller(self, candidate: np.ndarray) -> Controller:
-        space, faces = self._space, self.interface
+        space, interface = self._space, self.interface
         wiring = Wiring.of(self.program(candidate), space.names, space.functions)
         labels, remembered = wiring.labels(self.features), wiring.remembered
         functions = dict(zip(space.names, space.functions, strict=True))
@@ -151,7 +151,7 @@ class Grown(Form):
 
         lines = wiring.equations(self.features)
         for name, label, offset, gain, squashed in zip(
-            faces.input_names, labels[first_output:], self._offsets, self._gains, self._squashed, strict=True
+            interface.input_names, labels[first_output:], self._offsets, self._gains, self._squashed, strict=True
         ):
             terms = [(gain, f"tanh({label})" if squashed else label), (offset, "")]
             lines.append(f"{name} = {signed_sum(terms[: 1 + bool(offset)])}")
@@ -162,10 +162,10 @@ class Grown(Form):
                 self.family.name,
                 "\n".join(lines),
                 genes,
-                faces,
+                interface,
                 tuple(f"previous({labels[source]})" for source in remembered),
-                trace(step, len(faces.features), len(remembered)),
-                trace(start, len(faces.features), len(faces.inputs), 1),
+                trace(step, len(interface.features), len(remembered)),
+                trace(start, len(interface.features), len(interface.inputs), 1),
                 as_saved(Structure(wiring, labels)),
             )
         )

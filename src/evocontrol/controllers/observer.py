@@ -143,8 +143,8 @@ class ObserverForm(FixedForm):
         return [*expected, *offsets, *(held[entry.name] for entry in self.interface.inputs if entry.rate)]
 
     def describe(self, genes: Mapping[str, float]) -> str:
-        model, faces, lines = self.model, self.interface, []
-        gains = zip(faces.input_names, model.inputs, self._gains("N", genes), self._gains("K", genes), strict=True)
+        model, interface, lines = self.model, self.interface, []
+        gains = zip(interface.input_names, model.inputs, self._gains("N", genes), self._gains("K", genes), strict=True)
         for name, usual, forward, back in gains:
             terms = [(usual, ""), *zip(forward, self._targets, strict=True)]
             terms += [(-gain, state) for gain, state in zip(back, model.states, strict=True)]

@@ -148,12 +148,15 @@ class PIDForm(FixedForm):
 
     def _blind_ranges(self, loop: Loop, survey: Survey) -> dict[str, Gene]:
         """Either sign, for a loop whose response says nothing of its gains."""
-        faces = self.interface
-        reach = survey.input_sizes[faces.input_names.index(loop.input)]
-        gain = reach / survey.feature_sizes[faces.features.index(loop.feature)]
-        sizes = {"kp": gain, "ki": gain / (100 * faces.dt), "kd": gain * 10 * faces.dt}
+        interface = self.interface
+        reach = survey.input_sizes[interface.input_names.index(loop.input)]
+        gain = reach / survey.feature_sizes[interface.features.index(loop.feature)]
+        sizes = {"kp": gain, "ki": gain / (100 * interface.dt), "kd": gain * 10 * interface.dt}
         genes = {name: free_gene(name, size) for name, size in sizes.items()}
-        return {**genes, "tf": Gene("tf", faces.dt * SHORTEST_FILTER, faces.dt * 100, log=True, start=faces.dt)}
+        return {
+            **genes,
+            "tf": Gene("tf", interface.dt * SHORTEST_FILTER, interface.dt * 100, log=True, start=interface.dt),
+        }
 
     def step(self, f: Named, g: Named, m: Named) -> tuple[list[Any], list[Any]]:
         dt, commands, after = self.interface.dt, {}, {}

@@ -75,10 +75,10 @@ class PowerLaw(Family):
 
     @classmethod
     def like(cls, controller: Controller) -> PowerLaw:
-        faces, genes = controller.design.interface, controller.genes
-        prefix = gene_prefixes(faces)[0]
+        interface, genes = controller.design.interface, controller.genes
+        prefix = gene_prefixes(interface)[0]
         terms = [number for number in range(1, MAX_TERMS + 1) if f"{prefix}K{number}" in genes]
-        powers = {f"{prefix}{name}.power{number}": name for name in faces.features for number in terms}
+        powers = {f"{prefix}{name}.power{number}": name for name in interface.features for number in terms}
         read = [powers[gene] for gene in genes if gene in powers]
         features = list(dict.fromkeys(read))
         exponents = [value for gene, value in genes.items() if ".power" in gene]

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.engine.emit import emit_reals, read
-from evocontrol.engine.integrators import STATE
-from evocontrol.engine.ir import Code, Value, Variable, get_all, set_all
-from evocontrol.engine.loop import ClosedLoop
-from evocontrol.engine.matrices import DenseFactors, Matrix, integral
+from evocontrol.codegen.emit import emit_reals, read
+from evocontrol.codegen.ir import Code, Value, Variable, get_all, set_all
+from evocontrol.codegen.sums import MOST_WRITTEN_OUT
+from evocontrol.engine.closed_loop import ClosedLoop
 from evocontrol.engine.progress import Progress
-from evocontrol.engine.sums import MOST_WRITTEN_OUT
+from evocontrol.integrate.integrators import STATE
+from evocontrol.integrate.matrices import DenseFactors, Matrix, integral
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 

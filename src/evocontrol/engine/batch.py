@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from evocontrol.codegen.ir import Array, Code
+from evocontrol.codegen.jit import Compiled, address_of, host
 from evocontrol.engine.blocks.base import Batch, Block
-from evocontrol.engine.ir import Array, Code
-from evocontrol.engine.jit import Compiled, address_of, host
 from evocontrol.model.interface import Interface
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from evocontrol.engine.ir import Code, Value
-from evocontrol.engine.loop import Delay
+from evocontrol.codegen.ir import Code, Value
+from evocontrol.engine.closed_loop import Delay
 
 
 class DelayLine:

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.engine import cpu
+from evocontrol.engine.backends import cpu
+from evocontrol.engine.backends.threads import thread_count
 from evocontrol.engine.blocks.base import Batch
-from evocontrol.engine.episodes import Episodes, Job, Runner
-from evocontrol.engine.loop import closed_loop
-from evocontrol.engine.precision import float32_suffices
-from evocontrol.engine.subsamples import MAX_SUBSAMPLES
-from evocontrol.engine.threads import thread_count
+from evocontrol.engine.closed_loop import closed_loop
+from evocontrol.engine.jobs import Episodes, Job, Runner
 from evocontrol.errors import InputError, unknown_name, whole
+from evocontrol.integrate.precision import float32_suffices
+from evocontrol.integrate.subsamples import MAX_SUBSAMPLES
 from evocontrol.model.scenarios import REFINEMENT, SUBSAMPLING, Scenarios
 from evocontrol.model.traced import TracedProblem
 
@@ -55,12 +55,12 @@ class Options:
         if cluster is not None:
             if device != "cpu":
                 raise InputError("A cluster runs on its workers' cores. Give a cluster or a device, not both.")
-            from evocontrol.engine.cluster import Cluster, connected
+            from evocontrol.engine.backends.cluster import Cluster, connected
 
             with connected(cluster) as client:
                 yield replace(self, runner=Cluster(client))
         elif device == "cuda":
-            from evocontrol.engine.cuda.runner import gpu
+            from evocontrol.engine.backends.cuda.runner import gpu
 
             yield replace(self, runner=gpu())
         else:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import reduce
 
+from evocontrol.codegen.emit import emit, emit_reals, real, truth
+from evocontrol.codegen.ir import BITS, Array, Code, Value, Variable, get_all, set_all
 from evocontrol.engine.advance import Integrator, Subinterval, pieces
 from evocontrol.engine.blocks.base import Block
+from evocontrol.engine.closed_loop import ClosedLoop, Delay
 from evocontrol.engine.delays import DelayLine
-from evocontrol.engine.emit import emit, emit_reals, real, truth
-from evocontrol.engine.ir import BITS, Array, Code, Value, Variable, get_all, set_all
-from evocontrol.engine.loop import ClosedLoop, Delay
 from evocontrol.engine.noise import Noisy, uniform
 from evocontrol.engine.progress import Progress
 from evocontrol.model.metrics import Outcome
@@ -42,12 +42,12 @@ class Episode:
         self._stride = stride
         self.code, self.loop, self.block, self.problem = code, loop, block, loop.problem
         self.row, self.scenario, self.keys, self.together = row, scenario, keys, together
-        faces = self.problem.interface
+        interface = self.problem.interface
         self.memory = code.array(block.memory_size)
         self.variables: list[Variable] = []
         self.state = self._variables(len(self.problem.states))
-        self.positions, self.applied = (self._variables(len(faces.inputs)) for _ in range(2))
-        self.readings, self._first_true = (self._variables(len(faces.readings)) for _ in range(2))
+        self.positions, self.applied = (self._variables(len(interface.inputs)) for _ in range(2))
+        self.readings, self._first_true = (self._variables(len(interface.readings)) for _ in range(2))
         self.tallies = self._variables(len(loop.begin.outputs))
         (self._commanded,) = self._variables(1)  # their sum since the last check
         self.progress = Progress(code, together)
@@ -55,7 +55,7 @@ class Episode:
         self._integrator = Integrator(loop, self.state, self.progress, self.situation)
         self.variables += [*self.progress.variables, self._tick, *self._integrator.variables]
         self._read = Noisy(self.problem.reading, keys, 0)
-        self._disturb = Noisy(self.problem.disturbing, keys, len(faces.readings))
+        self._disturb = Noisy(self.problem.disturbing, keys, len(interface.readings))
         self._input_lines, self._sensor_lines = (
             self._lines(loop.input_delays),
             self._lines(loop.sensor_delays),

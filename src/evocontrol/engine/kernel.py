@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
+from evocontrol.codegen.ir import Array, Code, Value
+from evocontrol.codegen.jit import Processor
 from evocontrol.engine.blocks.base import Block
+from evocontrol.engine.closed_loop import ClosedLoop
 from evocontrol.engine.episode import Episode
-from evocontrol.engine.ir import Array, Code, Value
-from evocontrol.engine.jit import Target
-from evocontrol.engine.loop import ClosedLoop
 from evocontrol.engine.noise import noise_keys
 from evocontrol.engine.recording import record
 
@@ -37,14 +37,14 @@ class Layout:
     lanes: int
     share: Literal["nothing", "candidate", "scenario"]
     recording: bool = False
-    hasty: bool = False  # see `Compiled`
+    unoptimised: bool = False  # see `Compiled`
     strided: bool = False  # see `Episode`
 
 
 class Kernel:
     """Candidate i meets row `i * stride + j` of the table in its episode j, whose results go to `i * scenarios + j`."""
 
-    def __init__(self, loop: ClosedLoop, block: Block, layout: Layout, target: Target) -> None:
+    def __init__(self, loop: ClosedLoop, block: Block, layout: Layout, target: Processor) -> None:
         self.code = code = Code(layout.real, layout.lanes, mask_registers=target.register_bits == 512)
         self.loop, self.block, self.layout = loop, block, layout
         self.burst = burst_length(loop)
@@ -128,7 +128,7 @@ class Kernel:
 
     def _run_until_some_end(self) -> Value:
         code, episode = self.code, self.episode
-        # Where new episodes are dear to start, lanes that have ended wait for others to join them.
+        # Where new episodes are expensive to start, lanes that have ended wait for others to join them.
         patience, bursts = self.loop.start_work // (self.loop.work * self.burst), code.variable("i64", wide=False)
         bursts.set(0)
         with code.loop() as leave_if:

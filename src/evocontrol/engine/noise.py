@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evocontrol.engine.emit import emit_reals
-from evocontrol.engine.ir import Array, Value
+from evocontrol.codegen.emit import emit_reals
+from evocontrol.codegen.ir import Array, Value
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 

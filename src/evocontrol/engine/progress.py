@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from evocontrol.engine.ir import Code, Value
+from evocontrol.codegen.ir import Code, Value
 from evocontrol.model.metrics import Outcome
 
 # A lane runs while its steps are below its limit. Ending sets bits of the limit that make it negative and tell

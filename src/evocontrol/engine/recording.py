@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from evocontrol.codegen.ir import Array, Value, get_all
 from evocontrol.engine.episode import Episode
-from evocontrol.engine.ir import Array, Value, get_all
 from evocontrol.model.traced import TracedProblem
 
 
 def channels(problem: TracedProblem) -> dict[str, tuple[str, ...]]:
     """The groups of signals in a recorded frame, in order, by their names in a snapshot; `f` is the features."""
-    faces = problem.interface
+    interface = problem.interface
     return {
         "x": problem.states,
-        "u": faces.input_names,
-        "y": faces.readings,
-        "true": faces.readings,
+        "u": interface.input_names,
+        "y": interface.readings,
+        "true": interface.readings,
         "p": problem.params,
-        "r": faces.setpoints,
-        "f": faces.features,
+        "r": interface.setpoints,
+        "f": interface.features,
     }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.dispatch import Options, run_episodes
-from evocontrol.engine.episodes import NO_RECORDS, Endings, Episodes, Summary
+from evocontrol.engine.jobs import NO_RECORDS, Endings, Episodes, Statistics
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, TracedProblem
@@ -41,8 +41,8 @@ class Scores:
     episodes: Episodes
     sources: Sequence[Episodes | np.ndarray]  # for each measure: the episodes that hold it, or its N × S values
     work: float  # roughly how many operations it took
-    # Scenarios after the first `fair` were picked for being hard, so they count only toward worst cases.
-    fair: int | None = None
+    # Scenarios after the first `random_count` were picked for being hard, so they count only toward worst cases.
+    random_count: int | None = None
     cautious: bool = False  # whether a limit on a mean or a quantile must be met with something in hand
     outliers: int = 0  # how many of its very worst scenarios a worst-case cost leaves out
     # For each required measure whose window opens late, the episodes that had already succeeded by then.
@@ -55,10 +55,10 @@ class Scores:
         values: list[np.ndarray],
         steps: np.ndarray,
         outcome: np.ndarray,
-        fair: int | None = None,
+        random_count: int | None = None,
     ) -> Scores:
         """From arrays that are at hand."""
-        return cls(problem, Episodes(np.empty(0), steps, outcome, NO_RECORDS, 0.0), values, 0.0, fair)
+        return cls(problem, Episodes(np.empty(0), steps, outcome, NO_RECORDS, 0.0), values, 0.0, random_count)
 
     @property
     def steps(self) -> np.ndarray:
@@ -69,11 +69,11 @@ class Scores:
         return self.episodes.outcome
 
     @cached_property
-    def _summaries(self) -> list[Summary]:
+    def _summaries(self) -> list[Statistics]:
         return [
-            source.summary(int(measure.source), self.fair)
+            source.summary(int(measure.source), self.random_count)
             if isinstance(source, Episodes)
-            else Summary(source.view, source.shape[1], self.fair)
+            else Statistics(source.view, source.shape[1], self.random_count)
             for measure, source in zip(self.problem.scoring.measures, self.sources, strict=True)
         ]
 
@@ -157,8 +157,8 @@ class Scores:
         return self.shortfalls.sum(axis=1) == 0
 
     @property
-    def levels(self) -> np.ndarray:
-        """N × levels, for a search to rank by."""
+    def rank_keys(self) -> np.ndarray:
+        """N × keys, for a search to rank by."""
         return np.column_stack([self.shortfalls, self.cost] if self.problem.wants_safety else [self.cost])
 
     def hardest(self, candidate: int) -> np.ndarray:
@@ -188,7 +188,7 @@ def score(
     margins: MarginSource | None = None,
     *,
     paired: bool = False,
-    fair: int | None = None,
+    random_count: int | None = None,
 ) -> Scores:
     """Run the episodes that the problem's measures need: these scenarios, and again for each `given`."""
     runs: dict[tuple[tuple[str, float], ...], Episodes] = {}
@@ -214,8 +214,8 @@ def score(
     def hopeful() -> np.ndarray:
         perfect = np.broadcast_to(0.0, (len(batch.rows), len(scenarios) // (len(batch.rows) if paired else 1)))
         ideal = [perfect if isinstance(m.source, str) else source(n) for n, m in enumerate(problem.scoring.measures)]
-        scores = Scores(problem, main, ideal, 0, fair)
-        ranked = np.lexsort(scores.levels.T[::-1])
+        scores = Scores(problem, main, ideal, 0, random_count)
+        ranked = np.lexsort(scores.rank_keys.T[::-1])
         return ranked[scores.endings.failures[ranked] < 1]
 
     main = episodes(())
@@ -226,7 +226,7 @@ def score(
     }
     sources = [source(place) for place in range(len(problem.scoring.measures))]
     work = sum(run.work * run.total_steps() for run in runs.values())
-    return Scores(problem, main, sources, work + (margins.work if margins else 0), fair, unmeasured=unmeasured)
+    return Scores(problem, main, sources, work + (margins.work if margins else 0), random_count, unmeasured=unmeasured)
 
 
 def _filled(values: np.ndarray, unmeasured: np.ndarray) -> np.ndarray:

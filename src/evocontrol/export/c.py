@@ -8,7 +8,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.export.arithmetic import as_exported
-from evocontrol.export.precision import Choice
+from evocontrol.export.precision import ChosenPrecision
 from evocontrol.export.sketch import can_keep, period_micros
 from evocontrol.export.substitutes import substitutes
 from evocontrol.export.text import description, identifiers, render
@@ -49,13 +49,20 @@ def _language(spelling: str, kind: str) -> Language:
     )
 
 
-def c_files(controller: Controller, problem: TracedProblem | None, name: str, choice: Choice) -> dict[str, str]:
+def c_files(
+    controller: Controller, problem: TracedProblem | None, name: str, choice: ChosenPrecision
+) -> dict[str, str]:
     """The text of each file, by its path."""
-    design, faces, precision, real = controller.design, controller.design.interface, choice.precision, f"{name}_real"
+    design, interface, precision, real = (
+        controller.design,
+        controller.design.interface,
+        choice.precision,
+        f"{name}_real",
+    )
     is_mixed = precision.inside != precision.signals
     inside = precision.inside if is_mixed else real
     language, outside = _language(inside, precision.inside), _language(real, precision.signals)
-    groups = {"READING": faces.readings, "SETPOINT": faces.setpoints, "INPUT": faces.input_names}
+    groups = {"READING": interface.readings, "SETPOINT": interface.setpoints, "INPUT": interface.input_names}
     indices = {
         kind: {f"{name.upper()}_{kind}_{word}": label for word, label in zip(identifiers(names), names, strict=True)}
         for kind, names in groups.items()
@@ -64,10 +71,10 @@ def c_files(controller: Controller, problem: TracedProblem | None, name: str, ch
         [f"{f'({inside})' * is_mixed}{array}[{index}]" for index in indices[kind]]
         for array, kind in (("readings", "READING"), ("setpoints", "SETPOINT"), ("held", "INPUT"))
     )
-    features = [f"features[FEATURE_{word}]" for word in identifiers(faces.features)]
+    features = [f"features[FEATURE_{word}]" for word in identifiers(interface.features)]
     memory = [f"memory[{index}]" for index in range(len(design.memory))]
     parts = {
-        "featurize": statements(faces.featurize, language, readings, setpoints),
+        "featurize": statements(interface.featurize, language, readings, setpoints),
         "start": statements(design.start, language, features, held, ["handover"]),
         "step": statements(design.step, language, features, memory),
     }
@@ -80,16 +87,16 @@ def c_files(controller: Controller, problem: TracedProblem | None, name: str, ch
         "precision": precision,
         "is_expected": choice.is_expected,
         "design": design,
-        "faces": faces,
+        "interface": interface,
         "description": description(design, problem.units if problem else {}, str(choice)),
         "indices": indices,
-        "feature_words": identifiers(faces.features),
+        "feature_words": identifiers(interface.features),
         "number": outside.number,
         "functions": language.functions,
         "used": used,
         "not_on_avr": substitutes(used, _NOT_ON_AVR, language),
-        "period_micros": period_micros(faces.dt),
-        "can_keep_period": can_keep(faces.dt),
+        "period_micros": period_micros(interface.dt),
+        "can_keep_period": can_keep(interface.dt),
         "vectors": vectors(controller, as_exported(controller, precision), problem, _NUMPY_TYPES[precision.signals]),
         **parts,
     }

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from evocontrol.analysis import wording
-from evocontrol.analysis.findings import Finding, Validation
-from evocontrol.analysis.validation import check, validate
 from evocontrol.controllers.controller import Controller
 from evocontrol.errors import InputError
 from evocontrol.export.arithmetic import Precision, as_exported
 from evocontrol.model.traced import TracedProblem
+from evocontrol.validation import wording
+from evocontrol.validation.findings import Finding, Validation
+from evocontrol.validation.verdict import check, validate
 
 _COST_RISE = 0.01  # of the cost; rounding may add this much
 _SAMPLING_ERRORS = 2  # a law that switches has other episodes once it is rounded, and so a mean of its own
 
 
-class Choice(NamedTuple):
+class ChosenPrecision(NamedTuple):
     precision: Precision
     reason: str  # sentences, for the header and the command's output
     is_expected: bool  # if not, the user must hear of it
@@ -65,7 +65,7 @@ class Judge:
         return _shortfall(found, self._exact)
 
 
-def choose(judge: Judge, offered: Sequence[Precision], asked: Precision | None) -> Choice:
+def choose(judge: Judge, offered: Sequence[Precision], asked: Precision | None) -> ChosenPrecision:
     """The precision that is `asked` for, unless it misses a spec; or else the first `offered` that loses nothing."""
     passed_over: list[str] = []
     for precision in [asked] if asked else offered[:-1]:
@@ -73,13 +73,15 @@ def choose(judge: Judge, offered: Sequence[Precision], asked: Precision | None) 
         if not any(shortfall):
             where = f"{judge.scenarios:,} scenario{'s' * (judge.scenarios > 1)}"
             kept = f"In closed loop on {where}, {precision.name} keeps the cost and each spec that the verdict met."
-            return Choice(precision, " ".join([*passed_over, kept]), not passed_over)
+            return ChosenPrecision(precision, " ".join([*passed_over, kept]), not passed_over)
         passed_over.append(f"In closed loop, {precision.name} {shortfall}.")
         if asked and shortfall.specs:
             raise InputError(f"{passed_over[0]} Leave out the precision, and one that meets the specs is chosen.")
         if asked:
-            return Choice(asked, f"It was asked for, and misses no spec that the verdict met. {passed_over[0]}", False)
-    return Choice(offered[-1], " ".join(passed_over), False)
+            return ChosenPrecision(
+                asked, f"It was asked for, and misses no spec that the verdict met. {passed_over[0]}", False
+            )
+    return ChosenPrecision(offered[-1], " ".join(passed_over), False)
 
 
 def _shortfall(found: Validation, reference: Validation) -> Shortfall:

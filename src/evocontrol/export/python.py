@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.export.arithmetic import DOUBLE, FLOAT, Precision
-from evocontrol.export.precision import Choice
+from evocontrol.export.precision import ChosenPrecision
 from evocontrol.export.substitutes import FORMULAS, substitutes
 from evocontrol.export.text import description, identifiers, render
 from evocontrol.model.traced import TracedProblem
@@ -30,18 +30,20 @@ _PYTHON = replace(
 )
 
 
-def python_files(controller: Controller, problem: TracedProblem | None, name: str, choice: Choice) -> dict[str, str]:
-    design, faces = controller.design, controller.design.interface
+def python_files(
+    controller: Controller, problem: TracedProblem | None, name: str, choice: ChosenPrecision
+) -> dict[str, str]:
+    design, interface = controller.design, controller.design.interface
     groups = {
-        "y": faces.readings,
-        "r": faces.setpoints,
-        "f": faces.features,
+        "y": interface.readings,
+        "r": interface.setpoints,
+        "f": interface.features,
         "m": design.memory,
-        "u": faces.input_names,
+        "u": interface.input_names,
     }
     local = {key: [f"{key}_{word.lower()}" for word in identifiers(names)] for key, names in groups.items()}
     parts = {
-        "featurize": statements(faces.featurize, _PYTHON, local["y"], local["r"]),
+        "featurize": statements(interface.featurize, _PYTHON, local["y"], local["r"]),
         "start": statements(design.start, _PYTHON, local["f"], local["u"], ["handover"]),
         "step": statements(design.step, _PYTHON, local["f"], local["m"]),
     }
@@ -49,7 +51,7 @@ def python_files(controller: Controller, problem: TracedProblem | None, name: st
     optional = substitutes(used, FORMULAS, _PYTHON)
     text = render(
         "controller.py",
-        faces=faces,
+        interface=interface,
         description=description(design, problem.units if problem else {}, str(choice)),
         local=local,
         number=PYTHON.number,

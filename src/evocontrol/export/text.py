@@ -37,7 +37,7 @@ def comment(text: str) -> str:
 
 def description(design: Design, units: dict[str, str], precision: str) -> list[str]:
     """The lines of a header comment: the law, the sample time, the names, the limits and the precision."""
-    faces = design.interface
+    interface = design.interface
 
     def named(name: str) -> str:
         return f"{name} [{units[name]}]" if name in units else name
@@ -46,12 +46,12 @@ def description(design: Design, units: dict[str, str], precision: str) -> list[s
     # No text of the file's may stand in the first two lines, where Python would obey "coding: utf-7".
     lines = [f"{MARK} {__version__}.", "", f"A controller of the {design.family} family:", ""]
     lines += [f"  {line}" for line in law[:_MOST_LAW_LINES] + ["..."] * (len(law) > _MOST_LAW_LINES)]
-    lines += ["", f"Sample time: {faces.dt:.9g} s"]
-    lines += [f"Reading {n}: {named(name)}" for n, name in enumerate(faces.readings)]
-    lines += [f"Setpoint {n}: {named(name)}" for n, name in enumerate(faces.setpoints)]
+    lines += ["", f"Sample time: {interface.dt:.9g} s"]
+    lines += [f"Reading {n}: {named(name)}" for n, name in enumerate(interface.readings)]
+    lines += [f"Setpoint {n}: {named(name)}" for n, name in enumerate(interface.setpoints)]
     lines += [
         f"Input {n}: {named(u.name)}, from {u.bounds[0]:.9g} to {u.bounds[1]:.9g}; {u.safe:.9g} on a fault"
-        for n, u in enumerate(faces.inputs)
+        for n, u in enumerate(interface.inputs)
     ]
     return [comment(line) for line in [*lines, "", *textwrap.wrap(precision, 100)]]
 

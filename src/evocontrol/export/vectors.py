@@ -30,30 +30,30 @@ def vectors(
     controller: Controller, exported: Controller, problem: TracedProblem | None, precision: type[np.floating]
 ) -> Vectors:
     """`exported` is the controller with the export's roundings, and `precision` the type of its signals."""
-    faces, rng = controller.design.interface, np.random.default_rng(0)
-    width = len(faces.readings) + len(faces.setpoints)
-    count = int(np.clip(_NUMBERS // (width + 2 * len(faces.inputs) + 1), _FEWEST, _MOST))
+    interface, rng = controller.design.interface, np.random.default_rng(0)
+    width = len(interface.readings) + len(interface.setpoints)
+    count = int(np.clip(_NUMBERS // (width + 2 * len(interface.inputs) + 1), _FEWEST, _MOST))
     signals = rng.uniform(0.01, 0.2, (count, width))
     if problem is not None:
         run = simulate(problem, controller)
-        columns = [*(run.y[name] for name in faces.readings), *(run.r[name] for name in faces.setpoints)]
+        columns = [*(run.y[name] for name in interface.readings), *(run.r[name] for name in interface.setpoints)]
         history = np.column_stack(columns)
         history = history[(np.abs(history) < 1e30).all(axis=1)]
         signals = history[np.geomspace(1, len(history), count).astype(int) - 1] if len(history) else signals
     signals = signals.astype(precision).astype(float)
     signals[2, 0] = np.nan
     handover = count - 3
-    held = [float(precision(entry.limited(entry.start + 0.25))) for entry in faces.inputs]
+    held = [float(precision(entry.limited(entry.start + 0.25))) for entry in interface.inputs]
 
     def replay(copy: Controller, rows: np.ndarray) -> tuple[np.ndarray, list[int]]:
         inputs, faults = [], []
         copy.reset()
         for number, row in enumerate(rows.tolist()):
-            readings = dict(zip(faces.readings, row, strict=False))
+            readings = dict(zip(interface.readings, row, strict=False))
             if number == handover:
-                copy.reset(readings, dict(zip(faces.input_names, held, strict=True)))
+                copy.reset(readings, dict(zip(interface.input_names, held, strict=True)))
             inputs.append(
-                list(copy.step(readings, dict(zip(faces.setpoints, row[len(readings) :], strict=True))).values())
+                list(copy.step(readings, dict(zip(interface.setpoints, row[len(readings) :], strict=True))).values())
             )
             faults.append(int(copy.fault))
         return np.array(inputs), faults

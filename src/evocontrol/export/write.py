@@ -13,7 +13,7 @@ from evocontrol.controllers.controller import Controller, load
 from evocontrol.errors import InputError, brief, unknown_name
 from evocontrol.export.arithmetic import PRECISIONS, Precision
 from evocontrol.export.c import c_files
-from evocontrol.export.precision import Choice, Judge, choose
+from evocontrol.export.precision import ChosenPrecision, Judge, choose
 from evocontrol.export.python import PYTHON_PRECISIONS, python_files
 from evocontrol.export.sketch import Revision, revised, stamped
 from evocontrol.export.text import MARK
@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 class Export(NamedTuple):
     files: list[Path]
-    choice: Choice
+    choice: ChosenPrecision
 
 
 def write_export(
@@ -106,9 +106,9 @@ def _opened(source: Result | Controller | str | Path) -> tuple[Controller, Resul
 
 def _choice(
     controller: Controller, result: Result | None, problem: Any, offered: list[Precision], asked: Precision | None
-) -> Choice:
+) -> ChosenPrecision:
     if asked and asked.signals == "double":
-        return Choice(asked, "It was asked for, and is the arithmetic that evocontrol itself uses.", True)
+        return ChosenPrecision(asked, "It was asked for, and is the arithmetic that evocontrol itself uses.", True)
     if problem is not None:
         return choose(Judge(problem, controller, result.seed if result else 0, None), offered, asked)
     cause = "The controller came without its run."
@@ -121,7 +121,7 @@ def _choice(
         else:
             return choose(judge, offered, asked)
     way_out = "To have the arithmetic judged, give the problem (--problem, or problem= in Python)."
-    return Choice(asked or offered[0], f"NOT JUDGED in closed loop. {cause} {way_out}", False)
+    return ChosenPrecision(asked or offered[0], f"NOT JUDGED in closed loop. {cause} {way_out}", False)
 
 
 def _write(files: dict[Path, bytes], name: str, overwrite: bool) -> list[Path]:

@@ -67,10 +67,10 @@ def useful_interface(problem: TracedProblem, has_bias: bool) -> Interface:
 
     If those that go had supplied a constant, a feature of 1 takes their place, unless the law `has_bias` of its own.
     """
-    faces, graph = problem.interface, problem.interface.featurize
+    interface, graph = problem.interface, problem.interface.featurize
     readings, setpoints = trained_signals(problem)
     values = np.array(np.broadcast_arrays(readings[0], *graph(readings, setpoints))[1:], float)
-    places = range(len(faces.features))
+    places = range(len(interface.features))
     reads, follows = ([any(graph.used(argument, [n])) for n in places] for argument in (0, 1))
     moves = np.r_[np.ptp(readings, axis=1), np.ptp(setpoints, axis=1)] > 0
     # Samples may not show how a nonlinear feature differs from the others, so it goes only if nothing in it moves.
@@ -83,14 +83,14 @@ def useful_interface(problem: TracedProblem, has_bias: bool) -> Interface:
     needs_bias = len(independent(values[order], False)) > len(
         independent(values[[n for n in order if n in kept]], False)
     )
-    needs_bias &= not has_bias and BIAS not in faces.features
+    needs_bias &= not has_bias and BIAS not in interface.features
     if len(kept) == len(places) or not kept:
-        return faces
+        return interface
     kept.sort()
 
     def featurize(*signals: list[Any]) -> list[Any]:
         features = graph(*signals)
         return [features[n] for n in kept] + [1.0] * needs_bias
 
-    names = (*(faces.features[n] for n in kept), *[BIAS] * needs_bias)
-    return replace(faces, features=names, featurize=trace(featurize, *graph.arguments))
+    names = (*(interface.features[n] for n in kept), *[BIAS] * needs_bias)
+    return replace(interface, features=names, featurize=trace(featurize, *graph.arguments))

@@ -55,7 +55,7 @@ class Input(msgspec.Struct, frozen=True):
         return (self.high + self.low) / 2 + (self.high - self.low) / 2 * np.tanh(value)
 
 
-class Choice(msgspec.Struct, frozen=True):
+class DiscreteInput(msgspec.Struct, frozen=True):
     """An input that takes one of `count` whole numbers, from `first` on."""
 
     name: str
@@ -82,7 +82,7 @@ class Action(msgspec.Struct, frozen=True):
 
     shape: tuple[int, ...]
     dtype: str
-    choices: tuple[Choice, ...] = ()  # one for each element, if the action is discrete
+    choices: tuple[DiscreteInput, ...] = ()  # one for each element, if the action is discrete
     undecided: bool = False  # the interface's inputs are still the choices' scores
 
     def __post_init__(self) -> None:

@@ -31,7 +31,7 @@ _NEGLIGIBLE_CONVERTED_COPY = 1e-5  # the same under a common denominator, the ma
 _MOST_MISMATCH = 1e-4  # of the whole frequency response, beyond what rounding explains
 
 
-class Part(NamedTuple):
+class StrictlyProper(NamedTuple):
     """A system with no direct term."""
 
     A: np.ndarray
@@ -92,7 +92,7 @@ def _roots(denominator: np.ndarray, discrete: bool) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def minimal(entries: Sequence[Sequence[Entry]], direct: np.ndarray, discrete: bool) -> Part | None:
+def minimal(entries: Sequence[Sequence[Entry]], direct: np.ndarray, discrete: bool) -> StrictlyProper | None:
     """From the entries by output and input, of which one at least has a pole. None if it would miss their response."""
     response = _Response(entries, discrete)
     clusters = _clusters(response)
@@ -108,7 +108,9 @@ def minimal(entries: Sequence[Sequence[Entry]], direct: np.ndarray, discrete: bo
     allowed = _MOST_MISMATCH * np.array([_sizes(abs(value)) for value in values]) + floor + 100 * rounding
     if not (abs(own - values) <= allowed).all():
         return None
-    return Part(block_diag(*(p.A for p in parts)), np.vstack([p.B for p in parts]), np.hstack([p.C for p in parts]))
+    return StrictlyProper(
+        block_diag(*(p.A for p in parts)), np.vstack([p.B for p in parts]), np.hstack([p.C for p in parts])
+    )
 
 
 def _clusters(response: _Response) -> list[tuple[np.ndarray, _Circle]]:
@@ -181,7 +183,7 @@ def _sizes(sizes: np.ndarray) -> np.ndarray:
     return np.multiply(*_scales(sizes))
 
 
-def _part(response: _Response, members: np.ndarray, circle: _Circle) -> Part:
+def _part(response: _Response, members: np.ndarray, circle: _Circle) -> StrictlyProper:
     """From the coefficients of the Laurent series on the circle, which are Markov parameters in its own variable."""
     _, outputs, inputs = circle.values.shape
     rows, columns = _scales(abs(circle.values).max(axis=0))
@@ -201,17 +203,17 @@ def _part(response: _Response, members: np.ndarray, circle: _Circle) -> Part:
 
     left, root, right = left[:, :count], np.sqrt(weights[:count]), right[:count]
     A = left.conj().T @ shifted @ right.conj().T / np.outer(root, root)
-    A, B, C = _with_exact_repeats(Part(A, root[:, None] * right[:, :inputs], left[:outputs] * root))
+    A, B, C = _with_exact_repeats(StrictlyProper(A, root[:, None] * right[:, :inputs], left[:outputs] * root))
     A, B, C = circle.radius * A + circle.centre * np.eye(count), circle.radius * B * columns, rows * C
     gain = abs(C).max(initial=0)  # so that the states are about as large as the outputs
     B, C = B * gain, C / gain
     if not circle.centre.imag:
-        return Part(A.real, B, C)
+        return StrictlyProper(A.real, B, C)
     A = np.block([[A.real, -A.imag], [A.imag, A.real]])  # with its mirror image
-    return Part(A, np.vstack([B.real, B.imag]), 2 * np.hstack([C.real, -C.imag]))
+    return StrictlyProper(A, np.vstack([B.real, B.imag]), 2 * np.hstack([C.real, -C.imag]))
 
 
-def _with_exact_repeats(part: Part) -> Part:
+def _with_exact_repeats(part: StrictlyProper) -> StrictlyProper:
     """Triangular, if all the poles are at 0. Rounding would scatter them, and make a double integrator unstable."""
     A, B, C = (matrix.copy() for matrix in part)
     for k in range(len(A)):
@@ -222,4 +224,4 @@ def _with_exact_repeats(part: Part) -> Part:
         A[:, k:], C[:, k:] = A[:, k:] @ basis, C[:, k:] @ basis
         A[k:], B[k:] = basis.conj().T @ A[k:], basis.conj().T @ B[k:]
         A[k:, k] = 0
-    return Part(A, B, C)
+    return StrictlyProper(A, B, C)

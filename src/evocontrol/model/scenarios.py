@@ -132,3 +132,9 @@ def whole_rounds(problem: TracedProblem, count: int) -> int:
     """At least `count` scenarios, with each case equally often; only the cases if nothing is random."""
     cases = len(problem.cases) or 1
     return -(-count // cases) * cases if problem.is_random else cases
+
+
+def affordable(problem: TracedProblem, within_budget: float, most: int) -> int:
+    """A count of scenarios, in whole rounds of the cases. It comes from the work, never from the clock."""
+    fewest = 8  # fewer would only leave lanes empty
+    return whole_rounds(problem, int(min(max(within_budget, fewest), most)))

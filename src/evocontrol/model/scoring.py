@@ -13,7 +13,7 @@ from evocontrol.model.frame import Frame
 from evocontrol.model.metrics import Failed, Metric
 from evocontrol.model.scenarios import checked_values
 from evocontrol.model.specs import Arithmetic, Combine, Judged, Margin, Spec
-from evocontrol.model.traced import Formula, Limit, Measure, Scoring
+from evocontrol.model.traced import Limit, Measure, MeasureFormula, Scoring
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
@@ -49,9 +49,9 @@ def trace_scoring(frame: Frame, sensing: Graph) -> Scoring:
                 )
             )
 
-    def formula(spec: Spec, place: dict[Spec, int]) -> Formula:
+    def formula(spec: Spec, place: dict[Spec, int]) -> MeasureFormula:
         graph = trace(lambda values: [spec.value_from({term: values[n] for term, n in place.items()})], len(measures))
-        return Formula(str(spec), graph)
+        return MeasureFormula(str(spec), graph)
 
     formulas = [formula(spec, place) for (spec, _, _), place in zip(specs, places, strict=True)]
     objective = None if problem.minimize is None else formulas.pop(0)

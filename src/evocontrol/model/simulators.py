@@ -166,9 +166,9 @@ def _reopened(record: SimulatorRecord) -> Environment:
             f"To simulate {record.name:.100} takes {needs}, which is never run from a saved run. "
             "Name the problem yourself: with --problem, or in Python in place of result.problem."
         )
-    faces = record.interface
+    interface = record.interface
     return Environment(
-        record.gym_id, readings=faces.readings, inputs=faces.input_names, steps=record.steps, name=record.name
+        record.gym_id, readings=interface.readings, inputs=interface.input_names, steps=record.steps, name=record.name
     )
 
 

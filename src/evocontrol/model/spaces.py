@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.errors import InputError, extra
-from evocontrol.model.interface import Action, Choice, Input
+from evocontrol.model.interface import Action, DiscreteInput, Input
 
 MAX_SIGNALS = 1000  # readings, and likewise inputs
 
@@ -42,7 +42,7 @@ def inputs_and_action(space: Any, stated: Sequence[str] | None) -> tuple[tuple[I
             return tuple(map(bounded_input, names, each(space.low), each(space.high))), Action(shape, dtype)
         counts = 2 if isinstance(space, spaces.MultiBinary) else getattr(space, "nvec", None)
         choices = tuple(
-            map(Choice, names, each(getattr(space, "start", 0)), each(space.n if counts is None else counts))
+            map(DiscreteInput, names, each(getattr(space, "start", 0)), each(space.n if counts is None else counts))
         )
     except ValueError as error:
         raise InputError(f"Cannot drive the action space {space!s:.200}: {error}.") from None

@@ -33,7 +33,7 @@ class Measure(msgspec.Struct, frozen=True):
     opens: int = 0  # the step at which its window opens; the latest, if it has several
 
 
-class Formula(msgspec.Struct, frozen=True):
+class MeasureFormula(msgspec.Struct, frozen=True):
     label: str
     graph: Graph  # (measures) -> one number
 
@@ -45,7 +45,7 @@ class Formula(msgspec.Struct, frozen=True):
 
 
 class Limit(msgspec.Struct, frozen=True):
-    formula: Formula
+    formula: MeasureFormula
     sense: Literal["<=", ">="]
     limit: float
 
@@ -74,7 +74,7 @@ class Scoring(msgspec.Struct, frozen=True):
     can_fail: bool
     can_succeed: bool
     measures: tuple[Measure, ...]
-    objective: Formula | None
+    objective: MeasureFormula | None
     requirements: tuple[Limit, ...]
     limits_failures: bool = False  # a requirement on Failed() says how many episodes may fail
     intersample: Intersample | None = None  # without it, `update` is all there is
@@ -118,13 +118,13 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
     trials: tuple[TracedProblem, ...] = ()
     picture: Picture | None = None
     # `dynamics` leaves friction out. This has it, with a further input for each contact: its force over its size.
-    rubbing: Graph | None = None
+    dynamics_with_friction: Graph | None = msgspec.field(default=None, name="rubbing")
     contacts: tuple[Contact, ...] = ()
 
     @property
     def motion(self) -> Graph:
         """The equations that are integrated."""
-        return self.rubbing or self.dynamics
+        return self.dynamics_with_friction or self.dynamics
 
     @property
     def wants_safety(self) -> bool:

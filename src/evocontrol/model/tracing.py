@@ -100,7 +100,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         redraw_periods=tuple(frame.redrawn.values()),
         schedule=frame.schedule,
         dynamics=dynamics,
-        rubbing=_rubbing(frame) if plant.frictions else None,
+        dynamics_with_friction=_dynamics_with_friction(frame) if plant.frictions else None,
         contacts=tuple(
             Contact(list(plant.states).index(f.speed), float(f.breakaway)) for f in plant.frictions.values()
         ),
@@ -119,7 +119,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
     )
 
 
-def _rubbing(frame: Frame) -> Graph:
+def _dynamics_with_friction(frame: Frame) -> Graph:
     plant, count = frame.plant, len(frame.plant.frictions)
     graph = frame.trace(lambda *arguments: plant.dynamics(*frame.view(*arguments[:5])[:4], arguments[5]), count)
     quantities = frame.draw([0.5] * len(frame.quantities))

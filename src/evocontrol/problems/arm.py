@@ -29,7 +29,7 @@ RANGES = {
 MAX_FORCE, SLOPE, GRAVITY = 20.0, 2.0, 9.81
 
 
-def _rubbing(x: Any, drive: Any, grip: Any, dt: float) -> list[Any]:
+def _with_friction(x: Any, drive: Any, grip: Any, dt: float) -> list[Any]:
     """The exact step under dry friction: slide until the mass stops, and go on only if `drive` beats `grip`."""
     sliding = drive - grip * np.sign(x.v)
     stops = x.v * (x.v + sliding * dt) <= 0
@@ -73,7 +73,7 @@ def problem(
     def step(t: Any, x: Any, u: Any, p: Any) -> list[Any]:
         acceleration = p.max_force / p.mass * np.tanh(slope * u.signal)
         if friction:
-            return _rubbing(x, acceleration, p.friction * GRAVITY, dt)
+            return _with_friction(x, acceleration, p.friction * GRAVITY, dt)
         return [x.x + x.v * dt + acceleration * (dt**2 / 2), x.v + acceleration * dt]
 
     def cubic_noise(size: float) -> Any:

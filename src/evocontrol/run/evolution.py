@@ -49,15 +49,15 @@ class Evolution:
             batches.append(batch)
         if not batches:
             return False
-        levels = np.concatenate([batch.standings.levels for batch in batches])
+        rank_keys = np.concatenate([batch.standings.rank_keys for batch in batches])
         feasible = np.concatenate([batch.standings.feasible for batch in batches])
-        best, is_shaped = order(levels)[0], batches[-1].is_shaped
+        best, is_shaped = order(rank_keys)[0], batches[-1].is_shaped
         self.leader = [row for batch in batches for row in batch.candidates][best].copy()
 
         share = _SHAPED_SELECTION_SHARE if is_shaped else self.task.selection_share
         if not self.task.noisy:  # every batch has already challenged it
             self.selected_at = generation
-        elif selection.work <= share * self.work or selection.reaches_goal(levels[best, -1], feasible[best]):
+        elif selection.work <= share * self.work or selection.reaches_goal(rank_keys[best, -1], feasible[best]):
             self.select(audit=self._idleness >= 1)
             self.selected_at = generation
         self.stopping.observe(selection.champion.rank, *self._now, self._patience)
@@ -73,7 +73,7 @@ class Evolution:
         if is_shaped:  # while nearly every scenario is hard, a few show the way as well as many
             self.schedule.reset()
             selection.forget_hard()
-        self._record(float(levels[best, -1]), float(np.median(levels[:, -1])))
+        self._record(float(rank_keys[best, -1]), float(np.median(rank_keys[:, -1])))
         return len(batches) == self.searcher.rounds
 
     def _train(self, most_evaluations: float) -> _Batch | None:
@@ -94,7 +94,7 @@ class Evolution:
         if not selection.champion.feasible or not self.met:
             self.met = sorted({*self.met, *standings.met_together()})
         shaped = standings.shaped_levels()
-        searcher.tell(standings.levels if shaped is None else shaped)
+        searcher.tell(standings.rank_keys if shaped is None else shaped)
         return _Batch(candidates, standings, shaped is not None)
 
     def select(self, audit: bool, favourites_too: bool = True) -> None:

@@ -12,16 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.analysis.advice import explained
-from evocontrol.analysis.baselines import NAMES as BASELINES
-from evocontrol.analysis.baselines import baseline
+from evocontrol.baselines import NAMES as BASELINES
+from evocontrol.baselines import baseline
 from evocontrol.blas import one_thread
+from evocontrol.codegen.jit import host
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.controllers.family import Family, FixedForm
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.evaluate import checked_family
-from evocontrol.engine.jit import host
 from evocontrol.errors import InputError, brief, whole
 from evocontrol.files import as_path
 from evocontrol.model.features import useful_interface
@@ -45,6 +44,7 @@ from evocontrol.run.simulator_task import SimulatorTask
 from evocontrol.run.task import Task
 from evocontrol.search.base import Search
 from evocontrol.staging import staging
+from evocontrol.validation.advice import explained
 
 _FINISHING_STEPS = prune_gains, choose_from_front  # each may put a simpler candidate in the champion's place
 _SEARCH_STREAM = 4
@@ -98,7 +98,7 @@ def evolve(
                     f"{simulator.name} is stepped in Python, in float64 on this machine's cores. "
                     "Leave out device, cluster and precision."
                 )
-            from evocontrol.engine.simulators.session import opened
+            from evocontrol.external.session import opened
 
             task = SimulatorTask(stack.enter_context(opened(simulator, threads)), family, start, resumed)
         else:

@@ -24,7 +24,7 @@ from evocontrol.run.setpoints import as_trained, following_any_setpoint
 from evocontrol.run.task import ScoringOptions
 from evocontrol.search.gp import GPSearcher
 from evocontrol.search.gp.breeding import DIGITS
-from evocontrol.search.ranking import better, levels
+from evocontrol.search.ranking import better, rank_keys
 
 _DIGITS = (2, 3, DIGITS, 6)  # tried where costs are exact
 _SHARE = 0.05  # of the episodes that training took
@@ -36,7 +36,7 @@ _ROUNDING = 1e-9  # a smaller share of the cost is no difference
 
 
 @dataclass(frozen=True, repr=False)
-class Point:
+class FrontPoint:
     """One formula of the front. `cost` and `feasible` are on the selection scenarios."""
 
     size: int
@@ -59,7 +59,7 @@ class Point:
         return f"<Point of {self.size} nodes, cost {self.cost:.6g}: {self.text}>"
 
 
-class Front(tuple[Point, ...]):
+class Front(tuple[FrontPoint, ...]):
     """From the smallest formula to the best. Each ranks ahead of all that are smaller."""
 
     @classmethod
@@ -68,7 +68,7 @@ class Front(tuple[Point, ...]):
         try:
             shared = {"interface": as_trained(winner).design.interface, "problem": problem}
             points = [{**point, **shared} for point in details.get("front", ())]
-            return cls(msgspec.convert(points, list[Point], strict=False))
+            return cls(msgspec.convert(points, list[FrontPoint], strict=False))
         except (msgspec.ValidationError, TypeError) as error:
             raise InputError(f"The run's front of formulas is damaged: {error}.") from None
 
@@ -95,7 +95,7 @@ def choose_from_front(evolution: Evolution, space: Any, winner: np.ndarray) -> t
     contenders = _printable(space.grammar, [*searcher.finalists(), winner], task.noisy)
     scenarios, options = _scenarios(evolution, len(contenders)), replace(selection.options, precise=True)
     standings = task.score(form, contenders, scenarios, options)
-    table, feasible = levels(standings.levels), standings.feasible
+    table, feasible = rank_keys(standings.rank_keys), standings.feasible
     merits = np.array(
         [(met, selection.reaches_goal(cost, met)) for met, cost in zip(feasible, table[:, -1], strict=True)]
     )
@@ -168,7 +168,7 @@ def _as_good_as_last(
         if task.noisy and len(candidates) > 1:
             each = len(scenarios) // _GROUPS // least * least or least
             groups = [scenarios.take(slice(first, first + each)) for first in range(0, len(scenarios) - each + 1, each)]
-            scores = np.array([task.score(evolution.form, candidates, group, options).levels for group in groups])
+            scores = np.array([task.score(evolution.form, candidates, group, options).rank_keys for group in groups])
             if len(groups) > 1:
                 error = (scores - scores[:, -1:]).std(axis=0, ddof=1) / np.sqrt(len(groups))
                 margin = margin + _MEASURABLE * np.nan_to_num(error, nan=0.0, posinf=0.0)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evocontrol.analysis.defaults import USUAL_PEAK
-from evocontrol.analysis.loop.law import feature_slopes
-from evocontrol.analysis.loop.target import target
-from evocontrol.analysis.margins import PEAK, chosen_scenarios, for_candidates, linearised
 from evocontrol.controllers.pid import PI, PID, PIDForm
 from evocontrol.controllers.pid_loops import Gains, Loop
+from evocontrol.linear.default_margin import USUAL_PEAK
+from evocontrol.linear.law import feature_slopes
+from evocontrol.linear.margins import PEAK, chosen_scenarios, for_candidates, linearised
+from evocontrol.linear.target import target
 from evocontrol.model.traced import TracedProblem
 
 # Laws to try at each crossover frequency ω: kp |P|, ω Ti and ω Td. The plant may need little lead, or much.
@@ -21,10 +21,12 @@ _PID_SHAPES = ((0.15, 0.25, 0.1), (0.5, 1.0, 0.2), (0.9, 5.0, 0.3), (0.6, 6.0, 1
 
 def _response(problem: TracedProblem, loops: Sequence[Loop], frequencies: np.ndarray) -> np.ndarray:
     """Frequencies (in radians a step) × the loops' readings × inputs, on the nominal plant or the first case."""
-    plant, faces = linearised(problem, chosen_scenarios(problem, None).take([0])), problem.interface
-    to_features = feature_slopes(faces.featurize)(np.hstack([plant.readings, plant.setpoints]))[0]
-    seen = np.array([to_features[faces.features.index(loop.feature)] * (-1 if loop.is_error else 1) for loop in loops])
-    return np.einsum("ly,fyi->fli", seen[:, : len(faces.readings)], plant.sampled.response(0, frequencies))
+    plant, interface = linearised(problem, chosen_scenarios(problem, None).take([0])), problem.interface
+    to_features = feature_slopes(interface.featurize)(np.hstack([plant.readings, plant.setpoints]))[0]
+    seen = np.array(
+        [to_features[interface.features.index(loop.feature)] * (-1 if loop.is_error else 1) for loop in loops]
+    )
+    return np.einsum("ly,fyi->fli", seen[:, : len(interface.readings)], plant.sampled.response(0, frequencies))
 
 
 def pairing(problem: TracedProblem, loops: Sequence[Loop], input_sizes: Sequence[float]) -> Sequence[str] | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from evocontrol.analysis.advice import met_together
-from evocontrol.analysis.margins import STABILITY
 from evocontrol.engine.scores import Scores
-from evocontrol.run.guidance import guided
+from evocontrol.linear.margins import STABILITY
+from evocontrol.run.fitness_shaping import guided
 from evocontrol.run.task import Standings
+from evocontrol.validation.advice import met_together
 
 _RETEST_WEIGHT = 1e-6  # keeps a failure after the declared duration ahead of any within it
 
@@ -18,9 +18,9 @@ class PlantStandings(Standings):
 
     def __init__(self, scores: Scores, retests: np.ndarray | None = None, miss: str = "", work: float = 0.0) -> None:
         self.scores, self.work, self._retest_miss = scores, scores.work + work, miss
-        self.levels, self.feasible = scores.levels, scores.feasible
+        self.rank_keys, self.feasible = scores.rank_keys, scores.feasible
         if retests is not None:
-            self.levels[:, 0] += _RETEST_WEIGHT * retests
+            self.rank_keys[:, 0] += _RETEST_WEIGHT * retests
             self.feasible &= retests == 0
 
     def hardest(self, candidate: int) -> np.ndarray:

@@ -8,20 +8,17 @@ from functools import partial
 
 import numpy as np
 
-from evocontrol.analysis.checks import LONGER, Check, checks_for
-from evocontrol.analysis.defaults import with_defaults
-from evocontrol.analysis.intersample import needed_subsampling
-from evocontrol.analysis.loop.assessment import loop_work
-from evocontrol.analysis.margins import STABILITY, for_candidates
-from evocontrol.analysis.validation import Validation, check, verdict_options
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form, Survey
 from evocontrol.engine.blocks.finished import with_features
 from evocontrol.engine.blocks.packing import pack
+from evocontrol.engine.closed_loop import closed_loop
 from evocontrol.engine.dispatch import Options
-from evocontrol.engine.loop import closed_loop
 from evocontrol.engine.scores import MarginSource, Scores, score, worst_cases_in_cost
 from evocontrol.errors import InputError
+from evocontrol.linear.assessment import loop_work
+from evocontrol.linear.default_margin import with_defaults
+from evocontrol.linear.margins import STABILITY, for_candidates
 from evocontrol.model import scenarios as sets
 from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
@@ -33,6 +30,9 @@ from evocontrol.run.setpoints import following_any_setpoint
 from evocontrol.run.stopping import Patience, Wait
 from evocontrol.run.survey import PlantSurvey
 from evocontrol.run.task import CheckResult, Hurdle, ScoringOptions, Task
+from evocontrol.validation.checks import LONGER, Check, checks_for
+from evocontrol.validation.intersample import needed_subsampling
+from evocontrol.validation.verdict import Validation, check, verdict_options
 
 _TRAINING_SIZE = 16  # fresh scenarios for each generation, at first
 _MOST_DOUBLINGS = 3  # of those
@@ -144,7 +144,9 @@ class PlantTask(Task):
         exact = options.exact_margins and loop_work(problem, batch.block) * len(scenarios) <= _AUDIT * _SELECTION_WORK
         margins: MarginSource = for_candidates(problem, form, candidates, exact)
         margins = _AtFragile(margins, options.fragile) if options.fragile else margins
-        scores = score(problem, batch, scenarios, self._engine_options(options), margins, fair=options.random_count)
+        scores = score(
+            problem, batch, scenarios, self._engine_options(options), margins, random_count=options.random_count
+        )
         outliers = self.outliers(len(scenarios)) if options.outliers is None else options.outliers
         return replace(scores, cautious=self.noisy, outliers=outliers)
 

@@ -28,6 +28,6 @@ def prune_gains(evolution: Evolution, space: Any, winner: np.ndarray) -> tuple[n
 def _is_no_worse(evolution: Evolution, candidate: np.ndarray) -> bool:
     selection = evolution.selection
     both = np.array([candidate, selection.champion.candidate])
-    own, known = selection.score(both, selection.scenarios, selection.options).levels
+    own, known = selection.score(both, selection.scenarios, selection.options).rank_keys
     costs_no_more = own[-1] <= known[-1] + _NEGLIGIBLE * abs(known[-1])
     return bool((own[:-1] <= known[:-1]).all() and costs_no_more and selection.accepts(candidate))

@@ -18,9 +18,9 @@ class Rank(NamedTuple):
     cost: float = math.inf
 
     @classmethod
-    def of(cls, levels: np.ndarray, hurdles_left: int) -> Rank:
-        """From a row of `Standings.levels`, which ends with the cost and may leave out the shortfalls before it."""
-        *shortfalls, cost = np.where(np.isfinite(levels), levels, np.inf).tolist()
+    def of(cls, rank_keys: np.ndarray, hurdles_left: int) -> Rank:
+        """From a row of `Standings.rank_keys`, which ends with the cost and may leave out the shortfalls before it."""
+        *shortfalls, cost = np.where(np.isfinite(rank_keys), rank_keys, np.inf).tolist()
         return cls(hurdles_left, *shortfalls)._replace(cost=cost)
 
     @property

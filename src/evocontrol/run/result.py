@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from evocontrol.analysis.validation import Validation
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.errors import InputError
 from evocontrol.files import (
@@ -27,12 +26,13 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
 from evocontrol.run.history import Generation, History
 from evocontrol.staging import current, staging
+from evocontrol.validation.verdict import Validation
 
 if TYPE_CHECKING:
     from evocontrol.run.front import Front
 
 
-class Summary(msgspec.Struct, frozen=True):
+class RunSummary(msgspec.Struct, frozen=True):
     """The content of summary.json: a result's fields, less those that have files of their own."""
 
     problem: str
@@ -89,8 +89,8 @@ class Result:
         return Front.of(self.details, self.controller, self.problem)
 
     @property
-    def summary(self) -> Summary:
-        return Summary(
+    def summary(self) -> RunSummary:
+        return RunSummary(
             problem=self.problem.name,
             feasible=self.feasible,
             cost=self.cost,
@@ -140,7 +140,7 @@ class Result:
         folder = as_path(folder)
         if not files.is_finished(folder):
             raise InputError(f"{folder} is not the folder of a finished run: it has no {files.SUMMARY}.")
-        summary = read_document(current(folder / files.SUMMARY), "summary", files.FORMAT_VERSION, Summary)
+        summary = read_document(current(folder / files.SUMMARY), "summary", files.FORMAT_VERSION, RunSummary)
         return cls(
             problem=_read_problem(current(folder / files.PROBLEM)),
             controller=load(folder),
@@ -187,5 +187,5 @@ def _read_problem(path: Path) -> Any:
 
 
 _SHARED = [
-    entry.name for entry in fields(Result) if entry.name in Summary.__struct_fields__ and entry.name != "problem"
+    entry.name for entry in fields(Result) if entry.name in RunSummary.__struct_fields__ and entry.name != "problem"
 ]

@@ -28,7 +28,7 @@ def evolve_seeds(
     run = partial(_run, getattr(problem, "traced", problem), family, search, options)
     if cluster is None:
         return [run(seed) for seed in seeds]
-    from evocontrol.engine.cluster import connected, run_each
+    from evocontrol.engine.backends.cluster import connected, run_each
 
     options.setdefault("threads", 1)
     with connected(cluster) as client:

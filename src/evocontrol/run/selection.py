@@ -18,9 +18,9 @@ from evocontrol.state import get_state, set_state
 _MOST_HARD = 48  # scenarios that training takes over; more would cost as much as the fresh ones at their most
 _HARD_FOR_AN_OUTLIER = 8  # further ones, so that a worst-case cost still has scenarios once its outliers are out
 _MOST_FRAGILE = 8  # of the hard ones, on which training takes its margins
-_MOST_RETESTS = 4  # scenarios for each hurdle; each is as dear as several episodes
+_MOST_RETESTS = 4  # scenarios for each hurdle; each is as expensive as several episodes
 _HARD_AT_HURDLES = 4  # hard scenarios, which lead the ones that a hurdle is given
-_WORTH_AUDIT = 5e-3  # the least gain in cost for which a dear audit is repeated
+_WORTH_AUDIT = 5e-3  # the least gain in cost for which an expensive audit is repeated
 
 
 class Selection:
@@ -93,7 +93,7 @@ class Selection:
         may_solve = self.reaches_goal(contender.rank.cost, contender.feasible)
         if contender.has_passed and (may_solve or (audit and contender.rank < self.champion.rank)):
             gains_little = np.isclose(contender.rank.cost, self.champion.rank.cost, rtol=_WORTH_AUDIT, atol=0)
-            if gains_little and self.champion.has_passed and self._audit_is_dear and not may_solve:
+            if gains_little and self.champion.has_passed and self._audit_is_expensive and not may_solve:
                 return
             subsampling, contender = self.subsampling, self._audited(contender, is_last=True)
             if self.subsampling > subsampling:
@@ -127,7 +127,7 @@ class Selection:
         if not self.champion.has_passed:
             return True
         standings = self.score(candidate[None], self.scenarios, self.options)
-        rank, feasible = Rank.of(standings.levels[0], 0), bool(standings.feasible[0])
+        rank, feasible = Rank.of(standings.rank_keys[0], 0), bool(standings.feasible[0])
         if rank.falls_short or (self.champion.feasible and not feasible):
             return False
         subsampling, contender = self.subsampling, Contender(candidate, rank, np.inf, feasible)
@@ -149,19 +149,19 @@ class Selection:
         return self.champion.rank.hurdles_left <= 1
 
     @property
-    def _audit_is_dear(self) -> bool:
+    def _audit_is_expensive(self) -> bool:
         return len(self._all) > len(self.scenarios)
 
     def _race(self, candidates: np.ndarray, known: Standings | None) -> Contender | None:
         """How far the best of these gets; None once it is clear that it cannot win."""
         stages, champion = self.task.stages, self.champion
         standings, places = self._stage(candidates, stages[0]) if known is None else (known, np.arange(stages[0]))
-        best = order(standings.levels)[0]
-        candidate, first_cost = candidates[best].copy(), float(standings.levels[best, -1])
+        best = order(standings.rank_keys)[0]
+        candidate, first_cost = candidates[best].copy(), float(standings.rank_keys[best, -1])
         for stage, size in enumerate(stages):
             if stage:
                 (standings, places), best = self._stage(candidate[None], size), 0
-            rank, feasible = Rank.of(standings.levels[best], len(stages) + 1 - stage), bool(standings.feasible[best])
+            rank, feasible = Rank.of(standings.rank_keys[best], len(stages) + 1 - stage), bool(standings.feasible[best])
             costs_more = champion.has_passed and first_cost >= champion.first_cost and rank.cost >= champion.rank.cost
             loses = costs_more and not self.reaches_goal(rank.cost, feasible)
             # Only the stage that it stops at, so that milder scenarios do not push the telling ones out.
@@ -208,8 +208,8 @@ class Selection:
             contender = self._cleared(contender, "audit", is_last)
             if contender.has_passed:
                 self._verified = candidate
-                # A dear set is also tried early, so that training meets its hardest scenarios in time.
-                if self.task.audit_size and (is_last or self._audit_is_dear):
+                # An expensive set is also tried early, so that training meets its hardest scenarios in time.
+                if self.task.audit_size and (is_last or self._audit_is_expensive):
                     contender = self._on_every_scenario(contender)
                 self._fully_audited = candidate if is_last and contender.has_passed else self._fully_audited
         self.audit_work += self.work - before
@@ -220,7 +220,7 @@ class Selection:
         options = ScoringOptions(subsampling=self.subsampling, exact_margins=True)
         standings = self.score(contender.candidate[None], self._all, options)
         self._remember_hardest(standings, 0, np.arange(len(self._all)))
-        if not (rank := Rank.of(standings.levels[0], 1)).falls_short:
+        if not (rank := Rank.of(standings.rank_keys[0], 1)).falls_short:
             return contender
         return contender._replace(rank=rank, feasible=False, missed=standings.missed(0))
 

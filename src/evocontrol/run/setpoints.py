@@ -13,12 +13,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from evocontrol.analysis.loop.target import target
-from evocontrol.analysis.margins import chosen_scenarios, linearised
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import as_saved
 from evocontrol.controllers.text import signed_sum
 from evocontrol.errors import InputError
+from evocontrol.linear.margins import chosen_scenarios, linearised
+from evocontrol.linear.target import target
 from evocontrol.model.features import independent, trained_signals
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
@@ -34,9 +34,9 @@ class _Trained(msgspec.Struct):
 
 
 def following_any_setpoint(problem: TracedProblem, controller: Controller) -> Controller:
-    design, faces = controller.design, controller.design.interface
-    relations = _relations(problem) if faces.setpoints == problem.interface.setpoints else {}
-    if not relations or faces.readings != problem.interface.readings:
+    design, interface = controller.design, controller.design.interface
+    relations = _relations(problem) if interface.setpoints == problem.interface.setpoints else {}
+    if not relations or interface.readings != problem.interface.readings:
         return controller
     untrained = list(relations)
     to_readings, to_inputs = (slopes[:, untrained] for slopes in _steady_slopes(problem))
@@ -48,13 +48,13 @@ def following_any_setpoint(problem: TracedProblem, controller: Controller) -> Co
         moved = offsets(setpoints)
         trained = [_weighted(relations[n], [1.0, *setpoints]) if n in relations else r for n, r in enumerate(setpoints)]
         return [
-            *faces.featurize(
+            *interface.featurize(
                 [y - _weighted(row, moved) for y, row in zip(readings, to_readings, strict=True)], trained
             ),
             *moved,
         ]
 
-    own = len(faces.features)
+    own = len(interface.features)
 
     def step(features: list[Any], memory: list[Any]) -> list[Any]:
         results = design.step(features[:own], memory)
@@ -65,21 +65,21 @@ def following_any_setpoint(problem: TracedProblem, controller: Controller) -> Co
         moved = (handover[0] * _weighted(row, features[own:]) for row in to_inputs)
         return design.start(features[:own], [u - part for u, part in zip(held, moved, strict=True)], handover)
 
-    graph, rng = trace(featurize, *faces.featurize.arguments), np.random.default_rng(0)
+    graph, rng = trace(featurize, *interface.featurize.arguments), np.random.default_rng(0)
     signals = [rng.uniform(0.5, 1.5, size) for size in graph.arguments]
-    if not to_inputs.any() and np.allclose(graph(*signals)[:own], faces.featurize(*signals), 1e-9, 1e-9, True):
+    if not to_inputs.any() and np.allclose(graph(*signals)[:own], interface.featurize(*signals), 1e-9, 1e-9, True):
         return controller  # it reads only errors, and the plant needs no input to stay anywhere
-    names = [f"{faces.setpoints[n]}_offset" for n in untrained]
-    names = [name + "_" * (name in faces.features) for name in names]
+    names = [f"{interface.setpoints[n]}_offset" for n in untrained]
+    names = [name + "_" * (name in interface.features) for name in names]
     count = own + len(names)
     return Controller(
         replace(
             design,
-            law=f"{design.law}\n{_in_words(faces, relations, names, to_readings, to_inputs)}",
-            interface=replace(faces, features=(*faces.features, *names), featurize=graph),
+            law=f"{design.law}\n{_in_words(interface, relations, names, to_readings, to_inputs)}",
+            interface=replace(interface, features=(*interface.features, *names), featurize=graph),
             step=trace(step, count, len(design.memory)),
-            start=trace(start, count, len(faces.inputs), 1),
-            structure={**design.structure, _TRAINED: as_saved(_Trained(design.law, faces))},
+            start=trace(start, count, len(interface.inputs), 1),
+            structure={**design.structure, _TRAINED: as_saved(_Trained(design.law, interface))},
         )
     )
 
@@ -123,14 +123,14 @@ def _relations(problem: TracedProblem) -> dict[int, np.ndarray]:
 
 def _steady_slopes(problem: TracedProblem) -> tuple[np.ndarray, np.ndarray]:
     """How each reading and each input moves with each setpoint, at rest on the nominal plant."""
-    faces, states = problem.interface, len(problem.states)
-    own = np.array([[name == setpoint for setpoint in faces.setpoints] for name in faces.readings], float)
+    interface, states = problem.interface, len(problem.states)
+    own = np.array([[name == setpoint for setpoint in interface.setpoints] for name in interface.readings], float)
     if target(problem) is None:
-        return own, np.zeros((len(faces.inputs), len(faces.setpoints)))
+        return own, np.zeros((len(interface.inputs), len(interface.setpoints)))
     plant = linearised(problem, chosen_scenarios(problem, None).take([0]))
     shows = np.hstack([plant.c[0], plant.d[0]])
     signals = np.vstack([shows, np.eye(states, shows.shape[1])])
-    held = signals[[(*faces.readings, *problem.states).index(name) for name in faces.setpoints]]
+    held = signals[[(*interface.readings, *problem.states).index(name) for name in interface.setpoints]]
     matrix = np.vstack([np.hstack([plant.a[0] - np.eye(states) * problem.discrete, plant.b[0]]), held])
     rows = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-300)
     columns = np.maximum(np.abs(matrix / rows).max(axis=0), 1e-300)
@@ -146,19 +146,23 @@ def _rounded(values: np.ndarray, scale: Any = 0.0, digits: int = 6) -> np.ndarra
 
 
 def _in_words(
-    faces: Interface, relations: dict[int, np.ndarray], names: list[str], to_readings: np.ndarray, to_inputs: np.ndarray
+    interface: Interface,
+    relations: dict[int, np.ndarray],
+    names: list[str],
+    to_readings: np.ndarray,
+    to_inputs: np.ndarray,
 ) -> str:
     def total(weights: np.ndarray, terms: list[str]) -> str:
         return signed_sum([(weight, term) for weight, term in zip(weights, terms, strict=True) if weight])
 
-    setpoints = [f"{name}_setpoint" for name in faces.setpoints]
+    setpoints = [f"{name}_setpoint" for name in interface.setpoints]
     trained = {n: total(weights, ["", *setpoints]) for n, weights in relations.items()}
     lines = [f"That is for {', '.join(f'{setpoints[n]} = {value}' for n, value in trained.items())}. For any other,"]
     lines += [f"  {name} is how far {setpoints[n]} is from that" for name, n in zip(names, trained, strict=True)]
     lines += [
         f"  {name} is read less {total(row, names)}"
-        for name, row in zip(faces.readings, to_readings, strict=True)
-        if row.any() and name in faces.features
+        for name, row in zip(interface.readings, to_readings, strict=True)
+        if row.any() and name in interface.features
     ]
-    pairs = zip(faces.input_names, to_inputs, strict=True)
+    pairs = zip(interface.input_names, to_inputs, strict=True)
     return "\n".join([*lines, *(f"  {name} gains {total(row, names)}" for name, row in pairs if row.any())])

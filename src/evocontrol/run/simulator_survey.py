@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from evocontrol.controllers.excitation import input_sizes
 from evocontrol.controllers.pid_loops import Gains, Loop
-from evocontrol.engine.simulators.episodes import TERMINATED
+from evocontrol.external.rollouts import TERMINATED
 from evocontrol.model.interface import Interface
 from evocontrol.trace.tracer import trace
 
 if TYPE_CHECKING:
-    from evocontrol.engine.simulators.session import Session
+    from evocontrol.external.session import Session
 
 _SHAKEN, _IDLE = 28, 4  # episodes
 _USUAL_HORIZON = 1000  # steps, for a function
@@ -35,16 +35,16 @@ class SimulatorSurvey(msgspec.Struct, frozen=True):
     # Doing nothing earns the same at every step and never ends an episode: the reward shows no way to the goal.
     is_sparse: bool
     # Known if every step earns the same until the episode is lost, so that nothing beats lasting to the limit.
-    least_cost: float | None
+    solve_dare: float | None
     # Every episode was soon lost, and lasting paid: whether a controller holds shows early on.
     is_precarious: bool
 
-    def centred(self, faces: Interface) -> Interface:
+    def centred(self, interface: Interface) -> Interface:
         def featurize(readings: list[Any], setpoints: list[Any]) -> list[Any]:
-            features = zip(faces.features, faces.featurize(readings, setpoints), strict=True)
+            features = zip(interface.features, interface.featurize(readings, setpoints), strict=True)
             return [value - self.offsets.get(name, 0.0) for name, value in features]
 
-        return replace(faces, featurize=trace(featurize, *faces.featurize.arguments))
+        return replace(interface, featurize=trace(featurize, *interface.featurize.arguments))
 
     def pairing(self, loops: Sequence[Loop]) -> Sequence[str] | None:
         return None
@@ -61,19 +61,19 @@ def survey(session: Session, centre: bool, earlier: Interface | None = None) -> 
 
     Readings get offsets only if `centre`. An `earlier` controller's are kept, so that its genes mean the same.
     """
-    faces, waves, horizon = session.simulator.interface, session.excitation, session.limit or _USUAL_HORIZON
+    interface, waves, horizon = session.simulator.interface, session.excitation, session.limit or _USUAL_HORIZON
     candidates = np.vstack([waves.idle(_IDLE), waves.random(_SHAKEN, horizon, np.random.default_rng(0))])
     played = session.play(waves, candidates, np.arange(len(candidates))[:, None])
     if played.broken.all():
         raise session.all_broke(played)
     mean, spread, change = np.moveaxis(played.moments[_IDLE:, 0], -1, 0)
-    # An environment ends an episode that runs away, and its task is often to go further than shaking does.
+    # An environment ends an episode that runs away, and its task is often to go further than random inputs do.
     typical = _largest if session.is_environment else _median
     middle = _median(mean, 0.0)
     offsets = np.zeros_like(middle)
     if earlier is not None:
-        offsets = -np.array(earlier.featurize([0.0] * len(faces.readings), [0.0] * len(faces.setpoints)))
-    elif centre and not faces.setpoints:
+        offsets = -np.array(earlier.featurize([0.0] * len(interface.readings), [0.0] * len(interface.setpoints)))
+    elif centre and not interface.setpoints:
         scatter = typical(np.hypot(mean - middle, spread), np.inf)
         for n in np.flatnonzero((abs(middle) > _OFFSET * scatter) & (scatter > _ROUNDING * abs(middle))):
             offsets[n] = round(middle[n], 1 - int(np.floor(np.log10(scatter[n]))))
@@ -87,13 +87,13 @@ def survey(session: Session, centre: bool, earlier: Interface | None = None) -> 
     is_survival = _has_one_reward(ended) and reward > 0 and (ended["ending"] == TERMINATED).any()
     is_soon_lost = ((ended["ending"] == TERMINATED) & (ended["steps"] < horizon / 4)).all()
     return SimulatorSurvey(
-        offsets={name: offset for name, offset in zip(faces.features, offsets.tolist(), strict=True) if offset},
+        offsets={name: offset for name, offset in zip(interface.features, offsets.tolist(), strict=True) if offset},
         feature_sizes=sizes.tolist(),
-        feature_times=(faces.dt * np.maximum(steps, 1)).tolist(),
-        input_sizes=input_sizes(faces),
+        feature_times=(interface.dt * np.maximum(steps, 1)).tolist(),
+        input_sizes=input_sizes(interface),
         idle_cost=float(idle["cost"].mean()) if len(idle) else np.inf,
         is_sparse=_has_one_reward(idle) and not (idle["ending"] == TERMINATED).any(),
-        least_cost=-float(np.full(horizon, reward).sum()) if is_survival else None,
+        solve_dare=-float(np.full(horizon, reward).sum()) if is_survival else None,
         is_precarious=bool(not is_survival and is_soon_lost and (ended["cost"] < 0).all()),
     )
 

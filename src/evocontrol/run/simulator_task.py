@@ -1,4 +1,4 @@
-"""A simulator stepped in Python, as the evolution loop sees it. Its steps are dear, so every size is small."""
+"""A simulator stepped in Python, as the evolution loop sees it. Its steps are expensive, so every size is small."""
 
 from __future__ import annotations
 
@@ -11,13 +11,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from evocontrol.analysis.findings import Validation
-from evocontrol.analysis.simulated import PASS_RATE, SEEN_SEEDS, breaks_text, check_fit, judge
-from evocontrol.analysis.wording import listing
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Family, Form, Survey
-from evocontrol.engine.simulators.episodes import CUT, HUNG, TERMINATED
 from evocontrol.errors import InputError
+from evocontrol.external.rollouts import CUT, HUNG, TERMINATED
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.run.checkpoint import saved_settings
@@ -27,9 +24,12 @@ from evocontrol.run.simulator_survey import SimulatorSurvey, survey
 from evocontrol.run.stopping import Patience, Wait
 from evocontrol.run.task import ScoringOptions, Standings, Task
 from evocontrol.search.base import Searcher
+from evocontrol.validation.findings import Validation
+from evocontrol.validation.simulated import PASS_RATE, SEEN_SEEDS, breaks_text, check_fit, judge
+from evocontrol.validation.wording import listing
 
 if TYPE_CHECKING:
-    from evocontrol.engine.simulators.session import Played, Session
+    from evocontrol.external.session import Played, Session
 
 STEP_WORK = 1e4  # operations of the compiled engine that one step in Python is worth
 _TRAINING_SIZE, _MOST_DOUBLINGS = 2, 2  # fresh episodes for each candidate, and how often they may double
@@ -44,7 +44,7 @@ _GAIN, _LARGEST_GAIN = 5e-3, 0.1  # the share of the cost that counts as progres
 _GAIN_STEPS = 3_000_000  # beyond so many, that share grows with the steps taken
 _IDLE_GENERATIONS = 12  # without progress, at least
 _IDLE_STEPS = 1_800_000  # likewise
-_IDLE_FUNCTION_STEPS = 300_000  # a function's law is usually small, and nothing tells how dear its steps are
+_IDLE_FUNCTION_STEPS = 300_000  # a function's law is usually small, and nothing tells how expensive its steps are
 _IDLE_SHARE = 0.3  # of the steps that it took to get there
 _FLAWLESS, _FLAWLESS_PATIENCE = 0.99, 0.25  # shares of the highest possible return, and of the patience then
 _SECOND_SPREAD = 0.2  # of the first; large genes may have saturated the inputs
@@ -52,7 +52,7 @@ _SECOND_SPREAD = 0.2  # of the first; large genes may have saturated the inputs
 
 @dataclass
 class Returns(Standings):
-    levels: np.ndarray
+    rank_keys: np.ndarray
     feasible: np.ndarray
     work: float
     shortfalls: np.ndarray  # candidates × scenarios: above 0 where an episode is worth training on
@@ -92,12 +92,12 @@ class SimulatorTask(Task):
         self.interface, self.noisy = found.centred(simulator.interface), session.is_random()
         gym_id = getattr(simulator, "gym_id", None)
         self.stated: Any = SimulatorRecord(simulator.name, self.interface, gym_id, session.limit)
-        self.stop_at = found.least_cost if simulator.stop_at is None else simulator.stop_at
+        self.stop_at = found.solve_dare if simulator.stop_at is None else simulator.stop_at
         self.identity = {"problem": self.stated, "survey": found}
         self.stages: tuple[int, ...] = (1,)
         if self.noisy:
             steps = session.limit or _SELECTION_STEPS // _STAGES[1]
-            last = min(_SELECTION_STEPS // steps, _STAGES[-1]) if found.least_cost is None else _SURVIVAL_STEPS // steps
+            last = min(_SELECTION_STEPS // steps, _STAGES[-1]) if found.solve_dare is None else _SURVIVAL_STEPS // steps
             last = min(max(last, 2 * _STAGES[0]), 1000)
             self.stages = (*(n for n in _STAGES if 2 * n <= last), last)
         self.horizon = session.limit or 0  # of the episodes in training
@@ -152,7 +152,7 @@ class SimulatorTask(Task):
             played, is_cut_too_soon = self._partly_whole(form, candidates, seeds)
         else:
             played = self.session.play(form, candidates, seeds, self.horizon)
-        sound, least = ~played.broken, self._found.least_cost
+        sound, least = ~played.broken, self._found.solve_dare
         with np.errstate(all="ignore"):
             cost = np.where(sound.any(axis=1), np.where(sound, played.cost, 0).sum(axis=1) / sound.sum(axis=1), np.inf)
         broken = np.maximum(PASS_RATE - sound.mean(axis=1), 0)
@@ -161,14 +161,14 @@ class SimulatorTask(Task):
             lost = played.results["ending"] == TERMINATED
             missed = 1.0 * (lost & (lost.mean(axis=1, keepdims=True) < _SELDOM))
         if options.training and self._found.is_sparse:
-            behind = self._timidity(played)
+            behind = self._exploration_penalty(played)
         elif least is not None and self.stop_at == least:  # one fall spares a contender the later stages
             behind = np.sign(missed.max(axis=1).clip(0))
             cost = np.where((behind > 0) | np.isinf(cost), cost, np.minimum(cost, least))  # a mean may round
         else:
             behind = np.zeros(len(cost))
-        levels = np.column_stack([broken, behind, cost])
-        return Returns(levels, broken == 0, STEP_WORK * played.steps, missed, played, is_cut_too_soon)
+        rank_keys = np.column_stack([broken, behind, cost])
+        return Returns(rank_keys, broken == 0, STEP_WORK * played.steps, missed, played, is_cut_too_soon)
 
     @property
     def is_shortened(self) -> bool:
@@ -192,7 +192,7 @@ class SimulatorTask(Task):
         best = np.where(whole.broken, 0, whole.cost).sum(axis=1).argmin()
         return played, bool((beyond & (whole.results["ending"] == TERMINATED))[best].mean() >= _SELDOM)
 
-    def _timidity(self, played: Played) -> np.ndarray:
+    def _exploration_penalty(self, played: Played) -> np.ndarray:
         """Those that found nothing rank by how far they moved the plant. By cost, they would learn to lie still."""
         found = (played.cost < self._found.idle_cost).any(axis=1)
         with np.errstate(all="ignore"):

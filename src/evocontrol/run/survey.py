@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.analysis.loop.equations import on_arrays
 from evocontrol.controllers.excitation import Excitation, input_sizes
 from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
+from evocontrol.linear.equations import on_arrays
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import loop_survey
@@ -53,7 +53,7 @@ class PlantSurvey:
         return loop_survey.tuning(self.problem, loop, derivative)
 
     def is_stepped(self, loop: Loop) -> bool:
-        problem, faces = self.problem, self.problem.interface
+        problem, interface = self.problem, self.problem.interface
         scenarios = sets.draw(problem, sets.whole_rounds(problem, _EPISODES), np.random.default_rng(0))
         quantities, steps = (
             np.column_stack(scenarios.quantities(problem)),
@@ -61,11 +61,11 @@ class PlantSurvey:
         )
         situation = (steps[:, None] * [1, problem.dt])[:, None], quantities, np.full(problem.situation[2], 0.7)
         setpoints = on_arrays(problem.schedule, *situation)[..., len(problem.params) :]
-        start = quantities[:, : len(problem.states)], np.array([entry.start for entry in faces.inputs])
+        start = quantities[:, : len(problem.states)], np.array([entry.start for entry in interface.inputs])
         features = on_arrays(
-            faces.featurize, on_arrays(problem.sensing, np.zeros(2), *situation[1:], *start), setpoints
+            interface.featurize, on_arrays(problem.sensing, np.zeros(2), *situation[1:], *start), setpoints
         )
-        reading, setpoint = loop.read(Named("feature", faces.features, list(np.moveaxis(features, -1, 0))))
+        reading, setpoint = loop.read(Named("feature", interface.features, list(np.moveaxis(features, -1, 0))))
         return bool(np.any(reading != setpoint))
 
     @cached_property

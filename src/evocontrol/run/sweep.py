@@ -12,12 +12,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evocontrol.analysis import wording
-from evocontrol.analysis.defaults import as_stated
-from evocontrol.analysis.findings import Finding
 from evocontrol.controllers.family import Family
 from evocontrol.errors import InputError, finite, unknown_name
 from evocontrol.files import as_path, write_document
+from evocontrol.linear.default_margin import as_stated
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.specs import Requirement, Spec
 from evocontrol.model.traced import TracedProblem
@@ -27,13 +25,15 @@ from evocontrol.run.evolve import evolve
 from evocontrol.run.result import Result
 from evocontrol.search.base import Search
 from evocontrol.staging import discard, staging
+from evocontrol.validation import wording
+from evocontrol.validation.findings import Finding
 
 FORMAT_VERSION = 1
 MAX_LIMITS = 200
 _PREFIX = "limit_"  # of the run folders
 
 
-class Point(msgspec.Struct, frozen=True):
+class SweepPoint(msgspec.Struct, frozen=True):
     limit: float
     reached: float | None  # the requirement's value
     feasible: bool
@@ -49,7 +49,7 @@ class Curve(msgspec.Struct, frozen=True):
     problem: str
     requirement: str
     sense: str
-    points: tuple[Point, ...]
+    points: tuple[SweepPoint, ...]
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +68,7 @@ class Sweep:
     @property
     def curve(self) -> Curve:
         points = [
-            Point(
+            SweepPoint(
                 limit, self._finding(result).value, result.feasible, result.cost,
                 tuple(map(wording.requirement_text, result.validation.missed)), result.controller.genes, _folder(limit),
             )

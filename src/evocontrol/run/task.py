@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from evocontrol.analysis.findings import Validation
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form, Survey
 from evocontrol.model.interface import Interface
@@ -18,12 +17,13 @@ from evocontrol.run.rank import Contender
 from evocontrol.run.schedule import ScenarioSchedule
 from evocontrol.run.stopping import Patience
 from evocontrol.search.base import Searcher
+from evocontrol.validation.findings import Validation
 
 
 class Standings(ABC):
     """How N candidates did on some scenarios."""
 
-    levels: np.ndarray  # N × levels to rank by: the shortfalls of a `Rank`, if they count, and last the cost
+    rank_keys: np.ndarray  # N × keys to rank by: the shortfalls of a `Rank`, if they count, and last the cost
     feasible: np.ndarray
     work: float  # roughly how many operations it took
 
@@ -44,7 +44,7 @@ class Standings(ABC):
         return set()
 
     def shaped_levels(self) -> np.ndarray | None:
-        """What a search should learn from in place of `levels`, while those would mislead it."""
+        """What a search should learn from in place of `rank_keys`, while those would mislead it."""
         return None
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from evocontrol.controllers.family import Family
 from evocontrol.errors import InputError
-from evocontrol.search.ranking import levels
+from evocontrol.search.ranking import rank_keys
 from evocontrol.state import get_state, set_state
 
 LARGEST_BATCH = 10**8  # candidates × genes
@@ -50,7 +50,7 @@ class Searcher(ABC):
 
     @abstractmethod
     def learn(self, candidates: np.ndarray, costs: np.ndarray) -> None:
-        """Update from the batch's costs, of shape (N, levels)."""
+        """Update from the batch's costs, of shape (N, keys)."""
 
     def ask(self) -> np.ndarray:
         """The candidates to score next. Asking again before `tell` gives the same ones."""
@@ -59,10 +59,10 @@ class Searcher(ABC):
         return self._asked
 
     def tell(self, costs: ArrayLike) -> None:
-        """Give the costs of the last batch: shape (N,), or (N, levels) to break ties by later levels."""
+        """Give the costs of the last batch: shape (N,), or (N, keys) to break ties by later keys."""
         if self._asked is None:
             raise InputError("tell() came before ask(). Ask for candidates, then tell their costs.")
-        table = levels(costs, len(self._asked))
+        table = rank_keys(costs, len(self._asked))
         candidates, self._asked = self._asked, None
         self.order = np.lexsort(table.T[::-1])
         leader = self.order[0]

@@ -1,6 +1,6 @@
 """Ordering candidates by their costs.
 
-Costs are one number for each candidate, shape (N,), or several levels, shape (N, levels), where an earlier
+Costs are one number for each candidate, shape (N,), or several keys, shape (N, keys), where an earlier
 level decides and a later one breaks its ties. Lower is better, and a non-finite number is worst.
 """
 
@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from evocontrol.errors import InputError
 
 
-def levels(costs: ArrayLike, count: int | None = None) -> np.ndarray:
-    """Costs as an (N, levels) array in which every non-finite number is +inf. N must be `count`, if given."""
+def rank_keys(costs: ArrayLike, count: int | None = None) -> np.ndarray:
+    """Costs as an (N, keys) array in which every non-finite number is +inf. N must be `count`, if given."""
     table = np.asarray(costs, dtype=float)
     if table.ndim not in (1, 2) or (count is not None and len(table) != count):
         raise InputError(f"Expected one cost for each of {count} candidates, got shape {table.shape}.")
@@ -25,12 +25,12 @@ def levels(costs: ArrayLike, count: int | None = None) -> np.ndarray:
 
 def order(costs: ArrayLike) -> np.ndarray:
     """Indices from best to worst; the earlier candidate wins a tie."""
-    return np.lexsort(levels(costs).T[::-1])
+    return np.lexsort(rank_keys(costs).T[::-1])
 
 
 def better(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     """Row by row, whether `first` is strictly better than `second`."""
-    a, b = np.broadcast_arrays(levels(first), levels(second))
+    a, b = np.broadcast_arrays(rank_keys(first), rank_keys(second))
     deciding = (a != b).argmax(axis=1)
     return (a < b)[np.arange(len(a)), deciding]
 

@@ -52,7 +52,7 @@ class Claim(msgspec.Struct, frozen=True):
         return f"{'Held' if self.held else 'Did not hold'}: {self.claim}"
 
 
-class Table(NamedTuple):
+class StudyTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
@@ -79,7 +79,7 @@ class Table(NamedTuple):
         return text.getvalue().encode()
 
 
-class Summary(msgspec.Struct):
+class StudySummary(msgspec.Struct):
     """The content of a study's summary.json."""
 
     study: str
@@ -101,16 +101,16 @@ class Study:
     def __init__(self, name: str, title: str, runs: int, seed: int) -> None:
         self.name, self.title, self.runs, self.seed = name, title, runs, seed
         self.claims: list[Claim] = []
-        self.tables: dict[str, Table] = {}
-        self.data: dict[str, Table] = {}  # too long to show: a row for each run
+        self.tables: dict[str, StudyTable] = {}
+        self.data: dict[str, StudyTable] = {}  # too long to show: a row for each run
         self.controllers: dict[str, Controller] = {}
-        self._blocks: list[tuple[str, str] | Table | _Figure] = []
+        self._blocks: list[tuple[str, str] | StudyTable | _Figure] = []
 
     def section(self, heading: str, text: str) -> None:
         self._blocks.append((heading, text))
 
     def table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        self.tables[name] = Table(header, list(rows))
+        self.tables[name] = StudyTable(header, list(rows))
         self._blocks.append(self.tables[name])
 
     def figure(self, name: str, draw: Callable[[Axes], Any], caption: str) -> None:
@@ -120,9 +120,9 @@ class Study:
         self.claims.append(Claim(claim, bool(held), evidence))
 
     @property
-    def summary(self) -> Summary:
+    def summary(self) -> StudySummary:
         tables = {name: table.records() for name, table in self.tables.items()}
-        return Summary(self.name, self.runs, self.seed, self.claims, tables)
+        return StudySummary(self.name, self.runs, self.seed, self.claims, tables)
 
     @property
     def subtitle(self) -> str:
@@ -149,7 +149,7 @@ class Study:
         for claim in self.claims:
             page.verdict(claim.held, str(claim), claim.evidence)
         for block in self._blocks:
-            if isinstance(block, Table):
+            if isinstance(block, StudyTable):
                 page.table(block.header, block.shown())
             elif isinstance(block, _Figure):
                 write_bytes(folder / "figures" / f"{block.name}.svg", page.figure(block.draw, block.caption).encode())

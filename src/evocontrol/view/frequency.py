@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evocontrol.analysis.frequency import LoopResponse
+from evocontrol.linear.frequency import LoopResponse
 from evocontrol.view import style
 from evocontrol.view.signals import extremes
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.engine.stepper import Stepper
+from evocontrol.engine.interactive import Stepper
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
@@ -104,11 +104,11 @@ class Live:
     def step(self) -> None:
         if self.stopped:
             return
-        faces, efforts = self.problem.interface, self.efforts * self._reach
+        interface, efforts = self.problem.interface, self.efforts * self._reach
         commands, loads = self._rest + efforts, 0 * efforts
         if self.controller:
-            named = self.controller.step(dict(zip(faces.readings, self.signals["y"], strict=True)), self.setpoints)
-            commands, loads = np.array([named[name] for name in faces.input_names]), efforts
+            named = self.controller.step(dict(zip(interface.readings, self.signals["y"], strict=True)), self.setpoints)
+            commands, loads = np.array([named[name] for name in interface.input_names]), efforts
         self.stepper.step(commands, loads)
         if self.stepper.outcome > self.outcome:
             self.outcome, self.ended_at = self.stepper.outcome, self.t

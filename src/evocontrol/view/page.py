@@ -26,7 +26,7 @@ class Mark(NamedTuple):
     text: str = ""
 
 
-class Code(str):
+class Preformatted(str):
     """A table cell that keeps its lines, in a fixed-width font."""
 
 
@@ -54,7 +54,7 @@ class Page:
         self._blocks.append(("verdict", {"passed": passed, "headline": headline, "detail": detail}))
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        """Cells are text, numbers, `Mark`s, `Code` or None. With an empty header, it is a list of facts."""
+        """Cells are text, numbers, `Mark`s, `Preformatted` or None. With an empty header, it is a list of facts."""
         self._blocks.append(("table", {"header": header, "rows": [[_cell(value) for value in row] for row in rows]}))
 
     def figure(self, draw: Callable[[Axes], Any], caption: str = "", size: tuple[float, float] | None = None) -> str:
@@ -91,7 +91,7 @@ def _cell(value: Any) -> dict[str, Any]:
     passed, value = value if isinstance(value, Mark) else (None, value)
     if isinstance(value, Real):
         value = f"{value:,}" if isinstance(value, Integral) else style.number(float(value))
-    return {"passed": passed, "code": isinstance(value, Code), "text": "–" if value is None else str(value)}
+    return {"passed": passed, "code": isinstance(value, Preformatted), "text": "–" if value is None else str(value)}
 
 
 def svg(draw: Callable[[Axes], Any], size: tuple[float, float] = style.FIGURE_SIZE) -> str:

@@ -13,7 +13,7 @@ from evocontrol.view.signals import drawable, span, thinned
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from evocontrol.run.front import Point
+    from evocontrol.run.front import FrontPoint
     from evocontrol.run.result import Result
 
 _BINS = 300
@@ -74,7 +74,7 @@ def plot_species(result: Result, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def front_of(result: Result) -> tuple[Point, ...]:
+def front_of(result: Result) -> tuple[FrontPoint, ...]:
     if "front" not in result.details:
         return ()
     from evocontrol.run.front import Front

@@ -8,17 +8,17 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from evocontrol.analysis.frequency import loop_response
-from evocontrol.analysis.margins import PEAK, margins
-from evocontrol.analysis.validation import with_tolerances
 from evocontrol.errors import InputError
+from evocontrol.linear.frequency import loop_response
+from evocontrol.linear.margins import PEAK, margins
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.simulators import SimulatorRecord
+from evocontrol.validation.verdict import with_tolerances
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
 from evocontrol.view.fit import fit_of, plot_fit, plot_test_input
 from evocontrol.view.frequency import plot_gain, plot_nyquist, plot_phase
-from evocontrol.view.page import Code, Mark, Page
+from evocontrol.view.page import Mark, Page, Preformatted
 from evocontrol.view.progress import front_of, has_species, plot_front, plot_progress, plot_species
 from evocontrol.view.replay import Replay, replay
 from evocontrol.view.responses import FEW, draw_response
@@ -28,7 +28,7 @@ from evocontrol.view.signals import inputs, outputs
 from evocontrol.view.verdict import THOROUGH, add_tolerances, add_verdict
 
 if TYPE_CHECKING:
-    from evocontrol.run.front import Point
+    from evocontrol.run.front import FrontPoint
     from evocontrol.run.result import Result
 
 _MOST_OUTPUTS, _MOST_INPUTS = 6, 4
@@ -103,7 +103,7 @@ def _subtitle(result: Result) -> str:
 
 def _add_law(page: Page, result: Result) -> None:
     controller, problem = result.controller, result.problem
-    faces, law = controller.design.interface, str(controller)
+    interface, law = controller.design.interface, str(controller)
 
     def listed(names: tuple[str, ...]) -> str:
         return ", ".join(f"{name} ({problem.units[name]})" if problem.units.get(name) else name for name in names)
@@ -112,9 +112,9 @@ def _add_law(page: Page, result: Result) -> None:
     page.code(law if len(law) <= _LONGEST_LAW else f"{law[:_LONGEST_LAW]}\n… (the rest is in controller.json)")
     if controller.design.family in network.FAMILIES:
         page.figure(partial(network.plot_network, controller), "The wider a link, the larger its weight.")
-    facts = [("Runs every", f"{controller.dt:g} s"), ("Reads", listed(faces.readings))]
-    facts += [("Setpoints", listed(faces.setpoints))] if faces.setpoints else []
-    for entry in faces.inputs:
+    facts = [("Runs every", f"{controller.dt:g} s"), ("Reads", listed(interface.readings))]
+    facts += [("Setpoints", listed(interface.setpoints))] if interface.setpoints else []
+    for entry in interface.inputs:
         low, high = map(style.number, entry.bounds)
         limits = "no limit" if entry.low is None and entry.high is None else f"{low} to {high}"
         facts.append(("Drives", f"{listed((entry.name,))}: {limits}; {style.number(entry.safe)} on a fault"))
@@ -221,11 +221,11 @@ def _add_search(page: Page, result: Result) -> None:
         page.figure(partial(plot_front, result), "Each formula ranks ahead of all that are smaller.")
         page.table(
             ["Formula", "Nodes", "Cost", "On the selection scenarios"],
-            [[Code(point.text), point.size, point.cost, _standing(point)] for point in front],
+            [[Preformatted(point.text), point.size, point.cost, _standing(point)] for point in front],
         )
 
 
-def _standing(point: Point) -> Mark:
+def _standing(point: FrontPoint) -> Mark:
     return Mark(point.feasible, ("feasible" if point.feasible else "not feasible") + ", and chosen" * point.chosen)
 
 

@@ -15,17 +15,18 @@ from contextlib import contextmanager
 import msgspec
 import numpy as np
 
-from evocontrol.analysis.baselines import NAMES, attempt
-from evocontrol.analysis.bench import Bench, affordable
-from evocontrol.analysis.defaults import with_defaults
-from evocontrol.analysis.findings import Validation
-from evocontrol.analysis.validation import MAX_SCENARIOS, compare
+from evocontrol.baselines import NAMES, attempt
 from evocontrol.controllers.controller import Controller, Design
+from evocontrol.engine.backends.threads import thread_count
 from evocontrol.engine.dispatch import Options
-from evocontrol.engine.threads import thread_count
 from evocontrol.files import encode
+from evocontrol.linear.default_margin import with_defaults
 from evocontrol.model import scenarios as sets
+from evocontrol.model.scenarios import affordable
 from evocontrol.model.traced import TracedProblem
+from evocontrol.validation.findings import Validation
+from evocontrol.validation.setup import ValidationSetup
+from evocontrol.validation.verdict import MAX_SCENARIOS, compare
 
 _JUDGING = 4e9  # operations for all baselines, which is under a second of one core
 # The most `least_work` at which each is tuned. LQR gets more, since it is often the only baseline that applies.
@@ -65,7 +66,7 @@ class Question(msgspec.Struct):
 
 
 def _scenario_work(problem: TracedProblem, controller: Controller) -> float:
-    bench = Bench.of(problem, controller, Options())
+    bench = ValidationSetup.of(problem, controller, Options())
     return bench.episode_work(sets.draw(problem, 1, np.random.default_rng(0))) + bench.margin_work
 
 

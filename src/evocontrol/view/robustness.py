@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evocontrol.analysis.findings import Finding, Validation
-from evocontrol.analysis.wording import quantity_text
 from evocontrol.errors import InputError
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.traced import TracedProblem
+from evocontrol.validation.findings import Finding, Validation
+from evocontrol.validation.wording import quantity_text
 from evocontrol.view import style
 from evocontrol.view.signals import span
 

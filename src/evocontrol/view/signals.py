@@ -36,18 +36,18 @@ def drawable(values: Any) -> np.ndarray:
 
 def outputs(problem: TracedProblem) -> list[Channel]:
     """Those with setpoints, the other sensors that depend on the state, then the states that none reads alone."""
-    faces = problem.interface
-    read = {name: problem.sensing.used(3, [n]) for n, name in enumerate(faces.readings)}
+    interface = problem.interface
+    read = {name: problem.sensing.used(3, [n]) for n, name in enumerate(interface.readings)}
     sensed = {used.index(True) for used in read.values() if sum(used) == 1}
     moving = [name for name, used in read.items() if any(used)]
     unread = [name for n, name in enumerate(problem.states) if n not in sensed]
-    return [_output(problem, name) for name in dict.fromkeys((*faces.setpoints, *moving, *unread))]
+    return [_output(problem, name) for name in dict.fromkeys((*interface.setpoints, *moving, *unread))]
 
 
 def _output(problem: TracedProblem, name: str) -> Channel:
-    faces = problem.interface
+    interface = problem.interface
     return Channel(
-        name, "true" if name in faces.readings else "x", problem.units.get(name, ""), name in faces.setpoints
+        name, "true" if name in interface.readings else "x", problem.units.get(name, ""), name in interface.setpoints
     )
 
 

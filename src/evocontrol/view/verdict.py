@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from evocontrol.analysis import wording
-from evocontrol.analysis.baselines import NAMES
-from evocontrol.analysis.findings import Comparison, Finding, Validation
+from evocontrol.baselines import NAMES
+from evocontrol.validation import wording
+from evocontrol.validation.findings import Comparison, Finding, Validation
 from evocontrol.view.page import Mark, Page
 
 THOROUGH = "“evocontrol report RUN --thorough”"

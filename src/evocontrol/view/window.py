@@ -171,11 +171,11 @@ class Window:
         return f"It {ending}." if ending else "Running", style.INK
 
     def _help(self) -> tuple[str, str]:
-        faces = self.live.problem.interface
-        name = style.shortened(faces.input_names[self._input], 20)
+        interface = self.live.problem.interface
+        name = style.shortened(interface.input_names[self._input], 20)
         moves = [f"← → {'drive' if self.playing else 'push on'} {name} (Shift: hard)"]
         moves += [f"↑ ↓ setpoint of {style.shortened(self._setpoint, 20)}"] if self._setpoint else []
-        moves += ["Tab: next"] if max(len(faces.inputs), len(faces.setpoints)) > 1 else []
+        moves += ["Tab: next"] if max(len(interface.inputs), len(interface.setpoints)) > 1 else []
         return "     ".join(moves), "Space: pause     R: restart     + −: speed     Esc: quit"
 
     def _painted(self, width: int, height: int) -> Image.Image:

@@ -4,7 +4,7 @@ from genomes import genes
 
 import evocontrol as ec
 from evocontrol.controllers.networks.genomes import Genomes
-from evocontrol.search.neat.breeding import Breeder
+from evocontrol.search.neat.breeding import GenomeBreeder
 from evocontrol.search.neat.settings import STRUCTURAL
 from evocontrol.search.neat.speciation import distances, speciate
 
@@ -26,7 +26,7 @@ def by_marking(row):
 
 
 def bred(rows, mothers, fathers, **settings):
-    breeder = Breeder(ec.NEAT(**{**STILL, **settings}), SPACE, np.random.default_rng(0))
+    breeder = GenomeBreeder(ec.NEAT(**{**STILL, **settings}), SPACE, np.random.default_rng(0))
     children = breeder.children(Genomes.from_rows(rows), np.array(mothers), np.array(fathers), copies=0)
     return list(map(by_marking, children.rows()))
 

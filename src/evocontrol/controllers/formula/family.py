@@ -150,12 +150,12 @@ class Formulas(Form):
         )
 
     def controller(self, candidate: np.ndarray) -> Controller:
-        faces, expressions, written = self.interface, self._expressions(candidate), self.written(candidate)
-        inputs, features = len(faces.inputs), len(faces.features)
+        interface, expressions, written = self.interface, self._expressions(candidate), self.written(candidate)
+        inputs, features = len(interface.inputs), len(interface.features)
         memory = self.grammar.memory[: len(expressions) - inputs]
 
         def step(signals: list[Any], past: list[Any]) -> list[Any]:
-            variables = dict(zip(faces.features + memory, signals + past, strict=True))
+            variables = dict(zip(interface.features + memory, signals + past, strict=True))
             values = [value_of(expression, variables) for expression in expressions]
             return values[:inputs] + [bounded(value) for value in values[inputs:]]
 
@@ -164,7 +164,7 @@ class Formulas(Form):
             self.family.name,
             printing.with_meanings(written.text),
             {f"c{number}": constant for number, constant in enumerate(constants, start=1)},
-            faces,
+            interface,
             memory,
             trace(step, features, len(memory)),
             trace(lambda *_: [0.0] * len(memory), features, inputs, 1),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evocontrol.engine.ir import Array, Code, Value
+from evocontrol.codegen.ir import Array, Code, Value
 
 
 class Block(ABC):

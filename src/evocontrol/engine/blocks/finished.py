@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from evocontrol.codegen.emit import apply, read, real
+from evocontrol.codegen.ir import Array, Code, Value
 from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.base import Batch, Block
 from evocontrol.engine.blocks.straight import Straight
-from evocontrol.engine.emit import apply, read, real
-from evocontrol.engine.ir import Array, Code, Value
 from evocontrol.errors import InputError, brief
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
@@ -140,14 +140,14 @@ def installed(problem: TracedProblem, controller: Controller) -> tuple[TracedPro
 @lru_cache(maxsize=16)
 def with_features(problem: TracedProblem, own: Interface) -> TracedProblem:
     """The problem with the features of another interface, whose signals it must have."""
-    if (faces := problem.interface) == own:
+    if (interface := problem.interface) == own:
         return problem
-    if not math.isclose(own.dt, faces.dt):
-        raise InputError(f"The controller was made for a dt of {own.dt:g} s, but the problem's is {faces.dt:g} s.")
+    if not math.isclose(own.dt, interface.dt):
+        raise InputError(f"The controller was made for a dt of {own.dt:g} s, but the problem's is {interface.dt:g} s.")
     for kind, needed, offered in (
-        ("sensor", own.readings, faces.readings),
-        ("setpoint", own.setpoints, faces.setpoints),
-        ("input", own.input_names, faces.input_names),
+        ("sensor", own.readings, interface.readings),
+        ("setpoint", own.setpoints, interface.setpoints),
+        ("input", own.input_names, interface.input_names),
     ):
         if not set(needed) <= set(offered) or (kind == "input" and len(needed) < len(offered)):
             raise InputError(
@@ -156,9 +156,9 @@ def with_features(problem: TracedProblem, own: Interface) -> TracedProblem:
 
     def featurize(readings: list[Any], setpoints: list[Any]) -> list[Any]:
         return own.featurize(
-            [readings[faces.readings.index(name)] for name in own.readings],
-            [setpoints[faces.setpoints.index(name)] for name in own.setpoints],
+            [readings[interface.readings.index(name)] for name in own.readings],
+            [setpoints[interface.setpoints.index(name)] for name in own.setpoints],
         )
 
-    graph = trace(featurize, *faces.featurize.arguments)
-    return replace(problem, interface=replace(faces, features=own.features, featurize=graph))
+    graph = trace(featurize, *interface.featurize.arguments)
+    return replace(problem, interface=replace(interface, features=own.features, featurize=graph))

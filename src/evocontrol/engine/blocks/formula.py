@@ -12,6 +12,8 @@ from functools import cache, partial
 
 import numpy as np
 
+from evocontrol.codegen.emit import emit, real
+from evocontrol.codegen.ir import Array, Code, Value
 from evocontrol.controllers.formula import Formulas
 from evocontrol.controllers.formula.expression import OPERATORS, bounded
 from evocontrol.controllers.formula.trees import (
@@ -26,8 +28,6 @@ from evocontrol.controllers.formula.trees import (
     subtree_ends,
 )
 from evocontrol.engine.blocks.base import Batch, Block
-from evocontrol.engine.emit import emit, real
-from evocontrol.engine.ir import Array, Code, Value
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 

@@ -8,11 +8,11 @@ from functools import cache
 
 import numpy as np
 
+from evocontrol.codegen.emit import emit, real
+from evocontrol.codegen.ir import Array, Code, Value
 from evocontrol.controllers.mlp import Layer, Layers, filtered_rate
 from evocontrol.controllers.networks.activations import ACTIVATIONS
 from evocontrol.engine.blocks.base import Batch, Block
-from evocontrol.engine.emit import emit, real
-from evocontrol.engine.ir import Array, Code, Value
 from evocontrol.model.interface import Input
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
@@ -128,9 +128,9 @@ class Looped(Block):
 
 
 def pack_layers(form: Layers, candidates: np.ndarray, episodes: int) -> Batch:
-    faces, last = form.interface, form.layers[-1]
-    sources, rates = (tuple(map(faces.features.index, names)) for names in (form.features, form.rates))
-    graphs = _graphs(form.family.activation, faces.inputs, faces.dt)
+    interface, last = form.interface, form.layers[-1]
+    sources, rates = (tuple(map(interface.features.index, names)) for names in (form.features, form.rates))
+    graphs = _graphs(form.family.activation, interface.inputs, interface.dt)
     block = Looped(form.layers, sources, rates, tuple(form.flips), *graphs, sharing=episodes >= _FEWEST_TO_SHARE)
     if form.family.mirrored:  # its outputs have no genes for a bias
         ends = candidates.shape[1] - bool(rates) - last.fan_in * np.arange(last.neurons)

@@ -11,11 +11,11 @@ from functools import partial
 
 import numpy as np
 
+from evocontrol.codegen.emit import emit, real
+from evocontrol.codegen.ir import Array, Code, Value, Variable
 from evocontrol.controllers.network import Grown
 from evocontrol.controllers.networks.program import Program
 from evocontrol.engine.blocks.base import Batch, Block
-from evocontrol.engine.emit import emit, real
-from evocontrol.engine.ir import Array, Code, Value, Variable
 from evocontrol.trace.graph import Graph
 
 _WIDEST_DENSE = 50_000  # numbers in a row

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evocontrol.codegen.emit import emit, real
+from evocontrol.codegen.ir import Array, Code, Value
+from evocontrol.codegen.work import work
 from evocontrol.engine.blocks.base import Block
-from evocontrol.engine.emit import emit, real
-from evocontrol.engine.ir import Array, Code, Value
-from evocontrol.engine.work import work
 from evocontrol.trace.graph import Graph
 
 # More genes than this are loaded at each step. Held through an episode they only spill, and LLVM takes minutes over it.

@@ -32,7 +32,7 @@ def rounded(trees: Trees) -> Trees:
     return Trees(trees.codes, values)
 
 
-class Breeder:
+class TreeBreeder:
     def __init__(self, space: FormulaSpace, rng: np.random.Generator) -> None:
         self.space, self.grammar, self.rng = space, space.grammar, rng
         self.allowed = np.isin(range(len(ARITY)), self.grammar.codes)

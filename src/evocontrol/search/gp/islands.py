@@ -18,7 +18,7 @@ class Members:
     values: np.ndarray
     island: np.ndarray
     tunings: np.ndarray  # how often its constants have been tuned
-    costs: np.ndarray  # N × levels: the mean of its scores
+    costs: np.ndarray  # N × keys: the mean of its scores
     scores: np.ndarray  # how many there were
 
     @classmethod

@@ -13,7 +13,7 @@ from evocontrol.controllers.formula.trees import FormulaSpace, Trees
 from evocontrol.errors import InputError, whole
 from evocontrol.model.fixed import settle
 from evocontrol.search.base import Search, Searcher, check_batch
-from evocontrol.search.gp.breeding import Breeder
+from evocontrol.search.gp.breeding import TreeBreeder
 from evocontrol.search.gp.islands import FIELDS, Members
 from evocontrol.search.gp.ledger import Ledger, keys
 from evocontrol.search.gp.tuning import SAMPLES, Tuners, gains
@@ -77,7 +77,7 @@ class GPSearcher(Searcher):
         self.population, self.grammar, self.noisy = population, space.grammar, noisy
         self.islands = max(2, population // _ISLAND)
         self.room = min(_ROOM, max(1, population // (4 * self.islands)))
-        self.breeder, self.ledger = Breeder(space, self.rng), Ledger()
+        self.breeder, self.ledger = TreeBreeder(space, self.rng), Ledger()
         length = self.grammar.length
         self._start = Trees.of(np.empty((0, 0)) if start is None else np.asarray(start, float)[None], length)
         self.members = Members.unscored(self._start.take(slice(0)), np.empty(0, int))

@@ -63,11 +63,11 @@ class Tuners:
         return rounded(Trees(self.codes[slots], values))
 
     def learn(self, costs: np.ndarray) -> None:
-        """From the levels of what was proposed."""
-        busy, levels = np.flatnonzero(self.busy), costs.shape[1]
+        """From the rank keys of what was proposed."""
+        busy, key_count = np.flatnonzero(self.busy), costs.shape[1]
         if not self.record.size:
-            self.record = np.full((len(self.busy), levels), np.inf)
-        sampled = costs.reshape(len(busy), SAMPLES + 1, levels)[:, 1:]
+            self.record = np.full((len(self.busy), key_count), np.inf)
+        sampled = costs.reshape(len(busy), SAMPLES + 1, key_count)[:, 1:]
         order, rows = np.lexsort(sampled.transpose(2, 0, 1)[::-1]), np.arange(len(busy))
         normals, shape, active = self._normals[rows[:, None], order], self.shape[busy], self.active[busy]
         n = active.sum(axis=1)[:, None]

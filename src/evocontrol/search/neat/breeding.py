@@ -29,7 +29,7 @@ _SCRAMBLE = 0x5851F42D4C957F2D  # an odd multiplier whose products have well-mix
 Genes = tuple[np.ndarray, np.ndarray, np.ndarray]  # keys, values and traits
 
 
-class Breeder:
+class GenomeBreeder:
     def __init__(self, settings: NEAT, space: NetworkSpace, rng: np.random.Generator) -> None:
         self.settings, self.space, self.rng = settings, space, rng
         self._pairs_links = space.recurrent and settings.derivative_scale > 0

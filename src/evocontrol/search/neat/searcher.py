@@ -9,7 +9,7 @@ import numpy as np
 from evocontrol.controllers.networks.genomes import Genomes, is_node
 from evocontrol.controllers.networks.space import NetworkSpace
 from evocontrol.search.base import Searcher
-from evocontrol.search.neat.breeding import Breeder
+from evocontrol.search.neat.breeding import GenomeBreeder
 from evocontrol.search.neat.speciation import speciate
 from evocontrol.search.neat.species import Species
 
@@ -43,7 +43,7 @@ class NEATSearcher(Searcher):
     ) -> None:
         super().__init__(seed)
         self.settings, self.space, self.noisy = settings, space, noisy
-        self._breeder = Breeder(settings, space, self.rng)
+        self._breeder = GenomeBreeder(settings, space, self.rng)
         self._start = None if start is None else Genomes.from_rows(start)
         self._species, self.restarts = Species(), 0
         self._past_ranks = np.empty(0)  # of the genomes that were copied, which come first

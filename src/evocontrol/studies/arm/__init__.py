@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from evocontrol.errors import whole
 from evocontrol.studies.arm import asides, generic, method, primary
-from evocontrol.studies.arm.learning import Bench
+from evocontrol.studies.arm.learning import ArmExperiments
 from evocontrol.studies.study import MOST_RUNS, Study
 
 EXPERIMENTS = {
@@ -28,7 +28,7 @@ def run(
 ) -> Study:
     """`runs` independent runs of each condition. `callback` gets the name of each experiment as it begins."""
     runs, seed = whole(runs, "runs", most=MOST_RUNS), whole(seed, "seed", least=0)
-    study, bench = Study("arm", "The arm study", runs, seed), Bench(runs, seed, threads)
+    study, bench = Study("arm", "The arm study", runs, seed), ArmExperiments(runs, seed, threads)
     for name, experiment in EXPERIMENTS.items():
         if callback:
             callback(name)

@@ -11,7 +11,7 @@ import numpy as np
 import evocontrol as ec
 from evocontrol.problems import arm
 from evocontrol.studies.arm import figures
-from evocontrol.studies.arm.learning import SUMMARY, Bench, Condition, medians, problem
+from evocontrol.studies.arm.learning import SUMMARY, ArmCondition, ArmExperiments, medians, problem
 from evocontrol.studies.arm.limit import least_total
 from evocontrol.studies.statistics import difference
 from evocontrol.studies.study import Study
@@ -27,10 +27,10 @@ def _switching(f: Any, g: Any, m: Any) -> list[Any]:
     return [_FULL_SIGNAL * np.sign(f.X - f.V * abs(f.V) / 2)]
 
 
-def bang_bang(study: Study, bench: Bench) -> None:
+def bang_bang(study: Study, bench: ArmExperiments) -> None:
     motions = {}
     for noisy in (False, True):
-        evolved, cases = bench.primary[Condition(3, True, noisy)], arm.CASES * (bench.runs if noisy else 1)
+        evolved, cases = bench.primary[ArmCondition(3, True, noisy)], arm.CASES * (bench.runs if noisy else 1)
         motions["bang-bang", noisy] = bench.record(problem(noisy), ec.Law(_switching), np.empty((1, 0)), cases)
         motions["polynomial", noisy] = bench.record(
             problem(noisy), evolved.family, evolved.genes[[evolved.best]], cases
@@ -61,8 +61,8 @@ def bang_bang(study: Study, bench: Bench) -> None:
     )
 
 
-def other_speed(study: Study, bench: Bench) -> None:
-    usual = bench.primary[Condition(3, True, False)]
+def other_speed(study: Study, bench: ArmExperiments) -> None:
+    usual = bench.primary[ArmCondition(3, True, False)]
     other = bench.learned("other v_max", problem(speed_scale=math.sqrt(2)), arm.polynomial())
     study.section("The other v_max", "The speed by which V is divided; order 3 with Cn and no noise.")
     study.table("other-speed", ["v_max", *SUMMARY], [["√(F L / m)", *usual.row()], ["√(2 F L / m)", *other.row()]])
@@ -84,8 +84,8 @@ def other_speed(study: Study, bench: Bench) -> None:
     )
 
 
-def long_step(study: Study, bench: Bench) -> None:
-    keys = [Condition(3, normalised, False) for normalised in (False, True)]
+def long_step(study: Study, bench: ArmExperiments) -> None:
+    keys = [ArmCondition(3, normalised, False) for normalised in (False, True)]
     slow = {
         key: bench.learned(f"slow {key}", problem(dt=_LONG_STEP), arm.polynomial(3, key.normalised)) for key in keys
     }

@@ -9,7 +9,7 @@ import numpy as np
 import evocontrol as ec
 from evocontrol.problems import arm
 from evocontrol.studies.arm import figures
-from evocontrol.studies.arm.learning import SUMMARY, Bench, Condition, Winners, medians, problem
+from evocontrol.studies.arm.learning import SUMMARY, ArmCondition, ArmExperiments, ArmWinners, medians, problem
 from evocontrol.studies.arm.limit import least_total
 from evocontrol.studies.statistics import difference
 from evocontrol.studies.study import Study
@@ -26,8 +26,8 @@ _VARIANTS = {
 _EVALUATIONS = 20_000
 
 
-def power_laws(study: Study, bench: Bench) -> None:
-    found: dict[str, dict[str, Winners]] = {span: {} for span in _EXPONENTS}
+def power_laws(study: Study, bench: ArmExperiments) -> None:
+    found: dict[str, dict[str, ArmWinners]] = {span: {} for span in _EXPONENTS}
     for span, exponents in _EXPONENTS.items():
         for name, (terms, seeded, as_printed) in _VARIANTS.items():
             family = arm.power_law(terms, seeded=seeded, as_printed=as_printed, exponents=exponents)
@@ -47,12 +47,12 @@ def power_laws(study: Study, bench: Bench) -> None:
     )
     for (span, variants), slug in zip(found.items(), ("positive", "negative"), strict=True):
         totals = {name: w.total for name, w in variants.items() if _VARIANTS[name][0] == 3}
-        totals["polynomial, order 3"] = bench.primary[Condition(3, False, False)].total
+        totals["polynomial, order 3"] = bench.primary[ArmCondition(3, False, False)].total
         study.figure(f"power-laws-{slug}", partial(figures.ranked, totals), f"Exponents from {span}.")
     _claims(study, bench, found)
 
 
-def _claims(study: Study, bench: Bench, found: dict[str, dict[str, Winners]]) -> None:
+def _claims(study: Study, bench: ArmExperiments, found: dict[str, dict[str, ArmWinners]]) -> None:
     def pooled(name: str, column: str = "total") -> np.ndarray:
         return np.concatenate([getattr(variants[name], column) for variants in found.values()])
 
@@ -81,9 +81,9 @@ def _claims(study: Study, bench: Bench, found: dict[str, dict[str, Winners]]) ->
     )
 
 
-def under_cmaes(study: Study, bench: Bench) -> None:
+def under_cmaes(study: Study, bench: ArmExperiments) -> None:
     rows = []
-    for key in (Condition(3, True, False), Condition(3, True, True)):
+    for key in (ArmCondition(3, True, False), ArmCondition(3, True, True)):
         winners = bench.primary[key]
         result = ec.evolve(
             winners.problem, winners.family, start=winners.controller, seed=bench.seed, evaluations=_EVALUATIONS,

@@ -35,7 +35,7 @@ def problem(noisy: bool = False, **settings: Any) -> TracedProblem:
     return arm.problem(noise=NOISE * noisy, **settings).traced
 
 
-class Condition(NamedTuple):
+class ArmCondition(NamedTuple):
     order: int
     normalised: bool
     noisy: bool
@@ -52,11 +52,11 @@ class Condition(NamedTuple):
         return str(self).lower().replace(",", "").replace(" ", "-")
 
 
-CONDITIONS = [Condition(order, cn, noisy) for noisy, order, cn in product((False, True), (1, 3), (False, True))]
+CONDITIONS = [ArmCondition(order, cn, noisy) for noisy, order, cn in product((False, True), (1, 3), (False, True))]
 
 
 @dataclass(frozen=True)
-class Winners:
+class ArmWinners:
     """The best performer of each run."""
 
     problem: TracedProblem
@@ -82,11 +82,11 @@ class Winners:
         """For a table with the columns of SUMMARY."""
         return [self.total.min(), median(self.total), percent(self.solved)]
 
-    def take(self, runs: slice) -> Winners:
+    def take(self, runs: slice) -> ArmWinners:
         return replace(self, **{name: getattr(self, name)[runs] for name in ("genes", "total", "solved", "fresh")})
 
 
-class Bench:
+class ArmExperiments:
     """Holds what experiments share. Each has a random stream of its own, so none depends on those before it."""
 
     def __init__(self, runs: int, seed: int, threads: int | None) -> None:
@@ -97,7 +97,7 @@ class Bench:
 
     def learned(
         self, name: str, problem: TracedProblem, family: Family, precision: str | None = None, **settings: Any
-    ) -> Winners:
+    ) -> ArmWinners:
         """The winners after the paper's number of tournaments. `settings` change those of its algorithm."""
         search, options = ec.Microbial(runs=self.runs, **settings), replace(self.options, precision=precision)
         learning = Learning(problem, family, search, self.rng(name), options)
@@ -117,13 +117,13 @@ class Bench:
             learnings[normalised, noisy] = learning
         return learnings
 
-    def by_order(self, normalised: bool, noisy: bool) -> dict[Condition, Winners]:
+    def by_order(self, normalised: bool, noisy: bool) -> dict[ArmCondition, ArmWinners]:
         both = self.learnings[normalised, noisy].winners()
         first, third = both.take(slice(self.runs)), both.take(slice(self.runs, None))
-        return {Condition(1, normalised, noisy): first, Condition(3, normalised, noisy): third}
+        return {ArmCondition(1, normalised, noisy): first, ArmCondition(3, normalised, noisy): third}
 
     @cached_property
-    def primary(self) -> dict[Condition, Winners]:
+    def primary(self) -> dict[ArmCondition, ArmWinners]:
         """The paper's 8 conditions after 20 generations."""
         found = {key: winners for pair in self.learnings for key, winners in self.by_order(*pair).items()}
         return {condition: found[condition] for condition in CONDITIONS}
@@ -188,7 +188,7 @@ class Learning:
                 known.update(zip((keys[number] for number in new), _totals(scores).tolist(), strict=True))
             self.searcher.tell([known[key] for key in keys])
 
-    def winners(self) -> Winners:
+    def winners(self) -> ArmWinners:
         """Each run's lowest score in one last evaluation."""
         runs, members = self.searcher.settings.runs, self.searcher.favourites()
         last = self._score(members, self._cases(len(members)))
@@ -198,7 +198,7 @@ class Learning:
         if self.problem.is_random:
             fresh = self._score(members[chosen], self._cases(runs * FRESH_DRAWS)).cost
         solved = (last.outcome[chosen] == ec.Outcome.SUCCESS).all(axis=1)
-        return Winners(self.problem, self.family, members[chosen], totals[chosen], solved, fresh)
+        return ArmWinners(self.problem, self.family, members[chosen], totals[chosen], solved, fresh)
 
 
 _survey = cache(PlantSurvey)

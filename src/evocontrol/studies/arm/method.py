@@ -8,12 +8,12 @@ import numpy as np
 
 from evocontrol.problems import arm
 from evocontrol.studies.arm import figures
-from evocontrol.studies.arm.learning import SUMMARY, Bench, Condition, medians, problem
+from evocontrol.studies.arm.learning import SUMMARY, ArmCondition, ArmExperiments, medians, problem
 from evocontrol.studies.statistics import difference, median
 from evocontrol.studies.study import Study
 
 
-def generations(study: Study, bench: Bench) -> None:
+def generations(study: Study, bench: ArmExperiments) -> None:
     before, rows = bench.primary, []
     for noisy in (False, True):
         bench.learnings[True, noisy].advance()
@@ -37,8 +37,8 @@ def generations(study: Study, bench: Bench) -> None:
     study.table("generations", header, rows)
 
 
-def recombination(study: Study, bench: Bench) -> None:
-    usual = bench.primary[Condition(3, True, False)]
+def recombination(study: Study, bench: ArmExperiments) -> None:
+    usual = bench.primary[ArmCondition(3, True, False)]
     without = bench.learned("no recombination", problem(), arm.polynomial(), recombination=0)
     larger = bench.learned("larger population", problem(), arm.polynomial(), recombination=0, population=200)
     variants = {"20, recombining": usual, "20, not recombining": without, "200, not recombining": larger}

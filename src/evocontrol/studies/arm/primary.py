@@ -11,22 +11,30 @@ import numpy as np
 import evocontrol as ec
 from evocontrol.problems import arm
 from evocontrol.studies.arm import figures
-from evocontrol.studies.arm.learning import CONDITIONS, FRESH_DRAWS, SUMMARY, Bench, Condition, medians, problem
+from evocontrol.studies.arm.learning import (
+    CONDITIONS,
+    FRESH_DRAWS,
+    SUMMARY,
+    ArmCondition,
+    ArmExperiments,
+    medians,
+    problem,
+)
 from evocontrol.studies.arm.limit import least_total
 from evocontrol.studies.statistics import difference, median, percent
-from evocontrol.studies.study import Study, Table
+from evocontrol.studies.study import Study, StudyTable
 
 LIGHTEST = {"mass": arm.MASSES[0], "x_setpoint": arm.DISTANCES[0]}
 MOST_CALM_SWINGS = 2  # one to brake, and one to correct that
 _PAIRS, _GRID = 1_000, 16
 
 
-def _pooled(samples: Mapping[Condition, np.ndarray], **levels: int) -> np.ndarray:
+def _pooled(samples: Mapping[ArmCondition, np.ndarray], **levels: int) -> np.ndarray:
     """The samples of all conditions that have these levels."""
     return np.concatenate([v for key, v in samples.items() if levels.items() <= key._asdict().items()])
 
 
-def conditions(study: Study, bench: Bench) -> None:
+def conditions(study: Study, bench: ArmExperiments) -> None:
     winners, limit = bench.primary, least_total()
     study.section(
         "Order, Cn and noise",
@@ -40,7 +48,7 @@ def conditions(study: Study, bench: Bench) -> None:
         ([str(key), *w.row(), w.fresh[w.best], median(w.fresh), w.fresh[w.best] / limit] for key, w in winners.items()),
     )
     names = winners[CONDITIONS[0]].form.gene_names
-    study.data["runs"] = Table(
+    study.data["runs"] = StudyTable(
         ["order", "Cn", "noise", "run", "total", "again", "solved", *names],
         [
             [*key, run, w.total[run], w.fresh[run], w.solved[run], *w.genes[run]]
@@ -61,9 +69,9 @@ def conditions(study: Study, bench: Bench) -> None:
     _claims_without_noise(study, totals)
 
 
-def _leads(totals: Mapping[Condition, np.ndarray], noisy: bool) -> tuple[bool, str]:
+def _leads(totals: Mapping[ArmCondition, np.ndarray], noisy: bool) -> tuple[bool, str]:
     """Whether order 3 with Cn beats each of the other three laws."""
-    leader = Condition(3, True, noisy)
+    leader = ArmCondition(3, True, noisy)
     others = {key: values for key, values in totals.items() if key.noisy == noisy and key != leader}
     beaten = {key: difference(totals[leader], values) for key, values in others.items()}
     listed = "; ".join(f"{np.median(others[key]):.1f} s for {key.law} ({test})" for key, test in beaten.items())
@@ -71,7 +79,7 @@ def _leads(totals: Mapping[Condition, np.ndarray], noisy: bool) -> tuple[bool, s
 
 
 def _claims_with_noise(
-    study: Study, totals: Mapping[Condition, np.ndarray], fresh: Mapping[Condition, np.ndarray]
+    study: Study, totals: Mapping[ArmCondition, np.ndarray], fresh: Mapping[ArmCondition, np.ndarray]
 ) -> None:
     study.claim("With noise, order 3 with Cn is the best of the four laws.", *_leads(totals, True))
     for claim, factor, levels in (
@@ -81,7 +89,7 @@ def _claims_with_noise(
         scored, again = ([_pooled(s, noisy=True, **{factor: level}) for level in levels] for s in (totals, fresh))
         study.claim(claim, difference(*scored).lower, f"Median {medians(*scored)}; on fresh noise, {medians(*again)}.")
     count = max(1, round(0.14 * study.runs))  # the paper's 7 of 50
-    tops = [np.sort(totals[Condition(1, normalised, True)])[:count].mean() for normalised in (True, False)]
+    tops = [np.sort(totals[ArmCondition(1, normalised, True)])[:count].mean() for normalised in (True, False)]
     study.claim(
         "With noise, the top runs of order 1 do about as well without Cn as with it.",
         max(tops) <= 1.15 * min(tops),
@@ -89,9 +97,9 @@ def _claims_with_noise(
     )
 
 
-def _claims_without_noise(study: Study, totals: Mapping[Condition, np.ndarray]) -> None:
+def _claims_without_noise(study: Study, totals: Mapping[ArmCondition, np.ndarray]) -> None:
     bests = {key: values.min() for key, values in totals.items() if not key.noisy}
-    odd = bests.pop(Condition(1, True, False))
+    odd = bests.pop(ArmCondition(1, True, False))
     low, high = min(bests.values()), max(bests.values())
     study.claim(
         "Without noise, all laws reach a similar best time except order 1 with Cn.",
@@ -102,7 +110,7 @@ def _claims_without_noise(study: Study, totals: Mapping[Condition, np.ndarray]) 
     study.claim("Without noise, order 3 with Cn finds a good law most easily.", *_leads(totals, False))
 
 
-def chatter(study: Study, bench: Bench) -> None:
+def chatter(study: Study, bench: ArmExperiments) -> None:
     winners = {key: w for key, w in bench.primary.items() if not key.noisy}
     motions = {key: bench.record(w.problem, w.family, w.genes, [LIGHTEST]) for key, w in winners.items()}
     swings = {key: motion.swings[:, 0] for key, motion in motions.items()}
@@ -117,7 +125,7 @@ def chatter(study: Study, bench: Bench) -> None:
         ([key.law, percent(counts > MOST_CALM_SWINGS), median(counts)] for key, counts in swings.items()),
     )
     for order in (1, 3):
-        keys = {"without Cn": Condition(order, False, False), "with Cn": Condition(order, True, False)}
+        keys = {"without Cn": ArmCondition(order, False, False), "with Cn": ArmCondition(order, True, False)}
         typical = {label: motions[key].force[swings[key].argsort()[bench.runs // 2], 0] for label, key in keys.items()}
         draw = partial(figures.forces, typical, problem().dt, 1.0)
         study.figure(f"force-order-{order}", draw, f"Order {order}: the winners with the median number of swings.")
@@ -128,7 +136,7 @@ def chatter(study: Study, bench: Bench) -> None:
         f"{with_cn.sum()} of {len(with_cn)} winners chatter with it, and {without.sum()} without "
         f"({difference(with_cn, without)}).",
     )
-    first, third = (swings[Condition(order, False, False)] for order in (1, 3))
+    first, third = (swings[ArmCondition(order, False, False)] for order in (1, 3))
     study.claim(
         "Without Cn, order 1 oscillates more than order 3.",
         difference(first, third).higher,
@@ -136,10 +144,10 @@ def chatter(study: Study, bench: Bench) -> None:
     )
 
 
-def whole_range(study: Study, bench: Bench) -> None:
+def whole_range(study: Study, bench: ArmExperiments) -> None:
     anywhere = {noisy: problem(noisy, cases=None) for noisy in (False, True)}
 
-    def successes(key: Condition, scenarios: int | list[dict[str, float]]) -> np.ndarray:
+    def successes(key: ArmCondition, scenarios: int | list[dict[str, float]]) -> np.ndarray:
         winners = bench.primary[key]
         scored = ec.evaluate(
             anywhere[key.noisy], winners.family, winners.genes, scenarios, bench.seed, threads=bench.options.threads
@@ -160,7 +168,7 @@ def whole_range(study: Study, bench: Bench) -> None:
     )
     masses, distances = (np.geomspace(ends[0], ends[-1], _GRID) for ends in (arm.MASSES, arm.DISTANCES))
     grid = [{"mass": mass, "x_setpoint": distance} for distance, mass in product(distances, masses)]
-    for key in (Condition(3, False, False), Condition(3, True, False)):
+    for key in (ArmCondition(3, False, False), ArmCondition(3, True, False)):
         draw = partial(figures.success_map, masses, distances, successes(key, grid).mean(axis=0).reshape(_GRID, _GRID))
         study.figure(f"range-{key.slug}", draw, f"O{str(key)[1:]}. The dots are the cases that it was evolved on.")
     for claim, factor, levels in (

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import evocontrol as ec
-from evocontrol.analysis.baselines import baseline
+from evocontrol.baselines import baseline
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.dispatch import Options
 from evocontrol.problems import cartpole

@@ -19,16 +19,16 @@ from evocontrol.studies.pendulum.learning import (
     PUSHED,
     RECURRENT,
     TIME_ONLY,
-    Condition,
+    Balancers,
+    PendulumCondition,
     Runs,
-    Winners,
     problem,
 )
 from evocontrol.studies.statistics import difference, mean, median, percent
-from evocontrol.studies.study import Study, Table
+from evocontrol.studies.study import Study, StudyTable
 from evocontrol.view.network import plot_network
 
-Found = Mapping[Condition, Runs]
+Found = Mapping[PendulumCondition, Runs]
 
 _STAGES = {"first": "first balancer", "last": f"generation {GENERATIONS}"}
 _RELIABLY = 0.9  # of runs, or of episodes
@@ -51,7 +51,7 @@ def solving(study: Study, found: Found) -> None:
     for key, runs in found.items():
         caption = f"{key.name.capitalize()}: the median over the runs, and their middle half."
         study.figure(f"fitness-{key.slug}", partial(figures.fitness, runs), caption)
-    study.data["generations"] = Table(
+    study.data["generations"] = StudyTable(
         ["condition", "run", "generation", "best fitness", "mean fitness", "balancers"],
         [
             [key.name, run, number + 1, *(curve[run, number] for curve in (runs.best, runs.mean, runs.balancers))]
@@ -73,9 +73,9 @@ def solving(study: Study, found: Found) -> None:
     )
 
 
-def _winners_table(study: Study, name: str, found: Found, *conditions: Condition) -> None:
-    def row(key: Condition, stage: str) -> list[Any]:
-        winners: Winners = getattr(found[key], stage)
+def _winners_table(study: Study, name: str, found: Found, *conditions: PendulumCondition) -> None:
+    def row(key: PendulumCondition, stage: str) -> list[Any]:
+        winners: Balancers = getattr(found[key], stage)
         fresh = winners.fresh
         if winners.typical:
             study.controllers[f"{key.slug}-{stage}"] = winners.typical
@@ -92,7 +92,7 @@ def _winners_table(study: Study, name: str, found: Found, *conditions: Condition
     study.table(name, header, (row(key, stage) for stage in _STAGES for key in conditions))
 
 
-def _networks(study: Study, found: Found, key: Condition) -> None:
+def _networks(study: Study, found: Found, key: PendulumCondition) -> None:
     for stage, moment in _STAGES.items():
         if typical := getattr(found[key], stage).typical:
             caption = f"The middle winner: {key.name}, {moment}."

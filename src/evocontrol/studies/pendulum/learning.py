@@ -24,7 +24,7 @@ MIDDLING = 12.0  # seconds; a tenth of the goal
 _RUNS_IN_A_BATCH = 25
 
 
-class Condition(NamedTuple):
+class PendulumCondition(NamedTuple):
     name: str
     penalty: float  # for each metre that the cart travels
     recurrent: bool = False
@@ -35,10 +35,10 @@ class Condition(NamedTuple):
         return self.name.replace(" ", "-")
 
 
-TIME_ONLY = Condition("time only", 0.0)
-PENALTY = Condition("distance penalty", 0.1)
-RECURRENT = Condition("recurrent", 0.1, recurrent=True)
-PUSHED = Condition("pushes", 0.1, pushed=True)
+TIME_ONLY = PendulumCondition("time only", 0.0)
+PENALTY = PendulumCondition("distance penalty", 0.1)
+RECURRENT = PendulumCondition("recurrent", 0.1, recurrent=True)
+PUSHED = PendulumCondition("pushes", 0.1, pushed=True)
 CONDITIONS = TIME_ONLY, PENALTY, RECURRENT, PUSHED
 
 
@@ -55,7 +55,7 @@ def problem(pushed: bool) -> TracedProblem:
     return watched(cartpole.problem(pushed=pushed))
 
 
-class Episodes(NamedTuple):
+class Trials(NamedTuple):
     """Each is networks × episodes."""
 
     seconds: np.ndarray
@@ -71,9 +71,9 @@ class Episodes(NamedTuple):
 
 def episodes(
     problem: TracedProblem, batch: Batch, scenarios: sets.Scenarios, options: Options, paired: bool = False
-) -> Episodes:
+) -> Trials:
     run = run_episodes(problem, batch, scenarios, options, paired=paired)
-    return Episodes(run.steps * problem.dt, run.outcome == ec.Outcome.TIMEOUT, *run.metrics)
+    return Trials(run.steps * problem.dt, run.outcome == ec.Outcome.TIMEOUT, *run.metrics)
 
 
 def fresh_scenarios(problem: TracedProblem, count: int, seed: int) -> sets.Scenarios:
@@ -81,7 +81,7 @@ def fresh_scenarios(problem: TracedProblem, count: int, seed: int) -> sets.Scena
 
 
 @dataclass
-class Winners:
+class Balancers:
     """One network from each run that found a balancer."""
 
     form: Grown
@@ -91,15 +91,15 @@ class Winners:
     seed: int
     options: Options
 
-    def tried(self, pushed: bool) -> Episodes:
+    def tried(self, pushed: bool) -> Trials:
         """On episodes that no run met."""
         if not len(self.runs):
-            return Episodes(*(np.empty((0, FRESH_EPISODES), kind) for kind in (float, bool, float, float)))
+            return Trials(*(np.empty((0, FRESH_EPISODES), kind) for kind in (float, bool, float, float)))
         scenarios = fresh_scenarios(problem(pushed), FRESH_EPISODES, self.seed)
         return episodes(problem(pushed), pack(self.form, self.genomes, FRESH_EPISODES), scenarios, self.options)
 
     @cached_property
-    def fresh(self) -> Episodes:
+    def fresh(self) -> Trials:
         return self.tried(self.pushed)
 
     @cached_property
@@ -126,8 +126,8 @@ class Runs:
     seconds: np.ndarray  # of all episodes together
     balancers: np.ndarray  # how many networks lasted the whole episode
     middling: np.ndarray  # how many fell, but after more than MIDDLING seconds
-    first: Winners  # the fittest of the first generation with a balancer
-    last: Winners  # the fittest of the last generation, if it balanced
+    first: Balancers  # the fittest of the first generation with a balancer
+    last: Balancers  # the fittest of the last generation, if it balanced
 
     @property
     def solved(self) -> np.ndarray:
@@ -139,7 +139,7 @@ class Runs:
         return np.where(self.solved, (self.balancers > 0).argmax(axis=1) + 1, np.inf)
 
 
-def learned(condition: Condition, runs: int, seed: int, options: Options) -> Runs:
+def learned(condition: PendulumCondition, runs: int, seed: int, options: Options) -> Runs:
     """A run's course depends on the seed and its own number, and not on how many runs there are."""
     task = problem(condition.pushed)
     form = ec.Network(recurrent=condition.recurrent, scaled=False).bind(task.interface)
@@ -166,9 +166,9 @@ def learned(condition: Condition, runs: int, seed: int, options: Options) -> Run
             for searcher, values in zip(searchers, fitness, strict=True):
                 searcher.tell(-values)
 
-    def winners(found: dict[int, np.ndarray]) -> Winners:
+    def winners(found: dict[int, np.ndarray]) -> Balancers:
         genomes = stacked([found[run] for run in sorted(found)]) if found else np.empty((0, 0))
-        return Winners(form, condition.pushed, np.array(sorted(found), int), genomes, seed, options)
+        return Balancers(form, condition.pushed, np.array(sorted(found), int), genomes, seed, options)
 
     best, mean, lasted, balancers, middling = curves
     return Runs(best, mean, lasted, balancers.astype(int), middling.astype(int), winners(first), winners(last))

@@ -1,1 +1,0 @@
-"""Judging a controller, and fitting a model to a log."""

@@ -1,0 +1,1 @@
+"""Where jobs run: on this machine's cores, on a cluster or on a GPU."""

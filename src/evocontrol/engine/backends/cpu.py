@@ -1,0 +1,72 @@
+"""Running a job on this machine's cores."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from evocontrol.codegen.jit import Compiled, address_of, host
+from evocontrol.engine.backends.layouts import layout_for
+from evocontrol.engine.backends.threads import run_together, thread_count
+from evocontrol.engine.blocks.base import Block
+from evocontrol.engine.closed_loop import ClosedLoop
+from evocontrol.engine.jobs import NO_RECORDS, Episodes, Job
+from evocontrol.engine.kernel import Kernel, Layout
+from evocontrol.engine.recording import channels
+from evocontrol.errors import InputError
+
+MAX_RECORDED = 250_000_000  # numbers
+# Amounts of work, in operations on one lane.
+_WORTH_A_THREAD, _LONG = 4e6, 5e9
+_EMPTY_QUEUE = 1 << 40
+
+
+@lru_cache(maxsize=64)
+def compiled(loop: ClosedLoop, block: Block, layout: Layout) -> Compiled:
+    return Compiled(Kernel(loop, block, layout, host()).code, pointers=1, unoptimised=layout.unoptimised)
+
+
+def run(
+    job: Job, threads: int | None = None, lanes: int | None = None, record_every: int = 0, stride: int = 0
+) -> Episodes:
+    (count, each), work, problem = job.shape, job.work, job.loop.problem
+    records = NO_RECORDS
+    if record_every:
+        frames, signals = -(-job.horizon // record_every) + 1, 1 + sum(map(len, channels(problem).values()))
+        if count * each * frames * signals > MAX_RECORDED:
+            raise InputError(f"{frames:,} steps of {signals} signals are over the {MAX_RECORDED:,} numbers kept.")
+        records = np.empty((frames, count, each, signals))  # memory beyond the longest episode is never touched
+    threads = thread_count(threads) if work > _WORTH_A_THREAD else 1
+    layout = layout_for(job, lanes, bool(record_every))
+    layout = replace(layout, strided=True) if stride else layout
+    kernel = compiled(job.loop, job.block, layout)
+
+    metrics = np.empty((len(problem.scoring.finish.outputs), count, each))
+    steps, outcome = np.empty((count, each), np.int32), np.empty((count, each), np.int8)
+    queue, table = np.zeros(1, np.int64), np.ascontiguousarray(job.scenarios.table, float)
+    pointers = map(address_of, (queue, job.rows, table, metrics, steps, outcome, records))
+    counts = count, each, each * job.paired, job.horizon, _grain(job, layout, threads), record_every, stride
+    given = np.array([*pointers, *counts], np.int64)
+    if work:
+        run_together(lambda: kernel(address_of(given)), threads, lambda: queue.fill(_EMPTY_QUEUE), long=work > _LONG)
+    if record_every:
+        records = _trimmed(records, -(-steps // record_every))
+    return Episodes(metrics, steps, outcome, records, job.step_work)
+
+
+def _trimmed(records: np.ndarray, last_frames: np.ndarray) -> np.ndarray:
+    records = records[: last_frames.max(initial=0) + 1]
+    records[np.arange(len(records))[:, None, None] > last_frames] = np.nan
+    return np.moveaxis(records, 0, 2)
+
+
+def _grain(job: Job, layout: Layout, threads: int) -> int:
+    """How many episodes a thread takes from the queue at once."""
+    (count, each), lanes = job.shape, layout.lanes
+    if layout.share == "nothing":
+        return max(1, min(lanes, count * each // (4 * threads)))
+    # Lanes empty at the end of each piece, so pieces are large; yet each thread must get some, and soon be done.
+    most = int(min(count * each / (4 * threads), _LONG / 10 / (job.step_work * job.horizon)))
+    return lanes * max(1, most // lanes)

@@ -1,1 +1,0 @@
-"""Simulators stepped in Python, in worker processes."""

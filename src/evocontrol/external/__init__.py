@@ -1,0 +1,1 @@
+"""Simulators that are stepped in Python, and problems handed out as Gymnasium environments."""

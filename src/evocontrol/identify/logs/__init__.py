@@ -1,0 +1,1 @@
+"""Reading a test log, as users save it, into evenly spaced numbers."""

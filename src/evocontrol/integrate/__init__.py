@@ -1,0 +1,1 @@
+"""Integrators, and the choice of one, of its step and of its precision for a plant."""

@@ -1,0 +1,139 @@
+"""Controllers as they are linearised: the slopes of those that are linear, and any slopes as systems."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.family import Form
+from evocontrol.controllers.observer import Observer, ObserverForm
+from evocontrol.controllers.pid import PIDForm, is_pid, loop_gains, with_gains
+from evocontrol.engine.blocks.base import Batch
+from evocontrol.engine.blocks.finished import installed
+from evocontrol.engine.blocks.packing import pack
+from evocontrol.engine.blocks.straight import Straight
+from evocontrol.linear.equations import Slopes, dependence, on_arrays
+from evocontrol.linear.transfer import Transfer
+from evocontrol.model.interface import Interface
+from evocontrol.model.traced import TracedProblem
+from evocontrol.trace.graph import Graph
+from evocontrol.trace.tracer import trace
+
+
+@dataclass(frozen=True, eq=False)
+class Laws:
+    """N controllers. `interface` makes their features of the problem's readings.
+
+    If they are known to be linear, `slopes` holds N matrices from features and memory to commands and next memory.
+    """
+
+    interface: Interface
+    batch: Batch
+    slopes: np.ndarray | None
+
+    @classmethod
+    def of_candidates(cls, form: Form, candidates: np.ndarray) -> Laws:
+        form = form.unlimited if isinstance(form, PIDForm | ObserverForm) else form
+        batch = pack(form, np.atleast_2d(candidates), 16)
+        block = batch.block
+        slopes = _exact_slopes(block.step_graph, batch.rows) if isinstance(block, Straight) else None
+        return cls(form.interface, batch, slopes)
+
+    @classmethod
+    def of_controller(cls, problem: TracedProblem, controller: Controller) -> Laws:
+        controller = controller.unrounded
+        wired, batch = installed(problem, controller)
+        if is_pid(controller):
+            return cls.of_candidates(*with_gains(wired.interface, loop_gains(controller)))
+        slopes = exact_slopes(controller)
+        if slopes is not None:
+            order = [controller.design.interface.input_names.index(name) for name in wired.interface.input_names]
+            slopes[:, : len(order)] = slopes[:, order]
+        return cls(wired.interface, batch, slopes)
+
+    def __len__(self) -> int:
+        return len(self.batch.rows)
+
+    def take(self, chosen: np.ndarray) -> Laws:
+        """`chosen` is in rising order."""
+        if len(chosen) == len(self):
+            return self
+        block, rows, order = self.batch
+        batch = Batch(block, rows[chosen if order is None else np.argsort(order)[chosen]])
+        return replace(self, batch=batch, slopes=None if self.slopes is None else self.slopes[chosen])
+
+
+@lru_cache(maxsize=64)
+def is_linear(step: Graph) -> bool:
+    """Whether a graph is a weighted sum of its first two arguments (features and memory), whatever its genes."""
+    return step.is_linear_in(0, 1)
+
+
+def exact_slopes(controller: Controller) -> np.ndarray | None:
+    """As `Laws.slopes`, for one controller."""
+    if is_pid(controller):
+        return Laws.of_candidates(*with_gains(controller.design.interface, loop_gains(controller))).slopes
+    if controller.design.family == Observer.name:
+        form = Observer.like(controller).bind(controller.design.interface)
+        return Laws.of_candidates(form, form.candidate(controller)).slopes
+    return _exact_slopes(controller.design.step, np.empty((1, 0)))
+
+
+def _exact_slopes(step: Graph, genes: np.ndarray) -> np.ndarray | None:
+    if not is_linear(step):
+        return None
+    features, memory = step.arguments[:2]
+    units = np.eye(features + memory + 1)[None, :, :-1]
+    results = on_arrays(step, *(units[..., :features], units[..., features:], genes[:, None])[: len(step.arguments)])
+    with np.errstate(invalid="ignore"):
+        return (results[:, :-1] - results[:, -1:]).mT
+
+
+@lru_cache(maxsize=32)
+def feature_slopes(featurize: Graph) -> Slopes:
+    """By the readings and then the setpoints."""
+    readings = featurize.arguments[0]
+    return Slopes(trace(lambda given: featurize(given[:readings], given[readings:]), sum(featurize.arguments)))
+
+
+def linear_slopes(laws: Laws, readings: np.ndarray, setpoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For linear laws: N × S matrices from readings and memory, or N × 1 if the features are linear too.
+
+    And for each, whether it has no slope only because its features have none, as when they are rounded.
+    """
+    assert laws.slopes is not None
+    to_features = feature_slopes(laws.interface.featurize)(np.hstack([readings, setpoints]))[..., : readings.shape[1]]
+    if (to_features == to_features[:1]).all():
+        to_features = to_features[:1]
+    features = to_features.shape[1]
+    with np.errstate(invalid="ignore"):
+        from_readings = laws.slopes[:, None, :, :features] @ to_features
+    from_memory = np.repeat(laws.slopes[:, None, :, features:], len(to_features), axis=1)
+    is_read = dependence(laws.interface.featurize).any(axis=1)
+    is_flat = laws.slopes[:, None, :, np.flatnonzero(is_read)].any(axis=(2, 3)) & ~to_features[:, is_read].any(
+        axis=(1, 2)
+    )
+    return np.concatenate([from_readings, from_memory], axis=-1), np.asarray(is_flat)
+
+
+def pruned(slopes: np.ndarray, readings: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Laws' slopes without unused readings and the memory that no reading reaches; and the readings that are kept."""
+    linked = (slopes != 0).reshape(-1, *slopes.shape[-2:]).any(axis=0)
+    used = np.flatnonzero(linked[:, :readings].any(axis=0)) if linked[:, :readings].any() else np.zeros(1, int)
+    reached = linked[inputs:, :readings].any(axis=1)
+    while (more := reached | linked[inputs:, readings:][:, reached].any(axis=1)).sum() > reached.sum():
+        reached = more
+    kept = np.flatnonzero(reached)
+    results, given = np.concatenate([np.arange(inputs), inputs + kept]), np.concatenate([used, readings + kept])
+    return slopes[..., results[:, None], given], used
+
+
+def as_transfer(slopes: np.ndarray, inputs: int) -> Transfer:
+    """Laws' slopes as systems."""
+    memory = slopes.shape[1] - inputs
+    matrix = np.roll(slopes, (memory, memory), (1, 2))
+    matrix[:, :memory, :memory] -= np.eye(memory)
+    return Transfer.of(matrix, np.zeros((len(matrix), inputs, slopes.shape[2] - memory)))

@@ -1,0 +1,74 @@
+"""Stability and margins of the sampled loop, broken at the plant's input, for any controller on any scenarios."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.family import Form
+from evocontrol.linear.assembly import distinct
+from evocontrol.linear.assessment import GAIN, PEAK, STABILITY, Margins, assess
+from evocontrol.linear.law import Laws
+from evocontrol.linear.operating import operating_steps
+from evocontrol.linear.plant import LinearPlant
+from evocontrol.linear.settling import Settled
+from evocontrol.linear.source import SearchSource, Source, required_target
+from evocontrol.linear.target import target
+from evocontrol.model import scenarios as sets
+from evocontrol.model.problem import Problem, traced
+from evocontrol.model.scenarios import Scenarios
+from evocontrol.model.traced import TracedProblem
+
+__all__ = ["PEAK", "STABILITY", "Margins", "for_candidates", "for_controller", "linearised", "margins"]
+
+Wanted = Scenarios | Iterable[Mapping[str, float]] | Mapping[str, float] | None
+
+
+def chosen_scenarios(problem: TracedProblem, wanted: Wanted) -> Scenarios:
+    if isinstance(wanted, Scenarios):
+        return wanted
+    given = problem.cases or [{}] if wanted is None else [wanted] if isinstance(wanted, Mapping) else wanted
+    middle = {name: value for name, value in sets.nominal(problem).items() if name in problem.drawn}
+    filled = [{**middle, **case} if isinstance(case, Mapping) else case for case in given]
+    return sets.listed(problem, filled, np.random.default_rng(0))
+
+
+def margins(problem: Problem | TracedProblem, controller: Controller, scenarios: Wanted = None) -> Margins:
+    """A controller's stability and margins, by default on the problem's cases or its nominal plant.
+
+    `scenarios` is a dict of values by name, or a list of them. What they leave out is nominal.
+    Each margin is the worst of a scenario's operating points.
+    """
+    return some_margins(traced(problem), controller, scenarios, (PEAK, GAIN))
+
+
+def some_margins(problem: TracedProblem, controller: Controller, scenarios: Wanted, names: Collection[str]) -> Margins:
+    """Stability, and only the named margins."""
+    laws, chosen, aim = Laws.of_controller(problem, controller), chosen_scenarios(problem, scenarios), target(problem)
+    if aim is None:
+        return Margins.unknown(len(chosen))
+    plants, rows = distinct(aim, chosen, operating_steps(aim))
+    return assess(plants, laws, names).worst(rows).take(0)
+
+
+def linearised(
+    problem: Problem | TracedProblem, scenarios: Wanted = None, controller: Controller | None = None
+) -> LinearPlant:
+    """The plant at each scenario's last equilibrium. Where that is left open, a `controller` decides it."""
+    problem = traced(problem)
+    aim = required_target(problem)
+    plants, rows = distinct(aim, chosen_scenarios(problem, scenarios), (problem.steps - 1,))
+    if controller is None or not aim.floats:
+        return plants.linear.take(rows[:, 0])
+    rest = Settled(Laws.of_controller(problem, controller), aim, plants.linear, plants.quantities)
+    return LinearPlant.at(aim.plant, rest.points, plants.quantities, plants.linear.found).take(rows[:, 0])
+
+
+def for_controller(problem: TracedProblem, controller: Controller) -> Source:
+    return Source(problem, 1, lambda: Laws.of_controller(problem, controller))
+
+
+def for_candidates(problem: TracedProblem, form: Form, candidates: np.ndarray, exact: bool = False) -> Source:
+    return (Source if exact else SearchSource)(problem, len(candidates), lambda: Laws.of_candidates(form, candidates))

@@ -1,0 +1,200 @@
+"""The loop gain L at one frequency in each lane, and what the margins need to know of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from evocontrol.codegen.ir import Array, Value
+from evocontrol.codegen.maths.basic import at_least, at_most, sqrt
+from evocontrol.codegen.maths.circular import cos, sin
+from evocontrol.codegen.maths.exponential import exp
+from evocontrol.linear.nyquist.algebra import Complex, ComplexMatrix, Index, Rotation, State, Vector, each
+from evocontrol.linear.nyquist.system import TriangularSystem
+
+PLANT, LAW = range(2)
+_MOST_SQUARINGS = 18  # the largest singular value is then within a millionth, however near the others are
+
+
+@dataclass(frozen=True)
+class Gain:
+    """L is broken at the plant's input."""
+
+    inputs: int
+    sizes: Array  # four numbers for each system
+    space: Vector  # its first `own_space` numbers are for L
+
+    @staticmethod
+    def own_space(inputs: int) -> int:
+        return 5 * inputs**2
+
+    def system(self, number: Index) -> TriangularSystem:
+        return TriangularSystem.described(self.sizes.after(4 * number), self.space)
+
+    @property
+    def _pair(self) -> ComplexMatrix:
+        """L, which becomes I + L; and beside it, with several inputs, S = (I + L)⁻¹."""
+        return ComplexMatrix(self.space, 2 * self.inputs)
+
+    def delays(self) -> tuple[Value, Value]:
+        """The shortest, and the longest with what memory may add to it."""
+        code, plant = self.space.code, self.system(PLANT)
+        found = State(code, shortest=math.inf, longest=0.0)
+        with code.count(plant.outputs * self.inputs) as index:
+            delay = plant.delays[index].real
+            found.set(shortest=at_most(found.shortest, delay), longest=at_least(found.longest, delay))
+        return found.shortest, found.longest + 1 + self.system(LAW).states.to("double")
+
+    def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
+        """At log z = growth + i frequency. Returns a bound on L's size, and how far z is from the nearest pole."""
+        code, plant, law, inputs = frequency.code, self.system(PLANT), self.system(LAW), self.inputs
+        z_less_one = _less_one(frequency, growth)
+        back = Complex(z_less_one.real + 1, z_less_one.imag).inverse
+        nearest_pole, sums = code.variable(), State(code, squares=0.0)
+        nearest_pole.set(4.0)
+        with each(code, inputs) as column:
+            with each(code, inputs) as other:
+                plant.inputs[other] = plant.inputs[inputs + other] = Complex.of(code, 0)
+            plant.inputs[column], plant.inputs[inputs + column] = Complex.of(code, 1), back
+            plant.drive(z_less_one, nearest_pole)
+            with code.count(plant.outputs) as reading:
+                law.inputs[reading], delay = plant.output(reading), plant.delays[reading * inputs + column].real
+                with code.when(code.any_lane(delay > 0)):
+                    turn = -delay * frequency
+                    law.inputs[reading] *= Complex(cos(turn), sin(turn)) * exp(-delay * growth)
+            law.drive(z_less_one, nearest_pole)
+            with each(code, inputs) as row:
+                entry = self._pair[row, column] = law.output(row) * -1.0
+                sums.set(squares=sums.squares + entry.square)
+        return sqrt(sums.squares), sqrt(nearest_pole.get())
+
+    def close(self) -> Complex:
+        """det(I + L). With several inputs, this also finds S."""
+        code, pair, inputs = self.space.code, self._pair, self.inputs
+        one, zero = Complex.of(code, 1), Complex.of(code, 0)
+        if inputs == 1:
+            return pair[0, 0] + one
+        with code.count(inputs) as row:
+            with code.count(inputs) as column:
+                pair[row, inputs + column] = zero
+            pair[row, row], pair[row, inputs + row] = pair[row, row] + one, one
+        product = State(code, real=1.0, imag=0.0)
+        with code.count(inputs) as pivot:
+            top, length = pair.row(pivot).after(pivot), 2 * inputs - pivot
+            with code.count(inputs, pivot + 1) as row:
+                lower = pair.row(row).after(pivot)
+                Rotation.clearing(top[0], lower[0], lower[0].square > 0).turn(top, lower, length)
+            grown, inverse = Complex(product.real, product.imag) * top[0], top[0].inverse
+            product.set(real=grown.real, imag=grown.imag)
+            with code.count(length) as index:
+                top[index] *= inverse
+            with code.count(pivot) as row:
+                upper = pair.row(row).after(pivot)
+                share = upper[0]
+                with code.count(length) as index:
+                    upper[index] -= top[index] * share
+        return Complex(product.real, product.imag)
+
+    def one_input(self, index: Index) -> Complex:
+        """After `close`: the loop gain that one input sees, with the others closed."""
+        if self.inputs == 1:
+            return self._pair[0, 0]
+        return self._pair[index, self.inputs + index].inverse - Complex.of(self.space.code, 1)
+
+    def distance(self, determinant: Value, size: Value) -> Value:
+        """After `close`: the least singular value of I + L, given the sizes of its determinant and of L."""
+        inputs = self.inputs
+        if inputs == 1:
+            return determinant
+        sensitivity = ComplexMatrix(self.space.after(inputs), 2 * inputs)
+        if inputs == 2:
+            squares = sum(sensitivity[divmod(entry, 2)].square for entry in range(1, 4)) + sensitivity[0, 0].square
+            largest = (squares + sqrt(at_least(squares * squares - 4 / (determinant * determinant), 0.0))) * 0.5
+        else:
+            largest = _largest_square(sensitivity, self.space.after(2 * inputs**2), inputs)
+        return at_least(1 / sqrt(largest), 1e-13 * size)  # beside a huge L, rounding hides anything less
+
+
+class LiftedGain(Gain):
+    """Of `Lifted` loops: the L for which (I + L)⁻¹ is the response to a sine at the sine's own frequency."""
+
+    @property
+    def _period(self) -> Value:
+        return self.system(PLANT).outputs // self.inputs
+
+    def delays(self) -> tuple[Value, Value]:
+        return self.space.code.constant(0), (self._period + self.system(PLANT).states).to("double")
+
+    def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
+        code, loop, inputs, pair = frequency.code, self.system(PLANT), self.inputs, self._pair
+        one, zero, period = Complex.of(code, 1), Complex.of(code, 0), self._period.to("double")
+        growth = growth / period  # the tolerance is that of a period
+        z, turn = _less_one(frequency, growth) + one, _less_one(frequency * period, growth * period)
+        nearest_pole, sums = code.variable(), State(code, squares=0.0)
+        nearest_pole.set(4.0)
+        with each(code, inputs) as column:
+            with _powers(z, self._period) as (step, power), each(code, inputs) as other:
+                loop.inputs[step * inputs + other] = zero
+                loop.inputs[step * inputs + column] = power
+            loop.drive(turn, nearest_pole)
+            with each(code, inputs) as row:
+                pair[row, column] = zero
+            with _powers(z.inverse, self._period) as (step, power), each(code, inputs) as row:
+                output = step * inputs + row
+                seen = loop.matrix.row(loop.states + output).dot(loop.signals, 0, loop.states)
+                pair[row, column] += (seen + loop.delays[output * inputs + column]) * power
+        determinant = self.close()  # of S, since the pair held S - I
+        with each(code, inputs) as row:
+            with each(code, inputs) as column:
+                pair[row, column] = determinant.inverse if inputs == 1 else pair[row, inputs + column]
+            pair[row, row] -= one
+            sums.set(squares=sums.squares + pair.row(row).dot(pair.row(row), 0, inputs, conjugated=True).real)
+        return sqrt(sums.squares), sqrt(nearest_pole.get()) / period
+
+
+@contextmanager
+def _powers(base: Complex, count: Value) -> Iterator[tuple[Value, Complex]]:
+    """A loop over the exponents from 0, each with its power."""
+    kept = State(count.code, real=1.0, imag=0.0)
+    with count.code.count(count) as exponent:
+        power = Complex(kept.real, kept.imag)
+        yield exponent, power
+        kept.set(real=(power * base).real, imag=(power * base).imag)
+
+
+def _less_one(frequency: Value, growth: Value) -> Complex:
+    """z - 1, for log z = growth + i frequency, without losing digits near 1."""
+    sine, cosine, outward = sin(frequency * 0.5), cos(frequency * 0.5), growth + 0.5 * growth * growth
+    chord = 2 * sine * (1 + outward)
+    return Complex(outward - chord * sine, chord * cosine)
+
+
+def _largest_square(matrix: ComplexMatrix, space: Vector, size: int) -> Value:
+    """Of a singular value: the power method on the matrix times its adjoint, which is squared again and again."""
+    code, area = space.code, size * size
+    first, power, squared = (ComplexMatrix(space.after(number * area), size) for number in range(3))
+
+    def times_adjoint(factor: ComplexMatrix) -> Value:
+        """Into `power`, which is given a trace of 1. Returns the trace that it had."""
+        sums = State(code, trace=0.0)
+        with code.count(size) as row:
+            with code.count(row + 1) as column:
+                entry = factor.row(row).dot(factor.row(column), 0, size, conjugated=True)
+                squared[row, column], squared[column, row] = entry, entry.conjugate
+            sums.set(trace=sums.trace + squared[row, row].real)
+        scale = 1 / sums.trace
+        with code.count(area) as index:
+            power.entries[index] = squared.entries[index] * scale
+        return sums.trace
+
+    times_adjoint(matrix)
+    with code.count(area) as index:
+        first.entries[index] = squared.entries[index]
+    squarings = code.variable("i64", wide=False)
+    squarings.set(0)
+    with code.loop() as leave_if:
+        squarings.set(squarings.get() + 1)
+        leave_if(~code.any_lane(times_adjoint(power) < 1 - 1e-5) | squarings.get().equals(_MOST_SQUARINGS))
+    return first.entries.dot(power.entries, 0, area, conjugated=True).real

@@ -1,0 +1,121 @@
+"""The plant near an equilibrium, and as the controller sees it through its hold, sampler and exact delays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from evocontrol.linear.equations import Equations
+from evocontrol.linear.transfer import Transfer, balancing, held_input_response, stepped_input_response
+from evocontrol.model.traced import input_delay, sensor_delay
+
+_WHOLE = 1e-6  # a delay this near to a whole number of steps is one
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPlant:
+    """x' = a x + b u and y = c x + d u, in departures from the equilibrium. Arrays have the scenarios first.
+
+    For a `discrete` plant x' is the next state. Delays are in seconds. Where no equilibrium was `found`, the rest
+    means nothing.
+    """
+
+    found: np.ndarray
+    state: np.ndarray
+    inputs: np.ndarray
+    readings: np.ndarray
+    setpoints: np.ndarray
+    a: np.ndarray
+    b: np.ndarray
+    c: np.ndarray
+    d: np.ndarray
+    input_delays: np.ndarray
+    sensor_delays: np.ndarray
+    dt: float
+    discrete: bool
+    every: int = 1  # steps of `dt` from one command to the next
+
+    @classmethod
+    def at(cls, plant: Equations, points: np.ndarray, quantities: np.ndarray, found: np.ndarray) -> LinearPlant:
+        problem, n = plant.problem, plant.states
+        faces, slopes = problem.interface, plant.slopes(points, quantities)
+        delays = (
+            quantities[:, [problem.quantities.index(name) for name in names]]
+            for names in (map(input_delay, faces.input_names), map(sensor_delay, faces.readings))
+        )
+        return cls(
+            found, points[:, :n], points[:, n:], plant.outputs(points, quantities)[:, n:], plant.setpoints(quantities),
+            slopes[:, :n, :n] + np.eye(n) * problem.discrete, slopes[:, :n, n:], slopes[:, n:, :n], slopes[:, n:, n:],
+            next(delays), next(delays), problem.dt, problem.discrete,
+        )  # fmt: skip
+
+    @property
+    def _arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def take(self, scenarios: np.ndarray) -> LinearPlant:
+        taken = replace(self, **{name: array[scenarios] for name, array in self._arrays.items()})
+        if "sampled" in vars(self):
+            vars(taken)["sampled"] = self.sampled.take(scenarios)
+        return taken
+
+    def slower(self, every: int, sensors: np.ndarray, lags: np.ndarray) -> LinearPlant:
+        """For a law that holds its commands for so many steps, and takes each of these readings `lags` steps early."""
+        delays = self.sensor_delays[:, sensors] + lags * self.dt
+        return replace(self, c=self.c[:, sensors], d=self.d[:, sensors], sensor_delays=delays, every=every)
+
+    @property
+    def sample_time(self) -> float:
+        return self.every * self.dt
+
+    def with_signals(self, rows: np.ndarray) -> LinearPlant:
+        """With further sensors, which have no delay. Each is a row of weights on the state and the inputs."""
+        c, d = np.split(rows, [self.a.shape[1]], axis=2)
+        delays = np.hstack([self.sensor_delays, np.zeros(rows.shape[:2])])
+        return replace(self, c=np.hstack([self.c, c]), d=np.hstack([self.d, d]), sensor_delays=delays)
+
+    @cached_property
+    def sampled(self) -> Transfer:
+        """From commands to readings."""
+        sent, seen = (_in_steps(delays / self.dt) for delays in (self.input_delays, self.sensor_delays))
+        sent, seen = (np.floor(sent), np.ceil(seen)) if self.discrete else (sent, seen)
+        sent, seen = _in_steps(sent / self.every), _in_steps(seen / self.every)
+        delays = np.floor(sent)[:, None, :] + np.ceil(seen)[:, :, None]
+        # Within a step, an input switches at one moment and a sensor is read at another.
+        switch, tap = sent % 1, -seen % 1
+        unit = self.every if self.discrete else self.sample_time  # makes the sample time 1
+        rates = (self.a - np.eye(self.a.shape[1]) * self.discrete) * unit
+        sizes = balancing(rates)
+        a = rates * sizes[:, None, :] / sizes[:, :, None]
+        b, c = self.b * unit / sizes[:, :, None], self.c * sizes[:, None, :]
+        held = partial(stepped_input_response, steps=self.every) if self.discrete else held_input_response
+        whole = held(a, np.ones(len(a)))
+        push = whole @ b
+        late_push = push.copy()  # what the newer command gives, from its switch to the step's end
+        if switch.any():
+            rows, inputs = np.nonzero(switch)
+            since = held(a[rows], 1 - switch[rows, inputs])
+            late_push[rows, :, inputs] = np.einsum("sxy,sy->sx", since, b[rows, :, inputs])
+        pushes, has_switched = [late_push, push - late_push], tap[:, :, None] > switch[:, None, :] + _WHOLE / 2
+        direct = [self.d * has_switched, self.d * ~has_switched]
+        if tap.any():
+            until_tap, (rows, sensors) = np.zeros(c.shape), np.nonzero(tap)
+            until = held(a[rows], tap[rows, sensors])
+            until_tap[rows, sensors] = np.einsum("sx,sxy->sy", c[rows, sensors], until)
+            late = until_tap @ b * has_switched
+            rows, sensors, inputs = np.nonzero(has_switched & (switch[:, None, :] > 0))
+            between = held(a[rows], tap[rows, sensors] - switch[rows, inputs])
+            late[rows, sensors, inputs] = np.einsum("sx,sxy,sy->s", c[rows, sensors], between, b[rows, :, inputs])
+            direct, c = [direct[0] + late, direct[1] + until_tap @ b - late], c + until_tap @ a
+        return _transfer([a @ whole, *pushes], [c, *direct], delays)
+
+
+def _transfer(moves: list[np.ndarray], shows: list[np.ndarray], delays: np.ndarray) -> Transfer:
+    return Transfer.of(np.concatenate([np.concatenate(row, axis=2) for row in (moves, shows)], axis=1), delays)
+
+
+def _in_steps(delays: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(delays - delays.round()) < _WHOLE, delays.round(), delays)

@@ -1,0 +1,215 @@
+"""Margins as measures for a search or a verdict to score by."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from evocontrol.errors import InputError
+from evocontrol.linear.assembly import Plants, distinct
+from evocontrol.linear.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Margins, assess, loop_work
+from evocontrol.linear.faults import LoopFault
+from evocontrol.linear.law import Laws
+from evocontrol.linear.operating import operating_steps
+from evocontrol.linear.target import Target, target
+from evocontrol.model.margins import UNSTABLE_PEAK
+from evocontrol.model.scenarios import Scenarios
+from evocontrol.model.traced import Measure, TracedProblem
+
+BY_DEFAULT = " by default"  # ends the label of a measure that the user did not state
+IN_PLACE = " in place of a margin"  # ends the label of the stability that stands for a margin with no limit
+_WORST = {STABILITY: "max", PEAK: "max", GAIN: "min", PHASE: "min", DELAY: "min"}
+_CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond them by a verdict's rounding
+_CALL_WORK = 6e7  # roughly how many of a kernel's operations it is worth to set out to find margins
+_ENOUGH_PASSED = 32  # candidates of a batch
+_DIAGONALS = 32
+_NEAR_LIMIT = -0.1  # a strain beside which another scenario may be out of reach
+_SCOUTS, _SAMPLED, _SUSPECTS, _KEPT = 3, 96, 48, 2
+
+
+def _no_equilibrium(problem: TracedProblem, scenario: Mapping[str, float] | None = None) -> InputError:
+    setpoints = ", ".join(problem.interface.setpoints)
+    values = ", ".join(
+        f"{name} = {value:.4g}" for name, value in (scenario or {}).items() if name in problem.quantities
+    )
+    return InputError(
+        "Margins need an equilibrium, but no state and inputs were found that keep the plant at rest"
+        f"{f' with {setpoints} at the setpoint' * bool(setpoints)}{f' when {values}' * bool(values)}. "
+        "Check the equations and setpoints, or require no margin."
+    )
+
+
+def is_stated(measure: Measure) -> bool:
+    """Whether it is a margin that the user asked for."""
+    return isinstance(measure.source, str) and not measure.label.endswith((BY_DEFAULT, IN_PLACE))
+
+
+def required_target(problem: TracedProblem) -> Target:
+    if (found := target(problem)) is None:
+        raise _no_equilibrium(problem)
+    return found
+
+
+class Source:
+    """The margins that a problem's measures ask for, with each unstable loop graded so that a search can mend it."""
+
+    slack = 1.0
+
+    def __init__(self, problem: TracedProblem, count: int, laws: Callable[[], Laws]) -> None:
+        self.problem, self._count, self._make_laws = problem, count, laws
+        self._measures = [measure for measure in problem.scoring.measures if isinstance(measure.source, str)]
+        self._names = frozenset(str(measure.source) for measure in self._measures)
+        self._known: dict[tuple[Any, ...], Margins] = {}
+        self.work = 0.0
+
+    @cached_property
+    def _laws(self) -> Laws:
+        return self._make_laws()
+
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
+        """Candidates × scenarios."""
+        return self._values(name, scenarios, np.arange(self._count))
+
+    def _values(self, name: str, scenarios: Scenarios, chosen: np.ndarray) -> np.ndarray:
+        names = self._names | {name}
+        key = chosen.tobytes(), names, _content(scenarios)
+        if key not in self._known:
+            aim = required_target(self.problem)
+            plants, rows = distinct(aim, scenarios, operating_steps(aim))
+            self._known[key] = self._table(plants, self._laws.take(chosen), names).worst(rows)
+        found = self._known[key]
+        lost = (found.fault == LoopFault.NO_EQUILIBRIUM).any(axis=0)
+        if name != STABILITY and lost.any() and any(m.source == name and is_stated(m) for m in self._measures):
+            raise _no_equilibrium(self.problem, scenarios[int(lost.argmax())])
+        return self._graded(name, found)
+
+    def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
+        self.work += _CALL_WORK + self._loops_work(plants, laws)
+        return assess(plants, laws, names)
+
+    def _loops_work(self, plants: Plants, laws: Laws) -> float:
+        return loop_work(self.problem, laws.batch.block) * len(laws) * len(plants)
+
+    def _graded(self, name: str, found: Margins) -> np.ndarray:
+        if name == STABILITY:
+            return found.instability
+        growth = np.nan_to_num(found.growth)
+        # A loop that has no margin ranks as one that has only just turned unstable.
+        is_lacking = (growth > 0) | (found.fault == LoopFault.FLAT)
+        if name == PEAK:
+            peak = np.fmax(np.minimum(found.peak_sensitivity * self.slack, UNSTABLE_PEAK), 0)
+            return np.where(is_lacking, UNSTABLE_PEAK * (2 + growth), peak)
+        margin = {GAIN: found.gain_margin, PHASE: found.phase_margin, DELAY: found.delay_margin}[name]
+        return np.where(is_lacking, -(growth + 1e-30) * (self.problem.dt if name == DELAY else 1), margin / self.slack)
+
+
+class SearchSource(Source):
+    """Saves what a ranking does not need. No verdict rests on it.
+
+    Where only worst cases count, a few candidates scout for the scenarios that hold them. All candidates are then
+    assessed on those, and each other scenario repeats the mildest that was found.
+    """
+
+    slack = 1 + _CAUTION
+
+    def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
+        """Candidates are looked at from the best down, until enough meet their margins. The rest rank behind those."""
+        ceilings = _ceilings(self.problem)
+        if hopeful is None or name not in ceilings:
+            return super().__call__(name, scenarios)
+        if (key := _content(scenarios)) not in self._best_first:
+            tables = {each: np.zeros((self._count, len(scenarios))) for each in ceilings}
+            ranked, done, passed = hopeful() if min(ceilings.values()) < np.inf else np.arange(0), 0, 0
+            while done < len(ranked) and passed < _ENOUGH_PASSED:
+                # Twice as many as the share that has passed so far calls for, since each batch has its own overhead.
+                wanted = 2 * done * (_ENOUGH_PASSED - passed) // max(passed, 1)
+                chosen = np.sort(ranked[done : done + max(4 * _ENOUGH_PASSED, wanted)])
+                for each, table in tables.items():
+                    table[chosen] = self._values(each, scenarios, chosen)
+                passed += np.all([tables[each][chosen].max(axis=1) <= most for each, most in ceilings.items()], 0).sum()
+                done += len(chosen)
+            self._best_first[key] = tables
+        return self._best_first[key][name]
+
+    @cached_property
+    def _best_first(self) -> dict[tuple[Any, ...], dict[str, np.ndarray]]:
+        return {}
+
+    def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
+        only_worst = names == self._names and all(m.combine == _WORST[str(m.source)] for m in self._measures)
+        if not only_worst or self._loops_work(plants, laws) <= _CALL_WORK or len(plants) <= 2 * _SCOUTS * _KEPT:
+            return super()._table(plants, laws, names)
+        telling = names - {STABILITY} or frozenset([PEAK])  # how near a stable loop is to being unstable
+        sample = _spread(len(plants), _SAMPLED + _SUSPECTS * (len(plants) <= _SAMPLED + _SUSPECTS))
+        sample = np.union1d(sample, corners(plants)) if len(sample) < len(plants) else sample
+        scouted = super()._table(plants.take(sample), laws.take(_spread(len(laws), _SCOUTS)), telling)
+        graded = [self._graded(name, scouted) * (1 if _WORST[name] == "max" else -1) for name in sorted(telling)]
+        graded += [scouted.strain[:1]] * bool(scouted.strain.max() > _NEAR_LIMIT)
+        ranks = np.vstack(graded).argsort(axis=1).argsort(axis=1)
+        mildest = sample[ranks.sum(axis=0).argmin()]
+        suspects = np.union1d(sample[(ranks >= len(sample) - _KEPT).any(axis=0)], [mildest])
+        if len(sample) < len(plants):
+            expected = _trend(plants, sample, ranks)
+            suspects = np.union1d(suspects, np.argpartition(expected, -_SUSPECTS, axis=1)[:, -_SUSPECTS:])
+        places = np.full(len(plants), np.searchsorted(suspects, mildest))
+        places[suspects] = np.arange(len(suspects))
+        return super()._table(plants.take(suspects), laws, names).take(np.s_[:, places])
+
+
+@lru_cache(maxsize=32)
+def _ceilings(problem: TracedProblem) -> dict[str, float]:
+    """The upper limit of each margin, if such limits on worst cases are all that the problem asks of its margins."""
+    scoring = problem.scoring
+    limits = {limit.formula.lone_measure: limit.limit for limit in scoring.requirements if limit.sense == "<="}
+    ceilings: dict[str, float] = {}
+    for place, measure in enumerate(scoring.measures):
+        if isinstance(measure.source, str):
+            if place not in limits or measure.given or not measure.combine == _WORST[measure.source] == "max":
+                return {}
+            ceilings[measure.source] = min(limits[place], ceilings.get(measure.source, np.inf))
+    return ceilings
+
+
+def _content(scenarios: Scenarios) -> tuple[Any, ...]:
+    return scenarios.names, scenarios.table.tobytes()
+
+
+def _spread(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def _coordinates(plants: Plants) -> tuple[np.ndarray, np.ndarray]:
+    """Each plant's quantities that vary, in standard deviations, and the step of its operating point."""
+    quantities, steps = plants.quantities[:, plants.target.plant.relevant][:, :-1], plants.quantities[:, -1]
+    varying = quantities[:, np.ptp(quantities, axis=0) > 0]
+    return (varying - varying.mean(axis=0)) / varying.std(axis=0), steps
+
+
+@lru_cache(maxsize=8)
+def corners(plants: Plants) -> np.ndarray:
+    """The plants furthest along diagonals. A second peak may top the first there alone, which no trend shows."""
+    standard, steps = _coordinates(plants)
+    size = standard.shape[1]
+    if 2**size <= _DIAGONALS:
+        signs = np.array(list(product((-1, 1), repeat=size)))
+    else:
+        signs = np.random.default_rng(0).choice((-1, 1), (_DIAGONALS, size))
+    reach = signs @ standard.T
+    return np.unique([np.where(steps == step, reach, -np.inf).argmax(axis=1) for step in np.unique(steps)])
+
+
+@lru_cache(maxsize=8)
+def _parabolas(plants: Plants) -> np.ndarray:
+    standard, steps = _coordinates(plants)
+    terms = np.vstack([np.ones(len(standard)), standard.T, standard.T**2])
+    return np.vstack([terms * (steps == step) for step in operating_steps(plants.target)])
+
+
+def _trend(plants: Plants, sample: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Rows of values on a sample, carried to all plants by a parabola in each quantity at each operating point."""
+    terms = _parabolas(plants)
+    return np.linalg.lstsq(terms[:, sample].T, values.T)[0].T @ terms

@@ -1,0 +1,176 @@
+"""The equilibrium that a problem aims at.
+
+A plant may have many: upright and hanging, or a whole line of them. They are sought from a spread of guesses on the
+nominal plant, and the target is the one where the problem's own conditions and metrics would best like it to stay.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from evocontrol.engine.scores import Scores
+from evocontrol.linear.equations import Equations, equations, on_arrays
+from evocontrol.linear.rest import Rest
+from evocontrol.model.metrics import Outcome
+from evocontrol.model.scenarios import nominal
+from evocontrol.model.traced import TracedProblem
+
+_GUESSES, _SAMPLED = 24, 16
+_MOMENTS = 12  # steps of an episode at which a resting place is judged
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    plant: Equations
+    quantities: np.ndarray  # of the nominal plant
+    point: np.ndarray
+    rest: Rest  # the strictest kind that the nominal plant has
+    guesses: np.ndarray  # for a scenario whose equilibrium is not found from `point`
+    is_wanted: bool  # whether the problem asks for rest there, and not for a race or a swing
+    floats: bool  # whether the controller decides among equilibria at which the plant differs
+
+    def equilibria(self, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The point for each row of quantities, and whether it is an equilibrium. Its inputs keep within their range
+        where the plant leaves that choice."""
+        rest: Rest | None = self.rest
+        points, found = np.empty((len(quantities), len(self.point))), np.zeros(len(quantities), bool)
+        while rest is not None:
+            points[~found], found[~found] = self._within_range(rest, quantities[~found])
+            rest = None if found.all() else rest.looser
+        return points, found
+
+    def _within_range(self, rest: Rest, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        plant = self.plant
+        points, found = self._sought(rest, self.point, quantities)
+        beyond = np.flatnonzero(found & (plant.beyond_range(points[:, plant.states :]) > 0).any(axis=(1, 2)))
+        if len(beyond):
+            others, fits = self._sought(replace(rest, within_range=True), points[beyond], quantities[beyond])
+            points[beyond[fits]] = others[fits]
+        return points, found
+
+    def _sought(self, rest: Rest, guess: np.ndarray, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points, found = rest.nearest(guess, quantities)
+        if self.plant.slopes.are_constant:
+            return points, found
+        if not found.all():  # a long step may land where a clip in the model leaves no slope, so go by stages
+            near, lost = self.point, ~found
+            for share in (0.4, 0.75, 1.0):
+                near, found[lost] = rest.nearest(near, self.quantities + share * (quantities[lost] - self.quantities))
+            points[lost] = near
+        if not found.all():
+            points[~found] = self.point
+            # Trying every guess is expensive. Where that helps none of a sample, the others have no equilibrium either.
+            sample, others = np.split(np.random.default_rng(0).permutation(np.flatnonzero(~found)), [_SAMPLED])
+            points[sample], found[sample] = self._nearest_from_guesses(rest, quantities[sample])
+            if len(others) and found[sample].any():
+                points[others], found[others] = self._nearest_from_guesses(rest, quantities[others])
+        return points, found
+
+    def _nearest_from_guesses(self, rest: Rest, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        others, good = rest.nearest(self.guesses, quantities[:, None])
+        distance = np.linalg.norm((others - self.point) / np.where(rest.scales.sizes, rest.scales.sizes, 1), axis=-1)
+        nearest, found = (
+            others[np.arange(len(others)), np.where(good, distance, np.inf).argmin(axis=1)],
+            np.asarray(good.any(axis=1)),
+        )
+        return np.where(found[:, None], nearest, self.point), found
+
+
+@lru_cache(maxsize=32)
+def target(problem: TracedProblem) -> Target | None:
+    """None if the nominal plant has no equilibrium that meets the setpoints, and is not the same everywhere."""
+    plant, values = equations(problem), {**nominal(problem), **(problem.cases[0] if problem.cases else {})}
+    quantities = np.array([*(values[name] for name in problem.quantities), problem.steps - 1])
+    guesses = _guesses(plant, quantities)
+    rest: Rest | None
+    rest = strictest = Rest.strict(plant, plant.unrest_slopes(guesses, quantities))
+    while rest is not None:
+        points, found = rest.nearest(guesses, quantities)
+        if found.any():
+            point, is_wanted = _preferred(plant, points[found], guesses[3:], quantities)
+            return Target(plant, quantities, point, rest, guesses, is_wanted, _floats(rest, point, quantities))
+        rest = rest.looser
+    if plant.slopes.are_constant:
+        return Target(plant, quantities, guesses[0], strictest, guesses, bool(problem.interface.setpoints), False)
+    return None
+
+
+def _guesses(plant: Equations, quantities: np.ndarray) -> np.ndarray:
+    """The likeliest first: with setpoints the start, and without them the origin."""
+    inputs, rng = plant.problem.interface.inputs, np.random.default_rng(0)
+    state, held = quantities[: plant.states], [entry.start for entry in inputs]
+    middle = [sum(entry.bounds) / 2 if entry.is_bounded else entry.start for entry in inputs]
+    origin, start, halfway = (np.concatenate(parts) for parts in ((0 * state, held), (state, held), (state, middle)))
+    reach = np.concatenate(
+        [
+            np.where(np.abs(state) > 4, np.abs(state) / 2, 4.0),
+            [np.ptp(entry.bounds) / 2 if entry.is_bounded else abs(entry.start) or 1.0 for entry in inputs],
+        ]
+    )
+    spread = rng.uniform(-1, 1, (_GUESSES, len(reach)))
+    spread[::2, plant.states :] = 0
+    spread = spread[np.argsort(np.linalg.norm(spread, axis=1))]
+    likely = [start, halfway, origin] if plant.problem.interface.setpoints else [origin, start, halfway]
+    return np.vstack([*likely, halfway + spread * reach])
+
+
+def _preferred(
+    plant: Equations, points: np.ndarray, others: np.ndarray, quantities: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """The first of the best points, and whether the problem likes it better than most places that are not at rest."""
+    problem = plant.problem
+    scores = _staying(plant, np.vstack([points, others]), quantities)
+    rank_keys = np.nan_to_num(np.column_stack([scores.shortfalls, scores.cost]), posinf=1e300, neginf=-1e300)
+    own, elsewhere = rank_keys[: len(points)], rank_keys[len(points) :]
+    beyond_limits = plant.beyond_range(points[:, plant.states :]).max(axis=(1, 2)) > 0
+    best = np.arange(len(points))
+    for level in (*own.T[:2], beyond_limits * 1.0, *own.T[2:]):
+        least, most = level[best].min(), level[best].max()
+        best = best[level[best] <= least + 1e-3 * abs(least) + 1e-6 * min(most - least, 1e3) + 1e-12]
+    differences = np.where(np.isclose(elsewhere, own[best[0]], 1e-6, 1e-12), 0, elsewhere - own[best[0]])
+    verdicts = differences[np.arange(len(elsewhere)), (differences != 0).argmax(axis=1)]
+    is_wanted = (verdicts > 0).sum() > 3 * (verdicts < 0).sum() and not own[best[0], :2].any()
+    # A success that much of the state space gives is a finishing line, which is crossed at speed.
+    is_line = problem.scoring.can_succeed and (elsewhere[:, 1] == 0)[elsewhere[:, 0] == 0].sum() > len(elsewhere) / 10
+    return points[best[0]], bool(
+        problem.interface.setpoints or (is_wanted and not is_line and not beyond_limits[best[0]])
+    )
+
+
+def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Scores:
+    """How episodes would score that stood at these states, with idle inputs."""
+    problem, scoring = plant.problem, plant.problem.scoring
+    held, draws = np.array([entry.start for entry in problem.interface.inputs]), np.full(problem.situation[2], 0.5)
+
+    def snapshot(step: float, state: np.ndarray) -> tuple[np.ndarray, ...]:
+        given = np.array([step, (step + 1) * problem.dt]), quantities[:-1], draws, state, held
+        return (*given, on_arrays(problem.sensing, *given))
+
+    states = points[:, : plant.states]
+    # Step responses are measured from the true start.
+    first = np.broadcast_to(quantities[: plant.states], states.shape) if problem.interface.setpoints else states
+    tallies, outcome = on_arrays(scoring.begin, *snapshot(0, first)), np.zeros(len(points))
+    for step in np.linspace(0, problem.steps - 1, _MOMENTS).round():
+        results = on_arrays(scoring.update, *snapshot(step, states), tallies)
+        tallies = results[:, :-2]
+        ended = np.where(results[:, -2], Outcome.FAILURE.value, np.where(results[:, -1], Outcome.SUCCESS.value, 0))
+        outcome = np.where(outcome, outcome, ended)
+    steps = np.full(len(points), problem.steps)
+    metrics = on_arrays(scoring.finish, tallies, np.column_stack([steps, outcome]))
+    values = [
+        np.ones((len(points), 1)) if isinstance(m.source, str) else metrics[:, [m.source]] for m in scoring.measures
+    ]
+    return Scores.of(problem, values, steps[:, None], outcome[:, None])
+
+
+def _floats(rest: Rest, point: np.ndarray, quantities: np.ndarray) -> bool:
+    plant = rest.plant
+    if plant.slopes.are_constant or len(plant.problem.interface.setpoints) >= plant.inputs:
+        return False
+    nudges = np.random.default_rng(0).uniform(-0.05, 0.05, (4, len(point))) * (np.abs(point) + 0.1)
+    near, found = rest.nearest(point + nudges * (rest.scales.sizes > 0), quantities)
+    here, there = plant.slopes(point, quantities), plant.slopes(near[found], quantities)
+    return bool((np.abs(there - here) > 1e-5 * np.abs(here).max(axis=1, keepdims=True)).any())

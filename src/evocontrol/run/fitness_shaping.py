@@ -1,0 +1,77 @@
+"""What a search ranks by while most of its episodes miss, on a problem whose episodes can fail.
+
+The strict order is a trap there: doing nothing never crashes, so it beats a candidate that swings a pendulum up in
+fifteen episodes and crashes in one, and a worst case cannot tell that candidate from one that never gets there.
+The champion is always chosen by the strict order.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from evocontrol.engine.jobs import time_lost
+from evocontrol.engine.scores import Scores
+from evocontrol.model.metrics import Outcome
+
+_EARLY = 0.1  # what failing at once adds to failing at the very end
+_SAME_TIME = 0.05
+_OPPOSED = -0.25  # the correlation below which a low cost is bought by breaking the specs
+
+
+def guided(scores: Scores) -> np.ndarray | None:
+    """Rank keys that begin with how far each candidate's average episode falls short. None once that is not needed."""
+    problem = scores.problem
+    if not problem.wants_safety or not problem.scoring.can_fail or problem.scoring.limits_failures:
+        return None
+    if scores.feasible.mean() > 0.5:
+        return None
+    lost, misses = time_lost(scores.steps, scores.outcome, problem.steps), _misses(scores)
+    failed = lost > 0
+    missed = failed | (misses > 0)
+    if np.median(missed[:, : scores.random_count].mean(axis=1)) <= 0.5:
+        return None
+    worst = misses.max(initial=0, where=~failed)
+    at_a_deadline = np.isclose(scores.steps, np.median(scores.steps), rtol=_SAME_TIME).mean() > 0.5
+    if not (worst or at_a_deadline):  # how long episodes last shows the way
+        return None
+    # An episode that failed counts as a little worse than the worst that did not.
+    shortfall = np.where(failed, worst + _EARLY * lost, misses).mean(axis=1)
+    shortfall += missed.any(axis=1) * _hint(scores, lost, misses)
+    shortfall[(scores.outcome == Outcome.DIVERGED.value).any(axis=1)] = np.inf
+    return np.column_stack([shortfall, scores.rank_keys[:, 1:]])
+
+
+def _misses(scores: Scores) -> np.ndarray:
+    """How far each episode breaks the specs. Stability and margins can wait until the target is reached."""
+    scoring = scores.problem.scoring
+    values = [
+        own if measure.combine in ("max", "min") else combined[:, None]
+        for measure, own, combined in zip(scoring.measures, scores.values, scores.combined, strict=True)
+    ]
+    total = (scores.outcome == Outcome.TIMEOUT.value) * float(scoring.can_succeed)
+    for requirement in scoring.requirements:
+        used = zip(scoring.measures, requirement.formula.graph.used(0), strict=True)
+        if any(uses and isinstance(measure.source, int) for measure, uses in used):
+            total += np.log1p(np.clip(scores.excess(requirement, values), 0, 1e300))
+    return total
+
+
+def _hint(scores: Scores, lost: np.ndarray, misses: np.ndarray) -> np.ndarray | float:
+    """The cost as a share of its usual size, since it may show a way where the specs are flat.
+
+    Time lost to a failure is charged at the highest rate of any episode, so that ending early saves nothing.
+    """
+    objective = scores.problem.scoring.objective
+    if objective is None:
+        return 0.0
+    with np.errstate(all="ignore"):
+        costs = objective.graph(scores.values)[0] + np.zeros_like(lost)
+        whole = lost == 0
+        if whole.sum() > 2 and np.corrcoef(costs[whole], misses[whole])[0, 1] < _OPPOSED:
+            return 0.0
+        rates = costs * scores.problem.steps / scores.steps
+        costs = (costs + lost * rates.max(initial=0, where=np.isfinite(rates))).mean(axis=1)
+        known = costs[np.isfinite(costs)]
+        if not known.any():
+            return 0.0
+        return np.where(np.isfinite(costs), (costs - known.min()) / np.abs(known).mean(), np.inf)

@@ -1,0 +1,107 @@
+"""Notes that tell what stands in the way: specs in conflict or finer than a sensor, and genes on their bounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.genes import Gene
+from evocontrol.controllers.mlp import MLP
+from evocontrol.controllers.pid import is_pid
+from evocontrol.engine.scores import Scores
+from evocontrol.model.metrics import Outcome
+from evocontrol.model.traced import TracedProblem
+from evocontrol.validation.faults import idle_inputs, undefined_at_start
+from evocontrol.validation.findings import Validation
+from evocontrol.validation.stability import stability_measure
+from evocontrol.validation.wording import limit_text, listing
+
+_NEAR_BOUND = 0.005  # of a gene's range
+_LARGEST_CONFLICT = 4  # specs
+_MOST_CONFLICTS = 3
+_MOST_NAMED = 6  # genes
+
+
+def met_together(scores: Scores) -> set[int]:
+    """For each candidate whose episodes all ended well, the requirements that it met: bit n for number n."""
+    scoring = scores.problem.scoring
+    worst_allowed = Outcome.FAILURE if scoring.limits_failures else Outcome.SUCCESS
+    sound = (scores.outcome <= worst_allowed.value).all(axis=1) & (scores.shortfalls[:, 1] == 0)
+    met = [np.broadcast_to(scores.excess(limit, scores.combined), sound.shape) <= 0 for limit in scoring.requirements]
+    patterns = np.packbits(np.array([*met, np.zeros_like(sound)]).T[sound], axis=1, bitorder="little")
+    return {int.from_bytes(pattern, "little") for pattern in set(map(bytes, patterns))}
+
+
+def explained(
+    validation: Validation, problem: TracedProblem, controller: Controller, space: Any, met: Collection[int]
+) -> Validation:
+    """The verdict with what the search learnt. `space` is what it explored, and `met` all it got of `met_together`."""
+    notes = []
+    if isinstance(problem, TracedProblem):
+        notes += idle_inputs(problem)
+        if not validation.feasible and all(
+            finding.tried for finding in validation.missed if finding.kind == "requirement"
+        ):
+            notes += undefined_at_start(problem) or _conflicts(validation, problem, met)
+    return replace(validation, notes=(*notes, *validation.notes, *_bounds_reached(space, controller)))
+
+
+def _conflicts(validation: Validation, problem: TracedProblem, met: Collection[int]) -> list[str]:
+    limits = problem.scoring.requirements
+    names = [
+        limit_text(limit.formula.label, limit.sense, limit.limit)
+        if stability_measure(problem, limit) is None
+        else "stability"
+        for limit in limits
+    ]
+    if not met and any(finding.kind in ("failure", "success") for finding in validation.missed):
+        return ["No candidate got through all its episodes. Try another family, a larger budget or milder scenarios."]
+    if not met or (1 << len(limits)) - 1 in met:
+        if not met or not any(finding.kind == "requirement" for finding in validation.missed):
+            return []
+        return [
+            "Some candidates met every spec on their few training scenarios, but the best did not on all. "
+            "The specs may be just out of this family's reach: try another seed, a richer family or a looser limit."
+        ]
+    found: list[int] = []
+    for size in range(1, _LARGEST_CONFLICT + 1):
+        for numbers in combinations(range(len(limits)), size):
+            group = sum(1 << n for n in numbers)
+            if all(group & seen != group for seen in met) and all(group & smaller != smaller for smaller in found):
+                found.append(group)
+    notes = []
+    for group in found[:_MOST_CONFLICTS]:
+        specs = [name for n, name in enumerate(names) if group >> n & 1]
+        notes.append(
+            f"No candidate met {specs[0]}, whatever else it gave up. Loosen it, or try another family."
+            if len(specs) == 1
+            else f"In conflict: {listing(specs)}. Candidates met each, but none met them together. "
+            "Loosen one; sweep() shows what that buys."
+        )
+    return notes or ["No candidate met all the specs together. Loosen one; sweep() shows what that buys."]
+
+
+def _bounds_reached(space: Any, controller: Controller) -> list[str]:
+    if controller.design.family == MLP.name:  # its one bounded gene, the rates' lag, has no range that a user could set
+        return []
+    values, pid, reached = controller.genes, is_pid(controller), []
+    for gene in space if isinstance(space, list | tuple) else ():
+        # A PID's own bounds, which come with a first guess, are where a weight or a filter stops acting.
+        if isinstance(gene, Gene) and gene.bounded and values.get(gene.name) and not (pid and gene.start):
+            scale = (lambda value: math.log(abs(value))) if gene.log else float
+            near = _NEAR_BOUND * abs(scale(gene.high) - scale(gene.low))
+            # A gain of 0 is switched off, and a lag of one step filters nothing. No wider range would mend those.
+            ends = [gene.low] * (not gene.log or gene.low != controller.dt) + [gene.high]
+            ends = [end for end in ends if end and abs(scale(values[gene.name]) - scale(end)) <= near]
+            reached += [f"{gene.name} ({end:.4g})" for end in ends]
+    if not reached:
+        return []
+    named = reached[:_MOST_NAMED] + [f"{len(reached) - _MOST_NAMED} more"] * (len(reached) > _MOST_NAMED)
+    subject = f"Genes {listing(named)} ended on their bounds" if reached[1:] else f"Gene {named[0]} ended on its bound"
+    return [f"{subject}. A wider range may do better."]

@@ -1,0 +1,104 @@
+"""Notes on the linearised loop: why it is not stable at its target, and where its default margin comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from evocontrol.controllers.controller import Controller
+from evocontrol.linear.assembly import Plants, assemble, distinct
+from evocontrol.linear.assessment import PEAK, assess, stability_and_peak
+from evocontrol.linear.clocks import MAX_PERIOD
+from evocontrol.linear.default_margin import USUAL_PEAK, lowest_peak
+from evocontrol.linear.faults import LoopFault
+from evocontrol.linear.law import Laws
+from evocontrol.linear.marginal import signals_adrift
+from evocontrol.linear.margins import chosen_scenarios
+from evocontrol.linear.operating import operating_steps
+from evocontrol.linear.reach import why_out_of_reach
+from evocontrol.linear.source import BY_DEFAULT
+from evocontrol.linear.target import Target, target
+from evocontrol.model.traced import TracedProblem
+from evocontrol.validation.findings import Finding, Scenario, misses
+from evocontrol.validation.wording import listing
+
+_MOST_NAMED = 4  # signals
+_NO_REST_NEEDED = "If the plant need not come to rest, require ec.Instability() <= math.inf."
+_NO_MARGIN = {
+    LoopFault.RESTLESS: "There is no margin, and stability is not shown: near the target the loop has no rest, or the "
+    f"law's memory neither rests nor repeats within {MAX_PERIOD:,} steps. {_NO_REST_NEEDED}",
+    LoopFault.FLAT: "There is no margin: the feedback has no slope where the loop rests, as in a dead zone or after "
+    "rounding. State those as Actuator(deadband=) or Sensor(resolution=), which margins bypass, or lift the margin "
+    f"with ec.{PEAK}() <= math.inf.",
+}
+
+
+def explained_loop(
+    problem: TracedProblem, controller: Controller, findings: list[Finding]
+) -> tuple[list[Finding], list[str]]:
+    """The findings with each margin marked that is missed for want of one, and the notes."""
+    has_margins = any(isinstance(measure.source, str) for measure in problem.scoring.measures)
+    if not has_margins and not (problem.interface.setpoints and problem.rank != "cost"):
+        return findings, []
+    if (aim := target(problem)) is None:
+        held = listing(problem.interface.setpoints)
+        return findings, [
+            f"No equilibrium was found with {held} at the setpoint, so stability and margins were not checked."
+        ]
+    missed, notes = misses(tuple(findings)), []
+    if worst := [
+        each.worst for each in missed if (each.kind == "stability" or each.unstable) and each.worst is not None
+    ]:
+        notes = _what_is_wrong(aim, controller, worst[0])
+    if any(note in _NO_MARGIN.values() for note in notes):
+        findings = [replace(each, no_margin=each.unstable) for each in findings]
+    elif any(measure.label == f"{PEAK}(){BY_DEFAULT}" for measure in problem.scoring.measures):
+        notes += _on_default_peak(aim, next(each for each in findings if each.label == f"{PEAK}()"), missed)
+    return findings, notes
+
+
+def _on_default_peak(aim: Target, peak: Finding, missed: Sequence[Finding]) -> list[str]:
+    notes = []
+    if peak.limit != USUAL_PEAK:
+        least = lowest_peak(aim)
+        bound = f"gets below about {least:.3g}" if least < np.inf else "is likely to keep all its variants stable"
+        notes.append(
+            f"The default limit on {peak.label} is {peak.limit:g} here, not {USUAL_PEAK:g}: the plant is unstable, "
+            f"and with its delays, zeros and spread no controller {bound}."
+        )
+    if list(missed) == [peak]:
+        notes.append(
+            f"Only the default margin is missed. To accept less, state your own, such as "
+            f"require=[ec.{peak.label} <= {2 * (peak.limit or 0):g}]; ec.{peak.label} <= math.inf lifts it."
+        )
+    return notes
+
+
+def _what_is_wrong(aim: Target, controller: Controller, scenario: Scenario) -> list[str]:
+    """A loop that is plainly unstable needs no words."""
+    problem = aim.plant.problem
+    plants = distinct(aim, chosen_scenarios(problem, scenario), operating_steps(aim))[0]
+    laws = Laws.of_controller(problem, controller)
+    found, notes = assess(plants, laws, ()).take(0), []
+    if found.strain.max() > 0:
+        notes.append(why_out_of_reach(aim, plants.linear.take(np.array([found.strain.argmax()]))))
+    notes += [text for fault, text in _NO_MARGIN.items() if (found.fault == fault).any()]
+    if (found.fault == LoopFault.ADRIFT).any():
+        names = _names_adrift(plants.take(np.array([found.growth.argmax()])), laws)
+        named = listing(names[:_MOST_NAMED] + ["more"] * (len(names) > _MOST_NAMED))
+        notes.append(
+            f"No feedback brings {named} back after a push: the loop has a pole on the unit circle. {_NO_REST_NEEDED}"
+        )
+    return notes
+
+
+def _names_adrift(plant: Plants, laws: Laws) -> list[str]:
+    """The signals with a setpoint if there are any, and else the states that the scoring reads."""
+    (part,), problem = assemble(plant, laws), plant.target.plant.problem
+    growth, peak, frequency = stability_and_peak(part.loops, False)
+    (adrift,), (signals,) = signals_adrift(part, growth == 0, peak, frequency)
+    held = [name for name, drifts in zip(problem.interface.setpoints, adrift, strict=False) if drifts]
+    read = zip((*problem.states, *problem.interface.input_names), signals[adrift].any(axis=0), strict=True)
+    return held or [name for name, drifts in read if drifts]

@@ -1,0 +1,265 @@
+"""The verdict on a controller, from scenarios that it never met."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.pid import is_pid, loop_gains, with_gains
+from evocontrol.engine.blocks.finished import installed
+from evocontrol.engine.blocks.packing import pack
+from evocontrol.engine.dispatch import Options
+from evocontrol.engine.scores import Scores
+from evocontrol.errors import whole
+from evocontrol.linear.default_margin import with_defaults
+from evocontrol.model import scenarios as sets
+from evocontrol.model.metrics import Outcome
+from evocontrol.model.problem import traced
+from evocontrol.model.scenarios import affordable
+from evocontrol.model.simulators import simulator_of
+from evocontrol.model.traced import TracedProblem
+from evocontrol.validation import judging
+from evocontrol.validation.checks import LONGER, checks_for
+from evocontrol.validation.confidence import CONFIDENCE
+from evocontrol.validation.faults import remarks
+from evocontrol.validation.findings import Comparison, Finding, Validation, misses
+from evocontrol.validation.intersample import needed_subsampling
+from evocontrol.validation.judging import Sample
+from evocontrol.validation.loop_notes import explained_loop
+from evocontrol.validation.sensors import blind_spots
+from evocontrol.validation.setup import ValidationSetup
+from evocontrol.validation.stability import margin_findings, stability_finding, stability_measure
+
+__all__ = ["Validation", "check", "compare", "validate", "with_tolerances"]
+
+MAX_SCENARIOS = 1_000_000
+_STREAM = 2  # keeps these scenarios apart from those that a run with the same seed trains and selects on
+_REFINEMENT = 2
+_USUAL, _ENOUGH = 5000, 1000  # scenarios
+_WATCHED = 128  # scenarios that are looked at for limit cycles and margins
+# Operations. Heavy episodes get fewer scenarios, but fewer than _ENOUGH only at _PATIENCE times the work.
+_QUICK, _THOROUGH, _PATIENCE = 1e10, 1e11, 10
+_LATE_SHARE = 0.2  # of that again goes to the longer horizon
+_HEAVY = 2e7  # operations for the fewest scenarios that are ever run
+_INTERSAMPLE_ERROR = 0.006  # the share of a metric that may be missed between samples
+_LEAST_WIN = 1e-6  # of the cost
+
+
+def check(
+    problem: TracedProblem,
+    controller: Controller,
+    seed: int,
+    threads: int | None = None,
+    scenarios: int | None = None,
+    subsampling: int = 1,
+) -> Validation:
+    """The check that ends every run. `subsampling` is what the search found that it needed."""
+    return _verdict(_bench(problem, controller, threads, subsampling), seed, scenarios, _QUICK)
+
+
+def validate(
+    problem: Any,
+    controller: Controller,
+    seed: int = 0,
+    *,
+    scenarios: int | None = None,
+    baselines: bool = True,
+    tolerances: bool = True,
+    threads: int | None = None,
+) -> Validation:
+    """Judge any controller on unseen scenarios, in float64, with a finer step and a longer horizon.
+
+    There are 5,000 `scenarios` by default, fewer if episodes are very heavy, and only the cases if nothing is random.
+    `baselines` adds the classical designs, and `tolerances` how far each param and delay can move.
+    A simulator that is stepped in Python gets up to 1,000 episodes, and has neither.
+    """
+    seed = whole(seed, "seed", least=0)
+    count = None if scenarios is None else whole(scenarios, "scenarios", most=MAX_SCENARIOS)
+    if simulator := simulator_of(problem):
+        from evocontrol.external.session import opened
+        from evocontrol.validation.simulated import judge
+
+        with opened(simulator, threads) as session:
+            return judge(session, controller, seed, count, thorough=True)
+    problem = traced(problem)
+    validation = _verdict(_bench(problem, controller, threads), seed, count, _THOROUGH)
+    if baselines:
+        validation = compare(problem, controller, validation, seed, threads)
+    return with_tolerances(problem, controller, validation, seed, threads) if tolerances else validation
+
+
+def verdict_options(problem: TracedProblem, threads: int | None, subsampling: int = 1) -> Options:
+    """In float64 with half the integration step, unless the problem's own rules say when it is solved."""
+    is_race = not problem.wants_safety and (problem.stop_at is not None or bool(problem.trials))
+    return Options("float64", 1 if problem.discrete or is_race else _REFINEMENT, threads, subsampling=subsampling)
+
+
+def _bench(
+    problem: TracedProblem, controller: Controller, threads: int | None, subsampling: int = 1
+) -> ValidationSetup:
+    installed(problem, controller)  # refuses what is no controller for this problem
+    problem = with_defaults(problem)
+    return ValidationSetup.of(problem, controller, verdict_options(problem, threads, subsampling))
+
+
+def _sample(bench: ValidationSetup, seed: int, count: int | None, work: float) -> Sample:
+    problem = bench.problem
+    drawn = sets.draw(problem, sets.whole_rounds(problem, count or _USUAL), np.random.default_rng([seed, _STREAM]))
+    if count is None:
+        fit = work / (bench.episode_work(drawn) + bench.margin_work)
+        drawn = drawn.take(slice(affordable(problem, max(fit, min(_PATIENCE * fit, _ENOUGH)), _USUAL)))
+    return Sample(problem, drawn, bench.options)
+
+
+def _verdict(bench: ValidationSetup, seed: int, count: int | None, work: float, brief: bool = False) -> Validation:
+    """If `brief`, only what decides feasibility is looked at, and no further once that is lost."""
+    problem, sample = bench.problem, _sample(bench, seed, count, work)
+    scores = bench.score(sample.scenarios)
+    leading = dict.fromkeys([*scores.hardest(0)[:4], *range(min(8, len(sample.scenarios)))])
+    needed = needed_subsampling(
+        problem, bench.batch, sample.scenarios.take(list(leading)), bench.options, *[_INTERSAMPLE_ERROR] * 2
+    )
+    if needed.specs > bench.options.subsampling:
+        bench = bench.subsampled(needed.specs)
+        scores = bench.score((sample := _sample(bench, seed, count, work)).scenarios)
+    # A search ends on its limits as it saw them, so the specs are not looked at more closely for the cost's sake.
+    costed, cost_scores = sample, scores
+    if needed.cost > needed.specs:
+        costed = Sample(problem, sample.scenarios, (closer := bench.subsampled(needed.cost)).options)
+        cost_scores = closer.score(sample.scenarios)
+    findings = [*judging.outcome_findings(sample, scores), *_requirements(sample, scores)]
+    by_cost, thorough = not problem.wants_safety, work > _QUICK and not brief
+    if not (brief and misses(tuple(findings))):
+        if thorough or not by_cost:
+            findings += _beyond_the_horizon(bench, sample.take(scores.outcome[0] == Outcome.TIMEOUT), work)
+        findings += _trials(bench, seed, work)
+    is_steadied = stability_measure(problem) is not None
+    if not brief and (is_steadied or (thorough and by_cost)):
+        watched = sample.take(slice(sets.whole_rounds(problem, _ENOUGH if thorough else _WATCHED)))
+        findings += margin_findings(watched, bench.controller, with_stability=not is_steadied)
+    findings, on_loop = (findings, []) if brief else explained_loop(problem, bench.controller, findings)
+    return Validation(
+        feasible=not misses(tuple(findings)),
+        cost=float(cost_scores.cost[0]),
+        scenarios=len(sample.scenarios),
+        failures=int((scores.outcome >= Outcome.FAILURE).sum()),
+        confidence=CONFIDENCE if sample.random else None,
+        pass_rate=problem.pass_rate if sample.random else 1.0,
+        objective=judging.objective_finding(costed, cost_scores),
+        findings=tuple(findings),
+        step_sizes=tuple(name for name in problem.quantities if f"{name}.at" in problem.quantities),
+        notes=() if brief else (*on_loop, *blind_spots(problem, sample.scenarios), *remarks(problem, findings)),
+    )
+
+
+def _requirements(sample: Sample, scores: Scores) -> list[Finding]:
+    problem, findings = sample.problem, []
+    for requirement in problem.scoring.requirements:
+        if (measure := stability_measure(problem, requirement)) is None:
+            findings.append(judging.requirement_finding(sample, scores, requirement))
+        else:
+            findings.append(stability_finding(sample, scores.values[measure][0]))
+    if not problem.wants_safety and problem.stop_at is not None and problem.scoring.objective:
+        cost, goal = float(scores.cost[0]), problem.stop_at
+        findings.append(Finding(kind="trial", label="Cost", met=cost <= goal, sense="<=", limit=goal, value=cost))
+    return findings
+
+
+def _beyond_the_horizon(bench: ValidationSetup, lasted: Sample, work: float) -> list[Finding]:
+    findings = []
+    for each in checks_for(bench.problem):
+        if not len(lasted.scenarios):
+            break
+        fit = _LATE_SHARE * work / (LONGER * bench.episode_work(lasted.scenarios))
+        some = lasted.take(slice(affordable(bench.problem, fit, each.most_scenarios)))
+        finding, lasted = each.finding(some, bench.batch, bench.controller)
+        findings += [finding] if finding else []
+    return findings
+
+
+def _trials(bench: ValidationSetup, seed: int, work: float) -> list[Finding]:
+    """Each trial's own outcomes and requirements. Their scenarios are not the problem's, so none is kept to replay."""
+    findings = []
+    for trial in bench.problem.trials:
+        other = ValidationSetup.of(trial, bench.controller, bench.options)
+        sample = _sample(other, seed, None, work)
+        scores = other.score(sample.scenarios)
+        for finding in (*judging.outcome_findings(sample, scores), *_requirements(sample, scores)):
+            findings.append(replace(finding, kind="trial", label=f"{trial.name}: {finding.label}", worst=None))
+    return findings
+
+
+def compare(
+    problem: TracedProblem,
+    controller: Controller,
+    validation: Validation,
+    seed: int = 0,
+    threads: int | None = None,
+    names: Sequence[str] | None = None,
+    scenarios: int | None = None,
+) -> Validation:
+    """The validation with each baseline, or those in `names`, judged on the same scenarios and requirements.
+
+    With fewer `scenarios` than the validation's, the controller too is judged again on those alone.
+    """
+    from evocontrol.baselines import NAMES, attempt
+
+    if scenarios is not None and scenarios < validation.scenarios:
+        validation = _verdict(_bench(problem, controller, threads), seed, scenarios, _QUICK, brief=True)
+    problem, comparisons = with_defaults(problem), []
+    for name in NAMES if names is None else names:
+        title = NAMES[name]
+        if isinstance(design := attempt(problem, name), str):
+            comparisons.append(Comparison(name=name, title=title, reason=design))
+            continue
+        bench = _bench(problem, rival := Controller(design), threads)
+        if is_pid(rival):  # with their gains as data, the PIDs share a kernel
+            form, row = with_gains(design.interface, loop_gains(rival))
+            bench = dataclasses.replace(bench, batch=pack(form, row[None], 1))
+        theirs = _verdict(bench, seed, validation.scenarios, _QUICK, brief=True)
+        cheaper = _is_cheaper(theirs, validation)
+        comparisons.append(
+            Comparison(
+                name=name, title=title, law=design.law, feasible=theirs.feasible, objective=theirs.objective,
+                findings=theirs.findings, wins=theirs.feasible and (cheaper or not validation.feasible),
+            )
+        )  # fmt: skip
+    return replace(validation, baselines=tuple(comparisons))
+
+
+def _is_cheaper(rival: Validation, own: Validation) -> bool:
+    """By the cost that a search aims at, so that a few outliers do not decide."""
+    theirs, ours = ((each.objective and each.objective.aimed_at) or 0.0 for each in (rival, own))
+    return theirs < ours and not math.isclose(theirs, ours, rel_tol=_LEAST_WIN)
+
+
+def with_tolerances(
+    problem: TracedProblem,
+    controller: Controller,
+    validation: Validation,
+    seed: int = 0,
+    threads: int | None = None,
+    *,
+    quick: bool = False,
+) -> Validation:
+    """The validation with how far each param and delay can move, and the map of where it fails; coarser if `quick`."""
+    from evocontrol.validation.tolerances import FULL, QUICK, ROUGH, tolerances
+
+    bench = _bench(problem, controller, threads)
+    if quick:
+        bench = dataclasses.replace(bench, options=Options(threads=threads))
+    held = [finding for finding in validation.findings if finding.kind == "requirement" and finding.met]
+    hardest = [finding.worst for finding in held if finding.worst and finding.passed == finding.tried]
+    missed = {finding.label for finding in validation.missed if finding.kind == "requirement"}
+    scenarios = _sample(bench, seed, _USUAL, 0).scenarios
+    is_rough = quick and bench.episode_work(scenarios) * affordable(problem, 0, _WATCHED) > _HEAVY
+    found, grid = tolerances(bench, scenarios, hardest, missed, ROUGH if is_rough else QUICK if quick else FULL)
+    # What is already broken has no tolerance; the map shows where.
+    is_broken = any(finding.kind in ("stability", "failure", "success") for finding in validation.missed)
+    return replace(validation, tolerances=() if is_broken or is_rough else found, failure_map=grid)

@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from scipy import signal
+
+from evocontrol.errors import InputError
+from evocontrol.identify.fit import fit_log
+from evocontrol.identify.logs.log import read_log
+from evocontrol.identify.process import ProcessModel, Steps
+
+TIMES = np.arange(800) * 0.1
+STEP = np.where(TIMES < 5, 1.0, 3.0)
+INPUTS = {
+    "step": STEP,
+    "doublet": np.select([TIMES < 5, TIMES < 30, TIMES < 55], [1.0, 3.0, -1.0], 1.0),
+    "random": np.r_[np.ones(20), np.repeat(np.random.default_rng(1).uniform(-1, 3, 39), 20)],
+    "sweep": 1 + 2 * np.sin(0.1 * TIMES + 0.006 * TIMES**2),
+}
+MODELS = {
+    "first order": (ProcessModel(2.0, 1.3, 8.0), [8, 1]),
+    "second order": (ProcessModel(-0.5, 2.0, 11.0, 24 / 11), [24, 11, 1]),
+    "underdamped second order": (ProcessModel(30.0, 0.6, 0.8, 5.0), [4, 0.8, 1]),
+    "integrating": (ProcessModel(-0.2, 3.0, None), [1, 0]),
+    "integrating with a lag": (ProcessModel(0.1, 1.0, None, 6.0), [6, 1, 0]),
+}
+
+
+def simulate(numerator, denominator, dead_time, inputs, noise=0.003, before=1.0, seed=0):
+    late = np.r_[np.zeros(round(dead_time / 0.1)), inputs - before][: len(inputs)]
+    outputs = signal.lsim((numerator, denominator), late, TIMES[: len(inputs)], interp=False)[1]
+    return 40 + outputs + np.random.default_rng(seed).normal(0, noise * np.ptp(outputs), len(inputs))
+
+
+def fit(inputs, outputs, times=TIMES, **options):
+    return fit_log(read_log(time=times[: len(inputs)], input=inputs, output=outputs, **options))
+
+
+@pytest.mark.parametrize(("model", "denominator"), [*MODELS.values(), (ProcessModel(1.0, 0.0, 4.0, 1.0), [4, 4, 1])])
+def test_the_response_is_exact(model, denominator):
+    inputs = INPUTS["random"]
+    steps = Steps(TIMES, np.diff(inputs, prepend=1.0))
+    expected = simulate(model.gain, denominator, model.dead_time, inputs, noise=0) - 40
+    np.testing.assert_allclose(model.response(steps, TIMES), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("shape", INPUTS)
+@pytest.mark.parametrize("kind", MODELS)
+def test_each_kind_of_model_is_found_from_any_input(kind, shape):
+    true, denominator = MODELS[kind]
+    result = fit(INPUTS[shape], simulate(true.gain, denominator, true.dead_time, INPUTS[shape], noise=0.002))
+    assert result.model.kind == kind
+    assert result.model.gain == pytest.approx(true.gain, rel=0.02)
+    assert result.model.time_constants == pytest.approx(true.time_constants, rel=0.06)
+    assert result.spread.dead_time[0] <= true.dead_time <= result.spread.dead_time[1]
+    assert result.rest_input == 1.0
+    assert result.noise == pytest.approx(result.rms_error, rel=0.1)
+
+
+def test_an_integrator_behind_many_lags_is_not_taken_for_a_slow_lag():
+    inputs = np.r_[np.zeros(40), np.repeat(np.random.default_rng(2).choice([-1.0, 1.0], 38), 20)]
+    outputs = simulate(1, np.poly([0, -0.8, -0.8, -0.8, -0.8]) / 0.8**4, 0.1, inputs, noise=0.02, before=0)
+    model = fit(inputs, outputs).model
+    assert (model.integrating, model.gain) == (True, pytest.approx(1, rel=0.05))
+
+
+def test_the_spread_has_a_floor_and_grows_to_cover_the_truth():
+    clean = fit(STEP, simulate(2, [8, 1], 1.3, STEP, noise=0))
+    assert clean.spread.gain == pytest.approx((1.8, 2.2), rel=1e-3)
+    assert clean.spread.lag == pytest.approx((7.2, 8.8), rel=1e-3)
+    noisy = [fit(STEP, simulate(2, [8, 1], 1.3, STEP, noise=0.1, seed=seed)).spread for seed in range(20)]
+    assert sum(low <= 1.3 <= high for low, high in (spread.dead_time for spread in noisy)) >= 18
+    assert all(0.3 < np.ptp(spread.dead_time) < 2 for spread in noisy)
+
+
+def test_the_input_before_the_log_is_estimated_where_later_moves_show_it():
+    inputs = INPUTS["doublet"][50:]
+    result = fit(inputs, simulate(2, [8, 1], 1.3, inputs, before=0.7))
+    assert (result.rest_input, result.model.gain) == pytest.approx((0.7, 2), rel=0.02)
+    assert "--input-before" in result.notes[0]
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_log_that_starts_in_motion(kind):
+    true, denominator = MODELS[kind]
+    outputs = simulate(true.gain, denominator, true.dead_time, INPUTS["random"], noise=0.001)
+    model = fit(INPUTS["random"][170:], outputs[170:]).model
+    assert (model.kind, model.gain) == (kind, pytest.approx(true.gain, rel=0.05))
+
+
+@pytest.mark.parametrize(("times", "outputs"), [(1e-5, 1e-9), (1e4, 1e9)])
+def test_the_scale_does_not_matter(times, outputs):
+    model = fit(STEP, outputs * simulate(2, [8, 1], 1.3, STEP), times=TIMES * times).model
+    assert (model.gain / outputs, model.lag / times, model.dead_time / times) == pytest.approx((2, 8, 1.3), rel=0.02)
+
+
+@pytest.mark.parametrize("shape", ["short step", "noisy step", "fast random", "fast sweep"])
+def test_long_logs(shape):
+    rng, rows = np.random.default_rng(0), np.arange(100_000)
+    inputs = {
+        "fast random": np.repeat(rng.normal(size=10_000), 10),
+        "fast sweep": np.sin(rows / 40) + np.sin(rows / 9),
+    }.get(shape, (rows >= 30_011) * 1.0)
+    lag, dead = (3000, 700) if shape == "noisy step" else (30, 7)
+    pole = np.exp(-1 / lag)
+    outputs = signal.lfilter([0, 2 - 2 * pole], [1, -pole], np.r_[np.zeros(dead), inputs - inputs[0]][: len(rows)])
+    inputs = inputs + rng.normal(0, 0.01, len(rows)) * (shape == "noisy step")
+    result = fit(inputs, outputs + rng.normal(0, 0.01, len(rows)), times=rows)
+    assert (result.model.gain, result.model.lag, result.model.dead_time) == pytest.approx((2, lag, dead), rel=0.03)
+    assert result.rms_error == pytest.approx(0.01, rel=0.05)
+    assert len(result.times) == len(result.measured) == len(result.fitted) == len(result.inputs) <= 1000
+
+
+NOISE = np.random.default_rng(0).normal(size=800)
+RESPONSE = simulate(2, [8, 1], 1.3, STEP)
+SHOWN = (TIMES < 2) | (TIMES > 6)
+REFUSED = {
+    "constant input": (np.ones(800), RESPONSE, "never changes.*--input-before"),
+    "constant output": (STEP, np.ones(800), "output, output, never changes"),
+    "noise": (STEP, NOISE, "no response"),
+    "noise for an input": (NOISE, RESPONSE, "poor|no response"),
+    "columns swapped": (RESPONSE, STEP, "poor|within one sample"),
+    "cut short": (STEP[:110], RESPONSE[:110], "too short"),
+    "cut short in the bend": (STEP[:90], simulate(2, [24, 11, 1], 1, STEP[:90]), "too short"),
+    "step in the last row": (STEP[:51], RESPONSE[:51], "no response|too short"),
+    "too coarse": (STEP, simulate(2, [0.01, 1], 0, STEP), "within one sample"),
+    "disturbed": (STEP, RESPONSE - 2 * (TIMES > 50), "poor"),
+    "one-sided": (INPUTS["doublet"], simulate(2, [3, 1], 1, abs(INPUTS["doublet"] - 1) + 1), "poor"),
+    "a strong lead": (STEP, simulate([30, 2], [8, 9, 1], 1, STEP), "poor|within one sample"),
+    "unstable": (STEP, simulate(2, [10, -1], 1, STEP), "poor|too short"),
+    "drift": (STEP, 0.1 * TIMES + 0.01 * NOISE, "no response|uncertain"),
+    "a steady sine": (
+        np.sin(TIMES),
+        np.sin(TIMES - 2) + 0.01 * NOISE,
+        "one frequency|uncertain",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_log_that_cannot_support_a_model_is_refused(name):
+    inputs, outputs, reason = REFUSED[name]
+    with pytest.raises(InputError, match=reason):
+        fit(inputs, outputs)
+
+
+def test_a_step_hidden_in_a_gap_is_refused():
+    with pytest.raises(InputError, match=r"during a gap.*between 2 s and 6\.1 s"):
+        fit(STEP[SHOWN], simulate(2, [8, 1], 2, STEP)[SHOWN], times=TIMES[SHOWN])
+
+
+def test_an_input_that_was_the_same_before_is_refused():
+    with pytest.raises(InputError, match="before and during"):
+        fit(np.ones(800), RESPONSE, input_before=1)

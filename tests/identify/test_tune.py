@@ -1,0 +1,157 @@
+import json
+import sys
+from pathlib import Path
+
+import control
+import numpy as np
+import pytest
+
+import evocontrol as ec
+from evocontrol.cli.main import main
+from evocontrol.identify.fit import fit_log
+from evocontrol.identify.log_problem import choose_settings
+from evocontrol.identify.logs.log import read_log
+from evocontrol.linear.margins import margins
+
+SAMPLE = Path(__file__).parents[2] / "examples" / "oven_log.csv"
+TIMES = np.arange(800) * 0.1
+STEP = np.where(TIMES < 5, 1.0, 3.0)
+
+
+def step_test(plant, dead_time):
+    outputs = control.forced_response(control.c2d(plant, 0.1), U=2.0 * (np.arange(800) >= 50 + dead_time / 0.1)).outputs
+    noise = np.random.default_rng(0).normal(0, 0.002 * np.ptp(outputs), 800)
+    return {"time": TIMES, "input": STEP, "output": 40 + outputs + noise}
+
+
+def loop_with_load(result, plant, dead_time, load):
+    """The true plant under `Controller.step`, from the operating point. Returns the errors."""
+    controller, settings = result.controller, result.settings
+    sampled = control.c2d(control.ss(plant), settings.dt)
+    state, errors = np.zeros(sampled.nstates), []
+    queue = [0.0] * round(dead_time / settings.dt)
+    controller.reset()
+    for _ in range(2 * result.problem.steps):
+        errors.append(float(sampled.C[0] @ state))
+        command = controller.step({"y": settings.output + errors[-1]}, {"y": settings.output})["u"]
+        queue.append(command - settings.input + load)
+        state = sampled.A @ state + sampled.B[:, 0] * queue.pop(0)
+    return np.array(errors)
+
+
+@pytest.fixture(scope="module")
+def oven(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    return ec.tune(SAMPLE, out=folder, report=False), folder
+
+
+def test_the_sample_log_gives_a_pid_that_beats_each_rule_that_is_as_safe(oven):
+    result, _ = oven
+    assert result.feasible
+    assert (result.model.gain, *result.model.time_constants) == pytest.approx((1.5, 90, 25), rel=0.01)
+    assert (result.settings.limits, result.settings.dt) == ((20, 60), 1)
+    assert result.settings.output == pytest.approx(52 + 1.5 * 20, abs=0.1)
+    rules = {rule.name: rule for rule in result.validation.baselines}
+    assert {"simc", "amigo", "ziegler-nichols"} <= set(rules)
+    assert not any(rule.wins for rule in rules.values())
+    assert result.cost < 0.6 * rules["amigo"].objective.value
+    for line in ("seconds, as the log says", "20 to 60 (the log's range", "1 s (the log's;", "SIMC PID"):
+        assert line in str(result)
+    assert "held from 52 to 112" in str(result) and "u = 20, since 0 is outside" in str(result)
+
+
+def test_the_margin_holds_on_the_true_oven(oven):
+    genes, w = oven[0].controller.genes, np.geomspace(1e-4, 3, 2000)
+    s = 1j * w
+    loop = (genes["kp"] + genes["ki"] / s + genes["kd"] * s / (genes["tf"] * s + 1)) * 1.5 * np.exp(-8.5 * s)
+    assert 1.4 < np.abs(1 / (1 + loop / (90 * s + 1) / (25 * s + 1))).max() < 1.9
+    errors = loop_with_load(oven[0], control.tf(1.5, [2250, 115, 1]), 8, load=4)
+    assert np.abs(errors).sum() == pytest.approx(4 / genes["ki"], rel=0.3)  # the integral of the signed error
+
+
+def test_the_saved_run_keeps_the_fit(oven):
+    result, folder = oven
+    details = ec.Result.load(folder).details
+    assert details["model"]["time_constants"] == list(result.model.time_constants)
+    assert np.std(np.subtract(details["fit"]["measured"], details["fit"]["fitted"])) == pytest.approx(0.1, rel=0.05)
+    with pytest.raises(ec.InputError, match="already holds a run"):
+        ec.tune(SAMPLE, out=folder)
+
+
+@pytest.mark.parametrize(
+    ("plant", "family"),
+    [(control.tf(-0.2, [2, 1, 0]), ec.PI()), (control.tf(30, [4, 0.8, 1]), ec.PID())],
+    ids=["integrating", "ringing"],
+)
+def test_a_load_is_rejected_on_the_true_plant(plant, family):
+    result = ec.tune(**step_test(plant, 1.0), family=family, dt=0.2)
+    assert result.feasible
+    errors = np.abs(loop_with_load(result, plant, 1.0, load=0.2))
+    assert errors[-50:].max() < 0.01 * errors.max()
+
+
+def test_the_margin_holds_at_every_delay_of_the_spread_when_nothing_else_limits_the_derivative():
+    result = ec.tune(**step_test(control.tf(2, [8, 1]), 1.3), limits=(0, 100), ms=1.6)
+    spread = result.fit.spread
+    cases = [{"gain": spread.gain[1], "lag": spread.lag[0], "u.delay": d} for d in np.linspace(*spread.dead_time, 60)]
+    assert 1.55 < margins(result.problem, result.controller, cases).peak_sensitivity.max() <= 1.6
+
+
+def settings_for(log, limits=None, dt=None, ms=2):
+    data = read_log(**log)
+    return choose_settings(data, fit_log(data), limits, dt, ms)
+
+
+def test_an_integrator_gets_room_on_both_sides_of_its_resting_input():
+    settings = settings_for(step_test(control.tf(1, [1, 0]), 1.0))
+    assert (settings.limits, settings.input) == ((-1, 3), 1)
+
+
+def test_a_very_fine_log_gives_a_coarser_sample_time():
+    times = np.arange(100_000) / 1000
+    log = {"time": times, "input": times > 5, "output": 1 - np.exp(-np.maximum(times - 9, 0) / 15)}
+    assert settings_for(log).dt == pytest.approx(0.11, abs=0.01)
+    with pytest.raises(ec.InputError, match="Give at least"):
+        settings_for(log, dt=0.001)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ms": 1}, "above 1"),
+        ({"limits": (5, 0)}, "reversed"),
+        ({"dt": 0}, "above zero"),
+        ({"family": ec.MLP()}, "ec.PI"),
+    ],
+)
+def test_bad_settings(options, message):
+    with pytest.raises(ec.InputError, match=message):
+        ec.tune(SAMPLE, **options)
+
+
+def test_the_command_prints_the_model_and_repeats_the_library(oven, tmp_path, monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["evocontrol", "tune", *arguments, "--no-report"])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    status, output, _ = run(str(SAMPLE), "--time", "1", "--output", "TEMPERATURE", "--threads", "1", "--json")
+    summary = json.loads(output)
+    assert (status, summary["genes"]) == (0, oven[0].controller.genes)
+    assert summary["model"]["integrating"] is False
+    assert summary["model"]["dead_time"] == pytest.approx(8, abs=0.3)
+
+    lines = SAMPLE.read_text(encoding="utf-8").splitlines()
+    Path("late.csv").write_text("\n".join(lines[32:]))
+    status, output, errors = run("late.csv")
+    assert (status, output) == (2, "")
+    assert "--input-before" in errors
+    assert not Path("runs/late").exists()
+
+
+def test_a_model_based_baseline_does_not_know_the_load_beforehand():
+    result = ec.tune(**step_test(control.tf(2, [8, 1]), 1.3))
+    run = ec.simulate(result.problem, ec.baseline(result.problem, "lqr"))
+    assert run.u.u[1] == pytest.approx(result.settings.input, abs=0.2 * run.p.load[1])
