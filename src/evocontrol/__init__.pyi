@@ -1,12 +1,5 @@
 from . import view as view
-from .analysis.baselines import baseline as baseline
-from .analysis.frequency import loop_response as loop_response
-from .analysis.frequency import to_system as to_system
-from .analysis.margins import Margins as Margins
-from .analysis.margins import linearised as linearised
-from .analysis.margins import margins as margins
-from .analysis.validation import Validation as Validation
-from .analysis.validation import validate as validate
+from .baselines import baseline as baseline
 from .controllers.compensator import Compensator as Compensator
 from .controllers.controller import Controller as Controller
 from .controllers.controller import Fault as Fault
@@ -26,13 +19,19 @@ from .controllers.pid import PID as PID
 from .controllers.pid import pid_controller as pid_controller
 from .controllers.polynomial import Polynomial as Polynomial
 from .controllers.power_law import PowerLaw as PowerLaw
-from .engine.environment import as_environment as as_environment
 from .engine.evaluate import Evaluation as Evaluation
 from .engine.evaluate import evaluate as evaluate
 from .engine.evaluate import gene_names as gene_names
 from .engine.simulate import Trajectory as Trajectory
 from .engine.simulate import simulate as simulate
 from .errors import InputError as InputError
+from .external.environment import as_environment as as_environment
+from .identify.tune import tune as tune
+from .linear.frequency import loop_response as loop_response
+from .linear.frequency import to_system as to_system
+from .linear.margins import Margins as Margins
+from .linear.margins import linearised as linearised
+from .linear.margins import margins as margins
 from .model.distributions import Choice as Choice
 from .model.distributions import LogUniform as LogUniform
 from .model.distributions import Normal as Normal
@@ -75,7 +74,6 @@ from .run.evolve import evolve as evolve
 from .run.result import Result as Result
 from .run.sweep import Sweep as Sweep
 from .run.sweep import sweep as sweep
-from .run.tune import tune as tune
 from .search.base import Search as Search
 from .search.base import Searcher as Searcher
 from .search.cmaes import CMAES as CMAES
@@ -83,6 +81,8 @@ from .search.gp import GP as GP
 from .search.microbial import Microbial as Microbial
 from .search.neat import NEAT as NEAT
 from .search.space import Space as Space
+from .validation.verdict import Validation as Validation
+from .validation.verdict import validate as validate
 
 __version__: str
 from .export.write import write_export as write_export
