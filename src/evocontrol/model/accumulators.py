@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from evocontrol.errors import InputError
 from evocontrol.model.frame import Frame
-from evocontrol.model.metrics import Ending, Metric
+from evocontrol.model.metrics import Ending, Metric, is_judged_between_samples
 from evocontrol.model.snapshot import Interval, Once, Snapshot
 from evocontrol.model.specs import Spec
 from evocontrol.model.traced import Intersample
@@ -54,15 +54,14 @@ class _Accumulators:
         self.metrics = list(dict.fromkeys(p for source in sources for p in source.parts() if isinstance(p, Metric)))
         self.sizes: list[int] = []
         self.latches: list[Once] = []
-        # A published benchmark, which fixes both the ranking and the integration, is scored at its samples.
-        is_benchmark = self.problem.rank == "cost" and self.problem.substeps is not None
-        self.is_continuous = not (frame.plant.discrete or is_benchmark)
+        self.is_continuous = is_judged_between_samples(self.problem)
+        self.followed = {metric for metric in self.metrics if metric.continuous or metric.cuts(self.problem)}
         self._can_jump: dict[Callable[[Snapshot], Any], bool] = {}
 
     @property
     def owned(self) -> tuple[int, ...]:
         spans = zip(self.metrics, self.sizes, accumulate(self.sizes), strict=True)
-        return tuple(n for metric, size, stop in spans if metric.continuous for n in range(stop - size, stop))
+        return tuple(n for metric, size, stop in spans if metric in self.followed for n in range(stop - size, stop))
 
     def _snapshot(self, arguments: Arguments, latched: Sequence[Any], interval: Interval, sampled: bool) -> Snapshot:
         t, x, u, p, r = self.frame.view(*arguments[:5])
@@ -115,16 +114,40 @@ class _Accumulators:
         return [*tallies, *self._latched(s), *ends]
 
     def between_samples(self, *arguments: Sequence[Any]) -> list[Any]:
-        (step, _), quantities, draws, _, inputs, readings, tallies, middle, first, (begin, end) = arguments
+        (step, _), quantities, draws, last, inputs, readings, tallies, middle, first, (begin, end) = arguments
         latched = tallies[sum(self.sizes) :]
 
-        def at(share: Any, state: Sequence[Any]) -> Snapshot:
+        def at(share: Any, state: Sequence[Any], interval: Interval) -> Snapshot:
             clock = [step, (step + share) * self.problem.dt]
             return self._snapshot([clock, quantities, draws, state, inputs, readings], latched, interval, sampled=False)
 
-        interval = Interval(begin, end, lambda: at(begin, first), lambda: at((begin + end) / 2, middle), self.can_jump)
-        s = self._snapshot(arguments, latched, interval, sampled=False)
-        memories = [m.update(s, old, self.problem) if m.continuous else old for m, old in self._memories(tallies)]
+        def on_chord(share: Any, to: Sequence[Any], length: Any) -> list[Any]:
+            """The state at this share of the step, on the line that reaches `to` so long after the interval began."""
+            along = (share - begin) / np.maximum(length, 1e-30)
+            return [a + along * (b - a) for a, b in zip(first, to, strict=True)]
+
+        def part(opens: Any, closes: Any) -> Snapshot:
+            halfway = (opens + closes) / 2
+            interval: Interval = Interval(
+                opens,
+                closes,
+                lambda: at(opens, on_chord(opens, last, end - begin), interval),
+                lambda: at(halfway, on_chord(halfway, middle, (end - begin) / 2), interval),
+                self.can_jump,
+            )
+            return at(closes, on_chord(closes, last, end - begin), interval)
+
+        def updated(metric: Metric, memory: list[Any]) -> list[Any]:
+            cuts = [np.clip(cut - step, begin, end) for cut in metric.cuts(self.problem)]
+            for snapshot in [part(*ends) for ends in pairwise([begin, *cuts, end])] if cuts else [s]:
+                memory = metric.update(snapshot, memory, self.problem)
+            return memory
+
+        whole: Interval = Interval(
+            begin, end, lambda: at(begin, first, whole), lambda: at((begin + end) / 2, middle, whole), self.can_jump
+        )
+        s = self._snapshot(arguments, latched, whole, sampled=False)
+        memories = [updated(m, old) if m in self.followed else old for m, old in self._memories(tallies)]
         failed = s.extreme(self._fails, np.logical_or)
         return [*(value for memory in memories for value in memory), *self._latched(s), failed]
 

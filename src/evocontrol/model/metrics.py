@@ -18,6 +18,8 @@ from evocontrol.model.specs import Spec
 if TYPE_CHECKING:
     from evocontrol.model.problem import Problem
 
+_WHOLE = 1e-6  # a time this near to a whole number of steps is at a sample
+
 
 class Outcome(IntEnum):
     """How an episode ended."""
@@ -55,9 +57,13 @@ class Metric(Spec, ABC):
         """The value above which the number only grades how far the episode was from having one."""
         return None
 
-    def opens(self, problem: Problem) -> int:
-        """The first step that it looks at."""
+    def opens(self, problem: Problem) -> float:
+        """The time from which it looks, in steps."""
         return 0
+
+    def cuts(self, problem: Problem) -> list[float]:
+        """The times between samples, in steps, at which an interval must end. With any, it counts as `continuous`."""
+        return []
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -85,7 +91,7 @@ class Succeeded(Metric):
 
 
 class Windowed(Metric):
-    """A metric of the steps `after` one time and `before` another, or of the duration's `last` seconds."""
+    """A metric of what comes `after` one time and `before` another, or of the duration's `last` seconds."""
 
     continuous = True
     _SUBJECTS: tuple[Any, ...] = (str,)
@@ -109,26 +115,44 @@ class Windowed(Metric):
             if time is not None
         }
 
-    def span(self, problem: Problem) -> tuple[int, int]:
-        """The first step of the window, and the one after its last."""
-        steps = {key: round(time / problem.dt) for key, time in self.window.items()}
+    def span(self, problem: Problem) -> tuple[float, float]:
+        """When the window opens and closes, in steps."""
+
+        def snapped(steps: float) -> float:
+            is_at_sample = abs(steps - round(steps)) < _WHOLE or not is_judged_between_samples(problem)
+            return round(steps) if is_at_sample else steps
+
+        steps = {key: snapped(time / problem.dt) for key, time in self.window.items()}
         stop = min(steps.get("before", problem.steps), problem.steps)
-        first = max(steps.get("after", 0), stop - steps.get("last", stop))
+        first = max(steps.get("after", 0), snapped(stop - steps.get("last", stop)))
         if first >= stop:
             raise InputError(f"The window of {self} holds no step of an episode of {problem.duration:g} s.")
         return first, stop
 
-    def opens(self, problem: Problem) -> int:
+    def opens(self, problem: Problem) -> float:
         return self.span(problem)[0]
+
+    def cuts(self, problem: Problem) -> list[float]:
+        return [edge for edge in self.span(problem) if edge % 1]
 
     def seconds(self, problem: Problem) -> float:
         first, stop = self.span(problem)
         return (stop - first) * problem.dt
 
+    def once_open(self, s: Snapshot, problem: Problem, value: Any, earlier: Any) -> Any:
+        first = self.opens(problem)
+        if not first:
+            return value
+        return np.where(s.interval.end > first - s.step if first % 1 else s.step >= first, value, earlier)
+
+    def until_closed(self, s: Snapshot, problem: Problem, value: Any, later: Any) -> Any:
+        stop = self.span(problem)[1]
+        if stop == problem.steps:
+            return value
+        return np.where(s.interval.begin < stop - s.step if stop % 1 else s.step < stop, value, later)
+
     def within(self, s: Snapshot, problem: Problem, inside: Any, outside: Any) -> Any:
-        first, stop = self.span(problem)
-        inside = np.where(s.step < stop, inside, outside) if stop < problem.steps else inside
-        return np.where(s.step >= first, inside, outside) if first else inside
+        return self.once_open(s, problem, self.until_closed(s, problem, inside, outside), outside)
 
     def options(self) -> dict[str, float]:
         return self.window
@@ -185,9 +209,8 @@ class Peak(Running):
 
     def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
         now = s.extreme(self.sample, _greater)
-        peak = self.within(s, problem, np.maximum(memory[0], now), memory[0])
-        first = self.opens(problem)
-        return [np.where(s.step < first, now, peak) if first and self._is_smooth(s) else peak]
+        peak = self.until_closed(s, problem, np.maximum(memory[0], now), memory[0])
+        return [self.once_open(s, problem, peak, now if self._is_smooth(s) else memory[0])]
 
 
 class Final(Running):
@@ -261,7 +284,13 @@ class Chatter(Travel):
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
         first, stop = self.span(problem)
-        return memory[0] / (np.maximum(np.minimum(end.steps, stop) - first, 1) * problem.dt)
+        return memory[0] / (np.maximum(np.minimum(end.steps, stop) - first, _WHOLE) * problem.dt)
+
+
+def is_judged_between_samples(problem: Problem) -> bool:
+    """A published benchmark, which fixes both the ranking and the integration, is scored at its samples."""
+    is_benchmark = problem.rank == "cost" and problem.substeps is not None
+    return not (problem.plant.discrete or is_benchmark)
 
 
 def _greater(value: Any, other: Any) -> Any:

@@ -84,10 +84,9 @@ class _StepResponse(Windowed):
             np.where(retires, result, move.earlier_result),
             np.where(retires, abs(move.size), move.earlier_size),
         )
-        stop = self.span(problem)[1]
-        if stop < problem.steps:  # what the setpoint does after the window is no part of the result
-            origin, end = (np.where(s.step < stop, after[n], move[n]) for n in range(2))
-            after = after._replace(origin=origin, end=end)
+        # What the setpoint does after the window is no part of the result.
+        origin, end = (self.until_closed(s, problem, after[n], move[n]) for n in range(2))
+        after = after._replace(origin=origin, end=end)
         return _Change(after, is_new, np.logical_and(on_ramp, abs(after.size) > 2 * abs(after.jump)))
 
 
