@@ -154,12 +154,31 @@ def test_windows_hold_the_time_from_their_opening_to_their_close():
         {"last": 0.2},
         {"after": 0.2, "before": 0.5},
         {"before": 0.7, "last": 0.1},
+        {"after": 0.36, "before": 0.74},
+        {"last": 0.25},
+        {"after": 0.31, "before": 0.33},
     ]
-    held = [(0, 1), (0.3, 1), (0, 0.3), (0.8, 1), (0.2, 0.5), (0.6, 0.7)]
+    held = [(0, 1), (0.3, 1), (0, 0.3), (0.8, 1), (0.2, 0.5), (0.6, 0.7), (0.36, 0.74), (0.75, 1), (0.31, 0.33)]
     kinds = ec.Integral, ec.Peak, ec.Final
     metrics = [kind(lambda s: -s.t, **window) for window in windows for kind in kinds]
     expected = [value for first, last in held for value in ((first**2 - last**2) / 2, -first, -last)]
     assert judged(rising, 1, *metrics, dt=0.1, duration=1) == pytest.approx(expected)
+
+
+def test_a_window_between_samples_holds_just_its_part_of_the_state_and_the_input():
+    plant = ec.Plant(lambda t, x, u, p: [u.u], states=["x"], inputs={"u": ec.Actuator(delay=0.5)})
+    window = {"after": 1.6, "before": 3.4}  # x is 1.2 and 5.7 there, and the input rises by 1 at 2.5
+    metrics = [kind("x", **window) for kind in (ec.Travel, ec.Final, ec.Peak, ec.IAE)]
+    metrics += [ec.Peak(lambda s: -s.x.x, **window), ec.Effort(**window), ec.Chatter(**window)]
+    found = measured(plant, lambda k: k + 1.0, metrics, dt=1, duration=5)
+    assert found == pytest.approx([4.5, 5.7, 5.7, 0.9 * (2.1 + 4.35), -1.2, 0.9 * (4 + 9), 1 / 1.8])
+
+
+def test_settling_is_timed_from_a_ramp_that_ends_between_samples():
+    found = judged(
+        lambda t: np.interp(t, [3.4, 5.4], [0, 2]), ec.Profile([1, 3.1], [0, 2]), ec.SettlingTime("y"), dt=0.2
+    )
+    assert found == pytest.approx([5.36 - 3.1])
 
 
 def test_itae_counts_time_from_the_window():

@@ -18,7 +18,7 @@ from evocontrol.model.specs import Spec
 if TYPE_CHECKING:
     from evocontrol.model.problem import Problem
 
-_WHOLE = 1e-6  # a time this near to a whole number of steps is at a sample
+WHOLE = 1e-6  # a time this near to a whole number of steps is at a sample
 
 
 class Outcome(IntEnum):
@@ -119,7 +119,7 @@ class Windowed(Metric):
         """When the window opens and closes, in steps."""
 
         def snapped(steps: float) -> float:
-            is_at_sample = abs(steps - round(steps)) < _WHOLE or not is_judged_between_samples(problem)
+            is_at_sample = abs(steps - round(steps)) < WHOLE or not is_judged_between_samples(problem)
             return round(steps) if is_at_sample else steps
 
         steps = {key: snapped(time / problem.dt) for key, time in self.window.items()}
@@ -284,7 +284,7 @@ class Chatter(Travel):
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
         first, stop = self.span(problem)
-        return memory[0] / (np.maximum(np.minimum(end.steps, stop) - first, _WHOLE) * problem.dt)
+        return memory[0] / (np.maximum(np.minimum(end.steps, stop) - first, WHOLE) * problem.dt)
 
 
 def is_judged_between_samples(problem: Problem) -> bool:

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from evocontrol.errors import InputError, positive
-from evocontrol.model.metrics import Ending, Outcome, Windowed
-from evocontrol.model.schedules import Schedule
+from evocontrol.model.metrics import WHOLE, Ending, Outcome, Windowed
+from evocontrol.model.schedules import Profile, Schedule
 from evocontrol.model.snapshot import Snapshot
+from evocontrol.trace.piecewise import reached
+from evocontrol.trace.table import Table
 
 if TYPE_CHECKING:
     from evocontrol.model.problem import Problem
@@ -143,7 +145,7 @@ class SettlingTime(_StepResponse):
         band = np.maximum(self.band * np.where(move.size == 0, largest, abs(move.size)), self.floor)
         # Between two snapshots, so that a search sees the time change smoothly.
         crossing = np.where(before > band, then + length * (before - band) / (before - error), entered)
-        began = np.where(ramps_on, now, np.where(is_new, then, began))
+        began = np.where(ramps_on, self._ramp_end(then, now, problem), np.where(is_new, then, began))
         is_outside = error > band
         if s.interval.can_jump:  # a crest just inside the band may leave it between two snapshots
             is_outside = error > np.where(error > before, band * (1 - _CREST * length * length), band)
@@ -151,6 +153,15 @@ class SettlingTime(_StepResponse):
         outside_sum = outside_sum + length * np.maximum(error - band, 0.0) * (now - began)
         kept = zip((largest, began, entered, outside_sum, band), memory[_MOVE + 1 :], strict=True)
         return [*move, error, *(self.within(s, problem, new, old) for new, old in kept)]
+
+    def _ramp_end(self, then: Any, now: Any, problem: Problem) -> Any:
+        """The last corner of the setpoint between these times; `now` if it has none there."""
+        setpoint = problem.setpoints.get(self.subject)
+        corners = np.unique(setpoint.times if isinstance(setpoint, Profile) else []) / problem.dt
+        if not (corners := corners[np.abs(corners - np.round(corners)) > WHOLE]).size:
+            return now
+        corner = Table.of(np.r_[-1.0, corners])(reached(now, corners))
+        return np.where(corner > then, corner, now)
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
         began, entered, outside_sum, band = memory[_MOVE + 2 :]
