@@ -33,6 +33,13 @@ def test_pulses_keep_their_beat_when_it_is_no_whole_number_of_steps():
     assert found.sum() == pytest.approx(3 * 2 * 136)
 
 
+@pytest.mark.parametrize("width", [0.14, 0.25, 0.36])
+def test_pulses_keep_their_area_when_their_width_is_no_whole_number_of_steps(width):
+    found = through(ec.Pulses(3, every=0.73, width=width), steps=35)
+    assert found.x.x[[13, 20, 28, 35]] == pytest.approx(3 * width * np.arange(1, 5))
+    assert set(found.r.x.tolist()) == {0, 3}
+
+
 def test_each_pulse_is_drawn_afresh_and_held():
     pulses = through(ec.Pulses(ec.Uniform(1, 2), every=0.5, width=0.3), steps=1005).p.load[6:].reshape(-1, 5)
     assert (pulses[:, :3] == pulses[:, :1]).all()

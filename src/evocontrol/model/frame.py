@@ -64,11 +64,13 @@ class Frame:
         ]
 
     def _schedule(self, clock: Sequence[Any], quantities: Sequence[Any], draws: Sequence[Any]) -> list[Any]:
-        now = Moment(clock[0], clock[1], self.problem.dt)
+        def now(name: str) -> Moment:
+            return Moment(clock[0], clock[1], self.problem.dt, name in self.params and not self.plant.discrete)
+
         known = dict(zip(self.quantities, quantities, strict=True))
         shares = dict(zip(self.redrawn, draws, strict=True))
         return [
-            value.value(now, {suffix: known[name + suffix] for suffix in value.quantities()}, shares.get(name))
+            value.value(now(name), {suffix: known[name + suffix] for suffix in value.quantities()}, shares.get(name))
             if isinstance(value, Schedule)
             else known[name]
             for name, value in self._timed.items()

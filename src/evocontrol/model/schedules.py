@@ -1,4 +1,7 @@
-"""Params and setpoints that change in time. A jump takes effect at the control step nearest to its time."""
+"""Params and setpoints that change in time.
+
+A jump takes effect at the control step nearest to its time, unless that would change the size of a pulse in a param.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,8 @@ from evocontrol.model.fixed import settle
 from evocontrol.trace.piecewise import FEW_POINTS, interpolate, reached
 from evocontrol.trace.table import Table
 
+_MOST_DISTORTION = 0.005  # the share of a pulse's width by which an edge may move to reach a sample
+
 
 class Moment(NamedTuple):
     """A time `t` within control step number `step`."""
@@ -23,6 +28,7 @@ class Moment(NamedTuple):
     step: Any
     t: Any
     dt: float
+    is_continuous: bool = False  # whether the value acts between samples, as a continuous plant's param does
 
     def reached(self, time: Any) -> Any:
         return self.step + 0.5 > time / self.dt
@@ -94,9 +100,12 @@ class Pulses(Schedule):
             raise InputError(f"Pulses of {self.width:g} s are shorter than dt, {now.dt:g} s. Widen them.")
         period = self.every / now.dt
         number = np.floor((now.step + 0.5) / period)  # the kernel counts draws in the same way
-        active = np.logical_and(number >= 1, now.step + 0.5 - number * period < self.width / now.dt)
+        age, width = now.step + 0.5 - number * period, self.width / now.dt
         size = self.size.quantile(share) if isinstance(self.size, Distribution) else drawn[""]
-        return np.where(active, size, 0.0)
+        if now.is_continuous and self.width < self.every and abs(width - round(width)) > 1e-6:
+            # The last step gets its share of the size, so that each pulse keeps its area.
+            return np.where(number >= 1, size * np.clip(width - np.floor(age), 0.0, 1.0), 0.0)
+        return np.where(np.logical_and(number >= 1, age < width), size, 0.0)
 
 
 class Profile(Schedule):
@@ -123,20 +132,29 @@ class Profile(Schedule):
         values = [drawn.get(f".{n}", value) for n, value in enumerate(self.values)]
         result, is_long = values[0], len(values) > FEW_POINTS
         tabled = np.zeros(len(values))  # how far the profile moves on its way to each point, where nothing is drawn
+        is_timed = self._keeps_its_time(now)
         for n, ((begin, end), (first, last)) in enumerate(zip(pairwise(self.times), pairwise(values), strict=True)):
             if is_long and isinstance(last - first, float):
                 tabled[n + 1] = last - first
             elif end == begin:
-                result = result + np.where(now.reached(begin), last - first, 0.0)
+                result = result + np.where(now.t >= begin if is_timed[n] else now.reached(begin), last - first, 0.0)
             else:
                 result = result + (last - first) * np.clip((now.t - begin) / (end - begin), 0.0, 1.0)
-        return result + self._looked_up(now, tabled) if is_long else result
+        return result + self._looked_up(now, tabled, is_timed) if is_long else result
 
-    def _looked_up(self, now: Moment, moves: np.ndarray) -> Any:
+    def _keeps_its_time(self, now: Moment) -> np.ndarray:
+        """For each point, whether the nearest sample is too far from it, beside how far the nearest other point is."""
+        times, places = np.unique(self.times, return_inverse=True)
+        gaps = np.diff(np.r_[-np.inf, times, np.inf])
+        shifts = np.abs(np.round(times / now.dt) * now.dt - times)
+        return now.is_continuous & (shifts > _MOST_DISTORTION * np.minimum(gaps[:-1], gaps[1:]))[places]
+
+    def _looked_up(self, now: Moment, moves: np.ndarray, is_timed: np.ndarray) -> Any:
         times = np.array(self.times)
         jumps = np.r_[False, np.diff(times) == 0]
         total = interpolate(now.t, self.times, np.cumsum(moves * ~jumps).tolist()) if moves[~jumps].any() else 0.0
-        if moves[jumps].any():
-            first_steps = np.floor(times[jumps] / now.dt + 0.5)
-            total = total + Table.of(np.r_[0, np.cumsum(moves[jumps])])(reached(now.step, first_steps))
+        first_steps = np.floor(times / now.dt + 0.5)
+        for chosen, clock, knots in (jumps & ~is_timed, now.step, first_steps), (jumps & is_timed, now.t, times):
+            if moves[chosen].any():
+                total = total + Table.of(np.r_[0, np.cumsum(moves[chosen])])(reached(clock, knots[chosen]))
         return total
