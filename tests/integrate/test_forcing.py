@@ -24,9 +24,17 @@ def total(problem, count=1, **options):
     return ec.evaluate(problem, IDLE, [[0.0]], count, **options).cost[0]
 
 
+def square_impacts(starts):
+    return ec.Profile(np.add.outer(starts, [0, 0, 0.003, 0.003]).ravel(), [0, 500, 500, 0] * len(starts))
+
+
 NOISE = np.random.default_rng(0).normal(size=4001)
 CASES = {
     "impact": (lambda t, p: p.hit, 0.02, 4, {"hit": ec.Profile([1.011, 1.0125, 1.014], [0, 1000, 0])}, 1.5),
+    "square impact": (lambda t, p: p.hit, 0.02, 2, {"hit": square_impacts([1.003])}, 1.5),
+    "sawtooth": (lambda t, p: p.hit, 0.02, 2, {"hit": ec.Profile([1.013, 1.013, 1.016], [0, 1000, 0])}, 1.5),
+    "train of them": (lambda t, p: p.hit, 0.02, 2, {"hit": square_impacts(np.arange(18) * 0.1 + 0.013)}, 27),
+    "edges on samples": (lambda t, p: 1.0 * (t % 0.4 < 0.08), 0.1, 40, None, 8.0),
     "box": (lambda t, p: 500.0 if 1.003 < t < 1.005 else 0.0, 0.02, 2, None, 1.0),
     "box by abs": (lambda t, p: 1e4 * (abs(t - 0.507) < 1e-4), 0.02, 1, None, 2.0),
     "bell": (lambda t, p: np.exp(-(((t - 0.713) / 2e-4) ** 2)), 0.05, 1, None, 2e-4 * np.pi**0.5),

@@ -188,16 +188,18 @@ def closed_loop(
 ) -> ClosedLoop:
     """The loop that can run these scenarios, with so many times the usual integration steps and subsamples.
 
-    It is integrated `like` the problem that it is a variant of, if one is given.
+    It is integrated `like` the problem that it is a variant of, if one is given. A variant that runs for longer than
+    that problem must stop its clock.
     """
-    names, like = scenarios.names, same_plant(like or problem)
+    names, is_variant, like = scenarios.names, like is not None, same_plant(like or problem)
     if any(name in names for group in _delay_names(problem) for name in group):
         inputs, sensors = _delays(problem, scenarios)
     else:
         inputs, sensors = _fixed_delays(problem, names)
-    method, forcing = choose(like, scenarios, _fixed_lengths(inputs + sensors)), forcing_for(like, scenarios)
-    subsamples = subsampling * -(-usual_subsamples(like) // (forcing.least if forcing else 1))
-    subsamples = subsamples if problem.scoring.intersample else 1
+    method = choose(like, scenarios, _fixed_lengths(inputs + sensors))
+    usual = usual_subsamples(like) if problem.scoring.intersample else 1
+    subsamples = usual * subsampling if problem.scoring.intersample else 1
+    forcing = forcing_for(like, scenarios, usual, stops=is_variant)
     return _shared(problem, names, inputs, sensors, method, refinement, subsamples, forcing)
 
 

@@ -35,9 +35,11 @@ _CHUNK = 2**14  # steps that are scanned at once
 _MOST_ENTRIES = 2**16
 _QUICK_PHASE, _QUICK_CHANGE = 0.25, 0.05  # in a step: radians, and the share of a value's range
 
+_Timings = tuple[tuple[float, ...], ...]  # for each of some scenarios, the quantities that time the forcing
+
 
 class Forcing(NamedTuple):
-    """Step k is cut into `counts(k / block)` intervals. The last entry is for any step past the problem's end."""
+    """Each subsample of step k is cut into `counts(k / block)` intervals. The last entry is for steps past the end."""
 
     counts: Table
     block: int
@@ -45,14 +47,24 @@ class Forcing(NamedTuple):
     mean: float
 
 
-def forcing_for(problem: TracedProblem, scenarios: Scenarios) -> Forcing | None:
-    """None if no step needs more than one interval."""
+def forcing_for(problem: TracedProblem, scenarios: Scenarios, subsamples: int, stops: bool) -> Forcing | None:
+    """None if no step needs more than one interval. `stops` says that the clock stops at the problem's end."""
     if problem.discrete or problem.substeps or not problem.motion.used(0)[TIME]:
         return None
     timing = _timing_quantities(problem.motion)
     unusual = unusual_rows(problem, scenarios) if timing.any() else []
     rows = np.array(scenarios.take(unusual).quantities(problem))[timing].T
-    return _forcing(problem, tuple(map(tuple, np.unique(rows, axis=0))) if unusual else ())
+    return _forcing(problem, tuple(map(tuple, np.unique(rows, axis=0))) if unusual else (), subsamples, stops)
+
+
+@lru_cache(maxsize=64)
+def _forcing(problem: TracedProblem, unusual_timings: _Timings, subsamples: int, stops: bool) -> Forcing | None:
+    if (counts := _counts(problem, unusual_timings)).max() == 1:
+        return None
+    block = 1 << (-(-problem.steps // _MOST_ENTRIES) - 1).bit_length()
+    entries = np.ceil(np.maximum.reduceat(counts, np.arange(0, problem.steps, block)) / subsamples)
+    beyond = entries.min() if stops else entries.max()
+    return Forcing(Table.of([*entries, beyond]), block, int(entries.min()), float(entries.mean()))
 
 
 @lru_cache(maxsize=64)
@@ -66,7 +78,8 @@ def _timing_quantities(motion: Graph) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def _forcing(problem: TracedProblem, unusual_timings: tuple[tuple[float, ...], ...]) -> Forcing | None:
+def _counts(problem: TracedProblem, unusual_timings: _Timings) -> np.ndarray:
+    """The intervals that each step needs: a power of two."""
     equations = problem.dynamics if unusual_timings else folded(problem, starts(problem).varying, problem.dynamics)
     timed = equations.following([TIME])
     equations = replace(equations, outputs=tuple(output for output in equations.outputs if output in timed))
@@ -79,16 +92,11 @@ def _forcing(problem: TracedProblem, unusual_timings: tuple[tuple[float, ...], .
         if (busy != busy.any(axis=1, keepdims=True))[:, busy.any(axis=0)].any():
             # It happens at other times in other scenarios, and so may at any time between.
             counts[suspects[busy.any(axis=1)].min() : suspects[busy.any(axis=1)].max()] = found.max()
-    if counts.max() == 1:
-        return None
     # Rounding may put a corner on the other side of a step's end.
-    counts = np.max([counts, np.r_[1, counts[:-1]], np.r_[counts[1:], 1]], axis=0)[:-1]
-    block = 1 << (-(-problem.steps // _MOST_ENTRIES) - 1).bit_length()
-    entries = np.maximum.reduceat(counts, np.arange(0, problem.steps, block))
-    return Forcing(Table.of([*entries, entries.max()]), block, int(entries.min()), float(entries.mean()))
+    return np.max([counts, np.r_[1, counts[:-1]], np.r_[counts[1:], 1]], axis=0)[:-1]
 
 
-def _points(problem: TracedProblem, unusual_timings: tuple[tuple[float, ...], ...]) -> Points:
+def _points(problem: TracedProblem, unusual_timings: _Timings) -> Points:
     begin, timing = starts(problem), _timing_quantities(problem.motion)
     drawn = begin.whole.quantities[timing & (np.ptp(begin.whole.quantities, axis=1) > 0)]
     chosen = np.union1d(np.arange(_POINTS), np.r_[drawn.argmin(axis=1), drawn.argmax(axis=1)].astype(int))
@@ -167,10 +175,13 @@ class _Scan:
         counts = np.ones((len(steps), points.state.shape[1]))
         # Off the grid, where no wave can pass for a slower one.
         shares = (np.arange(fine) + np.random.default_rng(0).random(fine)) / fine
-        grids = (steps, np.linspace(0, 1, fine + 1)), (steps, shares), (near.ravel(), np.array([0.5]))
-        for nodes, rates, around in zip(*(self._rates(at, within, points) for at, within in grids), strict=True):
+        beside = near[:, [_LASTING - 1, _LASTING + 1]].ravel()
+        grids = (steps, np.linspace(0, 1, fine + 1)), (steps, shares), (beside, shares), (near.ravel(), np.array([0.5]))
+        found = (self._rates(at, within, points) for at, within in grids)
+        for nodes, rates, sides, around in zip(*found, strict=True):
             before, after = (np.median(side, axis=1) for side in np.array_split(around.reshape(*near.shape, -1), 2, 1))
-            own = np.abs(rates - np.median(rates[:, :: max(1, fine // 64)], axis=1, keepdims=True)).mean(axis=1)
+            # A jump at a step's very end shows in that step's last node, but does its work in the next step.
+            own = np.maximum(_spread(rates), _spread(np.hstack([rates, sides.reshape(len(steps), 2 * fine, -1)])))
             # Errors add up over neighbouring steps, so those share what a lasting change allows.
             effect = np.maximum(own, _LASTING * abs(after - before) / np.maximum(crowd[:, None] / 1.5, 2))
             allowed, count = _TOLERANCE * effect + 1e-9 * np.abs(rates).max(axis=1), 1
@@ -201,6 +212,11 @@ def _may_be_quick(name: str, value: np.ndarray, operands: list[Any]) -> np.ndarr
             return change(np.sign(operands[0] - operands[1])) > 0
         reach = np.ptp(np.nan_to_num(value, posinf=0, neginf=0), axis=(0, 1))
         return (change(np.sign(value)) > 0) | (change(value) > _QUICK_CHANGE * reach)
+
+
+def _spread(rates: np.ndarray) -> np.ndarray:
+    """The mean distance from the median, over the times."""
+    return np.abs(rates - np.median(rates[:, :: max(1, rates.shape[1] // 64)], axis=1, keepdims=True)).mean(axis=1)
 
 
 def _parabola_error(nodes: np.ndarray, shares: np.ndarray, rates: np.ndarray, count: int) -> np.ndarray:
