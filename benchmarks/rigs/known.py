@@ -58,7 +58,9 @@ def rigs(rng):
         "fan with drag and dead band": Rig(fan, 1, 0.4, 0.01, 0.02, STAIRS, 3),
         "two tanks": Rig(tanks, 2, 110, 2, near(2), STAIRS, 0.02),
         "equal-percentage valve": Rig(valve, 1, 8, 0.25, near(3), STAIRS, 0.3, 5),
-        "inverse response": Rig(drum, 2, 30, 0.5, near(1), (30, 70, 30), 0.2, 6, read=lambda x: 1.6 * x[0] - 0.6 * x[1]),
+        "inverse response": Rig(
+            drum, 2, 30, 0.5, near(1), (30, 70, 30), 0.2, 6, read=lambda x: 1.6 * x[0] - 0.6 * x[1]
+        ),
         "closed loop, with loads": Rig(
             heater, 1, lag, 1, near(10), (50, 50, 60, 60, 42, 42), 0.1,
             load=lambda t: -8.0 * (500 < t < 1150), feedback=pi(3, 0.04),
