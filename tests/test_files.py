@@ -1,7 +1,7 @@
 import pytest
 
 import evocontrol as ec
-from evocontrol.files import encode, read_bytes, write_bytes
+from evocontrol.files import encode, read_bytes, read_document, write_bytes, write_document
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
@@ -20,3 +20,10 @@ def test_what_is_no_path_is_refused(path):
 
 def test_a_name_that_is_not_unicode_is_still_written():
     assert encode({"name": "Pr\udcfcfung", "cost": float("inf")}) == b'{"name":"Pr?fung","cost":"inf"}'
+
+
+def test_a_problem_with_friction_opens_again(tmp_path):
+    """Its field has another name in files than in Python."""
+    problem = ec.builtin("servo").problem.traced
+    path = write_document(tmp_path / "problem.json", "problem", 1, problem)
+    assert read_document(path, "problem", 1, type(problem)).motion == problem.motion != problem.dynamics

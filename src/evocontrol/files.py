@@ -120,7 +120,8 @@ def read_lines(path: str | Path, schema: type[T]) -> list[T]:
 
 def encode_document(kind: str, version: int, body: msgspec.Struct) -> bytes:
     """A struct as JSON, a field to a line, headed by its format's name and version."""
-    document = {"format": f"evocontrol.{kind}", "version": version, **msgspec.structs.asdict(body)}
+    fields = zip(body.__struct_encode_fields__, msgspec.structs.astuple(body), strict=True)
+    document = {"format": f"evocontrol.{kind}", "version": version, **dict(fields)}
     return b"{\n" + b",\n".join(b"  %b: %b" % (encode(k), encode(v)) for k, v in document.items()) + b"\n}\n"
 
 
