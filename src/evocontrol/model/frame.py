@@ -10,6 +10,7 @@ import numpy as np
 
 from evocontrol.errors import InputError
 from evocontrol.model.distributions import Distribution, Quantity
+from evocontrol.model.joint import draw_all
 from evocontrol.model.schedules import Moment, Schedule
 from evocontrol.model.traced import input_delay, sensor_delay
 from evocontrol.trace.graph import Graph
@@ -58,10 +59,7 @@ class Frame:
         return name
 
     def _draw(self, shares: Sequence[Any]) -> list[Any]:
-        return [
-            value.quantile(share) if isinstance(value, Distribution) else value
-            for value, share in zip(self.quantities.values(), shares, strict=True)
-        ]
+        return draw_all(list(self.quantities.values()), shares)
 
     def _schedule(self, clock: Sequence[Any], quantities: Sequence[Any], draws: Sequence[Any]) -> list[Any]:
         def now(name: str) -> Moment:

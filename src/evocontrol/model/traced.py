@@ -145,8 +145,9 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
 
     @property
     def drawn(self) -> tuple[str, ...]:
-        """The quantities that are random."""
-        return tuple(name for name, used in zip(self.quantities, self.draw.used(0), strict=True) if used)
+        """The quantities that are random: by their own uniform draw or, if they are drawn jointly, by another's."""
+        random = self.draw.following(range(len(self.quantities)))
+        return tuple(name for name, output in zip(self.quantities, self.draw.outputs, strict=True) if output in random)
 
     @property
     def has_noise(self) -> bool:
