@@ -1,6 +1,7 @@
 """The sample log, saved in every way that people do, must read as the same numbers."""
 
 import re
+import unicodedata
 import zipfile
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -232,7 +233,7 @@ def test_bad_input_names_its_cause(content, options, message, tmp_path):
 @pytest.mark.parametrize(
     ("encoding", "header", "scale"),
     [
-        ("shift_jis", "時間(ミリ秒),ヒーター出力,温度", 1e3),
+        ("utf-8", "時間(ミリ秒),ヒーター出力,温度", 1e3),
         ("gbk", "时间(毫秒),加热功率,温度", 1e3),
         ("cp1251", "Время (мс),Мощность,Температура", 1e3),
         ("cp1252", "Durée (ms),Débit,Température", 1e3),
@@ -245,6 +246,19 @@ def test_names_and_units_in_other_encodings(encoding, header, scale, tmp_path):
     content = text(header=header, scale=scale).encode(encoding)
     assert_sample(read(tmp_path, content))
     assert_sample(read(tmp_path, content, time=time, input=cause, output=effect))
+
+
+@pytest.mark.parametrize("name", ["temperature (°C)", "T °F", "flow (m³/h)", "strain (µm/m)"])
+def test_a_windows_header_keeps_its_signs(name, tmp_path):
+    log = read(tmp_path, text(header=f"time (s),heater (%),{name}").encode("cp1252"))
+    assert log.output.name == unicodedata.normalize("NFKC", name)
+
+
+def test_a_time_unit_in_an_encoding_that_is_not_read_is_asked_for(tmp_path):
+    content = text(header="時間(ミリ秒),ヒーター出力,温度", scale=1e3).encode("shift_jis")
+    with pytest.raises(InputError, match="--time-unit"):
+        read(tmp_path, content)
+    assert_sample(read(tmp_path, content, time_unit="ms"))
 
 
 @pytest.mark.parametrize("header", ["time (ms),u,y", ""])

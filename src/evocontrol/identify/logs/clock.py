@@ -15,8 +15,7 @@ from evocontrol.identify.logs.zones import DAY
 
 _UNITS = {
     "nanoseconds": (1e-9, "ns nsec nanos nanosecond"),
-    # In Shift-JIS, the byte of Windows's µ is a kana, and a short header does not tell the two apart.
-    "microseconds": (1e-6, "us μs オs usec μsec micros microsec microsecond mikrosekunden мкс 微秒"),
+    "microseconds": (1e-6, "us μs usec μsec micros microsec microsecond mikrosekunden мкс 微秒"),
     "milliseconds": (
         1e-3,
         "ms msec msecs milli millis millisec millisecs millisecond millisekunden millisecondes мс 毫秒 ミリ秒",

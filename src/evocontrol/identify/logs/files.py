@@ -17,8 +17,9 @@ from evocontrol.identify.logs.cells import is_number
 from evocontrol.identify.logs.zones import ZONE_HOURS
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
-# Latin-1 takes any bytes, so the numbers are read whatever the names are written in.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "shift_jis", "gb2312", "cp1251", "cp1252", "latin_1"]
+# Latin-1 takes any bytes, so the numbers are read whatever the names are written in. Shift-JIS is left out: its
+# one-byte kana are Windows's °, µ and ³, and it would win every tie.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb2312", "cp1251", "cp1252", "latin_1"]
 MOST_WRAPPED_LINES = 100  # of one record
 SAMPLE_LINES = 40
 SAMPLE_LINE_LENGTH = 2000
