@@ -198,6 +198,12 @@ def test_a_loop_that_is_unstable_only_at_an_earlier_load_is_not_feasible():
     assert next(curves) == pytest.approx(10 * next(curves))
 
 
+def test_a_nonlinear_law_is_judged_at_each_setpoint_even_on_a_linear_plant():
+    problem = problem_of(1 / (s + 1), 0.1, delay=0.3, setpoints={"y": ec.Step(-2.0, at=20, start=3.0)})
+    scheduled = written(problem, lambda f, g, m: [f.y_setpoint * f.y_error])
+    assert peak(problem, scheduled) == pytest.approx(peak(problem, ec.pid_controller(problem, 3.0)), rel=1e-5)
+
+
 def test_a_search_finds_the_worst_scenario_of_an_earlier_operating_point():
     setpoint = ec.Step(ec.Uniform(-3, -2), at=30, start=ec.Uniform(3.5, 5))
     problem = with_defaults(square_law(setpoint).traced)

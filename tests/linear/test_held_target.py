@@ -156,6 +156,7 @@ def test_a_target_beyond_the_actuator_is_not_held(problem, cause):
 def test_a_search_knows_that_a_target_is_out_of_reach_and_still_tunes():
     result = ec.evolve(heater(ec.Uniform(1, 5.5), limit=5, delay=1), ec.PI(), generations=15)
     assert not result.feasible and not result.history[-1].feasible
+    assert [note.split()[0] for note in result.validation.notes] == ["Holding"]
     assert 1.5 < ec.margins(result.problem, result.controller).peak_sensitivity[0] <= 2
 
 
@@ -214,6 +215,18 @@ def test_more_setpoints_than_inputs_are_met_by_a_compromise():
     problem = ec.Problem(plant, dt=0.1, duration=9, setpoints={"a": 1.0, "b": 1.0}, minimize=ec.IAE("a") + ec.IAE("b"))
     assert is_stable(problem, lambda f, g, m: [f.a_error]) == [True]
     assert is_stable(problem, lambda f, g, m: [99 * f.a_error]) == [False]
+
+
+def test_a_limit_in_the_model_puts_a_target_out_of_reach_but_a_draining_battery_does_not():
+    def problem(rates):
+        plant = ec.Plant(rates, states={"y": 0.0, "charge": 1.0}, inputs=["u"])
+        return ec.Problem(plant, dt=0.1, duration=5, setpoints={"y": 2.0}, minimize=ec.IAE("y"))
+
+    clipped = problem(lambda t, x, u, p: [np.clip(u.u, -1, 1) - x.y, 1 - x.charge])
+    draining = problem(lambda t, x, u, p: [u.u * x.charge - x.y, -0.001 * x.y])
+    verdict = judge(clipped, ec.pid_controller(clipped, 1.0, 1.0))
+    assert not verdict.feasible and verdict.notes[0].startswith("No steady input was found that holds y at 2.")
+    assert judge(draining, ec.pid_controller(draining, 1.0, 1.0)).feasible
 
 
 def test_the_verdict_says_when_there_is_no_equilibrium_to_check():

@@ -57,6 +57,9 @@ def test_the_curve_of_a_slow_law_is_that_of_the_longer_step():
     assert found.gain == pytest.approx(expected.gain, rel=1e-5)
 
 
+STATES = 26  # of a rig: 3 of the plant, 4 of the law, 3 past inputs, and 8 past readings of each sensor
+
+
 class Rig:
     """A random discrete plant with dead time, under a law written on plain numbers, which is stepped here by hand."""
 
@@ -67,10 +70,10 @@ class Rig:
         self.continuous = control.ss(a, [[0], [0], [8]], np.eye(2, 3), 0)
         sampled = control.c2d(self.continuous, self.dt)
         self.a, self.b, self.is_discrete = sampled.A, sampled.B[:, 0], seed % 2
-        self.sent, self.seen = int(rng.integers(0, 4)), rng.integers(0, 3, 2).tolist()
+        self.sent, self.seen = int(rng.integers(0, 4)), [int(rng.integers(0, 9)), int(rng.integers(0, 3))]
         self.inner, self.outer = {"mixed": (1, rng.integers(2, 7)), "both slow": (2, 6), "averaged": (4, 4)}[kind]
         self.period, self.averages = int(self.outer), kind == "averaged"
-        self.gains = rng.uniform(0.3, 2.2) / rate * 2, rng.uniform(0.2, 2.5), rng.uniform(0.05, 0.5)
+        self.gains = rng.uniform(0.3, 2.2) / rate * 2, rng.uniform(0.2, 4), rng.uniform(0.05, 0.5)
 
     def law(self, y, v, n, wanted, integral, held, total):
         speed_gain, gain, ki = self.gains
@@ -107,7 +110,7 @@ class Rig:
         return state, np.array(signals)
 
     def monodromy(self, gain=1.0):
-        return self.run(np.eye(14), np.zeros((self.period, 14)), gain)[0]
+        return self.run(np.eye(STATES), np.zeros((self.period, STATES)), gain)[0]
 
     def is_stable(self, gain=1.0):
         return np.abs(np.linalg.eigvals(self.monodromy(gain))).max() < 1
@@ -116,20 +119,21 @@ class Rig:
         """Inject a sine at the rate of the command, start in the steady state, and take the signal's own frequency."""
         steps = np.arange(self.period)[:, None]
         sines = np.exp(1j * frequencies * self.dt * (steps // self.inner * self.inner))
-        pushed = self.run(np.zeros((14, len(frequencies)), complex), sines)[0]
-        turns = np.exp(1j * frequencies * self.dt * self.period)[:, None, None] * np.eye(14)
+        pushed = self.run(np.zeros((STATES, len(frequencies)), complex), sines)[0]
+        turns = np.exp(1j * frequencies * self.dt * self.period)[:, None, None] * np.eye(STATES)
         steady = np.linalg.solve(turns - self.monodromy(), pushed.T[..., None])[..., 0].T
         return (self.run(steady, sines)[1] / sines).mean(axis=0)
 
 
 @pytest.mark.parametrize("kind", ["mixed", "both slow", "averaged"])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [*range(6), 34])  # the last has a narrow range of unstable gains
 def test_random_cascades_agree_with_a_lifted_model(seed, kind):
     rig = Rig(seed, kind)
     found, problem, controller = rig.margins()
     assert found.stable[0] == rig.is_stable()
     if found.stable[0]:
-        grid = np.union1d(np.geomspace(1e-4, 1, 2000), np.linspace(1e-4, 1, 2000)) * np.pi / (rig.dt * rig.inner)
+        grid = np.union1d(np.geomspace(1e-4, 1, 1000), np.linspace(1e-4, 1, 1000)) * np.pi / (rig.dt * rig.inner)
+        grid = np.union1d(grid, np.minimum(found.peak_frequency * np.linspace(0.9, 1.1, 200), grid[-1]))
         gain = 1 / rig.sensitivity(grid) - 1
         peak, _, phase, delay = classical(gain, grid)
         assert np.delete(four(found), 1) == pytest.approx([peak, phase, delay], rel=3e-3)
@@ -137,7 +141,7 @@ def test_random_cascades_agree_with_a_lifted_model(seed, kind):
             gain[::99], 1e-4
         )
         within, beyond = (found.gain_margin[0] * share for share in (0.999, 1.001))
-        assert all(map(rig.is_stable, np.geomspace(1 / within, within, 30)))
+        assert all(map(rig.is_stable, np.geomspace(1 / within, within, 100)))
         assert not (rig.is_stable(beyond) and rig.is_stable(1 / beyond))
 
 
@@ -191,6 +195,20 @@ def test_a_slow_loop_that_is_open_leaves_its_signal_adrift():
     assert not rig.margins()[0].stable[0]
     rig.gains = 0.5, 0.3, 0.0
     assert rig.margins()[0].stable[0]
+
+
+def test_only_mixed_rates_limit_the_delay():
+    def law(fast_gain):
+        def step(f, g, m):
+            held = np.where(m.n < 0.5, 0.5 * f.y_error, m.held)
+            return [held + fast_gain * f.y_error], [held, (m.n + 1) % 5]
+
+        return written(problem, step, held=0, n=0)
+
+    problem = problem_of(1 / (s + 1), 0.01, delay=50.0, steps=50_000)
+    assert four(ec.margins(problem, law(0.0)))[1] == pytest.approx(2, rel=0.01)
+    with pytest.raises(ec.InputError, match="The limit is 1,000"):
+        ec.margins(problem, law(0.1))
 
 
 def test_a_search_keeps_the_margin_of_a_slow_law():

@@ -26,6 +26,7 @@ _USUAL_ERROR, _WORST_ERROR = 1e-4, 2e-2  # of a step, as a share of the state's 
 _MOST_EXPLICIT = 16  # beyond these RK4 steps for stability's sake, the adaptive method is quicker
 _FOR_JUMPS = 128
 _SAMPLES = 128
+_FEWEST_MODES, _MODES_WORK = 8, 20_000_000  # sets of eigenvalues, and their cubed sizes in all
 # States for the exact method: with an easy plant, at any cost, and at all if its matrix is fixed and if it is not.
 _FEW_STATES, _SOME_STATES, _MOST_FIXED_STATES, _MOST_KEPT_STATES = 8, 12, 200, 100
 
@@ -144,7 +145,12 @@ def linearised(problem: TracedProblem, varying: tuple[str, ...], points: Points)
 
 
 def _modes(problem: TracedProblem, varying: tuple[str, ...], points: Points) -> np.ndarray:
-    return np.linalg.eigvals(linearised(problem, varying, points)) * problem.dt
+    slopes = linearised(problem, varying, points)
+    # Eigenvalues cost the cube of the states, so a large plant gets only some points, from its mildest to its steepest.
+    if len(slopes) > (most := max(_FEWEST_MODES, _MODES_WORK // len(problem.states) ** 3)):
+        by_size = np.argsort(np.einsum("pij,pij->p", slopes, slopes))
+        slopes = slopes[by_size[np.linspace(0, len(slopes) - 1, most).round().astype(int)]]
+    return np.linalg.eigvals(slopes) * problem.dt
 
 
 def _sample(points: Points) -> Points:

@@ -19,11 +19,13 @@ from evocontrol.linear.reach import is_numb, strain
 from evocontrol.linear.settling import Settled
 from evocontrol.linear.target import Target
 from evocontrol.linear.task_signals import task_signals
-from evocontrol.linear.transfer import Loops, Transfer
+from evocontrol.linear.transfer import Loops
 from evocontrol.model.scenarios import Scenarios
 
 _MOST_NUMBERS = 2**19  # in the matrices of the plants and laws that are worked on at once
-_MOST_PERIODIC_NUMBERS = 2**22
+_MOST_LARGE_NUMBERS = 2**22  # the same, for large plants
+_MOST_PERIODIC_NUMBERS = 2**23  # and for periodic loops, which seldom need all that is reckoned with
+_LEAST_BATCH = 256
 
 
 class Plants:
@@ -53,7 +55,7 @@ class Plants:
         return taken
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _linearised(target: Target, table: bytes, count: int) -> LinearPlant:
     quantities = np.frombuffer(table).reshape(count, -1)
     points, found = target.equilibria(quantities)
@@ -91,13 +93,13 @@ class Assembled:
 
     @cached_property
     def loops(self) -> Loops | Periodic:
-        return self.closing(self.plant.sampled.with_outputs(self.used))
+        return self._closing(self.plant, self.used)
 
-    def closing(self, plants: Transfer) -> Loops | Periodic:
-        """The loops on these plants, whose first outputs are the readings. Each input is counted in its own unit."""
+    def _closing(self, plant: LinearPlant, outputs: np.ndarray) -> Loops | Periodic:
+        """The loops on plants whose first `outputs` are the readings. Each input is counted in its own unit."""
         units, steps = self.target.plant.input_units, max(self.target.plant.problem.steps // self.plant.every, 1)
         slopes = self.slopes / np.concatenate([units, np.ones(self.slopes.shape[2] - len(units))])[:, None]
-        plants = plants.in_units(units)
+        plants = plant.transfer(outputs, self.target.plant.problem.steps).in_units(units)
         if slopes.shape[1] > 1:
             return Periodic.of(plants.take(self.plant_of), slopes[self.law_of], steps)
         return Loops(plants, as_transfer(slopes[:, 0], len(units)), self.plant_of, self.law_of, steps)
@@ -107,7 +109,7 @@ class Assembled:
         plant = self.plant
         signals = task_signals(self.target, np.hstack([plant.state, plant.inputs]), self.quantities)
         outputs = np.concatenate([self.used, plant.c.shape[1] + np.arange(signals.shape[1])])
-        return signals, self.closing(plant.with_signals(signals).sampled.with_outputs(outputs))
+        return signals, self._closing(plant.with_signals(signals), outputs)
 
     def take(self, loops: np.ndarray) -> Assembled:
         (plants, plant_of), (laws, law_of) = (
@@ -124,7 +126,8 @@ def assemble(plants: Plants, laws: Laws) -> Iterator[Assembled]:
     """Each law on each plant, in no particular order."""
     target = plants.target
     size = len(target.point) + len(target.plant.problem.interface.readings) + laws.batch.block.memory_size
-    most = max(LANES, _MOST_NUMBERS // size**2)
+    # Each batch costs a pass through the plant's equations, so even large plants come many at a time.
+    most = max(LANES, _MOST_NUMBERS // size**2, min(_LEAST_BATCH, _MOST_LARGE_NUMBERS // size**2))
     for rows in _split(np.arange(len(plants)), most):
         some = plants.take(rows)
         for chosen in _split(np.arange(len(laws)), max(1, most // len(some))):
@@ -161,9 +164,9 @@ def _parts(plants: Plants, laws: Laws) -> Iterator[Assembled]:
     if (rest.period == 1).all():
         yield _pruned(every)
         return
+    lines = np.ceil(np.hstack([plant.input_delays, plant.sensor_delays]).max(axis=0) / plant.dt + 1).sum()
+    size = plant.a.shape[1] + rest.law.memory_size + lines
     for period in np.unique(rest.period):
-        delays = np.ceil((plant.input_delays.max() + plant.sensor_delays.max()) / plant.dt) + 1
-        size = plant.a.shape[1] + rest.given.shape[1] + delays * (plant.b.shape[2] + len(readings))
         most = _MOST_PERIODIC_NUMBERS // (period * size**2 + (size + period * plant.b.shape[2]) ** 2)
         for loops in _split(np.flatnonzero(rest.period == period), max(int(most), LANES)):
             yield from _at_own_rates(

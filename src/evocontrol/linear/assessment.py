@@ -23,6 +23,8 @@ from evocontrol.model.traced import TracedProblem
 STABILITY, PEAK = Instability.__name__, PeakSensitivity.__name__
 GAIN, PHASE, DELAY = GainMargin.__name__, PhaseMargin.__name__, DelayMargin.__name__
 _STEPS_FOR_SLOPE = 8  # of a nonlinear law: two for each of the few Newton steps that find where it rests
+_LONG_DELAY = 16  # steps
+_WORK_A_CUBED_STATE = 120.0
 # Grades of loops that do not grow, as an `Instability`. One that has only just turned unstable has about 1e-3.
 _ADRIFT = 1e-3  # for each signal of the task that no feedback holds
 _RESTLESS = 1e-2
@@ -105,6 +107,19 @@ def loop_work(problem: TracedProblem, law: Block) -> float:
     return work(inputs, entries) + _STEPS_FOR_SLOPE * (readings + law.memory_size) * law.work
 
 
+def delay_line_work(plants: Plants, laws: Laws) -> float:
+    """What adds to `loop_work` if a law has mixed rates, since each step of delay is then a state.
+
+    The first law on the first plant stands for all. It is looked at only if that work could matter.
+    """
+    problem = plants.target.plant.problem
+    longest = plants.quantities[0, :-1][np.char.endswith(problem.quantities, "delay")].max() / problem.dt
+    if laws.slopes is not None or not laws.batch.block.memory_size or longest < _LONG_DELAY:
+        return 0.0
+    (part,) = assemble(plants.take(np.arange(1)), laws.take(np.arange(1)))
+    return _WORK_A_CUBED_STATE * part.loops.a.shape[2] ** 3 if isinstance(part.loops, Periodic) else 0.0
+
+
 def assess(plants: Plants, laws: Laws, names: Collection[str]) -> Margins:
     """As laws × plants. Margins that are not named may be left NaN."""
     problem, is_linear = plants.target.plant.problem, plants.target.plant.slopes.are_constant
@@ -125,9 +140,10 @@ def assess(plants: Plants, laws: Laws, names: Collection[str]) -> Margins:
 
 def _of_loops(part: Assembled, names: Collection[str]) -> Margins:
     loops, found, sample_time = part.loops, Margins.unknown(len(part.laws)), part.plant.sample_time
-    growth, peak, frequency = stability_and_peak(loops, PEAK in names)
+    results = stability_and_peak(loops, PEAK in names)
+    growth, peak, frequency = results[:3]
     growth = np.where(part.fault == LoopFault.UNSTABLE, 1e3, growth) * loops.steps
-    adrift = signals_adrift(part, growth == 0, peak, frequency)[0].sum(axis=1)
+    adrift = signals_adrift(part, results)[0].sum(axis=1)
     fault = np.maximum(
         part.fault, np.select([growth > 0, adrift > 0], [LoopFault.UNSTABLE, LoopFault.ADRIFT], LoopFault.NONE)
     )
@@ -146,9 +162,9 @@ def _of_loops(part: Assembled, names: Collection[str]) -> Margins:
 
 
 def stability_and_peak(loops: Loops | Periodic, with_peak: bool) -> np.ndarray:
-    """Rows of the growth in a step, Ms and its frequency. The last two are rough unless asked for."""
+    """As `follow` with poles: the growth in a step, then Ms and its frequency, which are rough unless asked for."""
     if not isinstance(loops, Periodic):
-        return follow(loops, Sought.PEAK if with_peak else Sought.STABILITY)
+        return follow(loops, Sought.PEAK if with_peak else Sought.STABILITY, with_poles=True)
     results = np.vstack([loops.growth, np.full((2, len(loops)), np.nan)])
     if with_peak and (stable := results[0] == 0).any():
         results[1:, stable] = follow(loops.take(stable).lifted, Sought.PEAK)[1:]

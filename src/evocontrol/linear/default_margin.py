@@ -87,7 +87,8 @@ def lowest_peak(aim: Target) -> float:
     plant = plants.take(corners(plants)).linear
     if not len(kept := np.flatnonzero(plant.found | aim.plant.slopes.are_constant)):
         return 1.0
-    return least_peak(plant.take(kept).sampled.in_units(aim.plant.input_units))
+    sampled = plant.take(kept).transfer(np.arange(plant.c.shape[1]), problem.steps)
+    return least_peak(sampled.in_units(aim.plant.input_units))
 
 
 def _lone_limits(scoring: Scoring) -> dict[int, Limit]:

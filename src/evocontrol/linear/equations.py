@@ -195,6 +195,12 @@ class Equations:
         return self.driven[self._held_signals]
 
     @cached_property
+    def free_integrators(self) -> np.ndarray:
+        """Which states have a rate that does not depend on themselves, and no setpoint."""
+        with_setpoint = np.isin(self.problem.states, self.problem.interface.setpoints)
+        return np.asarray(~np.diagonal(self._moved_by) & ~with_setpoint)
+
+    @cached_property
     def may_drift(self) -> np.ndarray:
         """Which states only add something up, such as the angle of a motor whose speed is controlled."""
         with_setpoint = np.isin(self.problem.states, self.problem.interface.setpoints)

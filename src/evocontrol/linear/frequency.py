@@ -68,7 +68,7 @@ def loop_response(
     aim, laws = required_target(problem), Laws.of_controller(problem, controller)
     chosen, inputs = chosen_scenarios(problem, scenarios), len(problem.interface.inputs)
     _check_size(len(chosen), _POINTS if frequencies is None else np.size(frequencies), inputs)
-    plants, rows = distinct(aim, chosen, operating_steps(aim))
+    plants, rows = distinct(aim, chosen, operating_steps(aim, laws.are_linear))
     highest = assess(plants, laws, [PEAK]).peak_sensitivity[0, rows].argmax(axis=1) if rows.shape[1] > 1 else 0
     shown, rows = np.unique(rows[np.arange(len(rows)), highest], return_inverse=True)
     parts = list(assemble(plants.take(shown), laws))

@@ -57,6 +57,11 @@ class Laws:
     def __len__(self) -> int:
         return len(self.batch.rows)
 
+    @property
+    def are_linear(self) -> bool:
+        """In the readings, and not only in the features."""
+        return self.slopes is not None and feature_slopes(self.interface.featurize).are_constant
+
     def take(self, chosen: np.ndarray) -> Laws:
         """`chosen` is in rising order."""
         if len(chosen) == len(self):

@@ -14,6 +14,7 @@ from collections.abc import Callable
 import numpy as np
 
 from evocontrol.linear.assembly import Assembled
+from evocontrol.linear.nyquist.kernel import AT_ONE
 from evocontrol.linear.periodic import Periodic
 from evocontrol.linear.transfer import Loops, tolerance
 
@@ -21,7 +22,6 @@ _FURTHER = 16  # the second point's distance from the circle, in tolerances
 _UNBOUNDED = 8  # the growth from there to the first point that a pole within one tolerance of the circle gives
 _NEGLIGIBLE = 1e-6  # of a signal's response within an episode: a lasting part below this may be rounding
 _UNDAMPED = 100  # tolerances from the circle, within which a pole of the plant is looked at
-_AT_ONE = 1e-5  # rounding scatters a repeated pole at z = 1 by up to this much
 _SHARP = 100  # a peak of sensitivity that may come of a pole on the circle
 
 Response = Callable[[np.ndarray, float], np.ndarray]  # of some rows, at this log |z|: rows × signals
@@ -37,17 +37,15 @@ def _adrift(response: Response, count: int, steps: int) -> np.ndarray:
     return found
 
 
-def signals_adrift(
-    part: Assembled, stable: np.ndarray, peaks: np.ndarray, at: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Loops × the task's signals, for the loops that are otherwise `stable`; and each plant's signals as rows."""
-    loops, numbers, frequencies = part.loops, np.zeros(0, int), np.zeros(0)
-    if isinstance(loops, Periodic):
-        numbers, frequencies = _on_circle(loops.poles, loops.periods)
-    elif stable.any():
-        numbers, frequencies = _on_circle(part.plant.sampled.poles[part.plant_of], loops.steps)
-        sharp = np.flatnonzero(peaks > _SHARP)
-        numbers, frequencies = np.concatenate([numbers, sharp]), np.concatenate([frequencies, at[sharp]])
+def signals_adrift(part: Assembled, results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Loops × the task's signals, for loops that are otherwise stable; and each plant's signals as rows of weights.
+
+    `results` are those of `stability_and_peak`.
+    """
+    loops, stable = part.loops, results[0] == 0
+    numbers, frequencies = (
+        _on_circle(loops.poles, loops.periods) if isinstance(loops, Periodic) else _suspects(loops, results)
+    )
     numbers, frequencies = numbers[stable[numbers]], frequencies[stable[numbers]]
     if not len(numbers):
         return np.zeros((len(loops), 0), bool), np.zeros((len(part.quantities), 0, 0))
@@ -59,16 +57,26 @@ def signals_adrift(
     return found, signals
 
 
+def _suspects(loops: Loops, results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `_on_circle`: where the plant has such a pole, which feedback may have left, and at a very high peak."""
+    growth, peaks, at, from_one, from_circle = results
+    swinging = np.flatnonzero((growth == 0) & (from_circle < _UNDAMPED * tolerance(loops.steps)))
+    plants, plant_of = np.unique(loops.plant_of[swinging], return_inverse=True)
+    numbers, frequencies = _on_circle(loops.plants.take(plants).poles[plant_of], loops.steps)
+    still, sharp = np.setdiff1d(np.flatnonzero(from_one < AT_ONE), swinging), np.flatnonzero(peaks > _SHARP)
+    return np.concatenate([swinging[numbers], still, sharp]), np.concatenate([frequencies, 0.0 * still, at[sharp]])
+
+
 def _on_circle(poles: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """From rows of poles, a row's number and a frequency for each place on the circle that it has one at."""
-    at_one = np.abs(poles - 1) < _AT_ONE
+    at_one = np.abs(poles - 1) < AT_ONE
     swings = (np.abs(np.abs(poles) - 1) < _UNDAMPED * tolerance(steps)) & (poles.imag >= 0) & ~at_one
     numbers, which = np.nonzero(np.column_stack([swings, at_one.any(axis=1)]))
     return numbers, np.abs(np.angle(np.column_stack([poles, np.ones(len(poles))])[numbers, which]))
 
 
 def _of_periodic(loops: Periodic, turns: np.ndarray) -> np.ndarray:
-    change, pushes = loops.monodromy - np.eye(loops.a.shape[2]), loops.pushes[0]
+    change, pushes = loops.monodromy - np.eye(loops.a.shape[2]), loops.over_a_period[0]
 
     def response(rows: np.ndarray, growth: float) -> np.ndarray:
         matrices = np.expm1(growth + turns[rows])[:, None, None] * np.eye(change.shape[1]) - change[rows]

@@ -14,7 +14,7 @@ from evocontrol.linear.law import Laws
 from evocontrol.linear.operating import operating_steps
 from evocontrol.linear.plant import LinearPlant
 from evocontrol.linear.settling import Settled
-from evocontrol.linear.source import SearchSource, Source, required_target
+from evocontrol.linear.source import AuditSource, SearchSource, Source, required_target
 from evocontrol.linear.target import target
 from evocontrol.model import scenarios as sets
 from evocontrol.model.problem import Problem, traced
@@ -49,7 +49,7 @@ def some_margins(problem: TracedProblem, controller: Controller, scenarios: Want
     laws, chosen, aim = Laws.of_controller(problem, controller), chosen_scenarios(problem, scenarios), target(problem)
     if aim is None:
         return Margins.unknown(len(chosen))
-    plants, rows = distinct(aim, chosen, operating_steps(aim))
+    plants, rows = distinct(aim, chosen, operating_steps(aim, laws.are_linear))
     return assess(plants, laws, names).worst(rows).take(0)
 
 
@@ -71,4 +71,5 @@ def for_controller(problem: TracedProblem, controller: Controller) -> Source:
 
 
 def for_candidates(problem: TracedProblem, form: Form, candidates: np.ndarray, exact: bool = False) -> Source:
-    return (Source if exact else SearchSource)(problem, len(candidates), lambda: Laws.of_candidates(form, candidates))
+    kind = AuditSource if exact else SearchSource
+    return kind(problem, len(candidates), lambda: Laws.of_candidates(form, candidates))

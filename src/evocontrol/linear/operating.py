@@ -41,11 +41,14 @@ def can_hold(target: Target, inputs: np.ndarray, found: np.ndarray) -> np.ndarra
 
 
 @lru_cache(maxsize=32)
-def operating_steps(aim: Target) -> tuple[int, ...]:
-    """The last step comes first. Of many stays, those count whose plants are furthest apart."""
+def operating_steps(aim: Target, is_law_linear: bool = True) -> tuple[int, ...]:
+    """The last step comes first. Of many stays, those count whose plants are furthest apart.
+
+    A nonlinear law may differ wherever the equilibria do, so for it their distance counts too.
+    """
     plant, problem = aim.plant, aim.plant.problem
     last = problem.steps - 1
-    is_the_same = plant.slopes.are_constant and not plant.slopes.depend_on(-1)
+    is_the_same = is_law_linear and plant.slopes.are_constant and not plant.slopes.depend_on(-1)
     if is_the_same or not any(problem.schedule.used(0)):
         return (last,)
     probes = sets.draw(problem, sets.whole_rounds(problem, _PROBES), np.random.default_rng(0))
@@ -54,6 +57,7 @@ def operating_steps(aim: Target) -> tuple[int, ...]:
     points, found = aim.equilibria(quantities)
     held = can_hold(aim, points[:, plant.states :], found).reshape(len(steps), -1)
     slopes = plant.slopes(points, quantities).reshape(*held.shape, -1)
+    slopes = slopes if is_law_linear else np.dstack([slopes, points.reshape(*held.shape, -1)])
     sizes, kept, nearest = np.abs(slopes), [0], np.inf
     for _ in range(_MOST_EARLIER):
         latest = slopes[kept[-1]]

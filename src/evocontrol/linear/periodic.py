@@ -18,7 +18,8 @@ from evocontrol.linear.transfer import Loops, Transfer, tolerance
 MAX_STATES = 1000  # of a periodic loop, with one for each step of delay
 _HELD = 1e-7  # a command that changes by less than this share of its size has been held
 _GAIN_STRIDE, _MOST_GAIN = 0.2, np.log(1e4)  # the first steps of a search over the gain's logarithm, and its end
-_BISECTIONS = 16
+_LONGEST_RESONANT = 128  # steps of a period; over a longer one, a swing that is not about to grow anyway dies out
+_NEAR, _PRECISION = 0.02, 1e-4  # of that logarithm: how far the suspected margin is usually off, and the result may be
 
 
 def changes(slopes: np.ndarray, reading_sizes: np.ndarray) -> np.ndarray:
@@ -60,6 +61,16 @@ def slower(slopes: np.ndarray, inputs: int, every: int, first: int) -> np.ndarra
     return after
 
 
+def _needed(is_read: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From steps × states that are read, those that lead to one: their numbers, and which of those are not padding."""
+    needed, total = is_read.copy(), 0
+    while total < (total := needed.sum()):
+        for step in reversed(range(len(needed))):
+            needed[step] |= links[needed[(step + 1) % len(needed)]].any(axis=0)
+    numbers = np.argsort(~needed, axis=1, kind="stable")[:, : needed.sum(axis=1).max()]
+    return numbers, np.take_along_axis(needed, numbers, 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Periodic:
     """Closed loops, broken at some signals: s[k + 1] = a[k] s[k] + b[k] d[k], and the signals are c[k] s[k] + d[k].
@@ -76,32 +87,46 @@ class Periodic:
     @classmethod
     def of(cls, plants: Transfer, slopes: np.ndarray, steps: int) -> Periodic:
         """Each plant under its own law, broken at its inputs. Outputs that the law does not read are `shown`."""
-        (count, period), n, inputs = slopes.shape[:2], plants.states, plants.delays.shape[2]
+        count, n, inputs = len(slopes), plants.states, plants.delays.shape[2]
         memory = slopes.shape[2] - inputs
-        readings, loops = slopes.shape[3] - memory, np.arange(count)[:, None]
+        readings = slopes.shape[3] - memory
         # What all readings are late by is counted at the inputs, which makes the same loop with fewer states.
         sent = plants.delays[:, :readings].min(axis=1).astype(int)
         seen = plants.delays[:, :readings, 0].astype(int) - sent[:, :1]
-        lengths = n, memory, inputs * (sent.max() + 1), readings * seen.max()
-        if (size := sum(lengths)) > MAX_STATES:
+        # A delay is a line of states for each signal, from the newest value to the oldest.
+        line_lengths = np.concatenate([sent.max(axis=0) + 1, seen.max(axis=0)])
+        starts = n + memory + np.cumsum(line_lengths) - line_lengths
+        if (size := n + memory + line_lengths.sum()) > MAX_STATES:
             raise InputError(
                 f"This law runs at several rates, and with each step of delay its loop has {size:,} states. "
                 f"The limit is {MAX_STATES:,}. Use a longer dt, or one rate."
             )
         # A signal is a row of weights on the state and then on the inputs, which come after the break.
-        x, m, past_inputs, past_readings, now = np.split(np.eye(size + inputs), np.cumsum(lengths))
-        commands = np.vstack([now, past_inputs]).reshape(-1, inputs, size + inputs)  # by age
-        arriving, before = (commands[sent + age, np.arange(inputs)] for age in (0, 1))
-        moves = plants.matrix @ np.hstack([np.broadcast_to(x, (count, *x.shape)), arriving, before])
-        read = np.hstack([moves[:, n : n + readings], np.broadcast_to(past_readings, (count, *past_readings.shape))])
-        given = np.hstack([read[loops, seen * readings + np.arange(readings)], np.broadcast_to(m, (count, *m.shape))])
-        results = slopes @ given[:, None]
-        after = np.empty((count, period, size, size + inputs))
-        after[:, :, :n], after[:, :, n : n + memory] = (x + moves[:, :n])[:, None], results[:, :, inputs:]
-        after[:, :, n + memory : size - lengths[3]] = commands[:-1].reshape(-1, size + inputs)
-        after[:, :, size - lengths[3] :] = read[:, None, : lengths[3]]
-        b, c, shown = after[..., size:], results[:, :, :inputs, :size], moves[:, n + readings :]
-        return cls(after[..., :size] + b @ c, b, c, shown[..., :size] + shown[..., size:] @ c[:, 0], steps)
+        units = np.eye(size + inputs)
+
+        def late(present: np.ndarray, lines: slice, ages: np.ndarray) -> np.ndarray:
+            return np.where(ages[..., None] > 0, units[starts[lines] + ages - 1], present)
+
+        x, m = (np.broadcast_to(rows, (count, *rows.shape)) for rows in (units[:n], units[n : n + memory]))
+        arriving, before = (late(units[size:], slice(inputs), sent + age) for age in (0, 1))
+        moves = plants.matrix @ np.hstack([x, arriving, before])
+        read, shown = moves[:, n : n + readings], moves[:, n + readings :]
+        results = slopes @ np.hstack([late(read, slice(inputs, None), seen), m])[:, None]
+        after = np.tile(np.roll(units, 1, axis=0)[:size], (count, 1, 1))  # each line moves on
+        after[:, :n], after[:, n : n + memory] = x + moves[:, :n], 0.0
+        after[:, starts[:inputs]], has_line = units[size:], line_lengths[inputs:] > 0
+        after[:, starts[inputs:][has_line]] = read[:, has_line]
+
+        # A slow loop reads few of the values in its line, so each step keeps only the states that are ever read.
+        is_read = np.abs(results[..., :size]).max(axis=(0, 2)) > 0
+        is_read[0] |= shown[..., :size].any(axis=(0, 1))
+        is_read[:, : n + memory] = True
+        now, is_used = _needed(is_read, np.abs(after[..., :size]).max(axis=0) > 0)
+        then, stays = np.roll(now, -1, axis=0), np.roll(is_used, -1, axis=0)[..., None]
+        results = np.take_along_axis(results, now[None, :, None], 3)
+        a, b = after[:, then[..., None], now[:, None]] * stays, after[:, then, size:] * stays
+        a[:, :, n : n + memory], c = results[:, :, inputs:], results[:, :, :inputs]
+        return cls(a + b @ c, b, c, shown[..., now[0]] + shown[..., size:] @ c[:, 0], steps)
 
     def __len__(self) -> int:
         return len(self.a)
@@ -155,30 +180,43 @@ class Periodic:
         return np.asarray(np.maximum(excess, 0).sum(axis=1) / self.period)
 
     @cached_property
-    def pushes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Over one period: from what is injected at each step to the next state, from the state to each step's
-        signals, and from injection to signals by the steps between them, summed over the period."""
+    def over_a_period(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The b, c and d of the lifted system, whose inputs and outputs are those of each step of a period."""
         count, period, size, inputs = self.b.shape
         state = np.tile(np.eye(size, size + period * inputs), (count, 1, 1))
-        signals, by_lag = np.empty(self.c.shape), np.zeros((count, period, inputs, inputs))
+        signals = np.zeros((count, period, inputs, state.shape[2]))
         for step in range(period):
             known = size + step * inputs
-            seen = self.c[:, step] @ state[..., :known]
-            signals[:, step] = seen[..., :size]
-            by_lag[:, step:0:-1] += seen[..., size:].reshape(count, inputs, step, inputs).swapaxes(1, 2)
+            signals[:, step, :, :known] = self.c[:, step] @ state[..., :known]
             state[..., :known] = self.a[:, step] @ state[..., :known]
             state[..., known : known + inputs] = self.b[:, step]
-        return state[..., size:], signals.reshape(count, -1, size), by_lag.reshape(count, -1, inputs)
+        c, d = np.split(signals.reshape(count, period * inputs, -1), [size], axis=2)
+        return state[..., size:], c, d
 
     @cached_property
     def lifted(self) -> Lifted:
-        (pushes, signals, by_lag), numbers = self.pushes, np.arange(len(self))
+        (pushes, signals, direct), numbers = self.over_a_period, np.arange(len(self))
+        direct = direct.reshape(len(self), self.period, self.inputs, self.period, self.inputs)
+        by_lag = np.hstack([np.trace(direct, -lag, 1, 3) for lag in range(self.period)])
         top = np.concatenate([self.monodromy - np.eye(self.a.shape[2]), pushes], axis=2)
         bottom = np.pad(signals / self.period, ((0, 0), (0, 0), (0, pushes.shape[2])))
         no_law = Transfer(np.zeros((1, self.inputs, 1)), np.zeros((1, self.inputs, 1)))
         return Lifted(
             Transfer.of(np.hstack([top, bottom]), by_lag / self.period), no_law, numbers, 0 * numbers, self.steps
         )
+
+    def _real_edge(self) -> np.ndarray:
+        """Of loops with one break: the least change of the gain's logarithm that puts a multiplier at 1 or -1.
+
+        A swing that keeps time with the period is unstable over a narrow range of gains, which a search may miss.
+        """
+        (b, c, d), identity, gains = self.over_a_period, np.eye(self.a.shape[2]), []
+        for z in np.array([1, -1]) * np.exp(tolerance(self.periods)):
+            factors = np.linalg.eigvals(c @ np.linalg.solve(z * identity - self.monodromy, b) + d)
+            with np.errstate(all="ignore"):
+                gains.append(np.where(factors.imag == 0, np.abs(np.log(1 + 1 / factors.real)), np.inf))
+        least = np.fmin.reduce(np.hstack(gains), axis=1, initial=np.inf)
+        return np.where(least < _MOST_GAIN, least, np.inf)
 
     def gain_margin(self, suspected: np.ndarray) -> np.ndarray:
         """Of stable loops with one break, as a logarithm. The gain is moved both ways until the loop is unstable.
@@ -192,22 +230,24 @@ class Periodic:
 
         # Each loop stands twice: for a rising gain, and for a falling one.
         loops, signs = np.tile(np.arange(len(self)), 2), np.repeat([1.0, -1.0], len(self))
-        good, bad, marks = np.zeros(len(loops)), np.full(len(loops), np.inf), np.tile(suspected, 2) + 1e-3
+        good, bad, marks = np.zeros(len(loops)), np.full(len(loops), np.inf), np.tile(suspected, 2)
+        edge = self._real_edge() if self.period <= _LONGEST_RESONANT else np.full(len(self), np.inf)
 
         def attempt(rows: np.ndarray, tried: np.ndarray) -> None:
             failed = is_unstable(loops[rows], signs[rows] * tried)
             good[rows[~failed]], bad[rows[failed]] = tried[~failed], tried[failed]
 
         def undecided() -> np.ndarray:
-            return np.asarray(good < np.tile(bad.reshape(2, -1).min(axis=0), 2))
+            return np.asarray(good < np.tile(np.minimum(bad.reshape(2, -1).min(axis=0), edge), 2))
 
         while len(rows := np.flatnonzero(undecided() & (bad == np.inf) & (good < _MOST_GAIN))):
-            ahead = np.minimum(good[rows] + _GAIN_STRIDE * np.maximum(good[rows], 1), _MOST_GAIN)
-            attempt(rows, np.where(good[rows] < marks[rows], np.minimum(ahead, marks[rows]), ahead))
-        for _ in range(_BISECTIONS):
-            if len(rows := np.flatnonzero(undecided() & (bad < np.inf))):
-                attempt(rows, (good[rows] + bad[rows]) / 2)
-        return np.asarray(np.where(bad < np.inf, (good + bad) / 2, np.inf).reshape(2, -1).min(axis=0))
+            ahead = np.minimum(good[rows] + _GAIN_STRIDE * np.maximum(good[rows] - 1, 1), _MOST_GAIN)
+            mark = np.where(good[rows] < marks[rows] - _NEAR, marks[rows] - _NEAR, marks[rows] + _NEAR)
+            attempt(rows, np.where(good[rows] < mark, np.minimum(ahead, mark), ahead))
+        while len(rows := np.flatnonzero(undecided() & (bad < np.inf) & (bad - good > 2 * _PRECISION))):
+            attempt(rows, (good[rows] + bad[rows]) / 2)
+        found = np.where(bad - good <= 2 * _PRECISION, (good + bad) / 2, bad)
+        return np.asarray(np.minimum(found.reshape(2, -1).min(axis=0), edge))
 
 
 class Lifted(Loops):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.linear.equations import Equations
+from evocontrol.linear.reduction import LARGE, reduced
 from evocontrol.linear.transfer import Transfer, balancing, held_input_response, stepped_input_response
 from evocontrol.model.traced import input_delay, sensor_delay
 
@@ -46,9 +47,10 @@ class LinearPlant:
             quantities[:, [problem.quantities.index(name) for name in names]]
             for names in (map(input_delay, faces.input_names), map(sensor_delay, faces.readings))
         )
+        a = slopes[:, :n, :n] + np.eye(n) if problem.discrete else slopes[:, :n, :n]
         return cls(
             found, points[:, :n], points[:, n:], plant.outputs(points, quantities)[:, n:], plant.setpoints(quantities),
-            slopes[:, :n, :n] + np.eye(n) * problem.discrete, slopes[:, :n, n:], slopes[:, n:, :n], slopes[:, n:, n:],
+            a, slopes[:, :n, n:], slopes[:, n:, :n], slopes[:, n:, n:],
             next(delays), next(delays), problem.dt, problem.discrete,
         )  # fmt: skip
 
@@ -57,6 +59,8 @@ class LinearPlant:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def take(self, scenarios: np.ndarray) -> LinearPlant:
+        if np.array_equal(scenarios, np.arange(len(self.found))):
+            return self
         taken = replace(self, **{name: array[scenarios] for name, array in self._arrays.items()})
         if "sampled" in vars(self):
             vars(taken)["sampled"] = self.sampled.take(scenarios)
@@ -76,6 +80,23 @@ class LinearPlant:
         c, d = np.split(rows, [self.a.shape[1]], axis=2)
         delays = np.hstack([self.sensor_delays, np.zeros(rows.shape[:2])])
         return replace(self, c=np.hstack([self.c, c]), d=np.hstack([self.d, d]), sensor_delays=delays)
+
+    def transfer(self, readings: np.ndarray, steps: int) -> Transfer:
+        """As `sampled`, to some readings. A large plant keeps only the states that it needs for `steps` of `dt`."""
+        if self.a.shape[1] < LARGE:
+            return self.sampled.with_outputs(readings)
+        if (key := readings.tobytes()) not in self._transfers:
+            some, unit = self.slower(self.every, readings, 0 * readings), 1.0 if self.discrete else self.dt
+            rates = self.a - np.eye(self.a.shape[1]) if self.discrete else self.a * unit
+            if small := reduced(rates, self.b, some.c, steps, self.discrete):
+                a = small.rates / unit + np.eye(small.rates.shape[1]) * self.discrete
+                some = replace(some, a=a, b=small.b, c=small.c)
+            self._transfers[key] = some.sampled
+        return self._transfers[key]
+
+    @cached_property
+    def _transfers(self) -> dict[bytes, Transfer]:
+        return {}
 
     @cached_property
     def sampled(self) -> Transfer:

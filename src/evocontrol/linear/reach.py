@@ -38,12 +38,15 @@ def is_numb(target: Target, plant: LinearPlant) -> np.ndarray:
     """Whether no slope leads from the inputs to a reading though the model does: it has a dead zone, or rounds."""
     if target.plant.slopes.are_constant or not target.plant.driven[: plant.c.shape[1]].any():
         return np.zeros(len(plant.found), bool)
-    moved, seen = np.abs(plant.b).max(axis=2) > 0, np.abs(plant.c).max(axis=1) > 0
-    while (is_unseen := ~((moved & seen).any(axis=1) | plant.d.any(axis=(1, 2)))).any():
-        if (more := moved | ((plant.a != 0) & moved[:, None]).any(axis=2)).sum() == moved.sum():
-            break
-        moved = more
-    return np.asarray(is_unseen)
+    links = np.hstack([np.dstack([plant.a != 0, plant.b != 0]), np.dstack([plant.c != 0, plant.d != 0])])
+    patterns, states = links[:1] if (links == links[0]).all() else links, plant.a.shape[1]
+    moved = np.tile(np.arange(links.shape[2]) >= states, (len(patterns), 1))
+    while True:
+        reached = (patterns & moved[:, None]).any(axis=2)
+        is_seen = reached[:, states:].any(axis=1)
+        if is_seen.all() or not (reached[:, :states] > moved[:, :states]).any():
+            return np.broadcast_to(~is_seen, len(links))
+        moved[:, :states] |= reached[:, :states]
 
 
 def _lasting_excess(target: Target, points: np.ndarray, quantities: np.ndarray, excess: np.ndarray) -> np.ndarray:

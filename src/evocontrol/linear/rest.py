@@ -59,6 +59,13 @@ class Rest:
         return replace(self, scales=Scales(weights, self.scales.sizes), is_compromise=False)
 
     @property
+    def for_a_while(self) -> Rest:
+        """Integrators that have no setpoint need not stand still, even if the rest of the plant depends on them."""
+        weights = self.scales.weights.copy()
+        weights[: self.plant.states] *= ~self.plant.free_integrators
+        return replace(self, scales=Scales(weights, self.scales.sizes))
+
+    @property
     def _shifts_any(self) -> bool:
         return self.drifts is not None and self.drifts.size > 0
 

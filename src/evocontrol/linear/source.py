@@ -11,7 +11,17 @@ import numpy as np
 
 from evocontrol.errors import InputError
 from evocontrol.linear.assembly import Plants, distinct
-from evocontrol.linear.assessment import DELAY, GAIN, PEAK, PHASE, STABILITY, Margins, assess, loop_work
+from evocontrol.linear.assessment import (
+    DELAY,
+    GAIN,
+    PEAK,
+    PHASE,
+    STABILITY,
+    Margins,
+    assess,
+    delay_line_work,
+    loop_work,
+)
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws
 from evocontrol.linear.operating import operating_steps
@@ -25,6 +35,7 @@ IN_PLACE = " in place of a margin"  # ends the label of the stability that stand
 _WORST = {STABILITY: "max", PEAK: "max", GAIN: "min", PHASE: "min", DELAY: "min"}
 _CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond them by a verdict's rounding
 _CALL_WORK = 6e7  # roughly how many of a kernel's operations it is worth to set out to find margins
+_AUDIT_WORK = 2.4e10
 _ENOUGH_PASSED = 32  # candidates of a batch
 _DIAGONALS = 32
 _NEAR_LIMIT = -0.1  # a strain beside which another scenario may be out of reach
@@ -79,7 +90,7 @@ class Source:
         key = chosen.tobytes(), names, _content(scenarios)
         if key not in self._known:
             aim = required_target(self.problem)
-            plants, rows = distinct(aim, scenarios, operating_steps(aim))
+            plants, rows = distinct(aim, scenarios, self.steps)
             self._known[key] = self._table(plants, self._laws.take(chosen), names).worst(rows)
         found = self._known[key]
         lost = (found.fault == LoopFault.NO_EQUILIBRIUM).any(axis=0)
@@ -91,8 +102,20 @@ class Source:
         self.work += _CALL_WORK + self._loops_work(plants, laws)
         return assess(plants, laws, names)
 
+    @cached_property
+    def steps(self) -> tuple[int, ...]:
+        """Those of the episode at which each scenario's loop is linearised."""
+        return operating_steps(required_target(self.problem), self._laws.are_linear)
+
+    @cached_property
+    def loop_work(self) -> float:
+        """Roughly how many of a kernel's operations one law's margins take on one plant."""
+        aim = required_target(self.problem)
+        extra = delay_line_work(Plants(aim, aim.quantities[None]), self._laws)
+        return loop_work(self.problem, self._laws.batch.block) + extra
+
     def _loops_work(self, plants: Plants, laws: Laws) -> float:
-        return loop_work(self.problem, laws.batch.block) * len(laws) * len(plants)
+        return self.loop_work * len(laws) * len(plants)
 
     def _graded(self, name: str, found: Margins) -> np.ndarray:
         if name == STABILITY:
@@ -174,6 +197,16 @@ def _ceilings(problem: TracedProblem) -> dict[str, float]:
     return ceilings
 
 
+class AuditSource(SearchSource):
+    """Takes every scenario's margins as a verdict does, unless that is too much work."""
+
+    slack = 1.0
+
+    def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
+        is_affordable = self._loops_work(plants, laws) <= _AUDIT_WORK * len(self.steps)
+        return (Source if is_affordable else SearchSource)._table(self, plants, laws, names)
+
+
 def _content(scenarios: Scenarios) -> tuple[Any, ...]:
     return scenarios.names, scenarios.table.tobytes()
 
@@ -206,7 +239,7 @@ def corners(plants: Plants) -> np.ndarray:
 def _parabolas(plants: Plants) -> np.ndarray:
     standard, steps = _coordinates(plants)
     terms = np.vstack([np.ones(len(standard)), standard.T, standard.T**2])
-    return np.vstack([terms * (steps == step) for step in operating_steps(plants.target)])
+    return np.vstack([terms * (steps == step) for step in np.unique(steps)])
 
 
 def _trend(plants: Plants, sample: np.ndarray, values: np.ndarray) -> np.ndarray:

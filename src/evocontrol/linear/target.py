@@ -7,18 +7,20 @@ nominal plant, and the target is the one where the problem's own conditions and 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from evocontrol.engine.scores import Scores
 from evocontrol.linear.equations import Equations, equations, on_arrays
+from evocontrol.linear.reduction import LARGE
 from evocontrol.linear.rest import Rest
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import nominal
 from evocontrol.model.traced import TracedProblem
 
 _GUESSES, _SAMPLED = 24, 16
+_MOST_CHORD_STEPS = 40
 _MOMENTS = 12  # steps of an episode at which a resting place is judged
 
 
@@ -44,12 +46,35 @@ class Target:
 
     def _within_range(self, rest: Rest, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         plant = self.plant
-        points, found = self._sought(rest, self.point, quantities)
+        guess = self._approached(quantities) if plant.states >= LARGE and rest is self.rest else self.point
+        points, found = self._sought(rest, guess, quantities)
         beyond = np.flatnonzero(found & (plant.beyond_range(points[:, plant.states :]) > 0).any(axis=(1, 2)))
         if len(beyond):
             others, fits = self._sought(replace(rest, within_range=True), points[beyond], quantities[beyond])
             points[beyond[fits]] = others[fits]
         return points, found
+
+    @cached_property
+    def _inverse_slopes(self) -> np.ndarray:
+        weights, sizes = self.rest.scales
+        scaled = self.plant.unrest_slopes(self.point, self.quantities) * weights[:, None] * sizes
+        return np.asarray(sizes[:, None] * np.linalg.pinv(scaled, 1e-10) * weights)
+
+    def _approached(self, quantities: np.ndarray) -> np.ndarray:
+        """By Newton steps that all take the nominal plant's slopes, which spares a large plant their elimination."""
+        points, weights = np.tile(self.point, (len(quantities), 1)), self.rest.scales.weights
+        errors, rows = self.plant.unrest(points, quantities), np.arange(len(points))
+        with np.errstate(all="ignore"):
+            for _ in range(_MOST_CHORD_STEPS):
+                tried = points[rows] - errors @ self._inverse_slopes.T
+                before, errors = np.linalg.norm(errors * weights, axis=1), self.plant.unrest(tried, quantities[rows])
+                after = np.linalg.norm(errors * weights, axis=1)
+                points[rows[after < before]] = tried[after < before]
+                goes_on = (after < 0.7 * before) & (after > 1e-10)
+                if not len(rows := rows[goes_on]):
+                    break
+                errors = errors[goes_on]
+        return points
 
     def _sought(self, rest: Rest, guess: np.ndarray, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         points, found = rest.nearest(guess, quantities)
@@ -81,7 +106,7 @@ class Target:
 
 @lru_cache(maxsize=32)
 def target(problem: TracedProblem) -> Target | None:
-    """None if the nominal plant has no equilibrium that meets the setpoints, and is not the same everywhere."""
+    """None if the nominal plant is never at rest while it does its task, and is not the same everywhere."""
     plant, values = equations(problem), {**nominal(problem), **(problem.cases[0] if problem.cases else {})}
     quantities = np.array([*(values[name] for name in problem.quantities), problem.steps - 1])
     guesses = _guesses(plant, quantities)
@@ -95,6 +120,11 @@ def target(problem: TracedProblem) -> Target | None:
         rest = rest.looser
     if plant.slopes.are_constant:
         return Target(plant, quantities, guesses[0], strictest, guesses, bool(problem.interface.setpoints), False)
+    # A plant that can rest, but not on its setpoints, has a target that is out of reach. One that meets them while
+    # it uses something up, as a battery does, or while its shaft turns, has no target to be judged at.
+    points, found = strictest.anywhere.nearest(guesses, quantities)
+    if found.any() and not strictest.for_a_while.nearest(guesses, quantities)[1].any():
+        return Target(plant, quantities, points[found][0], strictest, guesses, True, False)
     return None
 
 

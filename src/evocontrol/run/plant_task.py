@@ -16,7 +16,6 @@ from evocontrol.engine.closed_loop import closed_loop
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import MarginSource, Scores, score, worst_cases_in_cost
 from evocontrol.errors import InputError
-from evocontrol.linear.assessment import loop_work
 from evocontrol.linear.default_margin import with_defaults
 from evocontrol.linear.margins import STABILITY, for_candidates
 from evocontrol.model import scenarios as sets
@@ -141,8 +140,7 @@ class PlantTask(Task):
 
     def _scores(self, form: Form, candidates: np.ndarray, scenarios: Scenarios, options: ScoringOptions) -> Scores:
         problem, batch = self.problem, pack(form, candidates, len(scenarios))
-        exact = options.exact_margins and loop_work(problem, batch.block) * len(scenarios) <= _AUDIT * _SELECTION_WORK
-        margins: MarginSource = for_candidates(problem, form, candidates, exact)
+        margins: MarginSource = for_candidates(problem, form, candidates, options.exact_margins)
         margins = _AtFragile(margins, options.fragile) if options.fragile else margins
         scores = score(
             problem, batch, scenarios, self._engine_options(options), margins, random_count=options.random_count

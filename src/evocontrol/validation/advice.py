@@ -19,6 +19,7 @@ from evocontrol.model.metrics import Outcome
 from evocontrol.model.traced import TracedProblem
 from evocontrol.validation.faults import idle_inputs, undefined_at_start
 from evocontrol.validation.findings import Validation
+from evocontrol.validation.loop_notes import is_out_of_reach
 from evocontrol.validation.stability import stability_measure
 from evocontrol.validation.wording import limit_text, listing
 
@@ -48,7 +49,8 @@ def explained(
         if not validation.feasible and all(
             finding.tried for finding in validation.missed if finding.kind == "requirement"
         ):
-            notes += undefined_at_start(problem) or _conflicts(validation, problem, met)
+            is_hopeless = is_out_of_reach(problem, validation.missed)  # and the verdict has said so
+            notes += undefined_at_start(problem) or ([] if is_hopeless else _conflicts(validation, problem, met))
     return replace(validation, notes=(*notes, *validation.notes, *_bounds_reached(space, controller)))
 
 

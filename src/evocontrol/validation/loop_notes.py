@@ -59,6 +59,14 @@ def explained_loop(
     return findings, notes
 
 
+def is_out_of_reach(problem: TracedProblem, missed: Sequence[Finding]) -> bool:
+    """Whether stability is missed at a target that no controller could hold."""
+    scenarios = [each.worst for each in missed if each.kind == "stability" and each.worst is not None]
+    if not scenarios or (aim := target(problem)) is None:
+        return False
+    return bool(distinct(aim, chosen_scenarios(problem, scenarios), (problem.steps - 1,))[0].strain.max() > 0)
+
+
 def _on_default_peak(aim: Target, peak: Finding, missed: Sequence[Finding]) -> list[str]:
     notes = []
     if peak.limit != USUAL_PEAK:
@@ -79,11 +87,12 @@ def _on_default_peak(aim: Target, peak: Finding, missed: Sequence[Finding]) -> l
 def _what_is_wrong(aim: Target, controller: Controller, scenario: Scenario) -> list[str]:
     """A loop that is plainly unstable needs no words."""
     problem = aim.plant.problem
-    plants = distinct(aim, chosen_scenarios(problem, scenario), operating_steps(aim))[0]
     laws = Laws.of_controller(problem, controller)
+    plants = distinct(aim, chosen_scenarios(problem, scenario), operating_steps(aim, laws.are_linear))[0]
     found, notes = assess(plants, laws, ()).take(0), []
     if found.strain.max() > 0:
-        notes.append(why_out_of_reach(aim, plants.linear.take(np.array([found.strain.argmax()]))))
+        plant = plants.linear.take(np.array([found.strain.argmax()]))
+        notes.append(why_out_of_reach(aim, plant) + ("" if plant.found[0] else f" {_NO_REST_NEEDED}"))
     notes += [text for fault, text in _NO_MARGIN.items() if (found.fault == fault).any()]
     if (found.fault == LoopFault.ADRIFT).any():
         names = _names_adrift(plants.take(np.array([found.growth.argmax()])), laws)
@@ -97,8 +106,7 @@ def _what_is_wrong(aim: Target, controller: Controller, scenario: Scenario) -> l
 def _names_adrift(plant: Plants, laws: Laws) -> list[str]:
     """The signals with a setpoint if there are any, and else the states that the scoring reads."""
     (part,), problem = assemble(plant, laws), plant.target.plant.problem
-    growth, peak, frequency = stability_and_peak(part.loops, False)
-    (adrift,), (signals,) = signals_adrift(part, growth == 0, peak, frequency)
+    (adrift,), (signals,) = signals_adrift(part, stability_and_peak(part.loops, False))
     held = [name for name, drifts in zip(problem.interface.setpoints, adrift, strict=False) if drifts]
     read = zip((*problem.states, *problem.interface.input_names), signals[adrift].any(axis=0), strict=True)
     return held or [name for name, drifts in read if drifts]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.base import Batch
@@ -10,10 +11,7 @@ from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.closed_loop import closed_loop
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import MarginSource, Scores, score
-from evocontrol.linear.assessment import loop_work
 from evocontrol.linear.margins import for_controller
-from evocontrol.linear.operating import operating_steps
-from evocontrol.linear.source import required_target
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import TracedProblem
 
@@ -38,12 +36,13 @@ class ValidationSetup:
     def score(self, scenarios: Scenarios) -> Scores:
         return score(self.problem, self.batch, scenarios, self.options, self.margins)
 
-    @property
+    @cached_property
     def margin_work(self) -> float:
         """Roughly how many operations the margins of one scenario are worth."""
-        has_margin = any(isinstance(measure.source, str) for measure in self.problem.scoring.measures)
-        points = len(operating_steps(required_target(self.problem))) if has_margin else 0
-        return _FRESH_LOOP * loop_work(self.problem, self.batch.block) * points
+        if not any(isinstance(measure.source, str) for measure in self.problem.scoring.measures):
+            return 0.0
+        source = for_controller(self.problem, self.controller)
+        return _FRESH_LOOP * source.loop_work * len(source.steps)
 
     def episode_work(self, scenarios: Scenarios) -> float:
         """Roughly how many operations it takes to score one scenario like these."""

@@ -6,12 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.linear.margins import STABILITY, Margins, margins, some_margins
-from evocontrol.model.scenarios import Scenarios
+from evocontrol.linear.margins import STABILITY, Margins, for_controller, margins, some_margins
+from evocontrol.linear.target import target
+from evocontrol.model.scenarios import Scenarios, whole_rounds
 from evocontrol.model.traced import Limit, TracedProblem
 from evocontrol.validation.findings import Finding
 from evocontrol.validation.judging import Sample
 
+_WORK, _FEWEST = 3e9, 16  # operations and scenarios, for margins that are only shown
 # By the name of each margin's class: its field in `Margins`, and 1 if a large value is bad.
 _FIELDS = {
     "PeakSensitivity": ("peak_sensitivity", 1),
@@ -57,6 +59,10 @@ def stability_finding(sample: Sample, instability: np.ndarray) -> Finding:
 
 def margin_findings(sample: Sample, controller: Controller, with_stability: bool) -> list[Finding]:
     """The worst of each margin, for information; none if the plant has no equilibrium."""
+    if target(sample.problem) is None:
+        return []
+    affordable = max(int(_WORK / for_controller(sample.problem, controller).loop_work), _FEWEST)
+    sample = sample.take(slice(whole_rounds(sample.problem, affordable)))
     found = margins(sample.problem, controller, sample.scenarios)
     if not found.found.any():
         return []

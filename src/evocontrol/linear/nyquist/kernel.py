@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from enum import IntEnum
 from functools import cache
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from evocontrol.codegen.ir import ALIGNMENT, Array, Code, Value
 from evocontrol.codegen.jit import Compiled, address_of
-from evocontrol.linear.nyquist.algebra import Vector
+from evocontrol.codegen.maths.basic import at_most, sqrt
+from evocontrol.linear.nyquist.algebra import State, Vector
 from evocontrol.linear.nyquist.crossings import Crossings
 from evocontrol.linear.nyquist.gain import LAW, PLANT, Gain, LiftedGain
 from evocontrol.linear.nyquist.walk import Walk
@@ -18,7 +20,8 @@ from evocontrol.linear.periodic import Lifted
 from evocontrol.linear.transfer import Loops, tolerance
 
 LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
-_RESULTS = 3
+AT_ONE = 1e-5  # rounding scatters a repeated pole at z = 1 by up to this much
+_RESULTS = 5
 _WORTH_CARE = 1e10  # operations; by then, haste has lost as much time as a careful compile takes
 
 
@@ -28,8 +31,8 @@ class Sought(IntEnum):
     CROSSINGS = 2  # `Crossings.results`
 
 
-def follow(loops: Loops, sought: Sought) -> np.ndarray:
-    """Three results × loops."""
+def follow(loops: Loops, sought: Sought, with_poles: bool = False) -> np.ndarray:
+    """Three results × loops. `with_poles` adds those of `_near_circle`."""
     inputs, groups = loops.laws.outputs, -(-len(loops) // LANES)
     tables = [loops.plants.table, loops.laws.table]
     # As `_emitted` reads it: three numbers, four for each system's `described`, and each system's length.
@@ -48,7 +51,7 @@ def follow(loops: Loops, sought: Sought) -> np.ndarray:
     arrays = np.array(job, np.int64), starts, numbers, aligned, results
     job_work = len(loops) * work(inputs, sum(table.shape[1] for table in tables))
     _kernel(inputs, LiftedGain if isinstance(loops, Lifted) else Gain).ready_for(job_work)(*map(address_of, arrays))
-    return results[:, : len(loops)]
+    return results[: _RESULTS if with_poles else 3, : len(loops)]
 
 
 def work(inputs: int, entries: int) -> float:
@@ -85,7 +88,7 @@ def _emitted(inputs: int, kind: type[Gain]) -> Code:
             system = gain.system(number)
             _load(system.matrix.entries, lengths[number], numbers, starts.after((number * groups + group) * LANES))
             system.triangulate()
-        for row, value in enumerate(_followed(gain, sought, steps.to("double"), numbers[0])):
+        for row, value in enumerate([*_followed(gain, sought, steps.to("double"), numbers[0]), *_near_circle(gain)]):
             results[row * groups + group] = value
     return code
 
@@ -97,6 +100,16 @@ def _load(entries: Vector, length: Value, numbers: Array, starts: Array) -> None
         pair[1] = 0.0
         with code.count(LANES) as lane:
             pair.lane(0)[lane] = numbers[starts[lane] + index]
+
+
+def _near_circle(gain: Gain) -> list[Value]:
+    """How near the plant's poles come to z = 1, and how near those that are not there come to the unit circle."""
+    nearest = State(gain.space.code, one=math.inf, circle=math.inf)
+    with gain.system(PLANT).each_pole() as change:
+        from_one, from_circle = sqrt(change.square), abs(change.real + 0.5 * change.square)
+        nearest.set(one=at_most(nearest.one, from_one))
+        nearest.set(from_one >= AT_ONE, circle=at_most(nearest.circle, from_circle))
+    return [nearest.one, nearest.circle]
 
 
 def _followed(gain: Gain, sought: Value, steps: Value, tolerance: Value) -> list[Value]:
