@@ -35,7 +35,7 @@ class SimulatorSurvey(msgspec.Struct, frozen=True):
     # Doing nothing earns the same at every step and never ends an episode: the reward shows no way to the goal.
     is_sparse: bool
     # Known if every step earns the same until the episode is lost, so that nothing beats lasting to the limit.
-    solve_dare: float | None
+    least_cost: float | None
     # Every episode was soon lost, and lasting paid: whether a controller holds shows early on.
     is_precarious: bool
 
@@ -93,7 +93,7 @@ def survey(session: Session, centre: bool, earlier: Interface | None = None) -> 
         input_sizes=input_sizes(interface),
         idle_cost=float(idle["cost"].mean()) if len(idle) else np.inf,
         is_sparse=_has_one_reward(idle) and not (idle["ending"] == TERMINATED).any(),
-        solve_dare=-float(np.full(horizon, reward).sum()) if is_survival else None,
+        least_cost=-float(np.full(horizon, reward).sum()) if is_survival else None,
         is_precarious=bool(not is_survival and is_soon_lost and (ended["cost"] < 0).all()),
     )
 

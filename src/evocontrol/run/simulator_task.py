@@ -92,12 +92,12 @@ class SimulatorTask(Task):
         self.interface, self.noisy = found.centred(simulator.interface), session.is_random()
         gym_id = getattr(simulator, "gym_id", None)
         self.stated: Any = SimulatorRecord(simulator.name, self.interface, gym_id, session.limit)
-        self.stop_at = found.solve_dare if simulator.stop_at is None else simulator.stop_at
+        self.stop_at = found.least_cost if simulator.stop_at is None else simulator.stop_at
         self.identity = {"problem": self.stated, "survey": found}
         self.stages: tuple[int, ...] = (1,)
         if self.noisy:
             steps = session.limit or _SELECTION_STEPS // _STAGES[1]
-            last = min(_SELECTION_STEPS // steps, _STAGES[-1]) if found.solve_dare is None else _SURVIVAL_STEPS // steps
+            last = min(_SELECTION_STEPS // steps, _STAGES[-1]) if found.least_cost is None else _SURVIVAL_STEPS // steps
             last = min(max(last, 2 * _STAGES[0]), 1000)
             self.stages = (*(n for n in _STAGES if 2 * n <= last), last)
         self.horizon = session.limit or 0  # of the episodes in training
@@ -152,7 +152,7 @@ class SimulatorTask(Task):
             played, is_cut_too_soon = self._partly_whole(form, candidates, seeds)
         else:
             played = self.session.play(form, candidates, seeds, self.horizon)
-        sound, least = ~played.broken, self._found.solve_dare
+        sound, least = ~played.broken, self._found.least_cost
         with np.errstate(all="ignore"):
             cost = np.where(sound.any(axis=1), np.where(sound, played.cost, 0).sum(axis=1) / sound.sum(axis=1), np.inf)
         broken = np.maximum(PASS_RATE - sound.mean(axis=1), 0)
