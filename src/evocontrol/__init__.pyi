@@ -22,6 +22,8 @@ from .controllers.power_law import PowerLaw as PowerLaw
 from .engine.evaluate import Evaluation as Evaluation
 from .engine.evaluate import evaluate as evaluate
 from .engine.evaluate import gene_names as gene_names
+from .engine.gradient import Gradient as Gradient
+from .engine.gradient import gradient as gradient
 from .engine.simulate import Trajectory as Trajectory
 from .engine.simulate import simulate as simulate
 from .errors import InputError as InputError

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from evocontrol.codegen.ir import Code, Value
 from evocontrol.codegen.maths import basic, circular, exponential, hyperbolic
+from evocontrol.codegen.maths.slopes import with_known_slopes
 from evocontrol.codegen.sums import WeightedSums, dense_rows
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.table import Table
@@ -67,7 +68,8 @@ def apply(code: Code, name: str, *values: Value) -> Value:
     if name == "div":
         a, b = map(real, values)
         return a * (1 / b) if _prefers_reciprocal(a, b, shared=False) else a / b
-    return _ON_REALS[name](*map(real, values))
+    operands = [real(value) for value in values]
+    return with_known_slopes(name, _ON_REALS[name](*operands), *operands)
 
 
 def read(table: Table, position: Value) -> Value:
@@ -160,7 +162,8 @@ def _perform(code: Code, step: _Step, terms: list[Value | _Product]) -> Value | 
     if len(values) < len(terms):
         return -terms[0] if step.name == "neg" else _fused_sum(step, *terms)
     if step.name == "pow" and step.on_size:
-        return exponential.power(values[0], real(values[1]), signed=False)
+        base, exponent = values[0], real(values[1])
+        return with_known_slopes("pow", exponential.power(base, exponent, signed=False), base, exponent)
     if step.name not in ("mul", "div"):
         return apply(code, step.name, *values)
     a, b = map(real, values)

@@ -18,9 +18,16 @@ _ATTRIBUTES = 'alignstack(64) "prefer-vector-width"="512" "min-legal-vector-widt
 _COMPILING = threading.Lock()
 
 
+def _is_compact(target: Processor) -> bool:
+    """Whether constants are addressed relative to the code, which saves an instruction and a register for each."""
+    return target.is_x86 and "linux" in target.triple
+
+
 def optimised(text: str, target: Processor, unoptimised: bool = False) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
     """Parse a module and run the few passes that emitted code needs; full -O2 only adds compile time."""
-    where = {"codemodel": "default"} if target.triple.startswith("nvptx") else {"jit": True}
+    where: dict[str, object] = {"codemodel": "default"} if target.triple.startswith("nvptx") else {"jit": True}
+    if _is_compact(target):
+        where |= {"codemodel": "small", "reloc": "pic"}
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=0 if unoptimised else 2, **where
     )
@@ -45,7 +52,9 @@ class Compiled:
         target = host()
         text = code.module("kernel", attributes=_ATTRIBUTES)
         with _COMPILING:
-            self._engine = llvm.create_mcjit_compiler(*optimised(text, target, unoptimised))
+            # llvmlite's own memory manager puts the code and its constants in one block, so they are near enough.
+            in_one_block = _is_compact(target) or None
+            self._engine = llvm.create_mcjit_compiler(*optimised(text, target, unoptimised), use_lmm=in_one_block)
             self._engine.finalize_object()
             address = self._engine.get_function_address("kernel")
         self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + pointers))(address)

@@ -1,4 +1,4 @@
-"""A matrix times a vector as loops. Written out, its compile time would grow with the square of its entries."""
+"""Finding the products of a large constant matrix and a vector in a graph, so that they can run as loops."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evocontrol.codegen.ir import Array, Code, Value
+from evocontrol.codegen.ir import Code, Value
+from evocontrol.codegen.products import times_vector
 from evocontrol.trace.graph import Graph
 
-ROWS = 8  # that are summed side by side
 MOST_WRITTEN_OUT = 200  # entries
 _LEAST_COLUMNS, _MOST_COLUMNS = 6, 4096
 
@@ -24,28 +24,7 @@ class WeightedSums(NamedTuple):
     weights: np.ndarray
 
     def emit(self, code: Code, vector: Sequence[Value]) -> list[Value]:
-        padded = np.pad(self.weights, [(0, -len(self.numbers) % ROWS), (0, 0)])
-        return times_vector(code.table(padded), len(self.numbers), len(vector), vector)
-
-
-def times_vector(matrix: Array, rows: int, stride: int, vector: Sequence[Value]) -> list[Value]:
-    """The matrix's memory must go on to a multiple of `ROWS` rows."""
-    code, blocks = matrix.code, -(-rows // ROWS)
-    wide = matrix.wide or any(value.wide for value in vector)
-    given, results = code.array(len(vector), wide=wide), code.array(blocks * ROWS, wide=wide)
-    sums = [code.variable(wide=wide) for _ in range(ROWS)]
-    for index, value in enumerate(vector):
-        given[index] = value
-    with code.count(blocks) as block:
-        for total in sums:
-            total.set(0)
-        with code.count(len(vector)) as column:
-            factor, weights = given[column], matrix.after(block * (ROWS * stride) + column)
-            for n, total in enumerate(sums):
-                total.set(code.fma(weights[n * stride], factor, total.get()))
-        for n, total in enumerate(sums):
-            results.after(block * ROWS)[n] = total.get()
-    return results.first(rows)
+        return times_vector(code.table(self.weights), len(self.numbers), len(vector), vector)
 
 
 def dense_rows(graph: Graph) -> list[WeightedSums]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.engine.backends import cpu
+from evocontrol.engine.backends import cpu, reverse
 from evocontrol.engine.backends.threads import thread_count
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.closed_loop import closed_loop
@@ -106,6 +106,47 @@ def run_episodes(
     With a `stride`, the plant is integrated as ever, but the metrics look at only one in so many subsamples.
     A variant of a problem is integrated `like` that problem.
     """
+    job = _job(problem, batch, scenarios, options, paired, horizon, like)
+    episodes = options.runner.run(job) if options.runner and job.work and not (record_every or stride) else None
+    if episodes is None:
+        episodes = cpu.run(job, options.threads, options.lanes, record_every, stride)
+    return episodes if batch.order is None else episodes.taken(np.argsort(batch.order))
+
+
+def run_backwards(
+    problem: TracedProblem,
+    batch: Batch,
+    scenarios: Scenarios,
+    options: Options,
+    seeds: np.ndarray,
+    *,
+    paired: bool = False,
+    by_row: bool = True,
+    by_scenario: bool = False,
+) -> reverse.Derivatives:
+    """As `run_episodes`, with the derivatives of each episode's metrics, weighted by `seeds` (metrics × N × S).
+
+    They are taken by the numbers in its candidate's row, and by the columns of its scenario: start states, params,
+    setpoints and delays. `scenarios.fixing` makes a column of any of those. It always runs on this machine's cores.
+    """
+    job = _job(problem, batch, scenarios, options, paired)
+    if batch.order is None:
+        return reverse.run(job, seeds, options.threads, options.lanes, by_row, by_scenario)
+    seeds = np.broadcast_to(seeds, (len(seeds), *job.shape))[:, batch.order]
+    episodes, *derivatives = reverse.run(job, seeds, options.threads, options.lanes, by_row, by_scenario)
+    back = np.argsort(batch.order)
+    return reverse.Derivatives(episodes.taken(back), *(values[back] for values in derivatives))
+
+
+def _job(
+    problem: TracedProblem,
+    batch: Batch,
+    scenarios: Scenarios,
+    options: Options,
+    paired: bool,
+    horizon: int | None = None,
+    like: TracedProblem | None = None,
+) -> Job:
     rows = np.ascontiguousarray(batch.rows, float)
     if rows.shape[1] != batch.block.width:
         raise ValueError(f"expected rows of {batch.block.width} numbers, got {rows.shape[1]}")
@@ -114,7 +155,4 @@ def run_episodes(
     loop = closed_loop(problem, scenarios, options.refinement, options.subsampling, like)
     job = Job(loop, batch.block, rows, scenarios, paired, horizon or problem.steps, options.real(like or problem))
     check_episodes(*job.shape)
-    episodes = options.runner.run(job) if options.runner and job.work and not (record_every or stride) else None
-    if episodes is None:
-        episodes = cpu.run(job, options.threads, options.lanes, record_every, stride)
-    return episodes if batch.order is None else episodes.taken(np.argsort(batch.order))
+    return job

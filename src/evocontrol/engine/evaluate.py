@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +15,7 @@ from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.finished import with_features
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import MAX_EPISODES, Options, check_episodes, run_episodes
+from evocontrol.engine.jobs import Episodes
 from evocontrol.errors import InputError, brief, whole
 from evocontrol.model import scenarios as sets
 from evocontrol.model.features import useful_interface
@@ -56,7 +57,7 @@ def evaluate(
     """
     problem = traced(problem)
     problem, form, rows = bound_genes(problem, family, genes)
-    count, slices = _scenario_slices(problem, scenarios, whole(seed, "seed", least=0))
+    count, slices = scenario_slices(problem, scenarios, whole(seed, "seed", least=0))
     check_episodes(len(rows), count)
     batch = pack(form, rows, count)
     with Options(precision, threads=threads, lanes=lanes).opened(device) as options:
@@ -127,7 +128,7 @@ def _gene_rows(genes: Any, form: FixedForm) -> np.ndarray:
     return rows
 
 
-def _scenario_slices(problem: TracedProblem, wanted: Any, seed: int) -> tuple[int, Iterator[Scenarios]]:
+def scenario_slices(problem: TracedProblem, wanted: Any, seed: int) -> tuple[int, Iterator[Scenarios]]:
     if isinstance(wanted, Iterable) and not isinstance(wanted, str):
         given = sets.listed(problem, [wanted] if isinstance(wanted, Mapping) else wanted, np.random.default_rng(seed))
         return len(given), (given.take(slice(first, first + _SLICE)) for first in range(0, len(given), _SLICE))
@@ -145,8 +146,15 @@ def _drawn(problem: TracedProblem, count: int, seed: int) -> Scenarios:
 
 
 def _evaluate(problem: TracedProblem, batch: Batch, scenarios: Scenarios, options: Options) -> Evaluation:
-    episodes = run_episodes(problem, batch, scenarios, options)
-    scoring = problem.scoring
+    return episode_costs(
+        problem,
+        lambda given: run_episodes(problem, batch, scenarios.fixing(dict(given)) if given else scenarios, options),
+    )
+
+
+def episode_costs(problem: TracedProblem, run: Callable[[tuple[tuple[str, float], ...]], Episodes]) -> Evaluation:
+    """`run(given)` gives the episodes with these quantities fixed."""
+    episodes, scoring = run(()), problem.scoring
     diverged = episodes.outcome == Outcome.DIVERGED.value
 
     def values(measure: Measure) -> np.ndarray:
@@ -154,7 +162,7 @@ def _evaluate(problem: TracedProblem, batch: Batch, scenarios: Scenarios, option
             raise InputError(f"evaluate() scores episodes, but the objective holds {measure.label}. Use validate().")
         if not measure.given:
             return episodes.metrics[measure.source]
-        other = run_episodes(problem, batch, scenarios.fixing(dict(measure.given)), options)
+        other = run(measure.given)
         diverged[other.outcome == Outcome.DIVERGED] = True
         return other.metrics[measure.source]
 

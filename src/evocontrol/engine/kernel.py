@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from evocontrol.codegen.ir import Array, Code, Value
 from evocontrol.codegen.jit import Processor
@@ -44,8 +44,10 @@ class Layout:
 class Kernel:
     """Candidate i meets row `i * stride + j` of the table in its episode j, whose results go to `i * scenarios + j`."""
 
+    _CODE: ClassVar[Callable[..., Code]] = Code
+
     def __init__(self, loop: ClosedLoop, block: Block, layout: Layout, target: Processor) -> None:
-        self.code = code = Code(layout.real, layout.lanes, mask_registers=target.register_bits == 512)
+        self.code = code = type(self)._CODE(layout.real, layout.lanes, mask_registers=target.register_bits == 512)
         self.loop, self.block, self.layout = loop, block, layout
         self.burst = burst_length(loop)
         job = code.parameter("ptr")
@@ -111,11 +113,18 @@ class Kernel:
         with code.loop() as leave_if:
             fresh = self._refill(ended.get())
             leave_if(self.busy.get().equals(0))
-            with code.lifting():
-                self.episode.start(fresh, self.job["horizon"])
-                self._record(fresh)
-                ended.set(self._run_to_the_end() if self.episode.together else self._run_until_some_end())
-            self._retire(ended.get())
+            ended.set(self._run(fresh))
+
+    def _run(self, fresh: Value) -> Value:
+        """Start the fresh lanes, and go on until some have ended. Reports those, and returns them as bits."""
+        ended = self.code.variable("i64", wide=False)
+        with self.code.lifting():
+            self.episode.start(fresh, self.job["horizon"])
+            self._record(fresh)
+            ended.set(self._run_to_the_end() if self.episode.together else self._run_until_some_end())
+        self._report(ended.get(), *self.episode.results())
+        self.busy.set(self.busy.get() & ~ended.get())
+        return ended.get()
 
     def _run_to_the_end(self) -> Value:
         code, episode, horizon = self.code, self.episode, self.job["horizon"]
@@ -146,9 +155,8 @@ class Kernel:
         if self.layout.recording:
             record(self.episode, self.job, self.slots, self.code.lane_bits(lanes) & self.busy.get())
 
-    def _retire(self, lanes: Value) -> None:
+    def _report(self, lanes: Value, metrics: list[Value], steps: Value, outcome: Value) -> None:
         code, job = self.code, self.job
-        metrics, steps, outcome = self.episode.results()
         counts, values = code.array(2, "i32"), code.array(len(metrics))
         counts[0], counts[1] = steps, outcome
         for index, value in enumerate(metrics):
@@ -160,7 +168,6 @@ class Kernel:
             Array(job["outcomes"], "i8")[slot] = counts.lane(1)[lane]
             for index in range(len(metrics)):
                 Array(job["metrics"], "double")[episodes * index + slot] = values.lane(index)[lane]
-        self.busy.set(self.busy.get() & ~lanes)
 
     def _refill(self, lanes: Value) -> Value:
         """Give each of these lanes a new episode while there are any. Returns which got one."""

@@ -17,7 +17,7 @@ class Progress:
         self.code, self.together = code, together
         self.steps, self.limit = code.variable("i32"), code.variable("i32")
         self._clock = code.variable("i32", wide=False) if together else self.steps
-        self.variables = [self.steps, self.limit]
+        self.variables = [self.steps, self.limit, *[self._clock] * together]
 
     def start(self, fresh: Value, horizon: Value) -> None:
         self.limit.set(self.code.select(fresh, horizon.to("i32"), self.limit.get()))

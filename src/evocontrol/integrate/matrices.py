@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from evocontrol.codegen.emit import emit, real
 from evocontrol.codegen.ir import BITS, Array, Code, Operand, Value
-from evocontrol.codegen.sums import MOST_WRITTEN_OUT, ROWS, times_vector
+from evocontrol.codegen.products import times_vector
+from evocontrol.codegen.sums import MOST_WRITTEN_OUT
 from evocontrol.integrate.exponential import SERIES_ORDER, Exponential
 from evocontrol.integrate.integrators import STATE, fixed_entries
 from evocontrol.trace.graph import Graph
@@ -26,13 +27,14 @@ class Matrix:
         self.code, self.size, self.wide = code, size, wide
         self.block = min(size, _COLUMNS)
         self.stride = -(-size // self.block) * self.block
-        self.entries = code.array(-(-size // ROWS) * ROWS * self.stride, wide=wide)
+        self.entries = code.array(size * self.stride, wide=wide)
+        self.varies = True  # whether it may change during an episode
 
     def places(self, chosen: np.ndarray) -> list[int]:
         return [row * self.stride + column for row, column in np.argwhere(chosen).tolist()]
 
     def times(self, vector: Sequence[Value]) -> list[Value]:
-        return times_vector(self.entries, self.size, self.stride, vector)
+        return times_vector(self.entries, self.size, self.stride, vector, self.varies)
 
     def fill(self, entry: Callable[[Value], Operand]) -> None:
         with self.code.count(self.size * self.stride) as place:
@@ -112,6 +114,7 @@ def integral(code: Code, parts: Exponential, doublings: int, point: Sequence[Any
     # Zeroed memory must not pass for a first result, so the last entry says whether there is one.
     given.append(code.constant(1))
     last, result = code.array(len(given), wide=wide), Matrix(code, parts.size, wide)
+    result.varies = not all(value.steady for value in given)
     changed = code.constant(0, f"i{BITS[code.real]}")
     for index, value in enumerate(given):
         changed = changed | (value.bits() ^ last[index].bits())

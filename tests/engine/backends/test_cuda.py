@@ -23,7 +23,7 @@ from evocontrol.engine.closed_loop import closed_loop
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import score
 from evocontrol.model import scenarios
-from evocontrol.registry import search_class
+from evocontrol.run.automatic import default_search
 from evocontrol.run.survey import PlantSurvey
 
 PLANT = ec.Plant(
@@ -85,7 +85,7 @@ def gpu(request, monkeypatch):
 def first_batch(problem, family, episodes):
     survey = PlantSurvey(problem)
     form = family.bind(problem.interface, survey)
-    return pack(form, search_class(family.default_search)().start(form.space(survey)).ask()[:12], episodes)
+    return pack(form, default_search(family, None).start(form.space(survey)).ask()[:12], episodes)
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
@@ -99,7 +99,7 @@ def test_episodes_and_totals_are_the_cpus(gpu, problem, precision, family):
         replace(score(problem, batch, drawn, Options(precision, runner=each), random_count=15), cautious=True)
         for each in (None, gpu)
     )
-    np.testing.assert_allclose(there.levels, here.levels, rtol=1e-12)
+    np.testing.assert_allclose(there.rank_keys, here.rank_keys, rtol=1e-12)
     assert not {"metrics", "steps", "outcome"} & vars(there.episodes).keys()  # they have not left the device
     for name in ("metrics", "steps", "outcome"):
         assert np.array_equal(getattr(here.episodes, name), getattr(there.episodes, name), equal_nan=True), name

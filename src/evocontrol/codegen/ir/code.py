@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -23,6 +23,8 @@ class Code:
 
     Its arrays lie in scratch memory, which is its first parameter, or else `on_stack`.
     """
+
+    is_recorded = False  # whether it is to be differentiated
 
     def __init__(self, real: str, lanes: int, mask_registers: bool = False, on_stack: bool = False) -> None:
         self.real, self.lanes, self.mask_registers = real, lanes, mask_registers
@@ -91,6 +93,22 @@ class Code:
         del self._scopes[-2:]
         self._lifted, self._lines = None, before + self._lines
 
+    # What follows tells how values depend on one another. Only code that is to be differentiated takes note of it.
+
+    def note_load(self, value: Value, place: Variable | Value, lane_indices: Value | None = None) -> None:
+        """`place` is a variable or an address. With `lane_indices`, each lane read so many elements further on."""
+
+    def note_store(self, value: Value, place: Variable | Value) -> None:
+        """As `note_load`."""
+
+    def with_slopes(self, result: Value, slopes: Callable[[], Sequence[tuple[Value, Operand]]]) -> Value:
+        """`result`, to be differentiated by these (operand, partial derivative) pairs and not by its instructions."""
+        return result
+
+    def reversed_by(self, rule: Any) -> AbstractContextManager[None]:
+        """The body is to be differentiated by a `Rule` of `codegen.reverse`, and not by its instructions."""
+        return nullcontext()
+
     def constant(self, number: float, kind: str | None = None) -> Value:
         kind = kind or self.real
         if kind in REALS:
@@ -122,7 +140,7 @@ class Code:
         values = self.match(*operands)
         first = values[0]
         if name in ("floor", "ceil") and not self.target.has_floor:
-            return self._floor(first) if name == "floor" else -self._floor(-first)
+            return self.with_slopes(self._floor(first) if name == "floor" else -self._floor(-first), list)
         function = f"{first.type} @llvm.{name}.{self.suffix(first.kind, first.wide)}"
         self.declarations.add(f"declare {function}({', '.join(value.type for value in values)})")
         return self.pure(first.kind, first.wide, f"call {function}({', '.join(map(str, values))})", *values)
@@ -285,7 +303,10 @@ class Code:
                 case()
         self.line(f"{end}:")
 
+    def _body(self) -> list[str]:
+        return self._lines
+
     def module(self, name: str, convention: str = "", attributes: str = "") -> str:
         """The finished function as a module's text."""
         header = f"define {convention} void @{name}({', '.join(self._parameters)}) nounwind {attributes} {{"
-        return "\n".join([*sorted(self.declarations), header, *self.entry, *self._lines, "ret void", "}"])
+        return "\n".join([*sorted(self.declarations), header, *self.entry, *self._body(), "ret void", "}"])

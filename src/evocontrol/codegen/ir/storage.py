@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from evocontrol.codegen.ir.values import BITS, Operand, Value
@@ -32,12 +32,17 @@ class Array:
         address = self.address(index)
         text = f"load {self._type}, {address}, {self._align}"
         if self.steady and address.steady:
-            return self.code.pure(self.kind, self.wide, text, address)
-        return self.code.effect(self.kind, self.wide, text)
+            value = self.code.pure(self.kind, self.wide, text, address)
+        else:
+            value = self.code.effect(self.kind, self.wide, text)
+        self.code.note_load(value, address)
+        return value
 
     def __setitem__(self, index: Value | int, value: Operand) -> None:
         value = self.code.value(value, self.kind).to(self.kind)
-        self.code.line(f"store {value.widen() if self.wide else value}, {self.address(index)}, {self._align}")
+        stored, address = value.widen() if self.wide else value, self.address(index)
+        self.code.line(f"store {stored}, {address}, {self._align}")
+        self.code.note_store(value, address)
 
     def after(self, index: Value | int) -> Array:
         """The part of the array from `index` on."""
@@ -45,6 +50,14 @@ class Array:
 
     def first(self, count: int) -> list[Value]:
         return [self[index] for index in range(count)]
+
+    def clear(self, count: int) -> None:
+        with self.code.count(count) as index:
+            self[index] = 0
+
+    def copy(self, source: Array, count: int, change: Callable[[Value], Value] | None = None) -> None:
+        with self.code.count(count) as index:
+            self[index] = change(source[index]) if change else source[index]
 
     def as_steady(self) -> Array:
         return Array(self.pointer, self.kind, self.wide, steady=True)
@@ -58,7 +71,20 @@ class Array:
         code = self.code
         if not indices.wide or code.lanes == 1:
             return self[indices]
-        return code.effect(self.kind, True, self._gathering(indices * code.lanes + code.lane_numbers()))
+        value = code.effect(self.kind, True, self._gathering(indices * code.lanes + code.lane_numbers()))
+        code.note_load(value, self.pointer, indices)
+        return value
+
+    def scatter(self, indices: Value, value: Value) -> None:
+        """The store that matches `gather`."""
+        code = self.code
+        if not indices.wide or code.lanes == 1:
+            self[indices] = value
+            return
+        pointers, every = self._pointers(indices * code.lanes + code.lane_numbers()), code.type("i1", True)
+        name = f"@llvm.masked.scatter.{code.suffix(self.kind, True)}.v{code.lanes}p0"
+        code.declarations.add(f"declare void {name}({value.type}, {pointers.type}, i32, {every})")
+        code.line(f"call void {name}({value}, {pointers}, i32 4, {every} splat (i1 true))")
 
     def at(self, indices: Value) -> Value:
         """The element at each lane's index (an i32), from a steady array that the lanes share."""
@@ -67,11 +93,12 @@ class Array:
             return code.pure(self.kind, True, self._gathering(indices), indices)
         return code.pure(self.kind, indices.wide, f"load {self.kind}, {self.address(indices)}, {self._align}", indices)
 
+    def _pointers(self, offsets: Value) -> Value:
+        text = f"getelementptr {self.kind}, {self.pointer}, {offsets}"
+        return self.code.pure("ptr", True, text, self.pointer, offsets)
+
     def _gathering(self, offsets: Value) -> str:
-        code = self.code
-        pointers = code.pure(
-            "ptr", True, f"getelementptr {self.kind}, {self.pointer}, {offsets}", self.pointer, offsets
-        )
+        code, pointers = self.code, self._pointers(offsets)
         result, every = code.type(self.kind, True), code.type("i1", True)
         name = f"@llvm.masked.gather.{code.suffix(self.kind, True)}.v{code.lanes}p0"
         code.declarations.add(f"declare {result} {name}({pointers.type}, i32, {every}, {result})")
@@ -87,11 +114,14 @@ class Variable:
         code.entry.append(f"store {code.type(kind, wide)} zeroinitializer, ptr {self._slot}")
 
     def get(self) -> Value:
-        return self.code.effect(self.kind, self.wide, f"load {self.code.type(self.kind, self.wide)}, ptr {self._slot}")
+        value = self.code.effect(self.kind, self.wide, f"load {self.code.type(self.kind, self.wide)}, ptr {self._slot}")
+        self.code.note_load(value, self)
+        return value
 
     def set(self, value: Operand) -> None:
         value = self.code.value(value, self.kind).to(self.kind)
         self.code.line(f"store {value.widen() if self.wide else value}, ptr {self._slot}")
+        self.code.note_store(value, self)
 
 
 def get_all(variables: Sequence[Variable]) -> list[Value]:

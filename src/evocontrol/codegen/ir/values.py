@@ -121,7 +121,9 @@ class Value:
 
     def unsteady(self) -> Value:
         """The same value, but what is computed from it stays where it stands."""
-        return self if self.number is not None else self.code.effect(self.kind, self.wide, f"freeze {self}")
+        if self.number is not None:
+            return self
+        return self.code.with_slopes(self.code.effect(self.kind, self.wide, f"freeze {self}"), lambda: [(self, 1)])
 
     def widen(self) -> Value:
         """The same value in every lane."""

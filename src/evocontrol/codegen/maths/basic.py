@@ -72,6 +72,11 @@ def is_nan(x: Value) -> Value:
     return x.differs(x)
 
 
+def finite(x: Value) -> Value:
+    """0 in place of what is not finite."""
+    return x if x.number is not None else x.code.select(abs(x) < math.inf, x, 0)
+
+
 def _passing_nan(bounded: Value, limit: Value) -> Value:
     if limit.number is not None and not math.isnan(limit.number):
         return bounded

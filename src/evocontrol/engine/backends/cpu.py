@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -28,32 +29,49 @@ def compiled(loop: ClosedLoop, block: Block, layout: Layout) -> Compiled:
     return Compiled(Kernel(loop, block, layout, host()).code, pointers=1, unoptimised=layout.unoptimised)
 
 
+def threads_for(job: Job, threads: int | None, passes: int = 1) -> int:
+    return thread_count(threads) if passes * job.work > _WORTH_A_THREAD else 1
+
+
+class Launch:
+    """A job as a kernel takes it, with the arrays that the kernel fills."""
+
+    def __init__(
+        self, job: Job, layout: Layout, threads: int, records: np.ndarray = NO_RECORDS, every: int = 0, stride: int = 0
+    ) -> None:
+        (count, each), self.job, self._threads = job.shape, job, threads
+        metrics = np.empty((len(job.loop.problem.scoring.finish.outputs), count, each))
+        steps, outcome = np.empty((count, each), np.int32), np.empty((count, each), np.int8)
+        self.episodes = Episodes(metrics, steps, outcome, records, job.step_work)
+        self._queue, self._table = np.zeros(1, np.int64), np.ascontiguousarray(job.scenarios.table, float)
+        pointers = map(address_of, (self._queue, job.rows, self._table, metrics, steps, outcome, records))
+        counts = count, each, each * job.paired, job.horizon, _grain(job, layout, threads), every, stride
+        self._given = np.array([*pointers, *counts], np.int64)
+
+    def __call__(self, kernel: Callable[[int], None]) -> None:
+        """Call the kernel on each thread, with the address of the job."""
+        if work := self.job.work:
+            run = partial(kernel, address_of(self._given))
+            run_together(run, self._threads, lambda: self._queue.fill(_EMPTY_QUEUE), long=work > _LONG)
+
+
 def run(
     job: Job, threads: int | None = None, lanes: int | None = None, record_every: int = 0, stride: int = 0
 ) -> Episodes:
-    (count, each), work, problem = job.shape, job.work, job.loop.problem
-    records = NO_RECORDS
+    (count, each), records = job.shape, NO_RECORDS
     if record_every:
-        frames, signals = -(-job.horizon // record_every) + 1, 1 + sum(map(len, channels(problem).values()))
+        frames, signals = -(-job.horizon // record_every) + 1, 1 + sum(map(len, channels(job.loop.problem).values()))
         if count * each * frames * signals > MAX_RECORDED:
             raise InputError(f"{frames:,} steps of {signals} signals are over the {MAX_RECORDED:,} numbers kept.")
         records = np.empty((frames, count, each, signals))  # memory beyond the longest episode is never touched
-    threads = thread_count(threads) if work > _WORTH_A_THREAD else 1
     layout = layout_for(job, lanes, bool(record_every))
     layout = replace(layout, strided=True) if stride else layout
-    kernel = compiled(job.loop, job.block, layout)
-
-    metrics = np.empty((len(problem.scoring.finish.outputs), count, each))
-    steps, outcome = np.empty((count, each), np.int32), np.empty((count, each), np.int8)
-    queue, table = np.zeros(1, np.int64), np.ascontiguousarray(job.scenarios.table, float)
-    pointers = map(address_of, (queue, job.rows, table, metrics, steps, outcome, records))
-    counts = count, each, each * job.paired, job.horizon, _grain(job, layout, threads), record_every, stride
-    given = np.array([*pointers, *counts], np.int64)
-    if work:
-        run_together(lambda: kernel(address_of(given)), threads, lambda: queue.fill(_EMPTY_QUEUE), long=work > _LONG)
+    launch = Launch(job, layout, threads_for(job, threads), records, record_every, stride)
+    launch(compiled(job.loop, job.block, layout))
+    episodes = launch.episodes
     if record_every:
-        records = _trimmed(records, -(-steps // record_every))
-    return Episodes(metrics, steps, outcome, records, job.step_work)
+        episodes.records = _trimmed(records, -(-episodes.steps // record_every))
+    return episodes
 
 
 def _trimmed(records: np.ndarray, last_frames: np.ndarray) -> np.ndarray:

@@ -8,8 +8,10 @@ from functools import cache
 
 import numpy as np
 
+from evocontrol.codegen.elementwise import Elementwise
 from evocontrol.codegen.emit import emit, real
 from evocontrol.codegen.ir import Array, Code, Value
+from evocontrol.codegen.products import Product
 from evocontrol.controllers.mlp import Layer, Layers, filtered_rate
 from evocontrol.controllers.networks.activations import ACTIVATIONS
 from evocontrol.engine.blocks.base import Batch, Block
@@ -17,7 +19,6 @@ from evocontrol.model.interface import Input
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
-_TILE = 4  # neurons summed together, so that each source is loaded once and the sums overlap
 _FEWEST_TO_SHARE = 4  # episodes of a candidate
 
 
@@ -95,36 +96,17 @@ class Looped(Block):
             incoming[position] = value
         for layer, following in zip(self.layers, (*self.layers[1:], None), strict=True):
             outgoing = code.array(following.fan_in if following else layer.neurons)
-            with code.count(layer.neurons * layer.recurrent) as index:
-                incoming[index + layer.sources] = memory[index]
-            tiles, rest = divmod(layer.neurons, _TILE)
-            with code.count(tiles) as tile:
-                self._neurons(code, layer, row, incoming, outgoing, tile * _TILE, _TILE)
-            if rest:
-                self._neurons(code, layer, row, incoming, outgoing, tiles * _TILE, rest)
+            if layer.recurrent:
+                incoming.after(layer.sources).copy(memory, layer.neurons)
+            shape = layer.neurons, layer.fan_in, layer.fan_in + 1
+            Product(row, incoming, outgoing, *shape, holds="genes", has_bias=True).emit()
             if following:
-                with code.count(layer.neurons) as index:
-                    outgoing[index] = value = real(emit(code, self.activation, [outgoing[index]])[0])
-                    if layer.recurrent:
-                        memory[index] = value
+                Elementwise(self.activation, outgoing, layer.neurons).emit()
+            if layer.recurrent:
+                memory.copy(outgoing, layer.neurons)
             memory = memory.after(layer.neurons * layer.recurrent)
             row, incoming = row.after(layer.neurons * (layer.fan_in + 1)), outgoing
         return incoming.first(self.layers[-1].neurons)
-
-    @staticmethod
-    def _neurons(
-        code: Code, layer: Layer, row: Array, incoming: Array, outgoing: Array, first: Value | int, count: int
-    ) -> None:
-        weights = [row.after((first + n) * (layer.fan_in + 1)) for n in range(count)]
-        sums = [code.variable() for _ in weights]
-        for total, own in zip(sums, weights, strict=True):
-            total.set(own[layer.fan_in])
-        with code.count(layer.fan_in) as index:
-            source = incoming[index]
-            for total, own in zip(sums, weights, strict=True):
-                total.set(code.fma(own[index], source, total.get()))
-        for n, total in enumerate(sums):
-            outgoing[first + n] = total.get()
 
 
 def pack_layers(form: Layers, candidates: np.ndarray, episodes: int) -> Batch:
