@@ -4,6 +4,7 @@ from .controllers.compensator import Compensator as Compensator
 from .controllers.controller import Controller as Controller
 from .controllers.controller import Fault as Fault
 from .controllers.controller import load as load
+from .controllers.diagram import Diagram as Diagram
 from .controllers.family import Family as Family
 from .controllers.formula import Formula as Formula
 from .controllers.genes import Gene as Gene
@@ -73,6 +74,7 @@ from .model.snapshot import Once as Once
 from .problems.setup import Setup as Setup
 from .registry import builtin as builtin
 from .run.evolve import evolve as evolve
+from .run.given_genes import make_controller as make_controller
 from .run.result import Result as Result
 from .run.sweep import Sweep as Sweep
 from .run.sweep import sweep as sweep

@@ -19,6 +19,7 @@ FAMILIES = {
     "power-law": Entry("controllers.power_law:PowerLaw", "A sum of products of signed powers"),
     "pi": Entry("controllers.pid:PI", "Proportional and integral action, with anti-windup"),
     "pid": Entry("controllers.pid:PID", "PI with a filtered derivative and a setpoint weight"),
+    "diagram": Entry("controllers.diagram:Diagram", "Blocks such as PIDs and filters, joined in Python; or --start"),
     "compensator": Entry("controllers.compensator:Compensator", "A linear law with memory"),
     "observer": Entry("controllers.observer:Observer", "State feedback on a Kalman filter; needs --start lqg"),
     "mlp": Entry("controllers.mlp:MLP", "A layered neural network, recurrent on request"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,16 +12,17 @@ from evocontrol.baselines.sampled import nominal_plant, plain_interface
 from evocontrol.baselines.tuning import tuned
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.genes import Gene
-from evocontrol.controllers.pid import PID, with_gains
-from evocontrol.controllers.pid_loops import Gains
+from evocontrol.controllers.pid import PID, Gains, with_gains
+from evocontrol.engine.blocks.finished import with_features
 from evocontrol.errors import InputError
+from evocontrol.linear.pairing import paired_inputs
 from evocontrol.model.traced import TracedProblem
 
 Rule = Callable[[Path, bool], tuple[float, ...]]
 
 
 def paths(problem: TracedProblem) -> dict[tuple[str, str], Path]:
-    """By signal and input. Several loops are paired so that their relative gains are near 1."""
+    """By signal and input. Several loops are paired as `PID` pairs them."""
     interface = problem.interface
     signals = interface.setpoints or interface.readings
     if not set(signals) <= set(interface.readings) or len(signals) > len(interface.inputs):
@@ -33,16 +34,12 @@ def paths(problem: TracedProblem) -> dict[tuple[str, str], Path]:
         matrices = plant.a[0], plant.b[0][:, column], plant.c[0][row], float(plant.d[0][row, column])
         return Path(*matrices, delay, problem.dt, problem.discrete, problem.duration)
 
-    table = [
-        [path(interface.readings.index(name), column) for column in range(len(interface.inputs))] for name in signals
-    ]
-    pairs: Iterable[tuple[int, int]] = [(0, 0)]
-    if len(interface.inputs) > 1:
-        from scipy.optimize import linear_sum_assignment
-
-        gains = np.array([[each.response(1j / problem.duration) for each in row] for row in table])
-        pairs = zip(*linear_sum_assignment(np.abs(gains * np.linalg.pinv(gains).T - 1)), strict=True)
-    return {(signals[row], interface.input_names[column]): table[row][column] for row, column in pairs}
+    names, rows = interface.input_names, [interface.readings.index(name) for name in signals]
+    inputs = paired_inputs(with_features(problem, plain_interface(interface)), signals) if names[1:] else names
+    return {
+        (signal, name): path(row, names.index(name))
+        for signal, row, name in zip(signals, rows, inputs or names, strict=False)
+    }
 
 
 def by_rule(problem: TracedProblem, rule: Rule, derivative: bool) -> Controller:

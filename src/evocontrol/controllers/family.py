@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import msgspec
 import numpy as np
@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.controllers.genes import Gene
-from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.model.interface import Input, Interface
 from evocontrol.model.names import by_name
@@ -21,6 +20,10 @@ from evocontrol.trace.blame import Located
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import trace
+
+if TYPE_CHECKING:
+    from evocontrol.controllers.diagram.form import DiagramForm
+    from evocontrol.controllers.diagram.ranges import FirstGuess
 
 
 class Survey(Protocol):
@@ -38,14 +41,15 @@ class Survey(Protocol):
     def input_sizes(self) -> Sequence[float]:
         """How far each input may usefully move from its start."""
 
-    def pairing(self, loops: Sequence[Loop]) -> Sequence[str] | None:
-        """The input that best serves each of these PID loops. None without a model."""
+    @property
+    def unanswered_features(self) -> np.ndarray | None:
+        """Samples × features, as the setpoints go on while the plant stays at its start. None without a model."""
 
-    def tuning(self, loop: Loop, derivative: bool) -> Gains | None:
-        """Gains of the right sign and about the right size for this loop alone. None without a model."""
+    def pairing(self, features: Sequence[str]) -> Sequence[str] | None:
+        """The input that best controls each of these features. None without a model."""
 
-    def is_stepped(self, loop: Loop) -> bool:
-        """Whether the loop's setpoint may ever differ from its first reading."""
+    def first_guess(self, form: DiagramForm) -> FirstGuess:
+        """Genes of the right sign and about the right size for a diagram's loops, as far as a model tells them."""
 
 
 class Form(ABC):
@@ -66,6 +70,11 @@ class Form(ABC):
     def candidate(self, controller: Controller) -> np.ndarray:
         """The row that stands for a controller, to go on from it."""
 
+    @property
+    def unlimited(self) -> Form:
+        """The same law without the limits that margins bypass, if it has any. It takes the same candidates."""
+        return self
+
 
 class Family(ABC):
     """A kind of control law with its settings: a frozen dataclass."""
@@ -74,6 +83,8 @@ class Family(ABC):
     grows: ClassVar[bool] = False  # whether its structure is searched too, which takes a search made for it
     # Whether the law's own form makes it follow a setpoint that never varied in training, as a PID's does.
     follows_setpoints: ClassVar[bool] = False
+    # Whether a controller's margins are taken of its form's `unlimited` law, for which `like` must make the form again.
+    has_linear_form: ClassVar[bool] = False
 
     @property
     def takes_any_features(self) -> bool:
@@ -127,6 +138,13 @@ class FixedForm(Form):
     def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
         """Plain data from which to draw the law."""
         return {}
+
+    def completed(self, genes: Mapping[str, float]) -> dict[str, float]:
+        """Genes that a user gave, with those added that go without saying."""
+        return dict(genes)
+
+    def check(self, genes: Mapping[str, float]) -> None:
+        """Refuse values that the law cannot take."""
 
     def is_current(self) -> bool:
         """Whether the law still is what was traced."""

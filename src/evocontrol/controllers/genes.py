@@ -20,6 +20,7 @@ class Gene:
     logarithm of the magnitude, so both ends must have the same sign. `start` is the best first guess, if
     there is one. Genes with the same `group` are inherited together. A gene that `saturates` changes less and
     less as it grows, like a neuron's weight, so a search must not take ever larger steps in it.
+    `natural_bounds` lie where the gene stops acting, so a winner that ends on one gains nothing from a wider range.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Gene:
     start: float | None = None
     group: int | None = None
     saturates: bool = False
+    natural_bounds: bool = False
 
     def __post_init__(self) -> None:
         low, high = interval((self.low, self.high), f"gene {self.name!r}")

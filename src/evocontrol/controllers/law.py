@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,8 +33,8 @@ class FixedFamily(Family):
     def gene_ranges(self, features: Mapping[str, float], inputs: Mapping[str, float]) -> Sequence[Gene]:
         """The genes, given a typical size of each feature and input by name. Only their ranges may depend on sizes."""
 
-    def first_memory(self, features: Sequence[str], inputs: Sequence[str]) -> Mapping[str, float]:
-        """The name and start of each value that the law carries from step to step."""
+    def first_memory(self, features: Sequence[str], inputs: Sequence[str]) -> Mapping[str, Any]:
+        """The name and start of each value that the law carries from step to step. A start is as a `Law` takes it."""
         return {}
 
     @abstractmethod
@@ -59,6 +60,9 @@ class Law(FixedFamily):
 
     With `memory` (a start value for each name) it returns the pair (inputs, next memory). Each of `genes` has
     a range: a pair, a `Uniform`, or a `LogUniform` to search on a log scale.
+
+    A start value may be a function of `(f)`, `(f, g)` or `(f, g, u)`: the first features, the genes, and the inputs
+    that were held until then. With that, a law can take over a running plant without a bump.
     """
 
     name = "law"
@@ -72,13 +76,16 @@ class Law(FixedFamily):
             raise InputError(f"A law's first argument must be its function fn(f, g, m), but is {self.fn!r}.")
         is_settled = isinstance(self.memory, tuple) and all(isinstance(entry, tuple) for entry in self.memory)
         given = dict(self.memory) if is_settled else self.memory or {}
-        memory = tuple((k, finite(v, f"The start of memory {k!r}")) for k, v in by_name(given, "memory", 0.0).items())
+        memory = tuple(
+            (name, start if callable(start) else finite(start, f"The start of memory {name!r}"))
+            for name, start in by_name(given, "memory", 0.0).items()
+        )
         settle(self, genes=stated_genes(self.genes), memory=memory)
 
     def gene_ranges(self, features: Mapping[str, float], inputs: Mapping[str, float]) -> Sequence[Gene]:
         return tuple(self.genes)
 
-    def first_memory(self, features: Sequence[str], inputs: Sequence[str]) -> Mapping[str, float]:
+    def first_memory(self, features: Sequence[str], inputs: Sequence[str]) -> Mapping[str, Any]:
         return dict(self.memory)
 
     def step(self, f: Named, g: Named, m: Named) -> Any:
@@ -121,7 +128,8 @@ class _UsersForm(FixedForm):
         # The function may read a global or an attribute, which a notebook's user changes between two calls.
         try:
             with np.errstate(all="ignore"):
-                answer = repr(bare(self._function(*self._question)))
+                held = Named("input", self.interface.input_names, input_sizes(self.interface))
+                answer = repr((bare(self._function(*self._question)), self.start(*self._question[:2], held, 0.0)))
         except Exception:  # tracing names the cause, if there is one
             answer = ""
         if self._first_answer is None:
@@ -135,7 +143,7 @@ class _UsersForm(FixedForm):
         return self._genes if isinstance(self.family, Law) else self._ranges(survey.feature_sizes, survey.input_sizes)
 
     def start(self, f: Named, g: Named, held: Named, handover: Any) -> Sequence[Any]:
-        return list(self._memory.values())
+        return [_first_value(name, start, f, g, held) for name, start in self._memory.items()]
 
     def step(self, f: Named, g: Named, m: Named) -> tuple[list[Any], list[Any]]:
         fn = self._function
@@ -149,3 +157,14 @@ class _UsersForm(FixedForm):
 
     def describe(self, genes: Mapping[str, float]) -> str:
         return self.family.describe(genes, self.interface.input_names)
+
+
+def _first_value(name: str, start: Any, *given: Named) -> Any:
+    """A memory's start. A function is given as many of the features, genes and held inputs as it asks for."""
+    if not callable(start):
+        return start
+    parameters = inspect.signature(start).parameters.values()
+    count = sum(each.default is each.empty for each in parameters)
+    if count > len(given):
+        raise InputError(f"The start of memory {name!r} must be a function of (f), (f, g) or (f, g, u).")
+    return one_for_each(call(start, *given[:count]), [name], start, "memory value", "Return its first value.")[0]

@@ -46,6 +46,7 @@ class Observer(Family):
     """
 
     name = "observer"
+    has_linear_form = True
     model: Model | None = None
 
     def __repr__(self) -> str:

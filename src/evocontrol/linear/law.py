@@ -9,13 +9,12 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form
-from evocontrol.controllers.observer import Observer, ObserverForm
-from evocontrol.controllers.pid import PIDForm, is_pid, loop_gains, with_gains
+from evocontrol.controllers.rebuilding import rebuilt
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.blocks.straight import Straight
-from evocontrol.linear.equations import Slopes, dependence, on_arrays
+from evocontrol.linear.equations import Slopes, dependence, equations, on_arrays
 from evocontrol.linear.transfer import Transfer
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
@@ -36,7 +35,7 @@ class Laws:
 
     @classmethod
     def of_candidates(cls, form: Form, candidates: np.ndarray) -> Laws:
-        form = form.unlimited if isinstance(form, PIDForm | ObserverForm) else form
+        form = form.unlimited
         batch = pack(form, np.atleast_2d(candidates), 16)
         block = batch.block
         slopes = _exact_slopes(block.step_graph, batch.rows) if isinstance(block, Straight) else None
@@ -46,9 +45,9 @@ class Laws:
     def of_controller(cls, problem: TracedProblem, controller: Controller) -> Laws:
         controller = controller.unrounded
         wired, batch = installed(problem, controller)
-        if is_pid(controller):
-            return cls.of_candidates(*with_gains(wired.interface, loop_gains(controller)))
-        slopes = exact_slopes(controller)
+        if found := rebuilt(controller, wired.interface):
+            return cls.of_candidates(*found)
+        slopes = _exact_slopes(controller.design.step, np.empty((1, 0)))
         if slopes is not None:
             order = [controller.design.interface.input_names.index(name) for name in wired.interface.input_names]
             slopes[:, : len(order)] = slopes[:, order]
@@ -79,11 +78,8 @@ def is_linear(step: Graph) -> bool:
 
 def exact_slopes(controller: Controller) -> np.ndarray | None:
     """As `Laws.slopes`, for one controller."""
-    if is_pid(controller):
-        return Laws.of_candidates(*with_gains(controller.design.interface, loop_gains(controller))).slopes
-    if controller.design.family == Observer.name:
-        form = Observer.like(controller).bind(controller.design.interface)
-        return Laws.of_candidates(form, form.candidate(controller)).slopes
+    if found := rebuilt(controller, controller.design.interface):
+        return Laws.of_candidates(*found).slopes
     return _exact_slopes(controller.design.step, np.empty((1, 0)))
 
 
@@ -102,6 +98,12 @@ def feature_slopes(featurize: Graph) -> Slopes:
     """By the readings and then the setpoints."""
     readings = featurize.arguments[0]
     return Slopes(trace(lambda given: featurize(given[:readings], given[readings:]), sum(featurize.arguments)))
+
+
+def driven_features(problem: TracedProblem, interface: Interface) -> np.ndarray:
+    """For each feature, whether any of the plant's inputs has a path to it."""
+    readings = equations(problem).driven[: len(interface.readings)]
+    return np.asarray(dependence(interface.featurize)[:, readings].any(axis=1))
 
 
 def linear_slopes(laws: Laws, readings: np.ndarray, setpoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -36,6 +36,22 @@ def noise_distribution(noise: Quantity) -> Distribution | None:
     return Normal(0.0, noise) if noise else None
 
 
+def limit_bounds(limit: Any, owner: str) -> tuple[float, float]:
+    """The ends of a limit that is a number (±), or a pair in which None means no limit on that side."""
+    if limit is None:
+        return -math.inf, math.inf
+    if np.ndim(limit) == 0:
+        size = math.inf if limit == math.inf else positive(limit, f"The limit of {owner}")
+        return -size, size
+    if len(limit) == 2 and (limit[0] in (None, -math.inf) or limit[1] in (None, math.inf)):
+        low, high = (
+            open_end if end in (None, open_end) else finite(end, f"The limit of {owner}")
+            for end, open_end in zip(limit, (-math.inf, math.inf), strict=True)
+        )
+        return low, high
+    return interval(limit, f"the {owner}'s limit")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Actuator:
     """A command is limited, rate-limited, passed through the dead band, delayed, and then given noise.
@@ -69,19 +85,7 @@ class Actuator:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        limit: Any = self.limit
-        if limit is None:
-            return -math.inf, math.inf
-        if np.ndim(limit) == 0:
-            size = math.inf if limit == math.inf else positive(limit, "The limit of Actuator")
-            return -size, size
-        if len(limit) == 2 and (limit[0] in (None, -math.inf) or limit[1] in (None, math.inf)):
-            low, high = (
-                open_end if end in (None, open_end) else finite(end, "The limit of Actuator")
-                for end, open_end in zip(limit, (-math.inf, math.inf), strict=True)
-            )
-            return low, high
-        return interval(limit, "the Actuator's limit")
+        return limit_bounds(self.limit, "Actuator")
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from evocontrol.controllers.diagram.form import DiagramForm
+from evocontrol.controllers.diagram.ranges import FirstGuess
 from evocontrol.controllers.excitation import input_sizes
-from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.external.rollouts import TERMINATED
 from evocontrol.model.interface import Interface
 from evocontrol.trace.tracer import trace
@@ -46,14 +47,15 @@ class SimulatorSurvey(msgspec.Struct, frozen=True):
 
         return replace(interface, featurize=trace(featurize, *interface.featurize.arguments))
 
-    def pairing(self, loops: Sequence[Loop]) -> Sequence[str] | None:
+    @property
+    def unanswered_features(self) -> None:
         return None
 
-    def tuning(self, loop: Loop, derivative: bool) -> Gains | None:
+    def pairing(self, features: Sequence[str]) -> None:
         return None
 
-    def is_stepped(self, loop: Loop) -> bool:
-        return True
+    def first_guess(self, form: DiagramForm) -> FirstGuess:
+        return FirstGuess()
 
 
 def survey(session: Session, centre: bool, earlier: Interface | None = None) -> SimulatorSurvey:

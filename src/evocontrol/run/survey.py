@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from evocontrol.controllers.diagram.form import DiagramForm
+from evocontrol.controllers.diagram.ranges import FirstGuess
 from evocontrol.controllers.excitation import Excitation, input_sizes
-from evocontrol.controllers.pid_loops import Gains, Loop
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.linear.equations import on_arrays
+from evocontrol.linear.pairing import paired_inputs
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
-from evocontrol.run import loop_survey
-from evocontrol.trace.named import Named
+from evocontrol.run.first_guess import first_guess
 
 _EPISODES, _FRAMES = 32, 200
 _MOST_STEPS = 20_000
@@ -46,13 +47,14 @@ class PlantSurvey:
             rates = changes[..., -len(sizes) :] / (changes[..., :1] * problem.dt)
         return (sizes / _typical(rates, sizes / problem.duration)).clip(problem.dt, problem.duration).tolist()
 
-    def pairing(self, loops: Sequence[Loop]) -> Sequence[str] | None:
-        return loop_survey.pairing(self.problem, loops, self.input_sizes)
+    def pairing(self, features: Sequence[str]) -> Sequence[str] | None:
+        return paired_inputs(self.problem, features)
 
-    def tuning(self, loop: Loop, derivative: bool) -> Gains | None:
-        return loop_survey.tuning(self.problem, loop, derivative)
+    def first_guess(self, form: DiagramForm) -> FirstGuess:
+        return first_guess(self.problem, form)
 
-    def is_stepped(self, loop: Loop) -> bool:
+    @cached_property
+    def unanswered_features(self) -> np.ndarray:
         problem, interface = self.problem, self.problem.interface
         scenarios = sets.draw(problem, sets.whole_rounds(problem, _EPISODES), np.random.default_rng(0))
         quantities, steps = (
@@ -65,8 +67,7 @@ class PlantSurvey:
         features = on_arrays(
             interface.featurize, on_arrays(problem.sensing, np.zeros(2), *situation[1:], *start), setpoints
         )
-        reading, setpoint = loop.read(Named("feature", interface.features, list(np.moveaxis(features, -1, 0))))
-        return bool(np.any(reading != setpoint))
+        return features.reshape(-1, len(interface.features))
 
     @cached_property
     def _excited(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import linecache
 import sys
 import sysconfig
@@ -74,7 +75,7 @@ def current_place() -> str:
 
 
 def definition_place(function: Any) -> str:
-    code = getattr(getattr(function, "func", function), "__code__", None)
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
     return place_of(code.co_filename, code.co_firstlineno) if code else ""
 
 

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.genes import Gene
 from evocontrol.controllers.mlp import MLP
-from evocontrol.controllers.pid import is_pid
 from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.traced import TracedProblem
@@ -92,10 +91,9 @@ def _conflicts(validation: Validation, problem: TracedProblem, met: Collection[i
 def _bounds_reached(space: Any, controller: Controller) -> list[str]:
     if controller.design.family == MLP.name:  # its one bounded gene, the rates' lag, has no range that a user could set
         return []
-    values, pid, reached = controller.genes, is_pid(controller), []
+    values, reached = controller.genes, []
     for gene in space if isinstance(space, list | tuple) else ():
-        # A PID's own bounds, which come with a first guess, are where a weight or a filter stops acting.
-        if isinstance(gene, Gene) and gene.bounded and values.get(gene.name) and not (pid and gene.start):
+        if isinstance(gene, Gene) and gene.bounded and values.get(gene.name) and not gene.natural_bounds:
             scale = (lambda value: math.log(abs(value))) if gene.log else float
             near = _NEAR_BOUND * abs(scale(gene.high) - scale(gene.low))
             # A gain of 0 is switched off, and a lag of one step filters nothing. No wider range would mend those.

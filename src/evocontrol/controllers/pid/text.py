@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from evocontrol.controllers.pid_loops import Gains, Loop, derivative_filter, is_limited, tracking
+from evocontrol.controllers.diagram.block import listed
+from evocontrol.controllers.diagram.filters import derivative_filter
+from evocontrol.controllers.diagram.pid import Gains, ideal_form, tracking
+from evocontrol.controllers.pid.loops import Loop
 from evocontrol.controllers.text import signed_sum
 from evocontrol.model.interface import Input, Interface
 
@@ -18,10 +21,6 @@ def describe_loops(loops: Mapping[Loop, Gains], interface: Interface) -> str:
     return "\n".join(parts)
 
 
-def _listed(**values: float) -> str:
-    return ", ".join(f"{name} = {value:.6g}{' s' * name.lower().startswith('t')}" for name, value in values.items())
-
-
 def _one_loop(loop: Loop, gains: Gains, entry: Input, dt: float, share: float) -> str:
     kp, ki, kd, tf, b = map(float, gains)
     weighted = bool(loop.setpoint) and b != 1
@@ -30,11 +29,10 @@ def _one_loop(loop: Loop, gains: Gains, entry: Input, dt: float, share: float) -
     parallel = {"kp": kp, "ki": ki, **({"kd": kd, "tf": tf} if kd else {}), **({"b": b} if weighted else {})}
     lines = [
         f"{loop.input} = {law}, with {f'y = {reading} and ' * (reading != 'y')}r = {loop.setpoint or 0}",
-        f"  parallel form: {_listed(**parallel)}",
+        f"  parallel form: {listed(**parallel)}",
     ]
     if kp:
-        ideal = {"K": kp, **({"Ti": kp / ki} if ki else {}), **({"Td": kd / kp} if kd else {})}
-        lines.append(f"  ideal form:    {_listed(**ideal, **({'N': abs(kd / kp) / tf} if kd and tf else {}))}")
+        lines.append(f"  ideal form:    {ideal_form(gains)}")
     increment = [(ki * dt, "e[k]"), *([(-kp * (1 - b), "(r[k] - r[k-1])")] if weighted else [])]
     lines += [
         f"  every {dt:g} s, with e = r - y:",
@@ -44,7 +42,7 @@ def _one_loop(loop: Loop, gains: Gains, entry: Input, dt: float, share: float) -
         pole, slope = derivative_filter(kd, tf, dt)
         lines.append(f"    d[k] = {signed_sum([(pole, 'd[k-1]'), (-slope, '(y[k] - y[k-1])')])}")
     lines.append(f"    u[k] = {kp:.6g} e[k] + i[k]" + " + d[k]" * bool(kd))
-    if is_limited(entry):
+    if (entry.low, entry.high, entry.rate) != (None, None, None):
         limits = ["[{:g}, {:g}]".format(*entry.bounds)] + ([f"{entry.rate:g} a second"] if entry.rate else [])
         lines.append(f"    then i[k] += {share:.6g} (v[k] - u[k]), where v is u limited to {' and '.join(limits)}")
     return "\n".join(lines)

@@ -1,50 +1,16 @@
-"""A PID's loops: their gains, the signal that each controls, and with which input."""
+"""A PID's loops: the signal that each controls, and with which input."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from evocontrol.errors import InputError, unknown_name
-from evocontrol.model.interface import Input, Interface
+from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
 if TYPE_CHECKING:
     from evocontrol.controllers.family import Survey
-
-SHORTEST_FILTER = 0.2  # steps; Tustin's rule makes a quicker one ring
-
-
-class Gains(NamedTuple):
-    """One loop in parallel form."""
-
-    kp: Any
-    ki: Any = 0.0
-    kd: Any = 0.0
-    tf: Any = 0.0
-    b: Any = 1.0
-
-
-def derivative_filter(kd: Any, tf: Any, dt: float) -> tuple[Any, Any]:
-    """The pole and gain of kd s / (tf s + 1) by Tustin's rule, which adds no lag as a backward difference does."""
-    lag = np.maximum(tf, SHORTEST_FILTER * dt) + dt / 2
-    return 1 - dt / lag, kd / lag
-
-
-def is_limited(entry: Input) -> bool:
-    return (entry.low, entry.high, entry.rate) != (None, None, None)
-
-
-def tracking(loops: Collection[Gains], dt: float) -> Any:
-    """The share of what the actuator could not deliver that comes off the integral at each step.
-
-    This is Hanus's conditioning: the integral takes in the setpoint that the actuator could have followed. The loop
-    then leaves a limit as it would have left that setpoint, without the slow tail that a frozen integral gives.
-    """
-    integrating = sum(abs(gains.ki) * dt for gains in loops)
-    return integrating / (integrating + sum(abs(gains.b * gains.kp) for gains in loops) + 1e-30)
 
 
 class Loop(NamedTuple):
@@ -75,7 +41,7 @@ def chosen_loops(
         return loops
     paired: Sequence[str] | None = inputs * len(loops) if len(inputs) == 1 else None
     if paired is None and survey is not None and len(loops) <= len(inputs):
-        paired = survey.pairing(loops)
+        paired = survey.pairing([loop.feature for loop in loops])
     if paired is None:
         example = {loop.signal: inputs[n % len(inputs)] for n, loop in enumerate(loops)}
         raise InputError(f"Say which input serves each signal, as in loops={example}.")

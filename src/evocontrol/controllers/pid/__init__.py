@@ -1,0 +1,6 @@
+"""PI and PID control: diagrams of `pid` blocks that wire themselves."""
+
+from evocontrol.controllers.diagram.pid import Gains
+from evocontrol.controllers.pid.family import PI, PID, PIDForm, is_pid, loop_gains, pid_controller, with_gains
+
+__all__ = ["PI", "PID", "Gains", "PIDForm", "is_pid", "loop_gains", "pid_controller", "with_gains"]
