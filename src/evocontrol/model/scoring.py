@@ -45,7 +45,7 @@ def trace_scoring(frame: Frame, sensing: Graph) -> Scoring:
                     level=judged.level,
                     given=tuple(checked_values(judged.fixed or {}, list(frame.quantities), "given()").items()),
                     ceiling=judged.metric.ceiling(problem) if isinstance(judged.metric, Metric) else None,
-                    opens=max((part.opens(problem) for part in term.parts() if isinstance(part, Metric)), default=0),
+                    opens=float(max((m.opens(problem) for m in term.parts() if isinstance(m, Metric)), default=0)),
                 )
             )
 

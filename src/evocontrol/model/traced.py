@@ -30,7 +30,7 @@ class Measure(msgspec.Struct, frozen=True):
     level: float = 0.0
     given: tuple[tuple[str, float], ...] = ()
     ceiling: float | None = None
-    opens: float = 0  # when its window opens, in steps; the latest, if it has several
+    opens: float = 0.0  # when its window opens, in steps; the latest, if it has several
 
 
 class MeasureFormula(msgspec.Struct, frozen=True):
