@@ -181,6 +181,10 @@ def test_settling_is_timed_from_a_ramp_that_ends_between_samples():
     assert found == pytest.approx([5.36 - 3.1])
 
 
+def test_overshoot_holds_the_instant_at_which_its_window_opens():
+    assert judged(lambda t: np.interp(t, [0, 1, 3], [0, 2, 1]), 1, ec.Overshoot("y", after=2), dt=1) == [0.5]
+
+
 def test_itae_counts_time_from_the_window():
     assert judged(lambda t: 0 * t, -2, ec.ITAE("y", after=6), ec.IAE("y", after=6)) == pytest.approx([16, 8], 1e-3)
 

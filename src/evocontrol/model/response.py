@@ -6,6 +6,7 @@ A move is a jump or a ramp. For a setpoint that never moves, it is its distance 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -101,7 +102,10 @@ class Overshoot(_StepResponse):
     def update(self, s: Snapshot, memory: Sequence[Any], problem: Problem) -> list[Any]:
         before, furthest = _Move(*memory[:_MOVE]), memory[_MOVE]
         move, is_new, _ = self._follow(s, before, furthest, problem)
-        past = (s.value(self.subject) - s.target(self.subject)) * np.sign(move.size)
+        # A window or a ramp may begin while the signal is on its way back.
+        begins_late = self.opens(problem) or isinstance(problem.setpoints.get(self.subject), Profile)
+        ends = [s, s.interval.first] if begins_late and s.interval.can_jump else [s]
+        past = reduce(np.maximum, [(e.value(self.subject) - e.target(self.subject)) * np.sign(move.size) for e in ends])
         return [*move, self.within(s, problem, np.maximum(np.where(is_new, 0.0, furthest), past), furthest)]
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:

@@ -19,7 +19,7 @@ from evocontrol.model.fixed import settle
 from evocontrol.trace.piecewise import FEW_POINTS, interpolate, reached
 from evocontrol.trace.table import Table
 
-_MOST_DISTORTION = 0.005  # the share of a pulse's width by which an edge may move to reach a sample
+_MOST_DISTORTION = 0.001  # the share of a pulse's width by which an edge may move to reach a sample
 
 
 class Moment(NamedTuple):
