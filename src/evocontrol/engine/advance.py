@@ -20,6 +20,7 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
 _TOLERANCE = 1e-4  # of an adaptive step, as a share of the range that each state has covered in the episode
+_MOST_TIGHTENING = 32  # of the subsampling; more would take the tolerance down to rounding
 _SHORTEST = 2.0**-36  # of a control step
 # After so many attempts in one control step, so many more cover the rest whatever their errors.
 _PATIENCE, _LAST_ATTEMPTS = 1000, 64
@@ -158,7 +159,9 @@ class Integrator:
         code, loop = self.code, self.loop
         rounding = 1e-6 if code.real == "float" else 1e-12
         longest = loop.problem.dt / loop.method.substeps
-        judge = _judge(len(self.state), loop.problem.dt, longest, _TOLERANCE / loop.refinement**3, rounding)
+        # Its steps then grow more slowly than the subsamples do.
+        tolerance = _TOLERANCE / (loop.refinement**3 * min(loop.subsampling, _MOST_TIGHTENING) ** 2)
+        judge = _judge(len(self.state), loop.problem.dt, longest, tolerance, rounding)
         left, length, attempts = (code.variable() for _ in range(3))
         set_all([left, length, attempts], [span, code.select(span < longest, span, longest), code.constant(0)])
         changing = [*self.state, *self.variables, left, length, attempts]

@@ -51,6 +51,7 @@ class ClosedLoop:
     refinement: int  # times the usual integration steps
     subsamples: int = 1  # the intervals of a control step, after each of which the metrics look at the plant
     forcing: Forcing | None = None  # further intervals, for the steps within which the plant is forced
+    subsampling: int = 1  # the factor in `subsamples` beyond the usual, which also tightens the adaptive method
 
     @cached_property
     def fixed(self) -> dict[str, float]:
@@ -197,10 +198,10 @@ def closed_loop(
     else:
         inputs, sensors = _fixed_delays(problem, names)
     method = choose(like, scenarios, _fixed_lengths(inputs + sensors))
-    usual = usual_subsamples(like) if problem.scoring.intersample else 1
-    subsamples = usual * subsampling if problem.scoring.intersample else 1
+    looks_less = like.scoring.intersample is not None and problem.scoring.intersample is None
+    usual, subsampling = (1, 1) if looks_less else (usual_subsamples(like), subsampling)
     forcing = forcing_for(like, scenarios, usual, stops=is_variant)
-    return _shared(problem, names, inputs, sensors, method, refinement, subsamples, forcing)
+    return _shared(problem, names, inputs, sensors, method, refinement, usual * subsampling, forcing, subsampling)
 
 
 def _fixed_lengths(delays: Sequence[Delay]) -> bool:

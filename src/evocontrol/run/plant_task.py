@@ -87,7 +87,7 @@ class PlantTask(Task):
 
     def _hurdles(self) -> list[Hurdle]:
         problem, scoring = self.problem, self.problem.scoring
-        hurdles = [Hurdle("intersample", "audit", self._between_samples)] if scoring.intersample else []
+        hurdles = [Hurdle("intersample", "audit", self._between_samples)] if not problem.discrete else []
         # With nothing random, a search ends on its limits to the last digit. Margins have their own slack.
         used = (zip(scoring.measures, limit.formula.graph.used(0), strict=True) for limit in scoring.requirements)
         limits_episodes = any(uses and isinstance(measure.source, int) for pairs in used for measure, uses in pairs)

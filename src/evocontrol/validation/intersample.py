@@ -1,14 +1,15 @@
-"""Whether the metrics look at the plant often enough, between its samples, for one controller.
+"""Whether the plant is followed closely enough, between its samples, for one controller.
 
 A few episodes are integrated finely, again and again along the very same path, with the metrics looking at more or
-fewer of its points. So any difference is what looking less often misses.
+fewer of its points. So any difference is what looking less often misses. Where the integration itself may be
+too coarse, for a small signal or a quick forcing, the same episodes are also run as a verdict would run them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ from evocontrol.model.traced import Intersample, Measure, TracedProblem
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
+VERDICT_REFINEMENT = 2  # times the usual integration steps
+_CONVERGING = 8  # times the tolerance; an error that stays above this with the shortest steps is not going away
 _SCENARIOS = 8
 _LEAST_FINER, _USUAL_FINER = 4, 16  # times as many subsamples, in the episodes that stand for the truth
 _FOR_A_MODE = 8  # subsamples in the time constant of the fastest
@@ -53,43 +56,96 @@ def needed_subsampling(
 
     `batch` is one controller. Only the first few scenarios are tried, so the hardest should lead.
     """
-    enough = Subsampling(options.subsampling, options.subsampling)
-    if problem.scoring.intersample is None or not _moves(problem.scoring.intersample.graph):
-        return enough
     some = scenarios.take(slice(_SCENARIOS))
     for given in sorted({measure.given for measure in problem.scoring.measures if measure.given}):
         some = some.joined(some.take(slice(1)).fixing(dict(given)))
-    loop = closed_loop(problem, some, options.refinement, options.subsampling)
-    wanted = max(_USUAL_FINER, _FOR_A_MODE * fastest_mode(same_plant(problem))) / loop.subsamples
-    finer = max(_LEAST_FINER, min(2 * wanted - 1, _MOST_WORK / (loop.work * problem.steps)))
-    finer = 1 << int(min(finer, MAX_SUBSAMPLES // loop.subsamples)).bit_length() >> 1  # a power of two
-    if finer < 2:
-        return enough
-    fine = replace(options, precision="float64", refinement=1, subsampling=options.subsampling * finer)
-    work = 0.0
+    found = Subsampling(options.subsampling, options.subsampling)
+    while True:
+        is_again = found.work > 0
+        reference = _Reference(problem, batch, some, replace(options, subsampling=found.specs), is_again)
+        if reference.finer < 2:
+            return found
+        with np.errstate(all="ignore"):
+            specs, cost = reference.for_specs(tolerance), reference.for_cost(cost_tolerance)
+            integrated = reference.for_integration(specs, tolerance)
+        found = Subsampling(found.specs * integrated, max(found.cost, found.specs * cost), found.work + reference.work)
+        # A reference that is hardly finer than what it was compared with may itself be too coarse.
+        if specs == 1 or _LEAST_FINER * specs <= reference.finer or not reference.can_be_refined:
+            return found
 
-    @cache
-    def looked_at(stride: int) -> np.ndarray:
-        nonlocal work
-        run = run_episodes(_never_failing(problem), batch, some, fine, stride=stride, like=problem)
-        work += run.work * run.total_steps()
-        return run.metrics[:, 0]
 
-    def needed(agree: Callable[[np.ndarray, np.ndarray, int], bool]) -> int:
-        stride = finer
-        while stride > 1 and not agree(*_without_failures(problem, looked_at(stride), looked_at(1)), stride):
+class _Reference:
+    """Episodes with `finer` times the subsamples. Its methods give a factor on the subsampling of the options."""
+
+    def __init__(
+        self, problem: TracedProblem, batch: Batch, scenarios: Scenarios, options: Options, is_again: bool
+    ) -> None:
+        self.problem, self.batch, self.scenarios, self.options = problem, batch, scenarios, options
+        loop = closed_loop(problem, scenarios, options.refinement, options.subsampling)
+        self.moves = problem.scoring.intersample is not None and _moves(problem.scoring.intersample.graph)
+        # The other methods' errors are far smaller. And with rounded readings, any tiny change gives another episode.
+        is_approximate = loop.forcing is not None or loop.method.name == "adaptive"
+        self.doubts_integration = is_approximate and not any(problem.resolutions)
+        self.refinement = VERDICT_REFINEMENT if self.doubts_integration else 1
+        self.finer, self.work, self._runs = 1, 0.0, dict[tuple[int, int, int], np.ndarray]()
+        affordable = _MOST_WORK / (loop.work * problem.steps)
+        if self.moves or self.doubts_integration:
+            wanted = max(_USUAL_FINER, _FOR_A_MODE * fastest_mode(same_plant(problem))) / loop.subsamples
+            wanted = max(wanted, _USUAL_FINER * (self.doubts_integration or is_again))
+            finer = min(max(_LEAST_FINER, min(2 * wanted - 1, affordable)), MAX_SUBSAMPLES // loop.subsamples)
+            self.finer = 1 << int(finer).bit_length() >> 1  # a power of two
+        self.can_be_refined = _LEAST_FINER * self.finer <= affordable
+
+    def _metrics(self, factor: int, refinement: int, stride: int = 1) -> np.ndarray:
+        """Metrics × scenarios, as `_never_failing` gives them."""
+        if (key := (factor, refinement, stride)) not in self._runs:
+            subsampling = self.options.subsampling * factor
+            options = replace(self.options, precision="float64", refinement=refinement, subsampling=subsampling)
+            variant = _never_failing(self.problem)
+            run = run_episodes(variant, self.batch, self.scenarios, options, stride=stride, like=self.problem)
+            self.work += run.work * run.total_steps()
+            self._runs[key] = run.metrics[:, 0]
+        return self._runs[key]
+
+    def _beside_truth(self, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These metrics and the reference's. What follows a failure that is seen is of no interest."""
+        count, truth = len(self.problem.scoring.finish.outputs), self._metrics(self.finer, self.refinement)
+        sound = (seen[count] == 0) & np.isfinite(truth[:count]).all(axis=0)
+        return seen[:, sound], truth[:, sound]
+
+    def _specs_agree(self, seen: np.ndarray, tolerance: float, stride: int) -> bool:
+        given = self.problem, *self._beside_truth(seen), tolerance
+        return _measures_agree(*given, in_cost=False) and _failures_agree(*given, stride)
+
+    def _fewest_looks(self, agree: Callable[[np.ndarray, int], bool]) -> int:
+        stride = self.finer
+        while self.moves and stride > 1 and not agree(self._metrics(self.finer, self.refinement, stride), stride):
             stride //= 2
-        return options.subsampling * finer // stride
+        return self.finer // stride
 
-    with np.errstate(all="ignore"):
-        specs = needed(
-            lambda seen, truth, stride: (
-                _measures_agree(problem, seen, truth, tolerance, in_cost=False)
-                and _failures_agree(problem, seen, truth, tolerance, stride)
-            )
+    def for_specs(self, tolerance: float) -> int:
+        return self._fewest_looks(lambda seen, stride: self._specs_agree(seen, tolerance, stride))
+
+    def for_cost(self, tolerance: float) -> int:
+        return self._fewest_looks(
+            lambda seen, _: _measures_agree(self.problem, *self._beside_truth(seen), tolerance, in_cost=True)
         )
-        cost = needed(lambda seen, truth, _: _measures_agree(problem, seen, truth, cost_tolerance, in_cost=True))
-    return Subsampling(specs, cost, work)
+
+    def for_integration(self, factor: int, tolerance: float) -> int:
+        """`factor`, or more if a verdict's own integration steps are then still too long for the specs."""
+
+        def suffices(factor: int, tolerance: float) -> bool:
+            return self._specs_agree(self._metrics(factor, VERDICT_REFINEMENT), tolerance, self.finer // factor)
+
+        has_specs = self.problem.scoring.can_fail or any(_judged(self.problem, in_cost=False))
+        if not (self.doubts_integration and has_specs) or factor == self.finer or suffices(factor, tolerance):
+            return factor
+        if not suffices(self.finer // 2, _CONVERGING * tolerance):
+            return factor  # the loop is chaotic, and no step is short enough
+        factor *= 2
+        while factor < self.finer and not suffices(factor, tolerance):
+            factor *= 2
+        return factor
 
 
 def _moves(intersample: Graph) -> bool:
@@ -97,23 +153,20 @@ def _moves(intersample: Graph) -> bool:
     return any(intersample.used(STATE)) or any(intersample.used(MIDDLE)) or intersample.used(0)[TIME]
 
 
-def _without_failures(problem: TracedProblem, seen: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of metrics × scenarios, as `_never_failing` gives them. What follows a failure that is seen is of no interest."""
-    count = len(problem.scoring.finish.outputs)
-    sound = (seen[count] == 0) & np.isfinite(truth[:count]).all(axis=0)
-    return seen[:, sound], truth[:, sound]
+def _judged(problem: TracedProblem, in_cost: bool) -> list[tuple[int, Measure]]:
+    """The measures of episodes that are in the cost, or else in requirements, with their places."""
+    pairs = enumerate(zip(problem.scoring.measures, problem.scoring.in_cost, strict=True))
+    return [(place, m) for place, (m, is_in_cost) in pairs if isinstance(m.source, int) and is_in_cost == in_cost]
 
 
 def _measures_agree(
     problem: TracedProblem, seen: np.ndarray, truth: np.ndarray, tolerance: float, in_cost: bool
 ) -> bool:
-    scoring = problem.scoring
-    limits = {limit.formula.lone_measure: abs(limit.limit) for limit in scoring.requirements}
-    for place, (measure, is_in_cost) in enumerate(zip(scoring.measures, scoring.in_cost, strict=True)):
-        if isinstance(measure.source, int) and is_in_cost == in_cost:
-            error, size = _error(measure, seen[measure.source], truth[measure.source], problem)
-            if np.any(error > tolerance * np.maximum(size, _SMALL * limits.get(place, 0))):
-                return False
+    limits = {limit.formula.lone_measure: abs(limit.limit) for limit in problem.scoring.requirements}
+    for place, measure in _judged(problem, in_cost):
+        error, size = _error(measure, seen[int(measure.source)], truth[int(measure.source)], problem)
+        if np.any(error > tolerance * np.maximum(size, _SMALL * limits.get(place, 0))):
+            return False
     return True
 
 
@@ -146,7 +199,9 @@ def _never_failing(problem: TracedProblem) -> TracedProblem:
     their sizes.
     """
     scoring = problem.scoring
-    assert scoring.intersample
+    if scoring.intersample is None:  # then it has no `fail`, or is scored at its samples and not checked here
+        finish_only = trace(lambda *arguments: [*scoring.finish(*arguments), 0.0], *scoring.finish.arguments)
+        return structs.replace(problem, scoring=structs.replace(scoring, finish=finish_only))
     own, sides = len(scoring.begin.outputs), _compared(scoring.intersample.graph)
     added = 1 + 3 * len(sides.outputs) // 2
 

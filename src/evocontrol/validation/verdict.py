@@ -29,7 +29,7 @@ from evocontrol.validation.checks import LONGER, checks_for
 from evocontrol.validation.confidence import CONFIDENCE
 from evocontrol.validation.faults import remarks
 from evocontrol.validation.findings import Comparison, Finding, Validation, misses
-from evocontrol.validation.intersample import needed_subsampling
+from evocontrol.validation.intersample import VERDICT_REFINEMENT, needed_subsampling
 from evocontrol.validation.judging import Sample
 from evocontrol.validation.loop_notes import explained_loop
 from evocontrol.validation.sensors import blind_spots
@@ -40,7 +40,6 @@ __all__ = ["Validation", "check", "compare", "validate", "with_tolerances"]
 
 MAX_SCENARIOS = 1_000_000
 _STREAM = 2  # keeps these scenarios apart from those that a run with the same seed trains and selects on
-_REFINEMENT = 2
 _USUAL, _ENOUGH = 5000, 1000  # scenarios
 _WATCHED = 128  # scenarios that are looked at for limit cycles and margins
 # Operations. Heavy episodes get fewer scenarios, but fewer than _ENOUGH only at _PATIENCE times the work.
@@ -97,7 +96,9 @@ def validate(
 def verdict_options(problem: TracedProblem, threads: int | None, subsampling: int = 1) -> Options:
     """In float64 with half the integration step, unless the problem's own rules say when it is solved."""
     is_race = not problem.wants_safety and (problem.stop_at is not None or bool(problem.trials))
-    return Options("float64", 1 if problem.discrete or is_race else _REFINEMENT, threads, subsampling=subsampling)
+    return Options(
+        "float64", 1 if problem.discrete or is_race else VERDICT_REFINEMENT, threads, subsampling=subsampling
+    )
 
 
 def _bench(
@@ -121,13 +122,17 @@ def _verdict(bench: ValidationSetup, seed: int, count: int | None, work: float, 
     """If `brief`, only what decides feasibility is looked at, and no further once that is lost."""
     problem, sample = bench.problem, _sample(bench, seed, count, work)
     scores = bench.score(sample.scenarios)
-    leading = dict.fromkeys([*scores.hardest(0)[:4], *range(min(8, len(sample.scenarios)))])
-    needed = needed_subsampling(
-        problem, bench.batch, sample.scenarios.take(list(leading)), bench.options, *[_INTERSAMPLE_ERROR] * 2
-    )
-    if needed.specs > bench.options.subsampling:
-        bench = bench.subsampled(needed.specs)
-        scores = bench.score((sample := _sample(bench, seed, count, work)).scenarios)
+    tried: set[int] = set()
+    # A closer look may show other scenarios to be the hardest, and those may need a closer one still.
+    while not tried or not tried.issuperset(scores.hardest(0)[:4].tolist()):
+        leading = dict.fromkeys([*scores.hardest(0)[:4].tolist(), *range(min(8, len(sample.scenarios)))])
+        tried.update(leading)
+        needed = needed_subsampling(
+            problem, bench.batch, sample.scenarios.take(list(leading)), bench.options, *[_INTERSAMPLE_ERROR] * 2
+        )
+        if needed.specs > bench.options.subsampling:
+            bench = bench.subsampled(needed.specs)
+            scores = bench.score((sample := _sample(bench, seed, count, work)).scenarios)
     # A search ends on its limits as it saw them, so the specs are not looked at more closely for the cost's sake.
     costed, cost_scores = sample, scores
     if needed.cost > needed.specs:
