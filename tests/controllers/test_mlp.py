@@ -3,6 +3,7 @@ import pytest
 
 import evocontrol as ec
 from evocontrol.engine.batch import Controllers
+from evocontrol.engine.blocks.finished import packed
 from evocontrol.engine.blocks.packing import pack
 
 PLANT = ec.Plant(
@@ -72,9 +73,13 @@ def test_loops_take_rates_and_mirror_images_as_the_controller_does(settings):
     genes[:, np.array(form.gene_names) == "lag"] = 0.25
     looped, controller = Controllers(pack(form, genes, 16), form.interface), form.controller(genes[0])
     assert form.runs_as_loops
+    finished = Controllers(packed(controller), form.interface)
+    assert finished.block.instructions < 300  # its layers were found in its graph
     looped.start(READINGS[0])
+    finished.start(READINGS[0])
     for row in READINGS:
-        assert looped.step(row)[0, 0] == pytest.approx(controller.act(row), abs=1e-12)
+        expected = pytest.approx(controller.act(row), abs=1e-12)
+        assert looped.step(row)[0, 0] == expected and finished.step(row)[0, 0] == expected
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from evocontrol.codegen.ir import Code, Value
 from evocontrol.codegen.maths import basic, circular, exponential, hyperbolic
 from evocontrol.codegen.maths.slopes import with_known_slopes
-from evocontrol.codegen.sums import WeightedSums, dense_rows
+from evocontrol.codegen.sums import WeightedSums, live_operations
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.table import Table
 
@@ -116,17 +116,12 @@ class _Step(NamedTuple):
 @lru_cache(maxsize=64)
 def _plan(graph: Graph) -> list[_Step]:
     """The operations that the outputs need, each with what its uses allow."""
-    rows = {number: group for group in dense_rows(graph) for number in group.numbers}
-    needed, live = set(graph.outputs), []
-    for number, entry in reversed(list(enumerate(graph.operations, graph.first_operation))):
-        if number in needed:
-            live.append((number, ("row", rows[number].operands) if number in rows else entry))
-            needed.update(live[-1][1][1])
-    denominators = Counter(operands[1] for _, (name, operands) in live if name == "div")
-    sizes = {number for number, (name, _) in live if name == "abs"}
+    live = live_operations(graph)[::-1]
+    denominators = Counter(operands[1] for _, name, operands, _ in live if name == "div")
+    sizes = {number for number, name, _, _ in live if name == "abs"}
     read_plainly, before_jump = set(graph.outputs), set[int]()
     steps = []
-    for number, (name, operands) in live:
+    for number, name, operands, rows in live:
         only_summed, decides_jump = number not in read_plainly, number in before_jump
         # A product minus itself must be 0, and not the product's rounding error.
         sums = name in ("add", "sub") and operands[0] != operands[1]
@@ -136,7 +131,7 @@ def _plan(graph: Graph) -> list[_Step]:
             before_jump.update(operands)
         shares = name == "div" and denominators[operands[1]] > 1
         on_size = not sizes.isdisjoint(operands[:1])
-        steps.append(_Step(number, name, operands, only_summed, decides_jump, shares, on_size, rows.get(number)))
+        steps.append(_Step(number, name, operands, only_summed, decides_jump, shares, on_size, rows))
     return steps[::-1]
 
 

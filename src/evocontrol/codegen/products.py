@@ -12,6 +12,7 @@ from evocontrol.codegen.maths.basic import finite
 if TYPE_CHECKING:
     from evocontrol.codegen.reverse import Backward
 
+MOST_ROWS_AT_ONCE = 8
 MOST_DEFERRED = 8  # products with one matrix of genes in a section of recorded code
 
 
@@ -27,19 +28,30 @@ def _tiling(count: int, most: int) -> tuple[int, int]:
     return tiles, -(-count // tiles)
 
 
-def _multiply(entry: Callable[[Value, Value | int], Value], source: Array, target: Array, shape: Sequence[int]) -> None:
-    """`shape` is rows, columns, and whether a further column holds each row's bias."""
-    code, (rows, columns, has_bias) = target.code, shape
-    tiles, size = _tiling(rows, min(_sums_at_once(code), 8))
+def multiply(
+    entry: Callable[[Value, Value | int], Value],
+    factor: Callable[[Value], Value],
+    target: Array,
+    rows: Value | int,
+    columns: Value | int,
+    has_bias: bool = False,
+) -> None:
+    """The matrix of `entry(row, column)` times the vector of `factor(column)`. A further column may hold biases.
+
+    If the rows are counted only when the code runs, they must be a multiple of `MOST_ROWS_AT_ONCE`.
+    """
+    code = target.code
+    size = min(_sums_at_once(code), MOST_ROWS_AT_ONCE)
+    tiles, size = _tiling(rows, size) if isinstance(rows, int) else (rows // size, size)
     sums = [code.variable(wide=target.wide) for _ in range(size)]
     with code.count(tiles) as tile:
         first = code.intrinsic("smin", tile * size, rows - size)  # the last tile overlaps the one before
         for n, total in enumerate(sums):
             total.set(entry(first + n, columns) if has_bias else 0)
         with code.count(columns) as column:
-            factor = source[column]
+            value = factor(column)
             for n, total in enumerate(sums):
-                total.set(code.fma(entry(first + n, column), factor, total.get()))
+                total.set(code.fma(entry(first + n, column), value, total.get()))
         for n, total in enumerate(sums):
             target.after(first)[n] = total.get()
 
@@ -64,7 +76,9 @@ class Product:
         matrix, stride = self.matrix, self.stride
         with matrix.code.reversed_by(self):
             shape = self.rows, self.columns, self.has_bias
-            _multiply(lambda row, column: matrix.after(row * stride)[column], self.source, self.writes, shape)
+            multiply(
+                lambda row, column: matrix.after(row * stride)[column], self.source.__getitem__, self.writes, *shape
+            )
 
     @property
     def reads(self) -> Sequence[Array]:
@@ -75,8 +89,8 @@ class Product:
         assert adjoints is not None
         if (of_source := backward.shadow(self.source)) is not None:
             matrix, stride, passed = self._matrix_then(backward), self.stride, code.array(self.columns)
-            shape = self.columns, self.rows, False
-            _multiply(lambda column, row: matrix.after(row * stride)[column], adjoints, passed, shape)
+            shape = self.columns, self.rows
+            multiply(lambda column, row: matrix.after(row * stride)[column], adjoints.__getitem__, passed, *shape)
             with code.count(self.columns) as column:
                 of_source[column] = of_source[column] + passed[column]
         if (of_matrix := backward.shadow(self.matrix)) is not None:
@@ -142,12 +156,14 @@ class Product:
         backward.defer(add_outer_products) if self.holds == "genes" else add_outer_products()
 
 
-def times_vector(matrix: Array, rows: int, stride: int, vector: Sequence[Value], varies: bool = False) -> list[Value]:
+def times_vector(
+    matrix: Array, rows: int, stride: int, vector: Sequence[Value], varies: bool = False, has_bias: bool = False
+) -> list[Value]:
     """`varies` says that the matrix may change during an episode."""
     code = matrix.code
     wide = matrix.wide or any(value.wide for value in vector)
     given, results = code.array(len(vector), wide=wide), code.array(rows, wide=wide)
     for index, value in enumerate(vector):
         given[index] = value
-    Product(matrix, given, results, rows, len(vector), stride, "variable" if varies else "constant").emit()
+    Product(matrix, given, results, rows, len(vector), stride, "variable" if varies else "constant", has_bias).emit()
     return results.first(rows)

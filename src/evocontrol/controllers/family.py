@@ -181,7 +181,8 @@ class FixedForm(Form):
         # A law that runs as loops has no other use for its graph, which would take as long again to trace.
         stepping = self._flat_step if self.runs_as_loops else self.step_graph
         try:
-            step = trace(lambda f, m: stepping(f, m, values), len(interface.features), len(self.memory_names))
+            sizes = len(interface.features), len(self.memory_names)
+            step = trace(lambda f, m: stepping(f, m, values), *sizes, simplify=not self.runs_as_loops)
             start = trace(lambda *given: starting(*given, values), *starting.arguments[:-1])
         except Located:
             raise InputError(

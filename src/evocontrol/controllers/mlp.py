@@ -187,8 +187,10 @@ class Layers(FixedForm):
                 # Summed apart, the terms that flip and those that do not serve both sides.
                 bias = next(genes) if self._has_bias(layer) else 0.0
                 kept = sum((term for k, term in enumerate(terms) if not flips.get(k)), bias)
-                flipped = sum(term for k, term in enumerate(terms) if flips.get(k))
-                values.append(kept - flipped if mirror else kept + flipped)
+                if flipped := [term for k, term in enumerate(terms) if flips.get(k)]:
+                    total = sum(flipped[1:], flipped[0])
+                    kept = kept - total if mirror else kept + total
+                values.append(kept)
             if layer is not self.layers[-1]:
                 values = [ACTIVATIONS[self.family.activation](value) for value in values]
             remembered += values * layer.recurrent

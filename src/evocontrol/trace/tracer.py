@@ -52,11 +52,13 @@ class _Running(NamedTuple):
 _running: ContextVar[_Running | None] = ContextVar("running", default=None)
 
 
-def trace(function: Callable[..., Any], *sizes: int, check: Iterable[Point] | None = None) -> Graph:
+def trace(
+    function: Callable[..., Any], *sizes: int, check: Iterable[Point] | None = None, simplify: bool = True
+) -> Graph:
     """The graph of `function`, which takes a list of signals for each size and returns a flat sequence.
 
     At each point of `check` (one sequence of floats for each argument), the graph must agree with
-    the function called on plain numbers.
+    the function called on plain numbers. Simplifying takes most of the time, and gains nothing on a large network.
     """
     from evocontrol.trace.symbolic import expressions, to_graph
 
@@ -66,7 +68,7 @@ def trace(function: Callable[..., Any], *sizes: int, check: Iterable[Point] | No
         outputs = explore(lambda: _flat(function(*map(list, tape.arguments))))
     nan_place = tape.nan_place
     recorded = tape.graph(outputs)
-    graph = to_graph(*expressions(recorded), recorded.tables)
+    graph = to_graph(*expressions(recorded), recorded.tables) if simplify else recorded
     if any(map(math.isnan, recorded.constants + graph.constants)):
         raise Located(
             f"In {_blamed(called or [function], nan_place)}\nA value is NaN, whatever the signals are. "
