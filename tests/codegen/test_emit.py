@@ -148,7 +148,7 @@ def test_a_dense_matrix_is_a_loop():
     matrix, x = rng.normal(size=(19, 21)), rng.normal(size=(9, 21))
     matrix[3, 4], matrix[7, 0] = 0, 1  # these two rows are left written out
     graph = trace(lambda x: np.tanh(matrix @ np.sin(x)), 21)
-    assert [len(rows.numbers) for rows in dense_rows(graph)] == [17]
+    assert [len(rows.numbers) for rows in dense_rows(graph, 200)] == [17]
     np.testing.assert_allclose(Mapped(graph)(x), np.tanh(np.sin(x) @ matrix.T), atol=1e-5)
 
 
