@@ -124,6 +124,9 @@ def test_the_target_is_the_equilibrium_that_the_cost_prefers_and_angles_may_wrap
         ({"minimize": -ec.Travel("angle")}, False),
         ({"minimize": -ec.Integral(lambda s: s.x.rate**2)}, False),
         ({"succeed": lambda s: s.x.angle > 1, "minimize": ec.Duration()}, False),
+        ({"succeed": lambda s: (s.x.angle > 3) & (abs(s.x.rate) < 0.1), "minimize": ec.Duration()}, False),
+        ({"succeed": lambda s: abs(s.x.angle) < 0.05, "minimize": ec.Duration()}, False),
+        ({"succeed": lambda s: (abs(s.x.angle) < 0.05) & (abs(s.x.rate) < 0.1), "minimize": ec.Duration()}, True),
     ],
 )
 def test_stability_is_asked_only_of_problems_that_want_rest(settings, wanted):

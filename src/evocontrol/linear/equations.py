@@ -167,7 +167,7 @@ class Equations:
         return np.concatenate([slopes[..., : self.states, :], signals], axis=-2)
 
     @cached_property
-    def _moved_by(self) -> np.ndarray:
+    def moved_by(self) -> np.ndarray:
         """States × point: whether a state's rate depends on an element."""
         problem = self.problem
         table = dependence(self.graph)[: self.states].copy()
@@ -179,14 +179,14 @@ class Equations:
     @cached_property
     def unmoved(self) -> np.ndarray:
         """Which states nothing moves: constants and clocks."""
-        return np.asarray(~self._moved_by.any(axis=1))
+        return np.asarray(~self.moved_by.any(axis=1))
 
     @cached_property
     def driven(self) -> np.ndarray:
         """For each reading and then each state, whether any input has a path to it."""
         reached = np.arange(self.states + self.inputs) >= self.states
         for _ in range(self.states):
-            reached[: self.states] = self._moved_by[:, reached].any(axis=1)
+            reached[: self.states] = self.moved_by[:, reached].any(axis=1)
         return np.concatenate([dependence(self.graph)[self.states :, reached].any(axis=1), reached[: self.states]])
 
     @property
@@ -198,7 +198,7 @@ class Equations:
     def free_integrators(self) -> np.ndarray:
         """Which states have a rate that does not depend on themselves, and no setpoint."""
         with_setpoint = np.isin(self.problem.states, self.problem.interface.setpoints)
-        return np.asarray(~np.diagonal(self._moved_by) & ~with_setpoint)
+        return np.asarray(~np.diagonal(self.moved_by) & ~with_setpoint)
 
     @cached_property
     def may_drift(self) -> np.ndarray:
@@ -206,7 +206,7 @@ class Equations:
         with_setpoint = np.isin(self.problem.states, self.problem.interface.setpoints)
         drifting = np.zeros(self.states, bool)
         for _ in range(self.states):
-            drifting = ~(self._moved_by[~drifting, : self.states].any(axis=0) | with_setpoint)
+            drifting = ~(self.moved_by[~drifting, : self.states].any(axis=0) | with_setpoint)
         return drifting | self.unmoved
 
     @cached_property

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from msgspec import structs
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form
@@ -14,6 +15,7 @@ from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.blocks.straight import Straight
+from evocontrol.linear.bypass import without_limits
 from evocontrol.linear.equations import Slopes, dependence, equations, on_arrays
 from evocontrol.linear.transfer import Transfer
 from evocontrol.model.interface import Interface
@@ -32,6 +34,7 @@ class Laws:
     interface: Interface
     batch: Batch
     slopes: np.ndarray | None
+    finished: tuple[TracedProblem, Controller] | None = None  # if that is what the batch was made of
 
     @classmethod
     def of_candidates(cls, form: Form, candidates: np.ndarray) -> Laws:
@@ -51,7 +54,7 @@ class Laws:
         if slopes is not None:
             order = [controller.design.interface.input_names.index(name) for name in wired.interface.input_names]
             slopes[:, : len(order)] = slopes[:, order]
-        return cls(wired.interface, batch, slopes)
+        return cls(wired.interface, batch, slopes, (problem, controller))
 
     def __len__(self) -> int:
         return len(self.batch.rows)
@@ -60,6 +63,19 @@ class Laws:
     def are_linear(self) -> bool:
         """In the readings, and not only in the features."""
         return self.slopes is not None and feature_slopes(self.interface.featurize).are_constant
+
+    def without_own_limits(self) -> tuple[Laws, bool] | None:
+        """The laws with the limits in their graph bypassed, and whether that `is_exact`. None if they have none."""
+        if self.finished:
+            problem, controller = self.finished
+            if found := without_limits(controller.design.step):
+                free = Controller(structs.replace(controller.design, step=found.graph))
+                return replace(self, batch=installed(problem, free)[1]), found.is_exact
+        elif isinstance(block := self.batch.block, Straight) and (found := without_limits(block.step_graph)):
+            return replace(
+                self, batch=self.batch._replace(block=replace(block, step_graph=found.graph))
+            ), found.is_exact
+        return None
 
     def take(self, chosen: np.ndarray) -> Laws:
         """`chosen` is in rising order."""

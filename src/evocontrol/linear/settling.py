@@ -74,11 +74,20 @@ class Settled:
 
         self._has_room = has_room = can_hold(target, plant.inputs, plant.found)[self._row]
         rests = self._seek(loops) & ~self._is_saturated(loops, 0.0)
+        is_limited = np.zeros(len(loops), bool)
+        if bypassed := laws.without_own_limits():
+            self._free_law, self._can_tell_limits = (
+                SteppedLaws(bypassed[0], plant.setpoints, law.reading_sizes),
+                bypassed[1],
+            )
+            if len(doubtful := loops[has_room & (~rests | self._is_limited(loops, rests))]):
+                rests[doubtful] = self._seek_past_limits(doubtful, rests[doubtful])
+                is_limited[doubtful] = self._is_limited(doubtful, rests[doubtful])
         self._back_to_target(loops[~rests])
         self.period[~rests] = 1
         self.slopes = self._slopes(loops)  # over a period
         self.fault = np.select(
-            [~rests, has_room & self._is_flat(loops)], [LoopFault.RESTLESS, LoopFault.FLAT], LoopFault.NONE
+            [~rests, has_room & self._is_flat(loops, is_limited)], [LoopFault.RESTLESS, LoopFault.FLAT], LoopFault.NONE
         )
 
     def slopes_by_step(self, loops: np.ndarray) -> np.ndarray:
@@ -102,9 +111,38 @@ class Settled:
     def _back_to_target(self, loops: np.ndarray) -> None:
         self.points[loops], self.given[loops] = self._first_points[loops], self._first_given[loops]
 
+    def _is_limited(self, loops: np.ndarray, rests: np.ndarray) -> np.ndarray:
+        """Whether each rests with one of the law's own limits reached. A law without memory counts only if it is flat,
+        since a network's rectifiers are limits too."""
+        found, law = np.zeros(len(loops), bool), self.law
+        if self._can_tell_limits and rests.any():
+            some, given = loops[rests], self.given[loops[rests], None]
+            own, free = (each.run(some, given, self.period[some]) for each in (law, self._free_law))
+            found[rests] = ~np.isclose(own, free, rtol=_STILL, atol=0).all(axis=(1, 2))
+        if found.any() and not law.memory_size:
+            found[found] = ~self._slopes(loops[found]).any(axis=(1, 2))
+        return found
+
+    def _seek_past_limits(self, loops: np.ndarray, rested: np.ndarray) -> np.ndarray:
+        """Begin again where the law would rest without its limits. A rest at which none is reached goes before any
+        that was found already. Returns which loops rest."""
+        law, tables = self.law, (self.points, self.given, self.reached, self.period)
+        before = [table[loops] for table in tables]
+        self._back_to_target(loops)
+        rests = np.ones(len(loops), bool)
+        for each in (self._free_law, law):
+            self.law = each
+            self.reached[loops], self.period[loops] = False, 1
+            rests[rests] = self._seek(loops[rests])[loops[rests]]
+        rests &= ~self._is_saturated(loops, 0.0)
+        rests &= ~(rested & self._is_limited(loops, rests))
+        for table, values in zip(tables, before, strict=True):
+            table[loops[~rests]] = values[~rests]
+        return rests | rested
+
     def _seek(self, left: np.ndarray) -> np.ndarray:
-        """Returns which loops rest."""
-        law, count = self.law, len(left)
+        """Returns which of all the loops have come to rest."""
+        law, count = self.law, len(self.points)
         rests, in_step, rewinds = np.zeros(count, bool), np.zeros(count, bool), np.zeros(count, int)
         for done in range(_ROUNDS):
             if law.memory_size and len(unsure := left[~in_step[left]]):
@@ -228,8 +266,8 @@ class Settled:
             best = np.nan_to_num(np.abs(misses / self._input_sizes).sum(axis=2), nan=np.inf).argmin(axis=1)
             self.given[chosen, readings + element] = _REWINDS[best]
 
-    def _is_flat(self, loops: np.ndarray) -> np.ndarray:
-        """Whether the law has no slope at its rest, and yet responds further out: a dead zone, or rounding."""
+    def _is_flat(self, loops: np.ndarray, is_limited: np.ndarray) -> np.ndarray:
+        """Whether the law has no slope at its rest, and yet responds further out: a dead zone, rounding or a limit."""
         law = self.law
         acting = np.hstack([np.ones((len(loops), law.inputs), bool), _acting(self.slopes, law.readings, law.inputs)])
         is_flat = ~((self.slopes[..., : law.readings] != 0) & acting[..., None]).any(axis=(1, 2))
@@ -238,7 +276,7 @@ class Settled:
             commands = self._commands(
                 loops[is_flat], self.given[is_flat, None] + np.vstack([0 * moves[:1], moves, -moves])
             )
-            is_flat[is_flat] = (commands != commands[:, :1]).any(axis=(1, 2))
+            is_flat[is_flat] = (commands != commands[:, :1]).any(axis=(1, 2)) | is_limited[is_flat]
         return np.asarray(is_flat)
 
 

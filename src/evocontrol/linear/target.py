@@ -21,6 +21,7 @@ from evocontrol.model.traced import TracedProblem
 
 _GUESSES, _SAMPLED = 24, 16
 _MOST_CHORD_STEPS = 40
+_PROBED = np.geomspace(1e-3, 1e3, 13)  # how far a state is moved from the target, in its own sizes
 _MOMENTS = 12  # steps of an episode at which a resting place is judged
 
 
@@ -163,28 +164,43 @@ def _preferred(
     differences = np.where(np.isclose(elsewhere, own[best[0]], 1e-6, 1e-12), 0, elsewhere - own[best[0]])
     verdicts = differences[np.arange(len(elsewhere)), (differences != 0).argmax(axis=1)]
     is_wanted = (verdicts > 0).sum() > 3 * (verdicts < 0).sum() and not own[best[0], :2].any()
-    # A success that much of the state space gives is a finishing line, which is crossed at speed.
-    is_line = problem.scoring.can_succeed and (elsewhere[:, 1] == 0)[elsewhere[:, 0] == 0].sum() > len(elsewhere) / 10
-    return points[best[0]], bool(
-        problem.interface.setpoints or (is_wanted and not is_line and not beyond_limits[best[0]])
-    )
+    is_held = is_wanted and not beyond_limits[best[0]]
+    if is_held and problem.scoring.can_succeed:
+        is_held = _is_a_stop(plant, points[best[0]], quantities)
+    return points[best[0]], bool(problem.interface.setpoints or is_held)
+
+
+def _is_a_stop(plant: Equations, point: np.ndarray, quantities: np.ndarray) -> bool:
+    """Whether `succeed` asks the plant to stop at this point. A finishing line, the ground or a gate does not.
+
+    To stop is to keep each state that `succeed` reads within bounds on both sides, and the rate of one of them too.
+    """
+    state, scoring = point[: plant.states], plant.problem.scoring
+    moves = np.multiply.outer(np.outer([-1, 1], _PROBED), np.diag(np.abs(state) + 1))  # sides × distances × states²
+    first, last = (_snapshot(plant, quantities, step, state + moves) for step in (0, plant.problem.steps - 1))
+    succeeds = on_arrays(scoring.update, *last, on_arrays(scoring.begin, *first))[..., -1] != 0
+    is_read = ~succeeds.all(axis=(0, 1))
+    moved_by_others = plant.moved_by[is_read][:, np.flatnonzero(~is_read)].any(axis=1)
+    return not (succeeds.all(axis=1).any(axis=0) & is_read).any() and not moved_by_others.all()
+
+
+def _snapshot(plant: Equations, quantities: np.ndarray, step: float, states: np.ndarray) -> tuple[np.ndarray, ...]:
+    """What scoring sees of a plant that stands at these states, with idle inputs."""
+    problem = plant.problem
+    held, draws = np.array([entry.start for entry in problem.interface.inputs]), np.full(problem.situation[2], 0.5)
+    given = np.array([step, (step + 1) * problem.dt]), quantities[:-1], draws, states, held
+    return (*given, on_arrays(problem.sensing, *given))
 
 
 def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Scores:
     """How episodes would score that stood at these states, with idle inputs."""
     problem, scoring = plant.problem, plant.problem.scoring
-    held, draws = np.array([entry.start for entry in problem.interface.inputs]), np.full(problem.situation[2], 0.5)
-
-    def snapshot(step: float, state: np.ndarray) -> tuple[np.ndarray, ...]:
-        given = np.array([step, (step + 1) * problem.dt]), quantities[:-1], draws, state, held
-        return (*given, on_arrays(problem.sensing, *given))
-
     states = points[:, : plant.states]
     # Step responses are measured from the true start.
     first = np.broadcast_to(quantities[: plant.states], states.shape) if problem.interface.setpoints else states
-    tallies, outcome = on_arrays(scoring.begin, *snapshot(0, first)), np.zeros(len(points))
+    tallies, outcome = on_arrays(scoring.begin, *_snapshot(plant, quantities, 0, first)), np.zeros(len(points))
     for step in np.linspace(0, problem.steps - 1, _MOMENTS).round():
-        results = on_arrays(scoring.update, *snapshot(step, states), tallies)
+        results = on_arrays(scoring.update, *_snapshot(plant, quantities, step, states), tallies)
         tallies = results[:, :-2]
         ended = np.where(results[:, -2], Outcome.FAILURE.value, np.where(results[:, -1], Outcome.SUCCESS.value, 0))
         outcome = np.where(outcome, outcome, ended)
