@@ -185,7 +185,8 @@ def _judge(size: int, dt: float, longest: float, tolerance: float, rounding: flo
         allowed = [tolerance * (b - a) + rounding * abs(x) + 1e-37 for a, b, x in zip(least, most, tried, strict=True)]
         excess = reduce(np.maximum, [abs(error) / bound for error, bound in zip(errors, allowed, strict=True)])
         excess = np.where(np.logical_and(excess < 1e6, abs(sum(tried)) < np.inf), excess, 1e6)  # NaN too
-        patience = _PATIENCE + 4 * dt / longest
+        # The steps that a transient takes grow as the cube root of the accuracy.
+        patience = _PATIENCE * max(1, (_TOLERANCE / tolerance) ** (1 / 3) / 2) + 4 * dt / longest
         shortest = np.where(attempts < patience, _SHORTEST * dt, min(longest, dt / _LAST_ATTEMPTS))
         kept = np.logical_or(excess <= 1, length <= shortest)
         # A lane that has diverged would otherwise creep through the rest.

@@ -28,10 +28,11 @@ from evocontrol.trace.tracer import trace
 
 VERDICT_REFINEMENT = 2  # times the usual integration steps
 _CONVERGING = 8  # times the tolerance; an error that stays above this with the shortest steps is not going away
-_SCENARIOS = 8
+SCENARIOS = 8  # that are tried at once
 _LEAST_FINER, _USUAL_FINER = 4, 16  # times as many subsamples, in the episodes that stand for the truth
 _FOR_A_MODE = 8  # subsamples in the time constant of the fastest
 _MOST_WORK = 3e8  # operations for one of those episodes
+_MOST_WORK_AGAIN = 1e10  # likewise, where a first reference has turned out too coarse
 _SMALL = 0.1  # of its limit; the error of a smaller value is taken against that
 _NEAR = 0.2  # a signal within this share of a failure's threshold must be followed closely
 
@@ -56,7 +57,7 @@ def needed_subsampling(
 
     `batch` is one controller. Only the first few scenarios are tried, so the hardest should lead.
     """
-    some = scenarios.take(slice(_SCENARIOS))
+    some = scenarios.take(slice(SCENARIOS))
     for given in sorted({measure.given for measure in problem.scoring.measures if measure.given}):
         some = some.joined(some.take(slice(1)).fixing(dict(given)))
     found = Subsampling(options.subsampling, options.subsampling)
@@ -70,7 +71,7 @@ def needed_subsampling(
             integrated = reference.for_integration(specs, tolerance)
         found = Subsampling(found.specs * integrated, max(found.cost, found.specs * cost), found.work + reference.work)
         # A reference that is hardly finer than what it was compared with may itself be too coarse.
-        if specs == 1 or _LEAST_FINER * specs <= reference.finer or not reference.can_be_refined:
+        if specs == 1 or _LEAST_FINER * specs <= reference.finer:
             return found
 
 
@@ -88,13 +89,18 @@ class _Reference:
         self.doubts_integration = is_approximate and not any(problem.resolutions)
         self.refinement = VERDICT_REFINEMENT if self.doubts_integration else 1
         self.finer, self.work, self._runs = 1, 0.0, dict[tuple[int, int, int], np.ndarray]()
-        affordable = _MOST_WORK / (loop.work * problem.steps)
-        if self.moves or self.doubts_integration:
-            wanted = max(_USUAL_FINER, _FOR_A_MODE * fastest_mode(same_plant(problem))) / loop.subsamples
-            wanted = max(wanted, _USUAL_FINER * (self.doubts_integration or is_again))
-            finer = min(max(_LEAST_FINER, min(2 * wanted - 1, affordable)), MAX_SUBSAMPLES // loop.subsamples)
-            self.finer = 1 << int(finer).bit_length() >> 1  # a power of two
-        self.can_be_refined = _LEAST_FINER * self.finer <= affordable
+        if not (self.moves or self.doubts_integration) or (is_again and self._work(_LEAST_FINER) > _MOST_WORK_AGAIN):
+            return
+        self._for_plant = max(_USUAL_FINER, _FOR_A_MODE * fastest_mode(same_plant(problem))) / loop.subsamples
+        wanted = max(self._for_plant, _USUAL_FINER * (self.doubts_integration or is_again))
+        while 2 * self.finer * loop.subsamples <= MAX_SUBSAMPLES and (
+            self.finer < _LEAST_FINER or (self.finer < wanted and self._work(2 * self.finer) <= _MOST_WORK)
+        ):
+            self.finer *= 2
+
+    def _work(self, factor: int) -> float:
+        loop = closed_loop(self.problem, self.scenarios, self.refinement, self.options.subsampling * factor)
+        return loop.work * self.problem.steps
 
     def _metrics(self, factor: int, refinement: int, stride: int = 1) -> np.ndarray:
         """Metrics × scenarios, as `_never_failing` gives them."""
@@ -115,7 +121,8 @@ class _Reference:
 
     def _specs_agree(self, seen: np.ndarray, tolerance: float, stride: int) -> bool:
         given = self.problem, *self._beside_truth(seen), tolerance
-        return _measures_agree(*given, in_cost=False) and _failures_agree(*given, stride)
+        is_coarse = stride * min(1, self._for_plant / self.finer) > _LEAST_FINER
+        return _measures_agree(*given, in_cost=False) and _failures_agree(*given, is_coarse)
 
     def _fewest_looks(self, agree: Callable[[np.ndarray, int], bool]) -> int:
         stride = self.finer
@@ -170,10 +177,12 @@ def _measures_agree(
     return True
 
 
-def _failures_agree(problem: TracedProblem, seen: np.ndarray, truth: np.ndarray, tolerance: float, stride: int) -> bool:
+def _failures_agree(
+    problem: TracedProblem, seen: np.ndarray, truth: np.ndarray, tolerance: float, is_coarse: bool
+) -> bool:
     count = len(problem.scoring.finish.outputs)
     # A search leads a signal right up to its threshold, where any closer look finds it just beyond.
-    if truth[count].any() and stride > _LEAST_FINER:
+    if truth[count].any() and is_coarse:
         return False
     (above, below, size), (seen_above, seen_below, _) = (np.split(values[count + 1 :], 3) for values in (truth, seen))
     gaps = (above, seen_above), (below, seen_below)

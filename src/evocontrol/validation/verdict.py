@@ -29,7 +29,7 @@ from evocontrol.validation.checks import LONGER, checks_for
 from evocontrol.validation.confidence import CONFIDENCE
 from evocontrol.validation.faults import remarks
 from evocontrol.validation.findings import Comparison, Finding, Validation, misses
-from evocontrol.validation.intersample import VERDICT_REFINEMENT, needed_subsampling
+from evocontrol.validation.intersample import SCENARIOS, VERDICT_REFINEMENT, needed_subsampling
 from evocontrol.validation.judging import Sample
 from evocontrol.validation.loop_notes import explained_loop
 from evocontrol.validation.sensors import blind_spots
@@ -122,21 +122,22 @@ def _verdict(bench: ValidationSetup, seed: int, count: int | None, work: float, 
     """If `brief`, only what decides feasibility is looked at, and no further once that is lost."""
     problem, sample = bench.problem, _sample(bench, seed, count, work)
     scores = bench.score(sample.scenarios)
-    tried: set[int] = set()
+    tried, for_cost = set[int](), 1
     # A closer look may show other scenarios to be the hardest, and those may need a closer one still.
-    while not tried or not tried.issuperset(scores.hardest(0)[:4].tolist()):
-        leading = dict.fromkeys([*scores.hardest(0)[:4].tolist(), *range(min(8, len(sample.scenarios)))])
+    while (hardest := [n for n in scores.hardest(0).tolist() if n not in tried]) or not tried:
+        leading = list(dict.fromkeys([*hardest, *range(min(SCENARIOS, len(sample.scenarios)))]))[:SCENARIOS]
         tried.update(leading)
         needed = needed_subsampling(
-            problem, bench.batch, sample.scenarios.take(list(leading)), bench.options, *[_INTERSAMPLE_ERROR] * 2
+            problem, bench.batch, sample.scenarios.take(leading), bench.options, *[_INTERSAMPLE_ERROR] * 2
         )
+        for_cost = max(for_cost, needed.cost)
         if needed.specs > bench.options.subsampling:
             bench = bench.subsampled(needed.specs)
             scores = bench.score((sample := _sample(bench, seed, count, work)).scenarios)
     # A search ends on its limits as it saw them, so the specs are not looked at more closely for the cost's sake.
     costed, cost_scores = sample, scores
-    if needed.cost > needed.specs:
-        costed = Sample(problem, sample.scenarios, (closer := bench.subsampled(needed.cost)).options)
+    if for_cost > bench.options.subsampling:
+        costed = Sample(problem, sample.scenarios, (closer := bench.subsampled(for_cost)).options)
         cost_scores = closer.score(sample.scenarios)
     findings = [*judging.outcome_findings(sample, scores), *_requirements(sample, scores)]
     by_cost, thorough = not problem.wants_safety, work > _QUICK and not brief
