@@ -14,7 +14,7 @@ from collections.abc import Callable
 import numpy as np
 
 from evocontrol.linear.assembly import Assembled
-from evocontrol.linear.nyquist.kernel import AT_ONE
+from evocontrol.linear.nyquist.winding import AT_ONE
 from evocontrol.linear.periodic import Periodic
 from evocontrol.linear.transfer import Loops, tolerance
 
@@ -22,6 +22,7 @@ _FURTHER = 16  # the second point's distance from the circle, in tolerances
 _UNBOUNDED = 8  # the growth from there to the first point that a pole within one tolerance of the circle gives
 _NEGLIGIBLE = 1e-6  # of a signal's response within an episode: a lasting part below this may be rounding
 _UNDAMPED = 100  # tolerances from the circle, within which a pole of the plant is looked at
+_ROOTLESS = 2  # the most that the characteristic polynomial rises beside z = 1 if it has no root there
 _SHARP = 100  # a peak of sensitivity that may come of a pole on the circle
 
 Response = Callable[[np.ndarray, float], np.ndarray]  # of some rows, at this log |z|: rows × signals
@@ -58,12 +59,12 @@ def signals_adrift(part: Assembled, results: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _suspects(loops: Loops, results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `_on_circle`: where the plant has such a pole, which feedback may have left, and at a very high peak."""
-    growth, peaks, at, from_one, from_circle = results
+    """As `_on_circle`: at z = 1, at the plant's undamped swings, and at a very high peak of sensitivity."""
+    growth, peaks, at, rise, from_circle = results
     swinging = np.flatnonzero((growth == 0) & (from_circle < _UNDAMPED * tolerance(loops.steps)))
     plants, plant_of = np.unique(loops.plant_of[swinging], return_inverse=True)
     numbers, frequencies = _on_circle(loops.plants.take(plants).poles[plant_of], loops.steps)
-    still, sharp = np.setdiff1d(np.flatnonzero(from_one < AT_ONE), swinging), np.flatnonzero(peaks > _SHARP)
+    still, sharp = np.setdiff1d(np.flatnonzero(~(rise < _ROOTLESS)), swinging), np.flatnonzero(peaks > _SHARP)
     return np.concatenate([swinging[numbers], still, sharp]), np.concatenate([frequencies, 0.0 * still, at[sharp]])
 
 

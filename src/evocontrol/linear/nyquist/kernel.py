@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from enum import IntEnum
 from functools import cache
 
@@ -10,8 +9,7 @@ import numpy as np
 
 from evocontrol.codegen.ir import ALIGNMENT, Array, Code, Value
 from evocontrol.codegen.jit import Compiled, address_of
-from evocontrol.codegen.maths.basic import at_most, sqrt
-from evocontrol.linear.nyquist.algebra import State, Vector
+from evocontrol.linear.nyquist.algebra import Vector
 from evocontrol.linear.nyquist.crossings import Crossings
 from evocontrol.linear.nyquist.gain import LAW, PLANT, Gain, LiftedGain
 from evocontrol.linear.nyquist.walk import Walk
@@ -20,7 +18,6 @@ from evocontrol.linear.periodic import Lifted
 from evocontrol.linear.transfer import Loops, tolerance
 
 LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
-AT_ONE = 1e-5  # rounding scatters a repeated pole at z = 1 by up to this much
 _RESULTS = 5
 _WORTH_CARE = 1e10  # operations; by then, haste has lost as much time as a careful compile takes
 
@@ -32,7 +29,7 @@ class Sought(IntEnum):
 
 
 def follow(loops: Loops, sought: Sought, with_poles: bool = False) -> np.ndarray:
-    """Three results × loops. `with_poles` adds those of `_near_circle`."""
+    """Three results × loops. `with_poles` adds those of `Nyquist.near_circle`."""
     inputs, groups = loops.laws.outputs, -(-len(loops) // LANES)
     tables = [loops.plants.table, loops.laws.table]
     # As `_emitted` reads it: three numbers, four for each system's `described`, and each system's length.
@@ -88,7 +85,7 @@ def _emitted(inputs: int, kind: type[Gain]) -> Code:
             system = gain.system(number)
             _load(system.matrix.entries, lengths[number], numbers, starts.after((number * groups + group) * LANES))
             system.triangulate()
-        for row, value in enumerate([*_followed(gain, sought, steps.to("double"), numbers[0]), *_near_circle(gain)]):
+        for row, value in enumerate(_followed(gain, sought, steps.to("double"), numbers[0])):
             results[row * groups + group] = value
     return code
 
@@ -100,16 +97,6 @@ def _load(entries: Vector, length: Value, numbers: Array, starts: Array) -> None
         pair[1] = 0.0
         with code.count(LANES) as lane:
             pair.lane(0)[lane] = numbers[starts[lane] + index]
-
-
-def _near_circle(gain: Gain) -> list[Value]:
-    """How near the plant's poles come to z = 1, and how near those that are not there come to the unit circle."""
-    nearest = State(gain.space.code, one=math.inf, circle=math.inf)
-    with gain.system(PLANT).each_pole() as change:
-        from_one, from_circle = sqrt(change.square), abs(change.real + 0.5 * change.square)
-        nearest.set(one=at_most(nearest.one, from_one))
-        nearest.set(from_one >= AT_ONE, circle=at_most(nearest.circle, from_circle))
-    return [nearest.one, nearest.circle]
 
 
 def _followed(gain: Gain, sought: Value, steps: Value, tolerance: Value) -> list[Value]:
@@ -131,4 +118,4 @@ def _followed(gain: Gain, sought: Value, steps: Value, tolerance: Value) -> list
             for_crossings, crossings.take, lambda: nyquist.take(frequency, difference, size, for_peak)
         )
         walk.advance(walking, verdict[0], verdict[1], pole_distance)
-    return code.either(for_crossings, crossings.results, lambda: nyquist.results(steps))
+    return [*code.either(for_crossings, crossings.results, lambda: nyquist.results(steps)), *nyquist.near_circle()]

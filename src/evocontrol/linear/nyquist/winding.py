@@ -19,6 +19,8 @@ from evocontrol.linear.nyquist.walk import Objection, Walk
 
 _MOST_BEND, _MOST_TURN = 0.5, 1.13  # in a step: of log det(I + L) where that is small, and of its phasor anywhere
 _PROBES = 7  # of a dip: three points round its likeliest bottom, three closer ones, and the bottom that these give
+AT_ONE = 1e-5  # rounding scatters a repeated pole at z = 1 by up to this much
+_LOW = 8  # a very low frequency, in tolerances
 _RETRIES = 4  # further rounds, for those that do not straddle the bottom
 
 
@@ -73,6 +75,7 @@ class Nyquist:
         self.walk, self.gain, self.dips = walk, gain, Dips(walk)
         self._last = State(code, real=1.0, imag=0.0, determinant=1.0, distance=1.0, size=0.0)
         self._found = State(code, half_turns=0.0, area=0.0, loud=0.0, nearest=math.inf, frequency=math.nan)
+        self._low = State(code, first=1.0, later=1.0, frequency=0.0)  # |det(I + L)| at 0, and a little further
         poles = (gain.system(PLANT).states + gain.system(LAW).states).to("double")
         self._most_loud = 2 * math.pi * (poles + 2) / shortest_delay
 
@@ -108,10 +111,27 @@ class Nyquist:
             area=found.area + level * walk.width * 0.5,
             loud=found.loud + code.select(at_most(determinant, last.determinant) > 2, walk.width, 0.0),
         )
+        self._low.set(walk.is_first, first=determinant)
+        self._low.set(accepted & (self._low.frequency < _LOW * walk.tolerance), later=determinant, frequency=frequency)
         last.set(accepted, real=phasor.real, imag=phasor.imag, determinant=determinant, distance=distance, size=size)
         with code.when(with_peak):
             self.dips.take(accepted, frequency, distance, found.nearest)
         return accepted, objection.share
+
+    def near_circle(self) -> list[Value]:
+        """Where to look for poles of the closed loop on the unit circle.
+
+        The first result is how much the characteristic polynomial grows from z = 1 to a very low frequency, which is
+        next to nothing unless it has a root there. The second is how near a swing of the plant comes to the circle.
+        """
+        code, low, tolerance = self.walk.code, self._low, self.walk.tolerance
+        found = State(code, rise=low.later / low.first, circle=math.inf)
+        with code.count(2) as number, self.gain.system(number).each_pole() as change:
+            gap = Complex(tolerance, code.value(0.0)) - change
+            found.set(rise=found.rise * sqrt(Complex(gap.real, gap.imag + low.frequency).square / gap.square))
+            is_swing = number.equals(PLANT) & (change.square >= AT_ONE**2)
+            found.set(is_swing, circle=at_most(found.circle, abs(change.real + 0.5 * change.square)))
+        return [found.rise, found.circle]
 
     def results(self, steps: Value) -> list[Value]:
         """The growth in a step: 0 if stable, else about Σ log |z| over the unstable poles. Then Ms, and where it is."""
