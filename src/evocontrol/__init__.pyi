@@ -42,7 +42,10 @@ from .model.distributions import Uniform as Uniform
 from .model.friction import Friction as Friction
 from .model.hardware import Actuator as Actuator
 from .model.hardware import Sensor as Sensor
+from .model.margins import Bandwidth as Bandwidth
+from .model.margins import ComplementarySensitivity as ComplementarySensitivity
 from .model.margins import DelayMargin as DelayMargin
+from .model.margins import DiskMargin as DiskMargin
 from .model.margins import GainMargin as GainMargin
 from .model.margins import Instability as Instability
 from .model.margins import PeakSensitivity as PeakSensitivity

@@ -133,6 +133,11 @@ def read_document(path: str | Path, kind: str, version: int, schema: type[T]) ->
     return decode_document(read_bytes(path), path, kind, version, schema)
 
 
+def document_version(content: bytes) -> int:
+    """Of a document that has been decoded already."""
+    return msgspec.json.decode(content.decode("utf-8-sig"), type=_Header).version
+
+
 def decode_document(content: bytes, path: str | Path, kind: str, version: int, schema: type[T]) -> T:
     """What `encode_document` made, checked against `schema`."""
     try:

@@ -42,12 +42,13 @@ def attempt(problem: TracedProblem, name: str) -> Design | str:
     """The design, or the reason why there is none."""
     # These import SciPy, which a run that wants no baseline should not wait for.
     from evocontrol.baselines import amigo, lqg, lqr, rules, simc, ziegler_nichols
-    from evocontrol.linear.default_margin import with_defaults
+    from evocontrol.linear.default_margin import with_defaults, without_blocks
 
     tuned = {"lqr": lqr.design, "lqg": lqg.design, "simc-tuned": rules.tuned_simc}
     by_rule = {"simc": simc.gains, "amigo": amigo.gains, "ziegler-nichols": ziegler_nichols.gains}
     try:
         with one_thread():
+            problem = without_blocks(problem)
             if name in tuned:
                 return tuned[name](with_defaults(problem)).design
             return rules.by_rule(problem, by_rule[name.removesuffix("-pi")], not name.endswith("-pi")).design

@@ -9,6 +9,7 @@ import numpy as np
 
 from evocontrol import registry
 from evocontrol.controllers.controller import Controller, Design
+from evocontrol.controllers.diagram import Diagram, DiagramForm
 from evocontrol.controllers.family import FixedForm
 from evocontrol.errors import InputError
 from evocontrol.model.interface import Interface
@@ -44,8 +45,13 @@ def _rebuilt(key: _Key, interface: Interface) -> tuple[FixedForm, np.ndarray] | 
         family = registry.family_class(key.design.family).like(controller)
         form = family.bind(own)
         candidate = form.candidate(controller)
-        if own.input_names != interface.input_names or not _computes_the_same(form, candidate, controller):
+        if not _computes_the_same(form, candidate, controller):
             return None
+        if own.input_names != interface.input_names:
+            if not isinstance(form, DiagramForm):
+                return None
+            order = [own.input_names.index(name) for name in interface.input_names]
+            family = Diagram(form.netlist.with_commands(order)) if isinstance(family, Diagram) else family
         return form if interface == own else family.bind(interface), candidate
     except InputError:
         return None

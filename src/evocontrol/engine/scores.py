@@ -15,7 +15,7 @@ from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.jobs import NO_RECORDS, Endings, Episodes, Statistics
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import Limit, TracedProblem
+from evocontrol.model.traced import Limit, MarginKey, TracedProblem
 
 # In standard deviations: 2.5 standard errors of the difference between two means of thousands of scenarios.
 _IN_HAND = 0.05
@@ -26,7 +26,9 @@ _WORST_KEPT, _KEPT_AN_OUTLIER = 2, 3
 class MarginSource(Protocol):
     work: float  # roughly how many operations it has taken
 
-    def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
+    def __call__(
+        self, margin: MarginKey, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None
+    ) -> np.ndarray:
         """A margin for each candidate and scenario.
 
         `hopeful()` lists the candidates that got through some episode, from best to worst if all were stable.
@@ -208,8 +210,8 @@ def score(
             return _filled(episodes(measure.given).values(int(measure.source)), unmeasured[place])
         if isinstance(measure.source, int):
             return episodes(measure.given)
-        assert margins is not None
-        return margins(measure.source, fixed(measure.given), hopeful)
+        assert margins is not None and measure.margin
+        return margins(measure.margin, fixed(measure.given), hopeful)
 
     def hopeful() -> np.ndarray:
         perfect = np.broadcast_to(0.0, (len(batch.rows), len(scenarios) // (len(batch.rows) if paired else 1)))

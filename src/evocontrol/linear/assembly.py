@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -19,7 +20,7 @@ from evocontrol.linear.reach import is_numb, strain
 from evocontrol.linear.settling import Settled
 from evocontrol.linear.target import Target
 from evocontrol.linear.task_signals import task_signals
-from evocontrol.linear.transfer import Loops
+from evocontrol.linear.transfer import Loops, Tapped, Transfer
 from evocontrol.model.scenarios import Scenarios
 
 _MOST_NUMBERS = 2**19  # in the matrices of the plants and laws that are worked on at once
@@ -77,7 +78,11 @@ def distinct(target: Target, scenarios: Scenarios, steps: tuple[int, ...]) -> tu
 
 @dataclass(frozen=True, eq=False)
 class Assembled:
-    """Loops of one kind. Loop number n is law `laws[n]` on row `rows[n]` of the quantities."""
+    """Loops of one kind. Loop number n is law `laws[n]` on row `rows[n]` of the quantities.
+
+    A law's slopes lead from the readings, what is injected at its `taps`, and its memory, to the commands, what is
+    read at the taps, and its next memory.
+    """
 
     target: Target
     laws: np.ndarray
@@ -90,19 +95,49 @@ class Assembled:
     used: np.ndarray  # the plant's readings that the slopes take
     fault: np.ndarray  # of each loop's law, as far as it is known without the loop
     strain: np.ndarray
+    reading_sizes: np.ndarray  # of those that are used
+    taps: tuple[str, ...] = ()
+
+    @property
+    def inputs(self) -> int:
+        return self.plant.b.shape[2]
+
+    def signal(self, name: str) -> int:
+        """The place of a tap or an input among the commands and then the taps."""
+        names = self.target.plant.problem.interface.input_names
+        return self.inputs + self.taps.index(name) if name in self.taps else names.index(name)
+
+    @cached_property
+    def changing(self) -> np.ndarray:
+        """Laws × steps × signals: whether a command or a tap may differ from what it was a step before."""
+        return changes(self.slopes, np.concatenate([self.reading_sizes, np.ones(len(self.taps))]))
 
     @cached_property
     def loops(self) -> Loops | Periodic:
+        """Broken at the plant's inputs, and if they are periodic at the taps too."""
         return self._closing(self.plant, self.used)
 
-    def _closing(self, plant: LinearPlant, outputs: np.ndarray) -> Loops | Periodic:
-        """The loops on plants whose first `outputs` are the readings. Each input is counted in its own unit."""
-        units, steps = self.target.plant.input_units, max(self.target.plant.problem.steps // self.plant.every, 1)
+    def _in_units(self, plant: LinearPlant, outputs: np.ndarray) -> tuple[Transfer, np.ndarray, int]:
+        """The plants and the slopes with each input counted in its own unit, and the samples in an episode."""
+        units, steps = self.target.plant.input_units, self.target.plant.problem.steps
         slopes = self.slopes / np.concatenate([units, np.ones(self.slopes.shape[2] - len(units))])[:, None]
-        plants = plant.transfer(outputs, self.target.plant.problem.steps).in_units(units)
+        return plant.transfer(outputs, steps).in_units(units), slopes, max(steps // self.plant.every, 1)
+
+    def _closing(self, plant: LinearPlant, outputs: np.ndarray) -> Loops | Periodic:
+        """The loops on plants whose first `outputs` are the readings."""
+        plants, slopes, steps = self._in_units(plant, outputs)
         if slopes.shape[1] > 1:
-            return Periodic.of(plants.take(self.plant_of), slopes[self.law_of], steps)
-        return Loops(plants, as_transfer(slopes[:, 0], len(units)), self.plant_of, self.law_of, steps)
+            return Periodic.of(plants.take(self.plant_of), slopes[self.law_of], steps, len(self.taps))
+        laws = as_transfer(_with_taps(slopes[:, 0], self.inputs, len(self.used), len(self.taps), []), self.inputs)
+        return Loops(plants, laws, self.plant_of, self.law_of, steps)
+
+    def tapped(self, signals: list[int]) -> Tapped:
+        """Loops of one rate, with taps at these signals alone."""
+        (plants, slopes, steps), inputs, readings = self._in_units(self.plant, self.used), self.inputs, len(self.used)
+        # An input's tap adds to its command, and reads that.
+        slopes = np.insert(slopes[:, 0], [readings] * inputs, np.eye(slopes.shape[2], inputs), axis=2)
+        slopes = _with_taps(np.hstack([slopes[:, :inputs], slopes]), inputs, readings, inputs + len(self.taps), signals)
+        return Tapped(plants, as_transfer(slopes, inputs + len(signals)), self.plant_of, self.law_of, steps)
 
     def with_task(self) -> tuple[np.ndarray, Loops | Periodic]:
         """The task's signals on each plant, and the loops with those as further outputs of their plants."""
@@ -122,79 +157,116 @@ class Assembled:
         )
 
 
+def _with_taps(slopes: np.ndarray, inputs: int, readings: int, taps: int, kept: list[int]) -> np.ndarray:
+    """Slopes with only some of their taps."""
+    rows, columns = (
+        np.r_[:first, first + np.array(kept, int), first + taps : size]
+        for first, size in zip((inputs, readings), slopes.shape[-2:], strict=True)
+    )
+    return slopes if kept == list(range(taps)) else slopes[..., rows[:, None], columns]
+
+
 def assemble(plants: Plants, laws: Laws) -> Iterator[Assembled]:
-    """Each law on each plant, in no particular order."""
+    """Each law on each plant, in no particular order, at the slowest rate that its commands and taps allow."""
+    return (part for whole in at_every_step(plants, laws) for part in simplified(whole, whole.taps))
+
+
+def at_every_step(plants: Plants, laws: Laws) -> Iterator[Assembled]:
+    """As `assemble`, but with all readings, memory and steps."""
     target = plants.target
     size = len(target.point) + len(target.plant.problem.interface.readings) + laws.batch.block.memory_size
     # Each batch costs a pass through the plant's equations, so even large plants come many at a time.
     most = max(LANES, _MOST_NUMBERS // size**2, min(_LEAST_BATCH, _MOST_LARGE_NUMBERS // size**2))
+    if laws.rates:
+        most = min(most, _most_periodic(plants.take(np.arange(1)).linear, laws, math.lcm(*laws.rates)))
     for rows in _split(np.arange(len(plants)), most):
         some = plants.take(rows)
         for chosen in _split(np.arange(len(laws)), max(1, most // len(some))):
             for part in _parts(some, laws.take(chosen)):
-                yield replace(part, laws=chosen[part.laws], rows=rows[part.rows])
+                yield _finite(replace(part, laws=chosen[part.laws], rows=rows[part.rows]))
 
 
 def _split(numbers: np.ndarray, most: int) -> list[np.ndarray]:
     return [numbers[first : first + most] for first in range(0, len(numbers), most)]
 
 
+def _most_periodic(plant: LinearPlant, laws: Laws, period: int) -> int:
+    """How many loops with this period are worked on at once."""
+    lines = np.ceil(np.hstack([plant.input_delays, plant.sensor_delays]).max(axis=0) / plant.dt + 1).sum()
+    size = plant.a.shape[1] + laws.batch.block.memory_size + lines
+    return max(int(_MOST_PERIODIC_NUMBERS // (period * size**2 + (size + period * plant.b.shape[2]) ** 2)), LANES)
+
+
 def _parts(plants: Plants, laws: Laws) -> Iterator[Assembled]:
     target, plant, quantities = plants.target, plants.linear, plants.quantities
     law_of, rows = np.divmod(np.arange(len(laws) * len(plants)), len(plants))
     readings, every_loop = np.arange(plant.c.shape[1]), np.arange(len(rows))
+    inputs, taps, sizes = plant.b.shape[2], len(laws.taps), np.ones(len(readings))
+
+    def with_taps_first(slopes: np.ndarray) -> np.ndarray:
+        """From slopes in which the taps are the last memory."""
+        results, given = (size - 2 * taps for size in slopes.shape[-2:])
+        order = np.r_[:inputs, results + taps : results + 2 * taps, inputs:results]
+        columns = np.r_[: len(readings), given : given + taps, len(readings) : given]
+        return slopes[..., order[:, None], columns] if taps else slopes
 
     def whole(plant_of: np.ndarray, slopes: np.ndarray, slopes_of: np.ndarray, fault: np.ndarray) -> Assembled:
         fault = np.maximum(fault, LoopFault.FLAT * is_numb(target, plant)[plant_of])
-        given = plant, quantities, plant_of, slopes[:, None], slopes_of, readings, fault, plants.strain[rows]
-        return Assembled(target, law_of, rows, *given)
+        given = plant, quantities, plant_of, with_taps_first(slopes), slopes_of, readings, fault, plants.strain[rows]
+        return Assembled(target, law_of, rows, *given, sizes, laws.taps)
 
-    if laws.slopes is not None and not target.floats:
-        slopes, is_flat = linear_slopes(laws, plant.readings, plant.setpoints)
+    if not target.floats and (exact := linear_slopes(target.plant.problem, laws, plant.readings, plant.setpoints)):
+        slopes, is_flat = exact
         slopes_of = every_loop if slopes.shape[1] > 1 else law_of
-        yield _pruned(
-            whole(rows, slopes.reshape(-1, *slopes.shape[2:]), slopes_of, LoopFault.FLAT * is_flat.ravel()[slopes_of])
-        )
+        yield whole(rows, slopes.reshape(-1, *slopes.shape[2:]), slopes_of, LoopFault.FLAT * is_flat.ravel()[slopes_of])
         return
     rest = Settled(laws, target, plant, quantities)
     if target.floats:
         quantities = quantities[rows]
         plant = LinearPlant.at(target.plant, rest.points, quantities, plant.found[rows])
-    every = whole(every_loop if target.floats else rows, rest.slopes, every_loop, rest.fault)
+    sizes = rest.law.reading_sizes
+    every = whole(every_loop if target.floats else rows, rest.slopes[:, None], every_loop, rest.fault)
     if (rest.period == 1).all():
-        yield _pruned(every)
+        yield every
         return
-    lines = np.ceil(np.hstack([plant.input_delays, plant.sensor_delays]).max(axis=0) / plant.dt + 1).sum()
-    size = plant.a.shape[1] + rest.law.memory_size + lines
     for period in np.unique(rest.period):
-        most = _MOST_PERIODIC_NUMBERS // (period * size**2 + (size + period * plant.b.shape[2]) ** 2)
-        for loops in _split(np.flatnonzero(rest.period == period), max(int(most), LANES)):
-            yield from _at_own_rates(
-                replace(every.take(loops), slopes=rest.slopes_by_step(loops)), rest.law.reading_sizes
-            )
+        for loops in _split(np.flatnonzero(rest.period == period), _most_periodic(plant, laws, period)):
+            yield replace(every.take(loops), slopes=with_taps_first(rest.slopes_by_step(loops)))
 
 
-def _at_own_rates(part: Assembled, reading_sizes: np.ndarray) -> Iterator[Assembled]:
-    """The loops by how long they hold their commands, each at the rate at which the commands change."""
-    part, inputs = _finite(part), part.plant.b.shape[2]
-    patterns, pattern_of = np.unique(
-        holds(changes(part.slopes, reading_sizes).max(axis=2)), axis=0, return_inverse=True
-    )
+def simplified(part: Assembled, taps: tuple[str, ...]) -> Iterator[Assembled]:
+    """With only these taps and what they and the commands need, by how long all those are held, each at that rate."""
+    kept = [part.taps.index(name) for name in taps]
+    part = replace(part, slopes=_with_taps(part.slopes, part.inputs, len(part.used), len(part.taps), kept), taps=taps)
+    if part.slopes.shape[1] == 1:
+        yield _pruned(part, part.slopes, 1)
+        return
+    patterns, pattern_of = np.unique(holds(part.changing.max(axis=2)), axis=0, return_inverse=True)
     for number, (every, first) in enumerate(patterns.tolist()):
-        some = part.take(np.flatnonzero(pattern_of == number))
-        slopes, used = pruned(slower(some.slopes, inputs, every, first), every * len(reading_sizes), inputs)
-        lags, sensors = np.divmod(used, len(reading_sizes))
-        yield replace(some, plant=some.plant.slower(every, sensors, lags), slopes=slopes, used=np.arange(len(used)))
+        some = part if len(patterns) == 1 else part.take(np.flatnonzero(pattern_of[part.law_of] == number))
+        yield _pruned(
+            some, slower(some.slopes, part.inputs + len(taps), every, first) if every > 1 else some.slopes, every
+        )
+
+
+def _pruned(part: Assembled, slopes: np.ndarray, every: int) -> Assembled:
+    """The `slopes` take the readings and the injections of so many steps, from the latest back."""
+    readings, taps = len(part.used), len(part.taps)
+    # A tap acts only on its own steps, which the latest is one of.
+    columns = np.arange(every * (readings + taps)).reshape(every, -1)
+    order = np.r_[columns[:, :readings].ravel(), columns[0, readings:], columns.size : slopes.shape[-1]]
+    slopes, used = pruned(slopes[..., order] if every > 1 else slopes, every * readings, part.inputs, taps)
+    lags, sensors = np.divmod(used, readings)
+    part = replace(part, slopes=slopes, used=sensors, reading_sizes=part.reading_sizes[sensors])
+    return (
+        part if every == 1 else replace(part, plant=part.plant.slower(every, sensors, lags), used=np.arange(len(used)))
+    )
 
 
 def _finite(part: Assembled) -> Assembled:
     """A law whose slopes are not finite counts as unstable."""
     broken = ~(np.abs(part.slopes) < 1e100).all(axis=(1, 2, 3))
+    if not broken.any():
+        return part
     fault = np.maximum(part.fault, LoopFault.UNSTABLE * broken[part.law_of])
     return replace(part, slopes=np.where(broken[:, None, None, None], 0, part.slopes), fault=fault)
-
-
-def _pruned(part: Assembled) -> Assembled:
-    part = _finite(part)
-    slopes, used = pruned(part.slopes, len(part.used), part.plant.b.shape[2])
-    return replace(part, slopes=slopes, used=used)

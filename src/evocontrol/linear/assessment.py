@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from evocontrol.engine.blocks.base import Block
-from evocontrol.linear.assembly import Assembled, Plants, assemble
+from evocontrol.linear.assembly import Assembled, Plants, assemble, at_every_step, simplified
+from evocontrol.linear.breaks import margins_at
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws
 from evocontrol.linear.marginal import signals_adrift
 from evocontrol.linear.nyquist.kernel import Sought, follow, work
 from evocontrol.linear.operating import can_hold
-from evocontrol.linear.periodic import Periodic, changes, holds
+from evocontrol.linear.periodic import Periodic
 from evocontrol.linear.transfer import Loops
-from evocontrol.model.margins import DelayMargin, GainMargin, Instability, PeakSensitivity, PhaseMargin
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.margins import (
+    MARGINS,
+    ComplementarySensitivity,
+    DelayMargin,
+    GainMargin,
+    Instability,
+    PeakSensitivity,
+    PhaseMargin,
+)
+from evocontrol.model.traced import MarginKey, TracedProblem
 
 STABILITY, PEAK = Instability.__name__, PeakSensitivity.__name__
 GAIN, PHASE, DELAY = GainMargin.__name__, PhaseMargin.__name__, DelayMargin.__name__
+_CROSSINGS = GAIN, PHASE, DELAY
+# The margins that come of the same kernel as stability does. Any other takes a further walk along the curve.
+_OF_FIRST_WALK = frozenset(map(MarginKey, (STABILITY, PEAK, *_CROSSINGS)))
 _STEPS_FOR_SLOPE = 8  # of a nonlinear law: two for each of the few Newton steps that find where it rests
 _LONG_DELAY = 16  # steps
 _WORK_A_CUBED_STATE = 120.0
@@ -35,8 +47,8 @@ _OUT_OF_REACH = 1e-6  # no law can mend this, so it must not hide what one can
 class Margins:
     """A value for each scenario: NaN where there is no margin to be `found`, and inf for no limit.
 
-    An unstable loop has a peak sensitivity of inf and margins of 0. Frequencies are in rad/s. A loop whose target is
-    beyond its actuators' range is not `stable`, but has the margins that it would have without limits.
+    An unstable loop has peaks of inf, and margins and a bandwidth of 0. Frequencies are in rad/s. A loop whose target
+    is beyond its actuators' range is not `stable`, but has the margins that it would have without limits.
     """
 
     fault: np.ndarray
@@ -47,10 +59,17 @@ class Margins:
     gain_margin: np.ndarray
     phase_margin: np.ndarray  # degrees
     delay_margin: np.ndarray  # seconds
+    complementary_sensitivity: np.ndarray
+    disk_margin: np.ndarray
+    bandwidth: np.ndarray  # the lowest, of a scenario's operating points and of the signals that are broken
+    highest_bandwidth: np.ndarray
 
     @classmethod
     def unknown(cls, *shape: int) -> Margins:
-        return cls(np.full(shape, float(LoopFault.NO_EQUILIBRIUM)), *np.full((7, *shape), np.nan))
+        return cls(np.full(shape, float(LoopFault.NO_EQUILIBRIUM)), *np.full((len(fields(cls)) - 1, *shape), np.nan))
+
+    def of(self, key: MarginKey) -> np.ndarray:
+        return self.highest_bandwidth if key.is_highest else getattr(self, MARGINS[key.name].field)
 
     @property
     def found(self) -> np.ndarray:
@@ -81,23 +100,26 @@ class Margins:
         each = self.take(np.s_[:, rows])
         if rows.shape[1] == 1:
             return each.take(np.s_[..., 0])
+        worst = {
+            name: values.min(axis=2) if name in _BETTER_IF_LARGE else values.max(axis=2)
+            for name, values in vars(each).items()
+        }
         highest = each.peak_sensitivity.argmax(axis=2)[..., None]
-        peak = (
-            np.take_along_axis(values, highest, 2)[..., 0] for values in (each.peak_sensitivity, each.peak_frequency)
-        )
-        least = (values.min(axis=2) for values in (each.gain_margin, each.phase_margin, each.delay_margin))
-        return Margins(*(values.max(axis=2) for values in (each.fault, each.growth, each.strain)), *peak, *least)
+        return Margins(**worst | {"peak_frequency": np.take_along_axis(each.peak_frequency, highest, 2)[..., 0]})
 
 
-_UNSTABLE = {
-    "peak_sensitivity": np.inf,
-    "peak_frequency": np.nan,
-    "gain_margin": 0,
-    "phase_margin": 0,
-    "delay_margin": 0,
-}
+Table = dict[tuple[str, ...], Margins]  # by where the loops are broken. They always are at the inputs, which is ().
+
+_BETTER_IF_LARGE = [kind.field for kind in MARGINS.values() if not kind.is_peak]
+_PEAKS = PeakSensitivity.field, ComplementarySensitivity.field
+_UNSTABLE = (
+    {"peak_frequency": np.nan, "highest_bandwidth": 0}
+    | dict.fromkeys(_PEAKS, np.inf)
+    | dict.fromkeys(_BETTER_IF_LARGE, 0)
+)
 # An earlier operating point that cannot be held, which is then never the worst.
-_IDLE = Margins(*np.array([LoopFault.NONE, 0, -1, 0, np.nan, np.inf, np.inf, np.inf]))
+_IDLE = _UNSTABLE | dict.fromkeys(_PEAKS, 0) | dict.fromkeys(_BETTER_IF_LARGE, np.inf)
+_IDLE |= {"fault": LoopFault.NONE, "growth": 0, "strain": -1}
 
 
 def loop_work(problem: TracedProblem, law: Block) -> float:
@@ -121,21 +143,51 @@ def delay_line_work(plants: Plants, laws: Laws) -> float:
 
 
 def assess(plants: Plants, laws: Laws, names: Collection[str]) -> Margins:
-    """As laws × plants. Margins that are not named may be left NaN."""
-    problem, is_linear = plants.target.plant.problem, plants.target.plant.slopes.are_constant
-    table = Margins.unknown(len(laws), len(plants))
-    for part in assemble(plants, laws):
-        own, plant = _of_loops(part, names), part.plant
-        own.put(
-            ~plant.found[part.plant_of],
-            **({"fault": LoopFault.NO_EQUILIBRIUM} if is_linear else vars(Margins.unknown())),
-        )
-        own.put(..., strain=part.strain)
-        if (earlier := plants.quantities[part.rows, -1] < problem.steps - 1).any():
-            own.put(earlier & ~can_hold(plants.target, plant.inputs, plant.found)[part.plant_of], **vars(_IDLE))
-            own.put(earlier, strain=_IDLE.strain)
-        table.put((part.laws, part.rows), **vars(own))
+    """At the plant's inputs, as laws × plants. Margins that are not named may be left NaN."""
+    return assess_at(plants, laws, {MarginKey(name) for name in names})[()]
+
+
+def assess_at(plants: Plants, laws: Laws, keys: Collection[MarginKey]) -> Table:
+    """As `assess`, wherever the keys say. The laws must have been given those points."""
+    table = {at: Margins.unknown(len(laws), len(plants)) for at in {(), *(key.at for key in keys)}}
+    of_first_walk = {key for key in keys if key in _OF_FIRST_WALK}
+    at_inputs = {key for key in keys if set(key.at).isdisjoint(laws.taps)} - of_first_walk
+    at_blocks = set(keys) - of_first_walk - at_inputs
+
+    def add(part: Assembled, wanted: Collection[MarginKey]) -> None:
+        if wanted and len(sound := np.flatnonzero(table[()].fault[part.laws, part.rows] == LoopFault.NONE)):
+            part = part if len(sound) == len(part.laws) else part.take(sound)
+            for at, found in margins_at(part, wanted).items():
+                table[at].put((part.laws, part.rows), **found)
+
+    for whole in at_every_step(plants, laws):
+        for part in simplified(whole, ()):
+            own = _of_loops(part, {key.name for key in of_first_walk})
+            table[()].put((part.laws, part.rows), **vars(own))
+            is_periodic = isinstance(part.loops, Periodic)  # each input is then broken at its own rate
+            add(part, at_inputs | {key for key in of_first_walk if is_periodic and key.name in _CROSSINGS})
+        for part in simplified(whole, whole.taps) if at_blocks else ():
+            add(part, at_blocks)
+        _complete(table, whole, plants)
     return table
+
+
+def _complete(table: Table, part: Assembled, plants: Plants) -> None:
+    """Give the margins at each point what is known of these loops as a whole."""
+    equations, plant, index = plants.target.plant, part.plant, (part.laws, part.rows)
+    whole = table[()].take(index)
+    is_earlier = plants.quantities[part.rows, -1] < equations.problem.steps - 1
+    no_equilibrium = {"fault": LoopFault.NO_EQUILIBRIUM} if equations.slopes.are_constant else vars(Margins.unknown())
+    for margins in table.values():
+        own = margins.take(index)
+        own.put(..., fault=whole.fault, growth=whole.growth)
+        own.put(np.isin(own.fault, (LoopFault.ADRIFT, LoopFault.UNSTABLE)), **_UNSTABLE)
+        own.put(~plant.found[part.plant_of], **no_equilibrium)
+        own.put(..., strain=part.strain)
+        if is_earlier.any():
+            own.put(is_earlier & ~can_hold(plants.target, plant.inputs, plant.found)[part.plant_of], **_IDLE)
+            own.put(is_earlier, strain=_IDLE["strain"])
+        margins.put(index, **vars(own))
 
 
 def _of_loops(part: Assembled, names: Collection[str]) -> Margins:
@@ -151,13 +203,9 @@ def _of_loops(part: Assembled, names: Collection[str]) -> Margins:
     sound = fault == LoopFault.NONE
     if PEAK in names:
         found.put(sound, peak_sensitivity=peak[sound], peak_frequency=frequency[sound] / sample_time)
-    if any(name in names for name in (GAIN, PHASE, DELAY)) and sound.any():
-        if isinstance(loops, Periodic):
-            gain, phase, delay = _periodic_crossings(loops.take(sound), part.slopes[part.law_of[sound]], GAIN in names)
-        else:
-            gain, phase, delay = follow(loops.take(sound), Sought.CROSSINGS)
+    if any(name in names for name in _CROSSINGS) and sound.any() and not isinstance(loops, Periodic):
+        gain, phase, delay = follow(loops.take(sound), Sought.CROSSINGS)
         found.put(sound, gain_margin=np.exp(gain), phase_margin=np.degrees(phase), delay_margin=delay * sample_time)
-    found.put(np.isin(fault, (LoopFault.ADRIFT, LoopFault.UNSTABLE)), **_UNSTABLE)
     return found
 
 
@@ -169,18 +217,3 @@ def stability_and_peak(loops: Loops | Periodic, with_peak: bool) -> np.ndarray:
     if with_peak and (stable := results[0] == 0).any():
         results[1:, stable] = follow(loops.take(stable).lifted, Sought.PEAK)[1:]
     return results
-
-
-def _periodic_crossings(loops: Periodic, slopes: np.ndarray, with_gain: bool) -> np.ndarray:
-    """As `Sought.CROSSINGS`. Each input is broken in turn, at its own rate."""
-    least = np.full((3, len(loops)), np.inf)
-    changing = changes(slopes, np.ones(slopes.shape[3] - slopes.shape[2] + loops.inputs))
-    for signal in range(loops.inputs):
-        patterns, pattern_of = np.unique(holds(changing[..., signal]), axis=0, return_inverse=True)
-        for number, (every, first) in enumerate(patterns.tolist()):
-            chosen = pattern_of == number
-            broken = loops.take(chosen).broken_at(signal, every, first)
-            gain, phase, delay = follow(broken.lifted, Sought.CROSSINGS)
-            gain = broken.gain_margin(gain) if with_gain else gain * np.nan
-            least[:, chosen] = np.minimum(least[:, chosen], [gain, phase, delay * every])
-    return least

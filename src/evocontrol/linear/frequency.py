@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,16 +13,18 @@ from numpy.typing import ArrayLike
 from evocontrol.controllers.controller import Controller
 from evocontrol.errors import InputError
 from evocontrol.linear.assembly import assemble, distinct
-from evocontrol.linear.assessment import PEAK, assess
+from evocontrol.linear.assessment import PEAK, assess_at
+from evocontrol.linear.breaks import broken
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws, exact_slopes, feature_slopes, is_linear
 from evocontrol.linear.margins import Wanted, chosen_scenarios, required_target
-from evocontrol.linear.nyquist.kernel import Sought, follow
+from evocontrol.linear.nyquist.kernel import Sought, follow, tap_peaks
 from evocontrol.linear.operating import operating_steps
 from evocontrol.linear.periodic import Periodic
-from evocontrol.linear.transfer import Loops
+from evocontrol.linear.transfer import Loops, Tapped
 from evocontrol.model.problem import Problem, traced
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.specs import break_points
+from evocontrol.model.traced import MarginKey, TracedProblem
 
 if TYPE_CHECKING:
     from control import StateSpace
@@ -34,7 +37,7 @@ _MOST_MOVE = 0.3  # of L between two points, as a share of its size
 
 @dataclass(frozen=True)
 class LoopResponse:
-    """The sampled loop, broken at the plant's input, with the sign that makes S = (I + L)⁻¹."""
+    """The sampled loop, broken at the plant's inputs or at named points, with the sign that makes S = (I + L)⁻¹."""
 
     frequencies: np.ndarray  # rad/s
     gain: np.ndarray  # L: scenarios × frequencies × inputs × inputs
@@ -59,32 +62,41 @@ def loop_response(
     controller: Controller,
     scenarios: Wanted = None,
     frequencies: ArrayLike | None = None,
+    at: str | Sequence[str] | None = None,
 ) -> LoopResponse:
     """By default from well below the episode's own frequency up to Nyquist's, closely wherever the curve bends.
 
-    A scenario with several operating points is taken at that of its highest Ms.
+    A scenario with several operating points is taken at that of its highest Ms. `at` is as `margins` takes it.
     """
-    problem = traced(problem)
-    aim, laws = required_target(problem), Laws.of_controller(problem, controller)
-    chosen, inputs = chosen_scenarios(problem, scenarios), len(problem.interface.inputs)
+    problem, points = traced(problem), break_points(at)
+    aim, laws = required_target(problem), Laws.of_controller(problem, controller, points)
+    chosen, inputs = chosen_scenarios(problem, scenarios), len(points or problem.interface.inputs)
     _check_size(len(chosen), _POINTS if frequencies is None else np.size(frequencies), inputs)
-    plants, rows = distinct(aim, chosen, operating_steps(aim, laws.are_linear))
-    highest = assess(plants, laws, [PEAK]).peak_sensitivity[0, rows].argmax(axis=1) if rows.shape[1] > 1 else 0
+    plants, rows = distinct(aim, chosen, operating_steps(aim, laws.are_linear(problem)))
+    highest: Any = 0
+    if rows.shape[1] > 1:
+        highest = assess_at(plants, laws, [MarginKey(PEAK, points)])[points].peak_sensitivity[0, rows].argmax(axis=1)
     shown, rows = np.unique(rows[np.arange(len(rows)), highest], return_inverse=True)
     parts = list(assemble(plants.take(shown), laws))
     if any(np.isin(part.fault, (LoopFault.FLAT, LoopFault.RESTLESS)).any() for part in parts):
         raise InputError(
             "This loop has no frequency response: it has no rest, or no slope there. ec.validate says why."
         )
-    curves = [part.loops.lifted if isinstance(part.loops, Periodic) else part.loops for part in parts]
+    curves = [
+        (part.rows[some], loops.lifted if isinstance(loops, Periodic) else loops, sample_time)
+        for part in parts
+        for some, loops, sample_time in (
+            broken(part, points) if points else [(..., part.loops, part.plant.sample_time)]
+        )
+    ]
     with np.errstate(all="ignore"):
-        grid = _telling(curves[0]) / parts[0].plant.sample_time if frequencies is None else np.ravel(frequencies) * 1.0
+        grid = _telling(curves[0][1]) / curves[0][2] if frequencies is None else np.ravel(frequencies) * 1.0
         _check_size(len(chosen), len(grid), inputs)
         bands = np.array_split(grid, len(grid) // _FREQUENCIES_AT_ONCE + 1)
         gain = np.empty((len(shown), len(grid), inputs, inputs), complex)
-        for part, loops in zip(parts, curves, strict=True):
-            for loop, row in enumerate(part.rows):
-                gain[row] = np.concatenate([loops.gain(loop, band * part.plant.sample_time) for band in bands])
+        for own_rows, loops, sample_time in curves:
+            for loop, row in enumerate(own_rows):
+                gain[row] = np.concatenate([loops.gain(loop, band * sample_time) for band in bands])
     return LoopResponse(grid, np.nan_to_num(gain)[rows])
 
 
@@ -101,7 +113,9 @@ def _telling(loops: Loops) -> np.ndarray:
     loops, slowest = loops.take(np.arange(1)), min(0.3 / loops.steps, 0.003)
     poles, delay = loops.landmarks(0)
     beside = poles[:, None] * (1 + np.array([-1e-6, 1e-6]))  # on an undamped pole, L is inf
-    marks = np.append(beside, follow(loops, Sought.PEAK)[2])
+    marks = np.append(
+        beside, tap_peaks(loops, 0.0, True)[0, 1] if isinstance(loops, Tapped) else follow(loops, Sought.PEAK)[2]
+    )
     grid = np.union1d(np.geomspace(slowest, np.pi, _POINTS), marks[(marks > slowest) & (marks < np.pi)])
     gain = loops.gain(0, grid)
     for _ in range(_HALVINGS):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -9,14 +10,18 @@ import numpy as np
 from msgspec import structs
 
 from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.diagram.form import DiagramForm
+from evocontrol.controllers.diagram.taps import tapped
 from evocontrol.controllers.family import Form
 from evocontrol.controllers.rebuilding import rebuilt
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.blocks.straight import Straight
+from evocontrol.errors import InputError, unknown_name
 from evocontrol.linear.bypass import without_limits
 from evocontrol.linear.equations import Slopes, dependence, equations, on_arrays
+from evocontrol.linear.scheduled import ScheduledLaw, as_scheduled
 from evocontrol.linear.transfer import Transfer
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
@@ -35,21 +40,29 @@ class Laws:
     batch: Batch
     slopes: np.ndarray | None
     finished: tuple[TracedProblem, Controller] | None = None  # if that is what the batch was made of
+    taps: tuple[str, ...] = ()  # the blocks whose taps are the last memory, as in a `TappedForm`
+    rates: tuple[int, ...] = ()  # that the first memory counts up to, if the laws are diagrams
 
     @classmethod
-    def of_candidates(cls, form: Form, candidates: np.ndarray) -> Laws:
-        form = form.unlimited
+    def of_candidates(cls, form: Form, candidates: np.ndarray, points: Iterable[str] = ()) -> Laws:
+        """`points` name the blocks and inputs at which the loops are to be broken."""
+        form, rates = form.unlimited, tuple[int, ...]()
+        blocks = form.netlist.names if isinstance(form, DiagramForm) else ()
+        taps = _checked_taps(points, blocks, form.interface)
+        if isinstance(form, DiagramForm):
+            form, rates = tapped(form, taps) if taps else form, form.netlist.rates
         batch = pack(form, np.atleast_2d(candidates), 16)
         block = batch.block
         slopes = _exact_slopes(block.step_graph, batch.rows) if isinstance(block, Straight) else None
-        return cls(form.interface, batch, slopes)
+        return cls(form.interface, batch, slopes, None, taps, rates)
 
     @classmethod
-    def of_controller(cls, problem: TracedProblem, controller: Controller) -> Laws:
+    def of_controller(cls, problem: TracedProblem, controller: Controller, points: Iterable[str] = ()) -> Laws:
         controller = controller.unrounded
         wired, batch = installed(problem, controller)
         if found := rebuilt(controller, wired.interface):
-            return cls.of_candidates(*found)
+            return cls.of_candidates(*found, points)
+        _checked_taps(points, (), wired.interface)
         slopes = _exact_slopes(controller.design.step, np.empty((1, 0)))
         if slopes is not None:
             order = [controller.design.interface.input_names.index(name) for name in wired.interface.input_names]
@@ -59,10 +72,16 @@ class Laws:
     def __len__(self) -> int:
         return len(self.batch.rows)
 
-    @property
-    def are_linear(self) -> bool:
-        """In the readings, and not only in the features."""
-        return self.slopes is not None and feature_slopes(self.interface.featurize).are_constant
+    def scheduled(self, problem: TracedProblem) -> ScheduledLaw | None:
+        """If the laws are linear in their feedback, given their counters and the features that no input moves."""
+        if not isinstance(block := self.batch.block, Straight):
+            return None
+        return as_scheduled(block.step_graph, tuple(driven_features(problem, self.interface).tolist()), self.rates)
+
+    def are_linear(self, problem: TracedProblem) -> bool:
+        """Whether their slopes by the readings are the same at every operating point."""
+        is_constant = self.slopes is not None or ((law := self.scheduled(problem)) is not None and law.is_constant)
+        return is_constant and feature_slopes(self.interface.featurize).are_constant
 
     def without_own_limits(self) -> tuple[Laws, bool] | None:
         """The laws with the limits in their graph bypassed, and whether that `is_exact`. None if they have none."""
@@ -84,6 +103,15 @@ class Laws:
         block, rows, order = self.batch
         batch = Batch(block, rows[chosen if order is None else np.argsort(order)[chosen]])
         return replace(self, batch=batch, slopes=None if self.slopes is None else self.slopes[chosen])
+
+
+def _checked_taps(points: Iterable[str], blocks: tuple[str, ...], interface: Interface) -> tuple[str, ...]:
+    """Those of the points that are blocks. A block goes before an input of the same name."""
+    points = set(points)
+    if unknown := sorted(points - {*blocks, *interface.input_names}):
+        error = unknown_name("point in at=:", unknown[0], dict.fromkeys([*blocks, *interface.input_names]))
+        raise InputError(f"{error}{' Only a Diagram has points within its law.' * (not blocks)}")
+    return tuple(name for name in blocks if name in points)
 
 
 @lru_cache(maxsize=64)
@@ -122,36 +150,42 @@ def driven_features(problem: TracedProblem, interface: Interface) -> np.ndarray:
     return np.asarray(dependence(interface.featurize)[:, readings].any(axis=1))
 
 
-def linear_slopes(laws: Laws, readings: np.ndarray, setpoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For linear laws: N × S matrices from readings and memory, or N × 1 if the features are linear too.
+def linear_slopes(
+    problem: TracedProblem, laws: Laws, readings: np.ndarray, setpoints: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """N × S × steps × matrices from readings and memory; N × 1 × ... if they are the same at these S equilibria.
 
-    And for each, whether it has no slope only because its features have none, as when they are rounded.
+    And for each, whether it has no slope only because its features have none, as when they are rounded. None if the
+    laws' slopes depend on where their loops rest.
     """
-    assert laws.slopes is not None
-    to_features = feature_slopes(laws.interface.featurize)(np.hstack([readings, setpoints]))[..., : readings.shape[1]]
+    featurize = laws.interface.featurize
+    if laws.slopes is not None:
+        slopes = laws.slopes[:, None, None]
+    elif law := laws.scheduled(problem):
+        slopes = law.slopes(laws.batch.rows, on_arrays(featurize, readings, setpoints))
+    else:
+        return None
+    to_features = feature_slopes(featurize)(np.hstack([readings, setpoints]))[..., : readings.shape[1]]
     if (to_features == to_features[:1]).all():
         to_features = to_features[:1]
     features = to_features.shape[1]
     with np.errstate(invalid="ignore"):
-        from_readings = laws.slopes[:, None, :, :features] @ to_features
-    from_memory = np.repeat(laws.slopes[:, None, :, features:], len(to_features), axis=1)
-    is_read = dependence(laws.interface.featurize).any(axis=1)
-    is_flat = laws.slopes[:, None, :, np.flatnonzero(is_read)].any(axis=(2, 3)) & ~to_features[:, is_read].any(
-        axis=(1, 2)
-    )
+        from_readings = slopes[..., :features] @ to_features[:, None]
+    from_memory = np.broadcast_to(slopes[..., features:], (*from_readings.shape[:-1], slopes.shape[-1] - features))
+    is_read = dependence(featurize).any(axis=1)
+    is_flat = slopes[..., np.flatnonzero(is_read)].any(axis=(2, 3, 4)) & ~to_features[:, is_read].any(axis=(1, 2))
     return np.concatenate([from_readings, from_memory], axis=-1), np.asarray(is_flat)
 
 
-def pruned(slopes: np.ndarray, readings: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
-    """Laws' slopes without unused readings and the memory that no reading reaches; and the readings that are kept."""
-    linked = (slopes != 0).reshape(-1, *slopes.shape[-2:]).any(axis=0)
+def pruned(slopes: np.ndarray, readings: int, inputs: int, taps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Laws' slopes without unused readings and the memory that nothing reaches; and the readings that are kept."""
+    linked, given, results = (slopes != 0).reshape(-1, *slopes.shape[-2:]).any(axis=0), readings + taps, inputs + taps
     used = np.flatnonzero(linked[:, :readings].any(axis=0)) if linked[:, :readings].any() else np.zeros(1, int)
-    reached = linked[inputs:, :readings].any(axis=1)
-    while (more := reached | linked[inputs:, readings:][:, reached].any(axis=1)).sum() > reached.sum():
+    reached = linked[results:, :given].any(axis=1)
+    while (more := reached | linked[results:, given:][:, reached].any(axis=1)).sum() > reached.sum():
         reached = more
     kept = np.flatnonzero(reached)
-    results, given = np.concatenate([np.arange(inputs), inputs + kept]), np.concatenate([used, readings + kept])
-    return slopes[..., results[:, None], given], used
+    return slopes[..., np.r_[:results, results + kept][:, None], np.r_[used, readings:given, given + kept]], used
 
 
 def as_transfer(slopes: np.ndarray, inputs: int) -> Transfer:

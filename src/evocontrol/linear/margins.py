@@ -1,25 +1,27 @@
-"""Stability and margins of the sampled loop, broken at the plant's input, for any controller on any scenarios."""
+"""Stability and margins of the sampled loop, for any controller on any scenarios."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form
 from evocontrol.linear.assembly import distinct
-from evocontrol.linear.assessment import GAIN, PEAK, STABILITY, Margins, assess
+from evocontrol.linear.assessment import PEAK, STABILITY, Margins, Table, assess_at
 from evocontrol.linear.law import Laws
 from evocontrol.linear.operating import operating_steps
 from evocontrol.linear.plant import LinearPlant
 from evocontrol.linear.settling import Settled
-from evocontrol.linear.source import AuditSource, SearchSource, Source, required_target
+from evocontrol.linear.source import AuditSource, SearchSource, Source, points_in, required_target
 from evocontrol.linear.target import target
 from evocontrol.model import scenarios as sets
+from evocontrol.model.margins import MARGINS
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.specs import break_points
+from evocontrol.model.traced import MarginKey, TracedProblem
 
 __all__ = ["PEAK", "STABILITY", "Margins", "for_candidates", "for_controller", "linearised", "margins"]
 
@@ -35,22 +37,32 @@ def chosen_scenarios(problem: TracedProblem, wanted: Wanted) -> Scenarios:
     return sets.listed(problem, filled, np.random.default_rng(0))
 
 
-def margins(problem: Problem | TracedProblem, controller: Controller, scenarios: Wanted = None) -> Margins:
+def margins(
+    problem: Problem | TracedProblem,
+    controller: Controller,
+    scenarios: Wanted = None,
+    at: str | Sequence[str] | None = None,
+) -> Margins:
     """A controller's stability and margins, by default on the problem's cases or its nominal plant.
 
-    `scenarios` is a dict of values by name, or a list of them. What they leave out is nominal.
-    Each margin is the worst of a scenario's operating points.
+    `scenarios` is a dict of values by name, or a list of them. What they leave out is nominal. Each margin is the
+    worst of a scenario's operating points. The loop is broken at the plant's inputs, or `at` the named block's output
+    or input, or at several of those together.
     """
-    return some_margins(traced(problem), controller, scenarios, (PEAK, GAIN))
+    points = break_points(at)
+    return some_margins(traced(problem), controller, scenarios, {MarginKey(name, points) for name in MARGINS})[points]
 
 
-def some_margins(problem: TracedProblem, controller: Controller, scenarios: Wanted, names: Collection[str]) -> Margins:
-    """Stability, and only the named margins."""
-    laws, chosen, aim = Laws.of_controller(problem, controller), chosen_scenarios(problem, scenarios), target(problem)
+def some_margins(
+    problem: TracedProblem, controller: Controller, scenarios: Wanted, keys: Collection[MarginKey]
+) -> Table:
+    """Stability, and only these margins."""
+    laws = Laws.of_controller(problem, controller, points_in(keys))
+    chosen, aim = chosen_scenarios(problem, scenarios), target(problem)
     if aim is None:
-        return Margins.unknown(len(chosen))
-    plants, rows = distinct(aim, chosen, operating_steps(aim, laws.are_linear))
-    return assess(plants, laws, names).worst(rows).take(0)
+        return {at: Margins.unknown(len(chosen)) for at in {(), *(key.at for key in keys)}}
+    plants, rows = distinct(aim, chosen, operating_steps(aim, laws.are_linear(problem)))
+    return {at: found.worst(rows).take(0) for at, found in assess_at(plants, laws, keys).items()}
 
 
 def linearised(
@@ -67,9 +79,9 @@ def linearised(
 
 
 def for_controller(problem: TracedProblem, controller: Controller) -> Source:
-    return Source(problem, 1, lambda: Laws.of_controller(problem, controller))
+    return Source(problem, 1, lambda points: Laws.of_controller(problem, controller, points))
 
 
 def for_candidates(problem: TracedProblem, form: Form, candidates: np.ndarray, exact: bool = False) -> Source:
     kind = AuditSource if exact else SearchSource
-    return kind(problem, len(candidates), lambda: Laws.of_candidates(form, candidates))
+    return kind(problem, len(candidates), lambda points: Laws.of_candidates(form, candidates, points))

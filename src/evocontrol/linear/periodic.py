@@ -83,13 +83,19 @@ class Periodic:
     c: np.ndarray
     shown: np.ndarray  # loops × further signals × states, at the first step
     steps: int  # of an episode
+    direct: np.ndarray | None = None  # what an injection adds at once to the other signals, as to those downstream
 
     @classmethod
-    def of(cls, plants: Transfer, slopes: np.ndarray, steps: int) -> Periodic:
-        """Each plant under its own law, broken at its inputs. Outputs that the law does not read are `shown`."""
+    def of(cls, plants: Transfer, slopes: np.ndarray, steps: int, taps: int = 0) -> Periodic:
+        """Each plant under its own law, broken at its inputs and then at its taps. Outputs that it does not read are
+        `shown`."""
         count, n, inputs = len(slopes), plants.states, plants.delays.shape[2]
-        memory = slopes.shape[2] - inputs
-        readings = slopes.shape[3] - memory
+        memory = slopes.shape[2] - inputs - taps
+        readings = slopes.shape[3] - memory - taps
+        injected, slopes = (
+            slopes[..., readings : readings + taps],
+            np.delete(slopes, np.s_[readings : readings + taps], 3),
+        )
         # What all readings are late by is counted at the inputs, which makes the same loop with fewer states.
         sent = plants.delays[:, :readings].min(axis=1).astype(int)
         seen = plants.delays[:, :readings, 0].astype(int) - sent[:, :1]
@@ -125,8 +131,16 @@ class Periodic:
         then, stays = np.roll(now, -1, axis=0), np.roll(is_used, -1, axis=0)[..., None]
         results = np.take_along_axis(results, now[None, :, None], 3)
         a, b = after[:, then[..., None], now[:, None]] * stays, after[:, then, size:] * stays
-        a[:, :, n : n + memory], c = results[:, :, inputs:], results[:, :, :inputs]
-        return cls(a + b @ c, b, c, shown[..., now[0]] + shown[..., size:] @ c[:, 0], steps)
+        a[:, :, n : n + memory], c = results[:, :, inputs + taps :], results[:, :, : inputs + taps]
+        a, shown = a + b @ c[:, :, :inputs], shown[..., now[0]] + shown[..., size:] @ c[:, 0, :inputs]
+        if not taps:
+            return cls(a, b, c, shown, steps)
+        from_taps = b @ injected[:, :, :inputs]
+        from_taps[:, :, n : n + memory] += injected[:, :, inputs + taps :]
+        direct = np.pad(injected[:, :, : inputs + taps], ((0, 0), (0, 0), (0, 0), (inputs, 0))) * (
+            1 - np.eye(inputs + taps)
+        )
+        return cls(a, np.concatenate([b, from_taps], axis=3), c, shown, steps, direct)
 
     def __len__(self) -> int:
         return len(self.a)
@@ -140,18 +154,20 @@ class Periodic:
         return self.c.shape[2]
 
     def take(self, chosen: np.ndarray) -> Periodic:
-        return Periodic(self.a[chosen], self.b[chosen], self.c[chosen], self.shown[chosen], self.steps)
+        direct = None if self.direct is None else self.direct[chosen]
+        return Periodic(self.a[chosen], self.b[chosen], self.c[chosen], self.shown[chosen], self.steps, direct)
 
-    def broken_at(self, signal: int, every: int = 1, first: int = 0) -> Periodic:
-        """With the other signals closed. One that is held for `every` steps from `first` is broken at its own rate."""
+    def broken_at(self, signals: list[int], every: int = 1, first: int = 0) -> Periodic:
+        """With the other signals closed. Those that are held for `every` steps from `first` are broken at that rate."""
         a, b, c = (
             np.roll(each, -first, axis=1).reshape(len(self), -1, every, *each.shape[2:])
-            for each in (self.a, self.b[..., signal, None], self.c[:, :, signal, None])
+            for each in (self.a, self.b[..., signals], self.c[:, :, signals])
         )
         move, push = a[:, :, 0], b[:, :, 0]
         for step in range(1, every):
             move, push = a[:, :, step] @ move, a[:, :, step] @ push + b[:, :, step]
-        return Periodic(move, push, c[:, :, 0], self.shown[:, :0], max(self.steps // every, 1))
+        direct = None if self.direct is None else self.direct[:, first::every][:, :, signals][..., signals]
+        return Periodic(move, push, c[:, :, 0], self.shown[:, :0], max(self.steps // every, 1), direct)
 
     @cached_property
     def monodromy(self) -> np.ndarray:
@@ -188,6 +204,8 @@ class Periodic:
         for step in range(period):
             known = size + step * inputs
             signals[:, step, :, :known] = self.c[:, step] @ state[..., :known]
+            if self.direct is not None:
+                signals[:, step, :, known : known + inputs] = self.direct[:, step]
             state[..., :known] = self.a[:, step] @ state[..., :known]
             state[..., known : known + inputs] = self.b[:, step]
         c, d = np.split(signals.reshape(count, period * inputs, -1), [size], axis=2)
@@ -256,6 +274,10 @@ class Lifted(Loops):
     The loops are closed already, so `plants` holds them whole and the laws are empty. In place of delays, `plants`
     has the response within a period, by the steps since the injection. Outputs are divided by the period.
     """
+
+    @property
+    def taps(self) -> int:
+        return self.inputs
 
     def landmarks(self, loop: int) -> tuple[np.ndarray, float]:
         period = self.plants.outputs // self.inputs

@@ -85,6 +85,8 @@ class Settled:
                 is_limited[doubtful] = self._is_limited(doubtful, rests[doubtful])
         self._back_to_target(loops[~rests])
         self.period[~rests] = 1
+        taps = len(laws.taps)  # no reading reaches what is injected there, but its slopes are wanted
+        self.reached[:, law.memory_size - 2 * taps : law.memory_size - taps] = True
         self.slopes = self._slopes(loops)  # over a period
         self.fault = np.select(
             [~rests, has_room & self._is_flat(loops, is_limited)], [LoopFault.RESTLESS, LoopFault.FLAT], LoopFault.NONE

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
@@ -11,35 +11,25 @@ import numpy as np
 
 from evocontrol.errors import InputError
 from evocontrol.linear.assembly import Plants, distinct
-from evocontrol.linear.assessment import (
-    DELAY,
-    GAIN,
-    PEAK,
-    PHASE,
-    STABILITY,
-    Margins,
-    assess,
-    delay_line_work,
-    loop_work,
-)
+from evocontrol.linear.assessment import DELAY, PEAK, STABILITY, Table, assess_at, delay_line_work, loop_work
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws
 from evocontrol.linear.operating import operating_steps
 from evocontrol.linear.target import Target, target
-from evocontrol.model.margins import UNSTABLE_PEAK
+from evocontrol.model.margins import MARGINS, UNSTABLE_PEAK
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import Measure, TracedProblem
+from evocontrol.model.traced import MarginKey, Measure, TracedProblem
 
-BY_DEFAULT = " by default"  # ends the label of a measure that the user did not state
-IN_PLACE = " in place of a margin"  # ends the label of the stability that stands for a margin with no limit
-_WORST = {STABILITY: "max", PEAK: "max", GAIN: "min", PHASE: "min", DELAY: "min"}
 _CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond them by a verdict's rounding
 _CALL_WORK = 6e7  # roughly how many of a kernel's operations it is worth to set out to find margins
 _AUDIT_WORK = 2.4e10
+_FURTHER_WALK = 1.5  # what margins at named points add to the work of those at the inputs
 _ENOUGH_PASSED = 32  # candidates of a batch
 _DIAGONALS = 32
 _NEAR_LIMIT = -0.1  # a strain beside which another scenario may be out of reach
 _SCOUTS, _SAMPLED, _SUSPECTS, _KEPT = 3, 96, 48, 2
+
+Hopeful = Callable[[], np.ndarray]  # as `MarginSource` takes it
 
 
 def _no_equilibrium(problem: TracedProblem, scenario: Mapping[str, float] | None = None) -> InputError:
@@ -56,7 +46,16 @@ def _no_equilibrium(problem: TracedProblem, scenario: Mapping[str, float] | None
 
 def is_stated(measure: Measure) -> bool:
     """Whether it is a margin that the user asked for."""
-    return isinstance(measure.source, str) and not measure.label.endswith((BY_DEFAULT, IN_PLACE))
+    return measure.margin is not None and measure.origin == "stated"
+
+
+def points_in(keys: Iterable[MarginKey]) -> set[str]:
+    return {name for key in keys for name in key.at}
+
+
+def _worst(key: MarginKey) -> str:
+    """How scenarios combine, if only the worst counts."""
+    return "max" if MARGINS[key.name].is_peak or key.is_highest else "min"
 
 
 def required_target(problem: TracedProblem) -> Target:
@@ -70,64 +69,66 @@ class Source:
 
     slack = 1.0
 
-    def __init__(self, problem: TracedProblem, count: int, laws: Callable[[], Laws]) -> None:
+    def __init__(self, problem: TracedProblem, count: int, laws: Callable[[set[str]], Laws]) -> None:
+        """`laws` makes them with taps at some points."""
         self.problem, self._count, self._make_laws = problem, count, laws
-        self._measures = [measure for measure in problem.scoring.measures if isinstance(measure.source, str)]
-        self._names = frozenset(str(measure.source) for measure in self._measures)
-        self._known: dict[tuple[Any, ...], Margins] = {}
+        self._measures = [(measure, measure.margin) for measure in problem.scoring.measures if measure.margin]
+        self._keys = frozenset(key for _, key in self._measures)
+        self._known: dict[tuple[Any, ...], Table] = {}
         self.work = 0.0
 
     @cached_property
     def _laws(self) -> Laws:
-        return self._make_laws()
+        return self._make_laws(points_in(self._keys))
 
-    def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
-        """Candidates × scenarios."""
-        return self._values(name, scenarios, np.arange(self._count))
+    def __call__(self, margin: MarginKey | str, scenarios: Scenarios, hopeful: Hopeful | None = None) -> np.ndarray:
+        """Candidates × scenarios. A name alone is that margin at the plant's inputs."""
+        return self._values(MarginKey(margin) if isinstance(margin, str) else margin, scenarios, np.arange(self._count))
 
-    def _values(self, name: str, scenarios: Scenarios, chosen: np.ndarray) -> np.ndarray:
-        names = self._names | {name}
-        key = chosen.tobytes(), names, _content(scenarios)
-        if key not in self._known:
-            aim = required_target(self.problem)
-            plants, rows = distinct(aim, scenarios, self.steps)
-            self._known[key] = self._table(plants, self._laws.take(chosen), names).worst(rows)
-        found = self._known[key]
-        lost = (found.fault == LoopFault.NO_EQUILIBRIUM).any(axis=0)
-        if name != STABILITY and lost.any() and any(m.source == name and is_stated(m) for m in self._measures):
+    def _values(self, margin: MarginKey, scenarios: Scenarios, chosen: np.ndarray) -> np.ndarray:
+        keys = self._keys | {margin}
+        if (question := (chosen.tobytes(), keys, _content(scenarios))) not in self._known:
+            plants, rows = distinct(required_target(self.problem), scenarios, self.steps)
+            table = self._table(plants, self._laws.take(chosen), keys)
+            self._known[question] = {at: found.worst(rows) for at, found in table.items()}
+        table = self._known[question]
+        lost = (table[()].fault == LoopFault.NO_EQUILIBRIUM).any(axis=0)
+        if margin.name != STABILITY and lost.any() and any(key == margin and is_stated(m) for m, key in self._measures):
             raise _no_equilibrium(self.problem, scenarios[int(lost.argmax())])
-        return self._graded(name, found)
+        return self._graded(margin, table)
 
-    def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
+    def _table(self, plants: Plants, laws: Laws, keys: frozenset[MarginKey]) -> Table:
         self.work += _CALL_WORK + self._loops_work(plants, laws)
-        return assess(plants, laws, names)
+        return assess_at(plants, laws, keys)
 
     @cached_property
     def steps(self) -> tuple[int, ...]:
         """Those of the episode at which each scenario's loop is linearised."""
-        return operating_steps(required_target(self.problem), self._laws.are_linear)
+        return operating_steps(required_target(self.problem), self._laws.are_linear(self.problem))
 
     @cached_property
     def loop_work(self) -> float:
         """Roughly how many of a kernel's operations one law's margins take on one plant."""
         aim = required_target(self.problem)
         extra = delay_line_work(Plants(aim, aim.quantities[None]), self._laws)
-        return loop_work(self.problem, self._laws.batch.block) + extra
+        walks = 1 + _FURTHER_WALK * any(key.at for key in self._keys)
+        return (loop_work(self.problem, self._laws.batch.block) + extra) * walks
 
     def _loops_work(self, plants: Plants, laws: Laws) -> float:
         return self.loop_work * len(laws) * len(plants)
 
-    def _graded(self, name: str, found: Margins) -> np.ndarray:
-        if name == STABILITY:
+    def _graded(self, margin: MarginKey, table: Table) -> np.ndarray:
+        found = table[margin.at]
+        if margin.name == STABILITY:
             return found.instability
-        growth = np.nan_to_num(found.growth)
+        growth, values = np.nan_to_num(found.growth), found.of(margin)
         # A loop that has no margin ranks as one that has only just turned unstable.
         is_lacking = (growth > 0) | (found.fault == LoopFault.FLAT)
-        if name == PEAK:
-            peak = np.fmax(np.minimum(found.peak_sensitivity * self.slack, UNSTABLE_PEAK), 0)
-            return np.where(is_lacking, UNSTABLE_PEAK * (2 + growth), peak)
-        margin = {GAIN: found.gain_margin, PHASE: found.phase_margin, DELAY: found.delay_margin}[name]
-        return np.where(is_lacking, -(growth + 1e-30) * (self.problem.dt if name == DELAY else 1), margin / self.slack)
+        if _worst(margin) == "max":
+            most = np.inf if margin.is_highest else UNSTABLE_PEAK
+            return np.where(is_lacking, UNSTABLE_PEAK * (2 + growth), np.fmax(np.minimum(values * self.slack, most), 0))
+        unit = self.problem.dt if margin.name == DELAY else 1
+        return np.where(is_lacking, -(growth + 1e-30) * unit, values / self.slack)
 
 
 class SearchSource(Source):
@@ -139,11 +140,11 @@ class SearchSource(Source):
 
     slack = 1 + _CAUTION
 
-    def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
+    def __call__(self, margin: MarginKey | str, scenarios: Scenarios, hopeful: Hopeful | None = None) -> np.ndarray:
         """Candidates are looked at from the best down, until enough meet their margins. The rest rank behind those."""
-        ceilings = _ceilings(self.problem)
-        if hopeful is None or name not in ceilings:
-            return super().__call__(name, scenarios)
+        ceilings, margin = _ceilings(self.problem), MarginKey(margin) if isinstance(margin, str) else margin
+        if hopeful is None or margin not in ceilings:
+            return super().__call__(margin, scenarios)
         if (key := _content(scenarios)) not in self._best_first:
             tables = {each: np.zeros((self._count, len(scenarios))) for each in ceilings}
             ranked, done, passed = hopeful() if min(ceilings.values()) < np.inf else np.arange(0), 0, 0
@@ -156,22 +157,23 @@ class SearchSource(Source):
                 passed += np.all([tables[each][chosen].max(axis=1) <= most for each, most in ceilings.items()], 0).sum()
                 done += len(chosen)
             self._best_first[key] = tables
-        return self._best_first[key][name]
+        return self._best_first[key][margin]
 
     @cached_property
-    def _best_first(self) -> dict[tuple[Any, ...], dict[str, np.ndarray]]:
+    def _best_first(self) -> dict[tuple[Any, ...], dict[MarginKey, np.ndarray]]:
         return {}
 
-    def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
-        only_worst = names == self._names and all(m.combine == _WORST[str(m.source)] for m in self._measures)
+    def _table(self, plants: Plants, laws: Laws, keys: frozenset[MarginKey]) -> Table:
+        only_worst = keys == self._keys and all(measure.combine == _worst(key) for measure, key in self._measures)
         if not only_worst or self._loops_work(plants, laws) <= _CALL_WORK or len(plants) <= 2 * _SCOUTS * _KEPT:
-            return super()._table(plants, laws, names)
-        telling = names - {STABILITY} or frozenset([PEAK])  # how near a stable loop is to being unstable
+            return super()._table(plants, laws, keys)
+        # Without any other margin, Ms tells how near a stable loop is to being unstable.
+        telling = keys - {MarginKey(STABILITY)} or frozenset([MarginKey(PEAK)])
         sample = _spread(len(plants), _SAMPLED + _SUSPECTS * (len(plants) <= _SAMPLED + _SUSPECTS))
         sample = np.union1d(sample, corners(plants)) if len(sample) < len(plants) else sample
         scouted = super()._table(plants.take(sample), laws.take(_spread(len(laws), _SCOUTS)), telling)
-        graded = [self._graded(name, scouted) * (1 if _WORST[name] == "max" else -1) for name in sorted(telling)]
-        graded += [scouted.strain[:1]] * bool(scouted.strain.max() > _NEAR_LIMIT)
+        graded = [self._graded(key, scouted) * (1 if _worst(key) == "max" else -1) for key in sorted(telling)]
+        graded += [scouted[()].strain[:1]] * bool(scouted[()].strain.max() > _NEAR_LIMIT)
         ranks = np.vstack(graded).argsort(axis=1).argsort(axis=1)
         mildest = sample[ranks.sum(axis=0).argmin()]
         suspects = np.union1d(sample[(ranks >= len(sample) - _KEPT).any(axis=0)], [mildest])
@@ -180,20 +182,21 @@ class SearchSource(Source):
             suspects = np.union1d(suspects, np.argpartition(expected, -_SUSPECTS, axis=1)[:, -_SUSPECTS:])
         places = np.full(len(plants), np.searchsorted(suspects, mildest))
         places[suspects] = np.arange(len(suspects))
-        return super()._table(plants.take(suspects), laws, names).take(np.s_[:, places])
+        table = super()._table(plants.take(suspects), laws, keys)
+        return {at: found.take(np.s_[:, places]) for at, found in table.items()}
 
 
 @lru_cache(maxsize=32)
-def _ceilings(problem: TracedProblem) -> dict[str, float]:
+def _ceilings(problem: TracedProblem) -> dict[MarginKey, float]:
     """The upper limit of each margin, if such limits on worst cases are all that the problem asks of its margins."""
     scoring = problem.scoring
     limits = {limit.formula.lone_measure: limit.limit for limit in scoring.requirements if limit.sense == "<="}
-    ceilings: dict[str, float] = {}
+    ceilings: dict[MarginKey, float] = {}
     for place, measure in enumerate(scoring.measures):
-        if isinstance(measure.source, str):
-            if place not in limits or measure.given or not measure.combine == _WORST[measure.source] == "max":
+        if key := measure.margin:
+            if place not in limits or measure.given or not measure.combine == _worst(key) == "max":
                 return {}
-            ceilings[measure.source] = min(limits[place], ceilings.get(measure.source, np.inf))
+            ceilings[key] = min(limits[place], ceilings.get(key, np.inf))
     return ceilings
 
 
@@ -202,9 +205,9 @@ class AuditSource(SearchSource):
 
     slack = 1.0
 
-    def _table(self, plants: Plants, laws: Laws, names: frozenset[str]) -> Margins:
+    def _table(self, plants: Plants, laws: Laws, keys: frozenset[MarginKey]) -> Table:
         is_affordable = self._loops_work(plants, laws) <= _AUDIT_WORK * len(self.steps)
-        return (Source if is_affordable else SearchSource)._table(self, plants, laws, names)
+        return (Source if is_affordable else SearchSource)._table(self, plants, laws, keys)
 
 
 def _content(scenarios: Scenarios) -> tuple[Any, ...]:

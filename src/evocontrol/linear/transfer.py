@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 
@@ -140,7 +141,7 @@ class Loops:
     def __len__(self) -> int:
         return len(self.plant_of)
 
-    def take(self, chosen: np.ndarray) -> Loops:
+    def take(self, chosen: np.ndarray) -> Self:
         return replace(self, plant_of=self.plant_of[chosen], law_of=self.law_of[chosen])
 
     @property
@@ -157,3 +158,23 @@ class Loops:
         return -self.laws.response(self.law_of[loop], frequencies) @ self.plants.response(
             self.plant_of[loop], frequencies
         )
+
+
+class Tapped(Loops):
+    """The laws' last inputs are what is injected at some taps, and their last outputs what is then read there."""
+
+    @property
+    def inputs(self) -> int:
+        return self.plants.delays.shape[2]
+
+    @property
+    def taps(self) -> int:
+        return self.laws.outputs - self.inputs
+
+    def gain(self, loop: int, frequencies: np.ndarray) -> np.ndarray:
+        """L at the taps, with all else closed."""
+        law, inputs = self.laws.response(self.law_of[loop], frequencies), self.inputs
+        plant = self.plants.response(self.plant_of[loop], frequencies)
+        around = np.concatenate([law[..., : plant.shape[1]] @ plant, law[..., plant.shape[1] :]], axis=2)
+        closed = np.linalg.solve(np.eye(inputs) - around[:, :inputs, :inputs], around[:, :inputs, inputs:])
+        return np.linalg.pinv(around[:, inputs:, inputs:] + around[:, inputs:, :inputs] @ closed, 0) - np.eye(self.taps)

@@ -43,6 +43,7 @@ def trace_scoring(frame: Frame, sensing: Graph) -> Scoring:
                     source=sources.index(judged.metric) if judged.metric in sources else type(judged.metric).__name__,
                     combine=_worst(spec, term, sign) if combine == "worst" else combine,
                     level=judged.level,
+                    at=judged.metric.at if isinstance(judged.metric, Margin) else (),
                     given=tuple(checked_values(judged.fixed or {}, list(frame.quantities), "given()").items()),
                     ceiling=judged.metric.ceiling(problem) if isinstance(judged.metric, Metric) else None,
                     opens=float(max((m.opens(problem) for m in term.parts() if isinstance(m, Metric)), default=0)),

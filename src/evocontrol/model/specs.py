@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
-from evocontrol.errors import InputError, finite
+from evocontrol.errors import InputError, brief, finite
 
 Combine: TypeAlias = Literal["mean", "sum", "worst", "quantile"]
 
@@ -181,8 +181,33 @@ class Judged(Spec):
 class Margin(Spec):
     """A property of the linearised loop in each scenario, which analysis computes by the class's name."""
 
+    field: ClassVar[str]  # of `Margins`
+    text: ClassVar[str]  # that shows a value
+    is_peak: ClassVar[bool] = False  # whether a large value is the bad one
+    is_robustness: ClassVar[bool] = True  # whether a limit on it stands in for the default one
+    least: ClassVar[float] = 0.0  # of any stable loop
+
+    def __init__(self, at: str | Sequence[str] | None = None) -> None:
+        self.at = break_points(at)
+
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        return margin_label(type(self).__name__, self.at)
+
+
+def break_points(at: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The names in an `at=`. None stands for the plant's inputs."""
+    names = () if at is None else (at,) if isinstance(at, str) else tuple(at) if isinstance(at, list | tuple) else (at,)
+    if at is not None and not (
+        all(isinstance(name, str) and name for name in names) and 0 < len(names) == len(set(names))
+    ):
+        raise InputError(
+            f"at= must be the name of a block or an input, or a list of different names, but is {brief(at)}."
+        )
+    return names
+
+
+def margin_label(name: str, at: Sequence[str]) -> str:
+    return f"{name}({f'at={list(at) if at[1:] else at[0]!r}' if at else ''})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,17 +8,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from evocontrol.model.interface import Interface, check_shape
-from evocontrol.model.margins import MARGINS
+from evocontrol.model.margins import MARGINS, Bandwidth
 from evocontrol.model.picture import Picture
 from evocontrol.trace.graph import Graph
 
 MAX_STEPS = 10_000_000  # float32 counts whole steps exactly up to 2**24
 MAX_SUBSTEPS = 10_000
+
+
+class MarginKey(NamedTuple):
+    """Which margin is meant."""
+
+    name: str
+    at: tuple[str, ...] = ()  # where the loop is broken; by default at the plant's inputs
+    is_highest: bool = False  # of a bandwidth that is limited from above: the highest of a scenario's operating points
 
 
 class Measure(msgspec.Struct, frozen=True):
@@ -31,6 +39,15 @@ class Measure(msgspec.Struct, frozen=True):
     given: tuple[tuple[str, float], ...] = ()
     ceiling: float | None = None
     opens: float = 0.0  # when its window opens, in steps; the latest, if it has several
+    at: tuple[str, ...] = ()  # of a margin: where the loop is broken
+    # A stand-in is the stability that takes the place of a stated margin which asks for nothing.
+    origin: Literal["stated", "default", "stand-in"] = "stated"
+
+    @property
+    def margin(self) -> MarginKey | None:
+        if not isinstance(self.source, str):
+            return None
+        return MarginKey(self.source, self.at, self.source == Bandwidth.__name__ and self.combine == "max")
 
 
 class MeasureFormula(msgspec.Struct, frozen=True):

@@ -103,7 +103,7 @@ def evolve(
             task = SimulatorTask(stack.enter_context(opened(simulator, threads)), family, start, resumed)
         else:
             options = stack.enter_context(Options(precision, threads=threads).opened(device, cluster))
-            task = PlantTask(problem, options, _interface(problem, family, start, resumed))
+            task = PlantTask(problem, options, _interface(problem, family, start, resumed), family)
         result = run_task(
             task, family, search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
             callback=callback, precision=precision,

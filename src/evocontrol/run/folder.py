@@ -14,7 +14,7 @@ from evocontrol.staging import LOCK, commit, current, discard, install, staging
 
 PROBLEM, SUMMARY, HISTORY, REPORT = "problem.json", "summary.json", "history.jsonl", "report.html"
 CHECKPOINT, SWEEP = "checkpoint.npz", "sweep.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN_FILES = (SUMMARY, CONTROLLER, PROBLEM, HISTORY, REPORT, CHECKPOINT)
 
 

@@ -1,8 +1,16 @@
-"""Resuming from a checkpoint of format version 1."""
+"""Opening and resuming runs of format version 1."""
 
 from __future__ import annotations
 
 from typing import Any
+
+from msgspec.structs import replace
+
+from evocontrol.model.margins import MARGINS
+from evocontrol.model.traced import Measure, TracedProblem
+from evocontrol.validation.findings import Finding, Validation
+
+_BY_DEFAULT = " by default"  # ended the label of a measure that the user had not stated
 
 _KEPT = ("leader", "met", "selection.work", "selection._hard", "selection._fragile")
 _RENAMED = {
@@ -12,6 +20,26 @@ _RENAMED = {
     "_has_begun_again": "task.has_begun_again",
     "selection.champion": "selection.champion.candidate",
 }
+
+
+def problem_from_version_1(problem: TracedProblem) -> TracedProblem:
+    """Only its label told a default requirement from a stated one."""
+
+    def marked(measure: Measure) -> Measure:
+        label = measure.label.removesuffix(_BY_DEFAULT)
+        return replace(measure, label=label, origin="default") if measure.margin and label != measure.label else measure
+
+    return replace(problem, scoring=replace(problem.scoring, measures=tuple(map(marked, problem.scoring.measures))))
+
+
+def verdict_from_version_1(validation: Validation) -> Validation:
+    """Only its label told which margin a finding was of."""
+
+    def marked(finding: Finding) -> Finding:
+        name = finding.label.partition("(")[0]
+        return replace(finding, margin=name) if name in MARGINS and finding.label == f"{name}()" else finding
+
+    return replace(validation, findings=tuple(map(marked, validation.findings)))
 
 
 def from_version_1(saved: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
@@ -29,7 +57,8 @@ def as_in_version_1(run: dict[str, Any]) -> dict[str, Any]:
     problem = run.get("problem")
     if not (isinstance(problem, dict) and isinstance(scoring := problem.get("scoring"), dict)):
         return {name: _without_graphs(value) for name, value in run.items() if name not in ("law", "features")}
-    defaults = {str(m["label"]).removesuffix(" by default") for m in scoring["measures"] if "by default" in m["label"]}
+    added = (m for m in scoring["measures"] if m.get("origin") == "default" or m["label"].endswith(_BY_DEFAULT))
+    defaults = {str(m["label"]).removesuffix(_BY_DEFAULT) for m in added}
     specs = {
         "objective": scoring["objective"] and scoring["objective"]["label"],
         "requirements": [

@@ -33,7 +33,11 @@ class PlantStandings(Standings):
             return []
         if any(m.combine not in ("max", "min") for m in margins.values()):
             return []
-        found = [(m, self.scores.values[n][candidate]) for n, m in margins.items()]
+        # Only a few are kept, so those of the margins that are nearest to their limits come first.
+        limits, combined = self.scores.problem.scoring.requirements, self.scores.combined
+        excess = {each.formula.lone_measure: self.scores.excess(each, combined)[candidate] for each in limits}
+        tightest = sorted(margins, key=lambda n: -excess.get(n, np.inf))
+        found = [(margins[n], self.scores.values[n][candidate]) for n in tightest]
         return [int(np.argmax(v if m.combine == "max" else -v)) for m, v in found if m.source != STABILITY or v.any()]
 
     def met_together(self) -> set[int]:

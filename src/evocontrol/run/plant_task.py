@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.controllers.family import Form, Survey
+from evocontrol.controllers.diagram import Diagram
+from evocontrol.controllers.family import Family, Form, Survey
 from evocontrol.engine.blocks.finished import with_features
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.closed_loop import closed_loop
@@ -18,10 +19,11 @@ from evocontrol.engine.scores import MarginSource, Scores, score, worst_cases_in
 from evocontrol.errors import InputError
 from evocontrol.linear.default_margin import with_defaults
 from evocontrol.linear.margins import STABILITY, for_candidates
+from evocontrol.linear.points import LoopPoint, loop_points
 from evocontrol.model import scenarios as sets
 from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.traced import MarginKey, TracedProblem
 from evocontrol.run.plant_standings import PlantStandings
 from evocontrol.run.rank import Contender
 from evocontrol.run.schedule import ScenarioSchedule
@@ -52,13 +54,18 @@ _UNFINISHED = 4  # times as long is waited for a controller that is not yet good
 class PlantTask(Task):
     selection_share = 0.4
 
-    def __init__(self, problem: TracedProblem, options: Options, interface: Interface | None = None) -> None:
-        """`interface` holds the features that the family is given, if they are not the problem's own."""
+    def __init__(
+        self, problem: TracedProblem, options: Options, interface: Interface | None = None, family: Family | None = None
+    ) -> None:
+        """`interface` holds the features that the `family` is given, if they are not the problem's own.
+
+        A diagram must be given as the family, so that each of its loops gets the default margin, as in its verdict.
+        """
         scoring = problem.scoring
         has_aim = scoring.objective or scoring.requirements or scoring.can_fail or scoring.can_succeed
         if not has_aim:
             raise InputError("The problem does not say what is wanted. Give it minimize=, require=, fail= or succeed=.")
-        self.stated, self.options = with_defaults(problem), options
+        self.stated, self.options = with_defaults(problem, _loops(problem, interface, family)), options
         self.problem = problem = self.stated if interface is None else with_features(self.stated, interface)
         self.interface, self.noisy = problem.interface, problem.is_random
         self.identity = {"value": sets.nominal(problem), "problem": self.stated, "features": self.interface.features}
@@ -196,14 +203,24 @@ class PlantTask(Task):
         return check(self.stated, controller, seed, self.options.threads, subsampling=subsampling)
 
 
+def _loops(problem: TracedProblem, interface: Interface | None, family: Family | None) -> tuple[LoopPoint, ...]:
+    """Those of a PID are its inputs' own, so they matter only if a margin is stated at one."""
+    if family is None or not (isinstance(family, Diagram) or any(measure.at for measure in problem.scoring.measures)):
+        return ()
+    wired = problem if interface is None else with_features(problem, interface)
+    return loop_points(problem, family.bind(wired.interface, PlantSurvey(wired)))
+
+
 class _AtFragile:
     """Margins on a few scenarios alone. Each other one repeats the first, which changes no worst case."""
 
     def __init__(self, source: MarginSource, places: Sequence[int]) -> None:
         self._source, self._places, self.work = source, list(places), 0.0
 
-    def __call__(self, name: str, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None) -> np.ndarray:
-        found = self._source(name, scenarios.take(self._places), hopeful)
+    def __call__(
+        self, margin: MarginKey, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None
+    ) -> np.ndarray:
+        found = self._source(margin, scenarios.take(self._places), hopeful)
         self.work = self._source.work
         values = np.repeat(found[:, :1], len(scenarios), axis=1)
         values[:, self._places] = found

@@ -15,8 +15,8 @@ from evocontrol.files import (
     FileInUse,
     as_path,
     decode_document,
+    document_version,
     read_bytes,
-    read_document,
     read_lines,
     write_bytes,
     write_document,
@@ -25,6 +25,7 @@ from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
 from evocontrol.run.history import Generation, History
+from evocontrol.run.migration import problem_from_version_1, verdict_from_version_1
 from evocontrol.staging import current, staging
 from evocontrol.validation.verdict import Validation
 
@@ -140,7 +141,7 @@ class Result:
         folder = as_path(folder)
         if not files.is_finished(folder):
             raise InputError(f"{folder} is not the folder of a finished run: it has no {files.SUMMARY}.")
-        summary = read_document(current(folder / files.SUMMARY), "summary", files.FORMAT_VERSION, RunSummary)
+        summary = _read_summary(current(folder / files.SUMMARY))
         return cls(
             problem=_read_problem(current(folder / files.PROBLEM)),
             controller=load(folder),
@@ -183,7 +184,15 @@ def _read_problem(path: Path) -> Any:
     content = read_bytes(path)
     if b'"evocontrol.simulator"' in content and b'"evocontrol.problem"' not in content:
         return decode_document(content, path, "simulator", files.FORMAT_VERSION, SimulatorRecord)
-    return decode_document(content, path, "problem", files.FORMAT_VERSION, TracedProblem)
+    problem = decode_document(content, path, "problem", files.FORMAT_VERSION, TracedProblem)
+    return problem_from_version_1(problem) if document_version(content) == 1 else problem
+
+
+def _read_summary(path: Path) -> RunSummary:
+    summary = decode_document(content := read_bytes(path), path, "summary", files.FORMAT_VERSION, RunSummary)
+    if document_version(content) == 1:
+        return msgspec.structs.replace(summary, validation=verdict_from_version_1(summary.validation))
+    return summary
 
 
 _SHARED = [

@@ -34,6 +34,9 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     worst: Scenario | None = None
     duration: float | None = None  # that `worst` must be replayed for, if longer than the problem's
     detail: str = ""
+    margin: str = ""  # the name of its class, if the finding is of one margin alone
+    at: tuple[str, ...] = ()  # where that margin's loop is broken, unless at the plant's inputs
+    is_default: bool = False  # whether it is a requirement that the user did not state
 
     @property
     def aimed_at(self) -> float | None:
@@ -108,6 +111,11 @@ class Validation(msgspec.Struct, frozen=True, kw_only=True):
     def missed(self) -> tuple[Finding, ...]:
         """Why it is not feasible."""
         return misses(self.findings)
+
+    @property
+    def requirements(self) -> tuple[Finding, ...]:
+        """One for each of the problem's requirements, in their order."""
+        return tuple(f for f in self.findings if f.kind == "requirement" or (f.kind == "stability" and f.decisive))
 
     @property
     def reliability(self) -> float | None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
-from evocontrol.model.margins import UNSTABLE_PEAK, PeakSensitivity
+from evocontrol.model.margins import MARGINS, UNSTABLE_PEAK, Instability
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, Measure, MeasureFormula, TracedProblem
@@ -146,8 +146,12 @@ def _measured(sample: Sample, scores: Scores, formula: MeasureFormula, sign: int
         bound = sign * bootstrap_bound(
             sign * value, lambda picks: badness(_bootstrap(scores, measures, picks)), tried, cases
         )
+    lone = measures.get(formula.lone_measure) if formula.lone_measure is not None else None
     return Finding(
         kind="cost",
+        margin=lone.margin.name if lone and lone.margin else "",
+        at=lone.at if lone else (),
+        is_default=bool(lone and lone.origin == "default"),
         label=formula.label,
         met=True,
         statistic=statistics.pop() if len(statistics) == 1 else "",
@@ -162,9 +166,9 @@ def _measured(sample: Sample, scores: Scores, formula: MeasureFormula, sign: int
 
 
 def _grades_instability(measure: Measure, value: float) -> bool:
-    if measure.source == PeakSensitivity.__name__:
-        return value >= UNSTABLE_PEAK
-    return isinstance(measure.source, str) and value < 0
+    if not (key := measure.margin) or key.name == Instability.__name__:
+        return False
+    return value >= UNSTABLE_PEAK if MARGINS[key.name].is_peak or key.is_highest else value < 0
 
 
 def _bootstrap(scores: Scores, measures: dict[int, Measure], picks: np.ndarray) -> list[np.ndarray]:

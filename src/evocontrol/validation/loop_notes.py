@@ -11,14 +11,13 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.linear.assembly import Plants, assemble, distinct
 from evocontrol.linear.assessment import PEAK, assess, stability_and_peak
 from evocontrol.linear.clocks import MAX_PERIOD
-from evocontrol.linear.default_margin import USUAL_PEAK, lowest_peak
+from evocontrol.linear.default_margin import USUAL_PEAK, default_peak, lowest_peak
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws
 from evocontrol.linear.marginal import signals_adrift
 from evocontrol.linear.margins import chosen_scenarios
 from evocontrol.linear.operating import operating_steps
 from evocontrol.linear.reach import why_out_of_reach
-from evocontrol.linear.source import BY_DEFAULT
 from evocontrol.linear.target import Target, target
 from evocontrol.model.traced import TracedProblem
 from evocontrol.validation.findings import Finding, Scenario, misses
@@ -54,8 +53,8 @@ def explained_loop(
         notes = _what_is_wrong(aim, controller, worst[0])
     if any(note in _NO_MARGIN.values() for note in notes):
         findings = [replace(each, no_margin=each.unstable) for each in findings]
-    elif any(measure.label == f"{PEAK}(){BY_DEFAULT}" for measure in problem.scoring.measures):
-        notes += _on_default_peak(aim, next(each for each in findings if each.label == f"{PEAK}()"), missed)
+    elif defaults := [each for each in findings if each.is_default and each.margin == PEAK]:
+        notes += _on_default_peaks(aim, defaults, missed)
     return findings, notes
 
 
@@ -67,16 +66,17 @@ def is_out_of_reach(problem: TracedProblem, missed: Sequence[Finding]) -> bool:
     return bool(distinct(aim, chosen_scenarios(problem, scenarios), (problem.steps - 1,))[0].strain.max() > 0)
 
 
-def _on_default_peak(aim: Target, peak: Finding, missed: Sequence[Finding]) -> list[str]:
-    notes = []
-    if peak.limit != USUAL_PEAK:
+def _on_default_peaks(aim: Target, defaults: Sequence[Finding], missed: Sequence[Finding]) -> list[str]:
+    notes, limit = [], default_peak(aim)
+    if limit != USUAL_PEAK and any(each.limit == limit for each in defaults):
         least = lowest_peak(aim)
         bound = f"gets below about {least:.3g}" if least < np.inf else "is likely to keep all its variants stable"
         notes.append(
-            f"The default limit on {peak.label} is {peak.limit:g} here, not {USUAL_PEAK:g}: the plant is unstable, "
+            f"The default limit on {PEAK}() is {limit:g} here, not {USUAL_PEAK:g}: the plant is unstable, "
             f"and with its delays, zeros and spread no controller {bound}."
         )
-    if list(missed) == [peak]:
+    if missed and all(each in defaults for each in missed):
+        peak = missed[0]
         notes.append(
             f"Only the default margin is missed. To accept less, state your own, such as "
             f"require=[ec.{peak.label} <= {2 * (peak.limit or 0):g}]; ec.{peak.label} <= math.inf lifts it."
@@ -88,7 +88,7 @@ def _what_is_wrong(aim: Target, controller: Controller, scenario: Scenario) -> l
     """A loop that is plainly unstable needs no words."""
     problem = aim.plant.problem
     laws = Laws.of_controller(problem, controller)
-    plants = distinct(aim, chosen_scenarios(problem, scenario), operating_steps(aim, laws.are_linear))[0]
+    plants = distinct(aim, chosen_scenarios(problem, scenario), operating_steps(aim, laws.are_linear(problem)))[0]
     found, notes = assess(plants, laws, ()).take(0), []
     if found.strain.max() > 0:
         plant = plants.linear.take(np.array([found.strain.argmax()]))

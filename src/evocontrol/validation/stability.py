@@ -6,22 +6,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.linear.margins import STABILITY, Margins, for_controller, margins, some_margins
+from evocontrol.linear.assessment import Table
+from evocontrol.linear.margins import STABILITY, for_controller, some_margins
+from evocontrol.linear.points import loops_of, own_loops
 from evocontrol.linear.target import target
+from evocontrol.model.margins import MARGINS, Bandwidth, DelayMargin, GainMargin, PeakSensitivity, PhaseMargin
 from evocontrol.model.scenarios import Scenarios, whole_rounds
-from evocontrol.model.traced import Limit, TracedProblem
+from evocontrol.model.specs import margin_label
+from evocontrol.model.traced import Limit, MarginKey, TracedProblem
 from evocontrol.validation.findings import Finding
 from evocontrol.validation.judging import Sample
 
 _WORK, _FEWEST = 3e9, 16  # operations and scenarios, for margins that are only shown
-# By the name of each margin's class: its field in `Margins`, and 1 if a large value is bad.
-_FIELDS = {
-    "PeakSensitivity": ("peak_sensitivity", 1),
-    "GainMargin": ("gain_margin", -1),
-    "PhaseMargin": ("phase_margin", -1),
-    "DelayMargin": ("delay_margin", -1),
-    STABILITY: ("instability", 1),
-}
+_SHOWN_AT_INPUTS = PeakSensitivity, GainMargin, PhaseMargin, DelayMargin
+_SHOWN_AT_POINTS = PeakSensitivity, GainMargin, PhaseMargin, Bandwidth
 
 
 class LenientMargins:
@@ -31,13 +29,13 @@ class LenientMargins:
 
     def __init__(self, problem: TracedProblem, controller: Controller) -> None:
         self.problem, self.controller = problem, controller
-        self._known: dict[bytes, Margins] = {}
+        self._known: dict[bytes, Table] = {}
 
-    def __call__(self, name: str, scenarios: Scenarios, hopeful: object = None) -> np.ndarray:
-        if (key := scenarios.table.tobytes()) not in self._known:
-            names = {str(measure.source) for measure in self.problem.scoring.measures}
-            self._known[key] = some_margins(self.problem, self.controller, scenarios, names)
-        return getattr(self._known[key], _FIELDS[name][0])[None]
+    def __call__(self, margin: MarginKey, scenarios: Scenarios, hopeful: object = None) -> np.ndarray:
+        if (content := scenarios.table.tobytes()) not in self._known:
+            keys = {measure.margin for measure in self.problem.scoring.measures if measure.margin}
+            self._known[content] = some_margins(self.problem, self.controller, scenarios, keys)
+        return self._known[content][margin.at].of(margin)[None]
 
 
 def stability_measure(problem: TracedProblem, requirement: Limit | None = None) -> int | None:
@@ -57,25 +55,35 @@ def stability_finding(sample: Sample, instability: np.ndarray) -> Finding:
     return replace(finding, met=finding.passed == finding.tried)
 
 
+def shown_points(problem: TracedProblem, controller: Controller) -> list[tuple[str, ...]]:
+    """Where margins are shown besides the plant's inputs: at each of a diagram's loops, and wherever one is stated."""
+    loops = [(name,) for name in own_loops(loops_of(problem, controller))]
+    return list(dict.fromkeys([*loops, *(measure.at for measure in problem.scoring.measures if measure.at)]))
+
+
 def margin_findings(sample: Sample, controller: Controller, with_stability: bool) -> list[Finding]:
-    """The worst of each margin, for information; none if the plant has no equilibrium."""
-    if target(sample.problem) is None:
+    """The worst of each margin that no requirement shows, for information; none if the plant has no equilibrium."""
+    problem = sample.problem
+    if target(problem) is None:
         return []
-    affordable = max(int(_WORK / for_controller(sample.problem, controller).loop_work), _FEWEST)
-    sample = sample.take(slice(whole_rounds(sample.problem, affordable)))
-    found = margins(sample.problem, controller, sample.scenarios)
-    if not found.found.any():
+    points = shown_points(problem, controller)
+    work = for_controller(problem, controller).loop_work * (1 + len(points) / 2)
+    sample = sample.take(slice(whole_rounds(problem, max(int(_WORK / work), _FEWEST))))
+    required = {(measure.source, measure.at) for measure in problem.scoring.measures}
+    keys = [MarginKey(kind.__name__) for kind in _SHOWN_AT_INPUTS]
+    keys += [MarginKey(kind.__name__, at) for at in points for kind in _SHOWN_AT_POINTS]
+    keys = [key for key in keys if key[:2] not in required]
+    table = some_margins(problem, controller, sample.scenarios, keys)
+    if not (found := table[()]).found.any():
         return []
     findings = [replace(stability_finding(sample, found.instability), decisive=False)] if with_stability else []
-    stated = {STABILITY, *(measure.source for measure in sample.problem.scoring.measures)}
-    for name, (field, sign) in _FIELDS.items():
-        if name not in stated and found.stable.all():
-            values = getattr(found, field)
-            worst = np.argmax(sign * values)
-            findings.append(
-                Finding(
-                    kind="margin", label=f"{name}()", met=True, decisive=False, statistic="worst", tried=len(values),
-                    value=float(values[worst]), worst=sample.scenario(worst),
-                )
-            )  # fmt: skip
+    for key in keys if found.stable.all() else ():
+        values = table[key.at].of(key)
+        worst = np.argmax(values if MARGINS[key.name].is_peak else -values)
+        findings.append(
+            Finding(
+                kind="margin", label=margin_label(key.name, key.at), met=True, decisive=False, statistic="worst",
+                tried=len(values), value=float(values[worst]), worst=sample.scenario(worst), margin=key.name, at=key.at,
+            )
+        )  # fmt: skip
     return findings

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,8 @@ _LADDER = np.geomspace(0.002, 1, 12)
 _FINER = np.arange(1, 6) / 6
 _GROUP, _LEAST_GROUP = 16, 4  # scenarios at each point
 _PATIENCE = 10  # times an effort's work, beyond which sensors without a delay are not each given one
-_UNSTABLE, _FAILS = "stability", "failure"
+_UNSTABLE, _FAILS, _LATE = "stability", "failure", "success in time"
+Fault: TypeAlias = int | str  # a requirement's number, or one of those three
 
 
 class Resolution(NamedTuple):
@@ -106,7 +107,7 @@ class _Probe:
         self.random_count = min(sets.whole_rounds(problem, int(np.clip(work / each, _LEAST_GROUP, _GROUP))), len(drawn))
         self.group = every.take([*range(self.random_count), *range(len(drawn), len(every))][: 2 * self.random_count])
 
-    def faults(self, points: Sequence[Mapping[str, float]], missed: Collection[str]) -> dict[str, np.ndarray]:
+    def faults(self, points: Sequence[Mapping[str, float]], missed: Collection[int]) -> dict[Fault, np.ndarray]:
         """For each thing that can break, whether it does: points × scenarios."""
         table = np.vstack([*(self.group.fixing(point).table for point in points), self.extremes.table])
         shape, scoring = (len(points), len(self.group)), self.problem.scoring
@@ -117,20 +118,21 @@ class _Probe:
         flat = self.bench.score(Scenarios(self.group.names, table))
         values = [grouped(each) for each in flat.values]
         scores = Scores.of(self.problem, values, grouped(flat.steps), grouped(flat.outcome), self.random_count)
-        found = {_UNSTABLE: np.zeros(shape, bool), _FAILS: scores.outcome >= Outcome.FAILURE}
+        found: dict[Fault, np.ndarray] = {_UNSTABLE: np.zeros(shape, bool), _FAILS: scores.outcome >= Outcome.FAILURE}
         if scoring.can_succeed:
-            found["success in time"] = scores.outcome != Outcome.SUCCESS
+            found[_LATE] = scores.outcome != Outcome.SUCCESS
         inside = [all(self.declared[k][0] <= v <= self.declared[k][1] for k, v in point.items()) for point in points]
-        for limit in scoring.requirements:
+        for number, limit in enumerate(scoring.requirements):
             if is_worst_case(self.problem, limit.formula):
                 broken = scores.excess(limit, values) > 0
             else:  # a mean is one over all the declared range, so within that the verdict has the say
-                broken = np.where(inside, limit.formula.label in missed, scores.excess(limit, scores.combined) > 0)[
-                    :, None
-                ]
-            label = limit.formula.label if stability_measure(self.problem, limit) is None else _UNSTABLE
-            found[label] = found.get(label, False) | np.broadcast_to(broken, shape)
+                broken = np.where(inside, number in missed, scores.excess(limit, scores.combined) > 0)[:, None]
+            fault = number if stability_measure(self.problem, limit) is None else _UNSTABLE
+            found[fault] = found.get(fault, False) | np.broadcast_to(broken, shape)
         return found
+
+    def text(self, fault: Fault) -> str:
+        return fault if isinstance(fault, str) else self.problem.scoring.requirements[fault].formula.label
 
 
 @dataclass
@@ -149,19 +151,19 @@ class _Bracket:
         return Edge(self.axis.at(self.good), self.cause)
 
 
-def _narrow(probe: _Probe, brackets: Sequence[_Bracket], missed: Collection[str], effort: Resolution) -> None:
+def _narrow(probe: _Probe, brackets: Sequence[_Bracket], missed: Collection[int], effort: Resolution) -> None:
     trials = [(bracket, bracket.side * _LADDER[effort.stride - 1 :: effort.stride]) for bracket in brackets]
     for _ in range(1 + effort.refinements):
         moves = dict.fromkeys((each.axis.name, each.axis.at(place)) for each, places in trials for place in places)
         faults = probe.faults([{}, *({name: value} for name, value in moves)], missed)
         # What is broken as declared says nothing about moving away from there.
-        broken = {label: (flags[1:] & ~flags[0]).any(axis=1) for label, flags in faults.items() if label not in missed}
-        causes = {move: [label for label in broken if broken[label][row]] for row, move in enumerate(moves)}
+        broken = {fault: (flags[1:] & ~flags[0]).any(axis=1) for fault, flags in faults.items() if fault not in missed}
+        causes = {move: [fault for fault in broken if broken[fault][row]] for row, move in enumerate(moves)}
         for bracket, places in trials:
             for place in places:
                 found = causes[bracket.axis.name, bracket.axis.at(place)]
                 if found and (not bracket.fatal or found[0] in (_UNSTABLE, _FAILS)):
-                    bracket.bad, bracket.cause = place, found[0]
+                    bracket.bad, bracket.cause = place, probe.text(found[0])
                     break
                 bracket.good = place
         trials = [(each, each.good + (each.bad - each.good) * _FINER) for each in brackets if each.cause]
@@ -171,12 +173,12 @@ def tolerances(
     bench: ValidationSetup,
     scenarios: Scenarios,
     hardest: Sequence[Scenario],
-    missed: Collection[str],
+    missed: Collection[int],
     effort: Resolution,
 ) -> tuple[tuple[Tolerance, ...], FailureMap]:
     """Each point is judged on the first of `scenarios`, and on the `hardest` that the verdict found.
 
-    Specs that it `missed` have no edge to find, but they show on the map.
+    Specs that it `missed`, by their numbers, have no edge to find, but they show on the map.
     """
     problem, axes = bench.problem, _axes(bench.problem, scenarios)
     points = 2 * len(_LADDER) + 4 * effort.refinements * len(_FINER)  # for each axis
@@ -227,7 +229,7 @@ def _ticks(axis: _Axis, brackets: Sequence[_Bracket], count: int) -> list[float]
     return np.unique(np.round(ticks / axis.unit) * axis.unit if axis.unit else ticks).tolist()
 
 
-def _map(probe: _Probe, pair: Sequence[_Axis], ticks: Sequence[list[float]], missed: Collection[str]) -> FailureMap:
+def _map(probe: _Probe, pair: Sequence[_Axis], ticks: Sequence[list[float]], missed: Collection[int]) -> FailureMap:
     (first, second), (across, up) = pair, ticks
     faults = probe.faults([{first.name: x, second.name: y} for y, x in product(up, across)], missed)
 

@@ -17,7 +17,8 @@ from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
 from evocontrol.errors import whole
-from evocontrol.linear.default_margin import with_defaults
+from evocontrol.linear.default_margin import with_defaults, without_blocks
+from evocontrol.linear.points import loops_of
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.problem import traced
@@ -47,6 +48,7 @@ _QUICK, _THOROUGH, _PATIENCE = 1e10, 1e11, 10
 _LATE_SHARE = 0.2  # of that again goes to the longer horizon
 _HEAVY = 2e7  # operations for the fewest scenarios that are ever run
 _INTERSAMPLE_ERROR = 0.006  # the share of a metric that may be missed between samples
+_SPARED = "The classical designs have no blocks, so the margins at those are not asked of them."
 _LEAST_WIN = 1e-6  # of the cost
 
 
@@ -105,7 +107,7 @@ def _bench(
     problem: TracedProblem, controller: Controller, threads: int | None, subsampling: int = 1
 ) -> ValidationSetup:
     installed(problem, controller)  # refuses what is no controller for this problem
-    problem = with_defaults(problem)
+    problem = with_defaults(problem, loops_of(problem, controller))
     return ValidationSetup.of(problem, controller, verdict_options(problem, threads, subsampling))
 
 
@@ -224,7 +226,7 @@ def compare(
         if isinstance(design := attempt(problem, name), str):
             comparisons.append(Comparison(name=name, title=title, reason=design))
             continue
-        bench = _bench(problem, rival := Controller(design), threads)
+        bench = _bench(without_blocks(problem), rival := Controller(design), threads)
         if is_pid(rival):  # with their gains as data, the PIDs share a kernel
             form, row = with_gains(design.interface, loop_gains(rival))
             bench = dataclasses.replace(bench, batch=pack(form, row[None], 1))
@@ -236,7 +238,9 @@ def compare(
                 findings=theirs.findings, wins=theirs.feasible and (cheaper or not validation.feasible),
             )
         )  # fmt: skip
-    return replace(validation, baselines=tuple(comparisons))
+    is_spared = any(not each.reason for each in comparisons) and without_blocks(problem) is not problem
+    notes = dict.fromkeys([*validation.notes, *[_SPARED] * is_spared])
+    return replace(validation, baselines=tuple(comparisons), notes=tuple(notes))
 
 
 def _is_cheaper(rival: Validation, own: Validation) -> bool:
@@ -262,7 +266,9 @@ def with_tolerances(
         bench = dataclasses.replace(bench, options=Options(threads=threads))
     held = [finding for finding in validation.findings if finding.kind == "requirement" and finding.met]
     hardest = [finding.worst for finding in held if finding.worst and finding.passed == finding.tried]
-    missed = {finding.label for finding in validation.missed if finding.kind == "requirement"}
+    missed = {
+        n for n, finding in enumerate(validation.requirements) if finding.kind == "requirement" and not finding.met
+    }
     scenarios = _sample(bench, seed, _USUAL, 0).scenarios
     is_rough = quick and bench.episode_work(scenarios) * affordable(problem, 0, _WATCHED) > _HEAVY
     found, grid = tolerances(bench, scenarios, hardest, missed, ROUGH if is_rough else QUICK if quick else FULL)

@@ -7,17 +7,13 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from evocontrol.model.margins import MARGINS
+
 if TYPE_CHECKING:
     from evocontrol.validation.findings import Comparison, Edge, Finding, Tolerance, Validation
 
 Rows = list[list[str]]
 _TELLING_OUTLIERS = 0.1  # of the cost
-_MARGINS = {
-    "PeakSensitivity()": "Ms {:.3g}",
-    "GainMargin()": "gain ×{:.3g}",
-    "PhaseMargin()": "phase {:.3g}°",
-    "DelayMargin()": "delay {:.3g} s",
-}
 
 
 def describe(validation: Validation) -> str:
@@ -145,14 +141,21 @@ def finding_rows(validation: Validation) -> Rows:
     return rows
 
 
+def _margin_lines(findings: Sequence[Finding]) -> list[str]:
+    """A line for each place at which the loop is broken."""
+    places: dict[tuple[str, ...], list[str]] = {}
+    for finding in findings:
+        # A margin without an end, as of a loop whose gain never reaches 1, says nothing.
+        if finding.margin in MARGINS and finding.value not in (None, math.inf):
+            places.setdefault(finding.at, []).append(MARGINS[finding.margin].text.format(finding.value))
+    tried = max((finding.tried for finding in findings), default=0)
+    worst = f", at worst over {tried:,}" * (tried > 1)
+    return [f"Margins{f' at {listing(at)}' if at else ''}{worst}: {', '.join(own)}." for at, own in places.items()]
+
+
 def remarks(validation: Validation) -> list[str]:
     """What the table leaves out, a sentence or two each."""
-    # A margin without an end, as of a loop whose gain never reaches 1, says nothing.
-    margins = [
-        _MARGINS[f.label].format(f.value) for f in validation.findings if f.kind == "margin" and f.value != math.inf
-    ]
-    tried = max((finding.tried for finding in validation.findings if finding.kind == "margin"), default=0)
-    lines = [f"Margins{f', at worst over {tried:,}' * (tried > 1)}: {', '.join(margins)}."] if margins else []
+    lines = _margin_lines([finding for finding in validation.findings if finding.kind == "margin"])
     for finding in filter(None, (validation.objective, *validation.findings)):
         if finding.unsettled:
             lines.append(f"{finding.label}: not settled in {finding.unsettled:,} of {finding.tried:,}.")

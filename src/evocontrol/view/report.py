@@ -164,7 +164,7 @@ def _add_margins(page: Page, result: Result) -> None:
     judged = any(finding.kind in ("stability", "margin") for finding in result.validation.findings)
     if problem.scoring.can_succeed and not judged:
         return  # an episode ends on arrival, so the loop is never asked to stay there
-    peaks = [f.worst for f in result.validation.findings if PEAK in f.label and f.worst]
+    peaks = [f.worst for f in result.validation.findings if f.margin == PEAK and not f.at and f.worst]
     first = problem.cases[0] if problem.cases else {}
     named = {"first case" if problem.cases else "nominal": first}
     found = margins(problem, controller, [first, *peaks[:1]])

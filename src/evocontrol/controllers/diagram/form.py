@@ -37,6 +37,8 @@ def counter_name(every: int) -> str:
 class DiagramForm(FixedForm):
     """`stated` are the ranges that the user gave. Without `fades`, a hand-over sets only the blocks' own memory."""
 
+    taps: tuple[str, ...] = ()  # the blocks at whose outputs test signals are added
+
     def __init__(
         self, family: Family, interface: Interface, netlist: Netlist, stated: Sequence[Gene] = (), fades: bool = True
     ) -> None:
@@ -97,11 +99,17 @@ class DiagramForm(FixedForm):
         """The memory that keeps a block's output for later steps, if any does."""
         if block.every == 1 and block.name not in self.netlist.previous:
             return None
-        is_kept_anyway = "output" in block.memory_names(self.period(block)) and not block.is_limited
+        is_kept_anyway = "output" in block.memory_names(self.period(block))
+        is_kept_anyway &= not block.is_limited and block.name not in self.taps
         return block.full_name("output" if is_kept_anyway else "held")
 
     @cached_property
     def memory_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.own_memory
+
+    @cached_property
+    def own_memory(self) -> tuple[str, ...]:
+        """The counters come first, in the order of the netlist's `rates`."""
         names: list[str | None] = [*map(counter_name, self.netlist.rates)]
         for block in self.netlist.blocks:
             names += [*map(block.full_name, block.memory_names(self.period(block))), self._held_name(block)]
@@ -135,10 +143,10 @@ class DiagramForm(FixedForm):
                 effects = {n: Effect(share * slope, share * excess) for n, (slope, excess) in effects.items()}
                 effects[number], conditioned[number] = OWN_EFFECT, ("output", due.get(block.every, 1.0))
             output = own_outputs[number] = Tracked(raw, effects).changed_to(block.limited(raw))
-            value = output.value
+            value = output.value + injected[block.name] if block.name in injected else output.value
             if held:
                 after[held] = value = value if block.every == 1 else where(due[block.every], value, m[held])
-            flow.put(number, output._replace(value=value + injected[block.name] if block.name in injected else value))
+            flow.put(number, output._replace(value=value))
         commands, delivered = self._actuated(flow, m, after)
         for number, (name, share) in conditioned.items():
             is_used = any(number in each.effects for each in delivered)
@@ -188,7 +196,7 @@ class DiagramForm(FixedForm):
         for name, command in zip(self.interface.input_names, commands, strict=True):
             memory[f"{name}.position"] = held[name]
             memory[f"{name}.offset"] = where(handover, held[name] - command, 0.0)
-        return [memory[name] for name in self.memory_names]
+        return [memory[name] for name in self.own_memory]
 
     def signals_at_rest(self, features: Sequence[Any], genes: Values, sinks: Sequence[int]) -> list[Any]:
         """Once these features have stood still for long, with every integrating block's output at 0."""

@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from evocontrol.controllers.diagram.block import MAX_EVERY, Block
 from evocontrol.controllers.diagram.filters import Delay, Derivative, LeadLag, Lowpass, Notch
@@ -69,6 +70,13 @@ class Netlist(msgspec.Struct, frozen=True, dict=True):
     def commands(self) -> range:
         """Their sinks."""
         return range(self.first_command, len(self.wiring.outputs))
+
+    def with_commands(self, order: Iterable[int]) -> Netlist:
+        """With its commands in another order."""
+        outputs, first = self.wiring.outputs, self.first_command
+        return replace(
+            self, wiring=replace(self.wiring, outputs=(*outputs[:first], *(outputs[first + n] for n in order)))
+        )
 
     @cached_property
     def rates(self) -> tuple[int, ...]:

@@ -12,10 +12,10 @@ from evocontrol.codegen.maths.basic import at_least, at_most, sqrt
 from evocontrol.codegen.maths.circular import cos, sin
 from evocontrol.codegen.maths.exponential import exp
 from evocontrol.linear.nyquist.algebra import Complex, ComplexMatrix, Index, Rotation, State, Vector, each
+from evocontrol.linear.nyquist.singular import largest_square
 from evocontrol.linear.nyquist.system import TriangularSystem
 
 PLANT, LAW = range(2)
-_MOST_SQUARINGS = 18  # the largest singular value is then within a millionth, however near the others are
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Gain:
         return TriangularSystem.described(self.sizes.after(4 * number), self.space)
 
     @property
-    def _pair(self) -> ComplexMatrix:
+    def pair(self) -> ComplexMatrix:
         """L, which becomes I + L; and beside it, with several inputs, S = (I + L)⁻¹."""
         return ComplexMatrix(self.space, 2 * self.inputs)
 
@@ -50,7 +50,7 @@ class Gain:
     def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
         """At log z = growth + i frequency. Returns a bound on L's size, and how far z is from the nearest pole."""
         code, plant, law, inputs = frequency.code, self.system(PLANT), self.system(LAW), self.inputs
-        z_less_one = _less_one(frequency, growth)
+        z_less_one = less_one(frequency, growth)
         back = Complex(z_less_one.real + 1, z_less_one.imag).inverse
         nearest_pole, sums = code.variable(), State(code, squares=0.0)
         nearest_pole.set(4.0)
@@ -64,15 +64,20 @@ class Gain:
                 with code.when(code.any_lane(delay > 0)):
                     turn = -delay * frequency
                     law.inputs[reading] *= Complex(cos(turn), sin(turn)) * exp(-delay * growth)
-            law.drive(z_less_one, nearest_pole)
+            readings_end = law.states + plant.outputs
+            law.drive(z_less_one, nearest_pole, readings_end)
             with each(code, inputs) as row:
-                entry = self._pair[row, column] = law.output(row) * -1.0
+                entry = self.pair[row, column] = law.output(row, readings_end) * -1.0
                 sums.set(squares=sums.squares + entry.square)
+            self.driven(column, readings_end)
         return sqrt(sums.squares), sqrt(nearest_pole.get())
+
+    def driven(self, column: Index, readings_end: Value) -> None:
+        """Called while the law's signals are those that one of the plant's inputs gives."""
 
     def close(self) -> Complex:
         """det(I + L). With several inputs, this also finds S."""
-        code, pair, inputs = self.space.code, self._pair, self.inputs
+        code, pair, inputs = self.space.code, self.pair, self.inputs
         one, zero = Complex.of(code, 1), Complex.of(code, 0)
         if inputs == 1:
             return pair[0, 0] + one
@@ -100,8 +105,8 @@ class Gain:
     def one_input(self, index: Index) -> Complex:
         """After `close`: the loop gain that one input sees, with the others closed."""
         if self.inputs == 1:
-            return self._pair[0, 0]
-        return self._pair[index, self.inputs + index].inverse - Complex.of(self.space.code, 1)
+            return self.pair[0, 0]
+        return self.pair[index, self.inputs + index].inverse - Complex.of(self.space.code, 1)
 
     def distance(self, determinant: Value, size: Value) -> Value:
         """After `close`: the least singular value of I + L, given the sizes of its determinant and of L."""
@@ -113,7 +118,7 @@ class Gain:
             squares = sum(sensitivity[divmod(entry, 2)].square for entry in range(1, 4)) + sensitivity[0, 0].square
             largest = (squares + sqrt(at_least(squares * squares - 4 / (determinant * determinant), 0.0))) * 0.5
         else:
-            largest = _largest_square(sensitivity, self.space.after(2 * inputs**2), inputs)
+            largest = largest_square(sensitivity, self.space.after(2 * inputs**2), inputs)
         return at_least(1 / sqrt(largest), 1e-13 * size)  # beside a huge L, rounding hides anything less
 
 
@@ -127,12 +132,13 @@ class LiftedGain(Gain):
     def delays(self) -> tuple[Value, Value]:
         return self.space.code.constant(0), (self._period + self.system(PLANT).states).to("double")
 
-    def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
-        code, loop, inputs, pair = frequency.code, self.system(PLANT), self.inputs, self._pair
+    def lifted_response(self, frequency: Value, growth: Value) -> Value:
+        """Put S - I into `pair`. Returns how far z is from the nearest pole."""
+        code, loop, inputs, pair = frequency.code, self.system(PLANT), self.inputs, self.pair
         one, zero, period = Complex.of(code, 1), Complex.of(code, 0), self._period.to("double")
         growth = growth / period  # the tolerance is that of a period
-        z, turn = _less_one(frequency, growth) + one, _less_one(frequency * period, growth * period)
-        nearest_pole, sums = code.variable(), State(code, squares=0.0)
+        z, turn = less_one(frequency, growth) + one, less_one(frequency * period, growth * period)
+        nearest_pole = code.variable()
         nearest_pole.set(4.0)
         with each(code, inputs) as column:
             with _powers(z, self._period) as (step, power), each(code, inputs) as other:
@@ -145,13 +151,18 @@ class LiftedGain(Gain):
                 output = step * inputs + row
                 seen = loop.matrix.row(loop.states + output).dot(loop.signals, 0, loop.states)
                 pair[row, column] += (seen + loop.delays[output * inputs + column]) * power
+        return sqrt(nearest_pole.get()) / period
+
+    def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
+        code, inputs, pair, one = frequency.code, self.inputs, self.pair, Complex.of(frequency.code, 1)
+        pole_distance, sums = self.lifted_response(frequency, growth), State(code, squares=0.0)
         determinant = self.close()  # of S, since the pair held S - I
         with each(code, inputs) as row:
             with each(code, inputs) as column:
                 pair[row, column] = determinant.inverse if inputs == 1 else pair[row, inputs + column]
             pair[row, row] -= one
             sums.set(squares=sums.squares + pair.row(row).dot(pair.row(row), 0, inputs, conjugated=True).real)
-        return sqrt(sums.squares), sqrt(nearest_pole.get()) / period
+        return sqrt(sums.squares), pole_distance
 
 
 @contextmanager
@@ -164,37 +175,8 @@ def _powers(base: Complex, count: Value) -> Iterator[tuple[Value, Complex]]:
         kept.set(real=(power * base).real, imag=(power * base).imag)
 
 
-def _less_one(frequency: Value, growth: Value) -> Complex:
+def less_one(frequency: Value, growth: Value) -> Complex:
     """z - 1, for log z = growth + i frequency, without losing digits near 1."""
     sine, cosine, outward = sin(frequency * 0.5), cos(frequency * 0.5), growth + 0.5 * growth * growth
     chord = 2 * sine * (1 + outward)
     return Complex(outward - chord * sine, chord * cosine)
-
-
-def _largest_square(matrix: ComplexMatrix, space: Vector, size: int) -> Value:
-    """Of a singular value: the power method on the matrix times its adjoint, which is squared again and again."""
-    code, area = space.code, size * size
-    first, power, squared = (ComplexMatrix(space.after(number * area), size) for number in range(3))
-
-    def times_adjoint(factor: ComplexMatrix) -> Value:
-        """Into `power`, which is given a trace of 1. Returns the trace that it had."""
-        sums = State(code, trace=0.0)
-        with code.count(size) as row:
-            with code.count(row + 1) as column:
-                entry = factor.row(row).dot(factor.row(column), 0, size, conjugated=True)
-                squared[row, column], squared[column, row] = entry, entry.conjugate
-            sums.set(trace=sums.trace + squared[row, row].real)
-        scale = 1 / sums.trace
-        with code.count(area) as index:
-            power.entries[index] = squared.entries[index] * scale
-        return sums.trace
-
-    times_adjoint(matrix)
-    with code.count(area) as index:
-        first.entries[index] = squared.entries[index]
-    squarings = code.variable("i64", wide=False)
-    squarings.set(0)
-    with code.loop() as leave_if:
-        squarings.set(squarings.get() + 1)
-        leave_if(~code.any_lane(times_adjoint(power) < 1 - 1e-5) | squarings.get().equals(_MOST_SQUARINGS))
-    return first.entries.dot(power.entries, 0, area, conjugated=True).real

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from evocontrol.codegen.ir import ALIGNMENT, Array, Code, Value
 from evocontrol.codegen.jit import Compiled, address_of
-from evocontrol.linear.nyquist.algebra import Vector
+from evocontrol.linear.nyquist.algebra import Index, Vector
 from evocontrol.linear.nyquist.crossings import Crossings
 from evocontrol.linear.nyquist.gain import LAW, PLANT, Gain, LiftedGain
+from evocontrol.linear.nyquist.peaks import Peaks
+from evocontrol.linear.nyquist.taps import LiftedTapGain, OneTap, TapGain
 from evocontrol.linear.nyquist.walk import Walk
 from evocontrol.linear.nyquist.winding import Nyquist
 from evocontrol.linear.periodic import Lifted
-from evocontrol.linear.transfer import Loops, tolerance
+from evocontrol.linear.transfer import Loops, Tapped, tolerance
 
 LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
 _RESULTS = 5
@@ -30,25 +34,50 @@ class Sought(IntEnum):
 
 def follow(loops: Loops, sought: Sought, with_poles: bool = False) -> np.ndarray:
     """Three results × loops. `with_poles` adds those of `Nyquist.near_circle`."""
-    inputs, groups = loops.laws.outputs, -(-len(loops) // LANES)
-    tables = [loops.plants.table, loops.laws.table]
-    # As `_emitted` reads it: three numbers, four for each system's `described`, and each system's length.
-    job, place = [groups, sought, loops.steps], Gain.own_space(inputs)
+    kernel = _kernel(_at_inputs, loops.inputs, isinstance(loops, Lifted))
+    return _run(kernel, loops, [sought], 0, _RESULTS)[: _RESULTS if with_poles else 3]
+
+
+def tap_peaks(loops: Tapped | Lifted, skew: float, together: bool = False, structured: bool = False) -> np.ndarray:
+    """Of stable loops: curves × 2 × loops, with the peaks of S - `skew` and their frequencies.
+
+    There is a curve for each tap, or if they are `together` one for their largest singular value. If `structured`,
+    that is the least over all scalings of the taps.
+    """
+    settings = [False, together and loops.taps > 1, round(2 * skew), structured]
+    curves = 1 if together else loops.taps
+    return _at_taps_of(loops, settings, 2 * curves).reshape(curves, 2, -1)
+
+
+def tap_crossings(loops: Tapped | Lifted) -> np.ndarray:
+    """Of stable loops with one tap: the rows of `Crossings.results`, and then the gain crossover."""
+    return _at_taps_of(loops, [True, False, 0, False], 4)
+
+
+def _at_taps_of(loops: Tapped | Lifted, settings: list[int], results: int) -> np.ndarray:
+    kernel = _kernel(_at_taps, loops.inputs, isinstance(loops, Lifted))
+    return _run(kernel, loops, [loops.taps, *settings], TapGain.tap_space(loops.inputs, loops.taps), results)
+
+
+def _run(kernel: _Kernel, loops: Loops, settings: list[int], further_space: int, count: int) -> np.ndarray:
+    groups, tables = -(-len(loops) // LANES), [loops.plants.table, loops.laws.table]
+    # As `_emitted` reads it: two numbers, four for each system's `described`, each system's length, and the settings.
+    job, place = [groups, loops.steps], Gain.own_space(loops.inputs) + further_space
     for system, table in zip((loops.plants, loops.laws), tables, strict=True):
         job += [system.states, system.outputs, system.matrix.shape[2], place]
         place += system.matrix.shape[2] + table.shape[1]
-    job += [table.shape[1] for table in tables]
+    job += [*(table.shape[1] for table in tables), *settings]
     numbers = np.concatenate([tolerance(loops.steps), *tables], axis=None)
     starts = 1 + np.stack(
         [loops.plant_of * tables[PLANT].shape[1], loops.law_of * tables[LAW].shape[1] + tables[PLANT].size]
     )
     starts = starts.take(np.arange(groups * LANES), axis=1, mode="clip").astype(np.int64, copy=False)
-    space, results = np.empty(2 * LANES * place + ALIGNMENT // 8), np.empty((_RESULTS, groups * LANES))
+    space, results = np.empty(2 * LANES * place + ALIGNMENT // 8), np.empty((count, groups * LANES))
     aligned = space[-address_of(space) % ALIGNMENT // 8 :]
     arrays = np.array(job, np.int64), starts, numbers, aligned, results
-    job_work = len(loops) * work(inputs, sum(table.shape[1] for table in tables))
-    _kernel(inputs, LiftedGain if isinstance(loops, Lifted) else Gain).ready_for(job_work)(*map(address_of, arrays))
-    return results[: _RESULTS if with_poles else 3, : len(loops)]
+    job_work = len(loops) * work(loops.inputs, sum(table.shape[1] for table in tables))
+    kernel.ready_for(job_work)(*map(address_of, arrays))
+    return results[:, : len(loops)]
 
 
 def work(inputs: int, entries: int) -> float:
@@ -59,8 +88,8 @@ def work(inputs: int, entries: int) -> float:
 class _Kernel:
     """Compiled in haste, which is enough for most runs, and again with care once that has been outrun."""
 
-    def __init__(self, inputs: int, kind: type[Gain]) -> None:
-        self._code = _emitted(inputs, kind)
+    def __init__(self, body: Callable[[_Job], None], inputs: int, is_lifted: bool) -> None:
+        self._code = _emitted(body, inputs, is_lifted)
         self._compiled: dict[bool, Compiled] = {}
         self._work = 0.0
 
@@ -74,20 +103,65 @@ class _Kernel:
 _kernel = cache(_Kernel)
 
 
-def _emitted(inputs: int, kind: type[Gain]) -> Code:
+class _Job(NamedTuple):
+    """What a kernel's body is given for each group of loops, whose systems are triangular by then."""
+
+    gain: Gain
+    settings: Array
+    steps: Value
+    tolerance: Value
+    put: Callable[[Index, Value], None]  # a row of the results
+
+
+def _emitted(body: Callable[[_Job], None], inputs: int, is_lifted: bool) -> Code:
     code = Code("double", LANES)
     job, starts = (Array(code.parameter("ptr"), "i64") for _ in range(2))
     numbers = Array(code.parameter("ptr"), "double")
     space, results = (Array(code.parameter("ptr"), "double", wide=True) for _ in range(2))
-    (groups, sought, steps), gain, lengths = job.first(3), kind(inputs, job.after(3), Vector(space)), job.after(11)
+    (groups, steps), lengths = job.first(2), job.after(10)
+    gain = (LiftedGain if is_lifted else Gain)(inputs, job.after(2), Vector(space))
     with code.count(groups) as group:
         with code.count(2) as number:
             system = gain.system(number)
             _load(system.matrix.entries, lengths[number], numbers, starts.after((number * groups + group) * LANES))
             system.triangulate()
-        for row, value in enumerate(_followed(gain, sought, steps.to("double"), numbers[0])):
+
+        def put(row: Index, value: Value) -> None:
             results[row * groups + group] = value
+
+        body(_Job(gain, job.after(12), steps.to("double"), numbers[0], put))
     return code
+
+
+def _at_inputs(job: _Job) -> None:
+    for row, value in enumerate(_followed(job.gain, job.settings[0], job.steps, job.tolerance)):
+        job.put(row, value)
+
+
+def _at_taps(job: _Job) -> None:
+    code, (taps, for_crossings, together, twice_the_skew, is_structured) = job.steps.code, job.settings.first(5)
+    kind = LiftedTapGain if isinstance(job.gain, LiftedGain) else TapGain
+    gain, for_crossings = (
+        kind(job.gain.inputs, job.gain.sizes, job.gain.space, taps, together.differs(0)),
+        for_crossings.differs(0),
+    )
+    walk = Walk(job.steps, job.tolerance, gain.delays()[1])
+    peaks = Peaks(walk, gain, (twice_the_skew.to("double") * 0.5).widen(), is_structured.differs(0))
+    crossings = Crossings(walk, OneTap(gain))
+    with code.loop() as leave_if:
+        frequency, walking = peaks.frequency, walk.goes_on & ~peaks.probing
+        leave_if(~code.any_lane(walking | peaks.probing))
+        determinant, pole_distance, is_blurred = gain.respond(frequency, walk.growth_at(frequency))
+        verdict = code.either(
+            for_crossings, lambda: crossings.take(is_blurred), lambda: peaks.take(frequency, determinant, is_blurred)
+        )
+        walk.advance(walking, verdict[0], verdict[1], pole_distance)
+    with code.when(for_crossings):
+        for row, value in enumerate([*crossings.results(), crossings.crossover]):
+            job.put(row, value)
+    with code.when(~for_crossings), code.count(peaks.curves) as curve:
+        for row, value in enumerate(peaks.result(curve)):
+            job.put(2 * curve + row, value)
 
 
 def _load(entries: Vector, length: Value, numbers: Array, starts: Array) -> None:
@@ -110,7 +184,7 @@ def _followed(gain: Gain, sought: Value, steps: Value, tolerance: Value) -> list
         leave_if(~code.any_lane(walking | probing))
         frequency = code.select(probing, nyquist.dips.frequency, walk.ahead)
         (growth,) = code.either(
-            for_crossings, lambda: [crossings.growth], lambda: [code.select(probing, 0.0, tolerance)]
+            for_crossings, lambda: [walk.growth_at(frequency)], lambda: [code.select(probing, 0.0, tolerance)]
         )
         size, pole_distance = gain.evaluate(frequency, growth)
         difference = gain.close()

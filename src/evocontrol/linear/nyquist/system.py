@@ -44,17 +44,31 @@ class TriangularSystem:
         with self.signals.code.count(self.states) as state:
             yield self.matrix[state, state]
 
-    def drive(self, z_less_one: Complex, nearest_pole: Variable) -> None:
-        """Find the states that the inputs give, and lower `nearest_pole` to the square of any distance from z."""
+    def drive(self, z_less_one: Complex, nearest_pole: Variable, end: Value | None = None) -> None:
+        """Find the states that the inputs give, and lower `nearest_pole` to the square of any distance from z.
+
+        Inputs from the column `end` on count as 0.
+        """
         with self.signals.code.count(self.states) as count:
             state = self.states - 1 - count
             row = self.matrix.row(state)
             gap = z_less_one - row[state]
             nearest_pole.set(at_most(nearest_pole.get(), gap.square))
-            self.signals[state] = row.dot(self.signals, state + 1, self.matrix.width) * gap.inverse
+            self.signals[state] = row.dot(self.signals, state + 1, self._end(end)) * gap.inverse
 
-    def output(self, index: Index) -> Complex:
-        return self.matrix.row(self.states + index).dot(self.signals, 0, self.matrix.width)
+    def drive_by_one(self, z_less_one: Complex, column: Value) -> None:
+        """Find the states that an input of 1 in this column alone gives."""
+        with self.signals.code.count(self.states) as count:
+            state = self.states - 1 - count
+            row = self.matrix.row(state)
+            pushed = row.dot(self.signals, state + 1, self.states) + row[column]
+            self.signals[state] = pushed * (z_less_one - row[state]).inverse
+
+    def output(self, index: Index, end: Value | None = None) -> Complex:
+        return self.matrix.row(self.states + index).dot(self.signals, 0, self._end(end))
+
+    def _end(self, end: Value | None) -> Index:
+        return self.matrix.width if end is None else end
 
     def triangulate(self) -> None:
         """Schur's form, by rotations to Hessenberg's and then the QR algorithm. Blocks that are apart stay apart."""

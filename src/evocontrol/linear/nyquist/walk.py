@@ -66,6 +66,11 @@ class Walk:
         """How far the delay turns the curve in this step, against the most that it may."""
         return self.width * self._delay * (1 / _MOST_SWEEP)
 
+    def growth_at(self, frequency: Value) -> Value:
+        """Of a contour that keeps to the unit circle, but goes round the poles on it."""
+        nearness = self.tolerance / (self.tolerance + frequency)
+        return self.tolerance * (nearness * nearness + 1e-3)
+
     def accepts(self, objection: Objection) -> Value:
         may_shorten = (self.width > 2 * _NARROWEST * self._state.widest) & ~self.is_lost
         return self.goes_on & ~(objection.too_long & may_shorten)

@@ -166,8 +166,10 @@ class LoopClosing:
         ]
         if not tried:
             return None
+        # The plant's inputs hardly show how well an outer loop is damped.
+        at = block.name if any(self._is_inner(other, number) for other in self._order) and block.ports else None
         genes = [trials.setting(block, values) for values, _ in tried]
-        growth, peak = trials.robustness([closed, *({**closed, **own} for own in genes)], plants, block)
+        growth, peak = trials.robustness([closed, *({**closed, **own} for own in genes)], plants, at)
         is_inner = any(outer in self._order for outer in self._outer[number])
         # One loop of a cascade may be unable to stabilise the plant alone, as a rate loop on a pendulum is.
         allowed = growth[0] * _NO_WORSE if self._is_nested(number) and growth[1:].min() > 0 else 0.0

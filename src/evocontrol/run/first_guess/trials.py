@@ -11,7 +11,8 @@ from evocontrol.controllers.diagram.block import Block
 from evocontrol.controllers.diagram.form import DiagramForm
 from evocontrol.controllers.diagram.ranges import usual_start
 from evocontrol.linear.assembly import Plants, assemble, distinct
-from evocontrol.linear.assessment import stability_and_peak
+from evocontrol.linear.assessment import PEAK, stability_and_peak
+from evocontrol.linear.breaks import margins_at
 from evocontrol.linear.equations import on_arrays
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws, driven_features
@@ -20,6 +21,8 @@ from evocontrol.linear.operating import can_hold, operating_steps
 from evocontrol.linear.periodic import Periodic
 from evocontrol.linear.target import Target
 from evocontrol.model import scenarios as sets
+from evocontrol.model.margins import PeakSensitivity
+from evocontrol.model.traced import MarginKey
 from evocontrol.search.space import Space
 
 Genes = Mapping[str, float]  # those that are left out have their `usual_start`
@@ -44,7 +47,7 @@ class Trials:
 
     @cached_property
     def _steps(self) -> tuple[int, ...]:
-        return operating_steps(self.aim, Laws.of_candidates(self.form, self.row({})).are_linear)
+        return operating_steps(self.aim, Laws.of_candidates(self.form, self.row({})).are_linear(self.problem))
 
     def setting(self, block: Block, values: Mapping[str, float], point: int | None = None) -> dict[str, float]:
         """The genes that give a block these parameters, at one point of its schedule or at all."""
@@ -77,15 +80,17 @@ class Trials:
         """Plants × features, at their equilibria."""
         return on_arrays(self.form.interface.featurize, plants.linear.readings, plants.linear.setpoints)
 
-    def robustness(self, tried: Sequence[Genes], plants: Plants, block: Block | None = None) -> np.ndarray:
-        """Rows of the growth in a step and of Ms, each at its worst over the plants.
+    def robustness(self, tried: Sequence[Genes], plants: Plants, at: str | None = None) -> np.ndarray:
+        """Rows of the growth in a step and of Ms, each at its worst over the plants. Ms may be `at` a block.
 
         A signal that no loop holds yet does not count against a loop, as it would in a verdict.
         """
-        laws, found = Laws.of_candidates(self.form, np.array([*map(self.row, tried)])), np.zeros((2, len(tried)))
+        key, rows = MarginKey(PEAK, (at,) if at else ()), np.array([*map(self.row, tried)])
+        laws, found = Laws.of_candidates(self.form, rows, key.at), np.zeros((2, len(tried)))
         for part in assemble(plants, laws):
-            growth, peak = stability_and_peak(part.loops, True)[:2]
+            growth, peak = stability_and_peak(part.loops, not at)[:2]
             growth = np.where(part.fault >= LoopFault.UNSTABLE, _NO_REST, growth / part.plant.every)
+            peak = margins_at(part, [key])[key.at][PeakSensitivity.field] if at else peak
             for worst, values in zip(found, (growth, np.nan_to_num(peak, nan=np.inf)), strict=True):
                 np.maximum.at(worst, part.laws, values)
         return found
