@@ -1,5 +1,6 @@
 from . import view as view
 from .baselines import baseline as baseline
+from .controllers.auto import Auto as Auto
 from .controllers.compensator import Compensator as Compensator
 from .controllers.controller import Controller as Controller
 from .controllers.controller import Fault as Fault
@@ -14,12 +15,14 @@ from .controllers.linear import Linear as Linear
 from .controllers.mlp import MLP as MLP
 from .controllers.network import Network as Network
 from .controllers.networks.space import NetworkSpace as NetworkSpace
-from .controllers.observer import Observer as Observer
 from .controllers.pid import PI as PI
 from .controllers.pid import PID as PID
 from .controllers.pid import pid_controller as pid_controller
 from .controllers.polynomial import Polynomial as Polynomial
 from .controllers.power_law import PowerLaw as PowerLaw
+from .controllers.regulators.hand_over import HandOver as HandOver
+from .controllers.regulators.observer import Observer as Observer
+from .controllers.regulators.state_feedback import StateFeedback as StateFeedback
 from .engine.evaluate import Evaluation as Evaluation
 from .engine.evaluate import evaluate as evaluate
 from .engine.evaluate import gene_names as gene_names

@@ -14,6 +14,7 @@ class Entry(NamedTuple):
 
 
 FAMILIES = {
+    "auto": Entry("controllers.auto:Auto", "Whichever kind of law does the job most simply"),
     "linear": Entry("controllers.linear:Linear", "A weighted sum of the features"),
     "polynomial": Entry("controllers.polynomial:Polynomial", "A polynomial in each feature"),
     "power-law": Entry("controllers.power_law:PowerLaw", "A sum of products of signed powers"),
@@ -21,7 +22,11 @@ FAMILIES = {
     "pid": Entry("controllers.pid:PID", "PI with a filtered derivative and a setpoint weight"),
     "diagram": Entry("controllers.diagram:Diagram", "Blocks such as PIDs and filters, joined in Python; or --start"),
     "compensator": Entry("controllers.compensator:Compensator", "A linear law with memory"),
-    "observer": Entry("controllers.observer:Observer", "State feedback on a Kalman filter; needs --start lqg"),
+    "state-feedback": Entry(
+        "controllers.regulators.state_feedback:StateFeedback", "LQR with rates, integrals and limits"
+    ),
+    "observer": Entry("controllers.regulators.observer:Observer", "State feedback on a Kalman filter"),
+    "hand-over": Entry("controllers.regulators.hand_over:HandOver", "A network that hands over to state feedback"),
     "mlp": Entry("controllers.mlp:MLP", "A layered neural network, recurrent on request"),
     "network": Entry("controllers.network:Network", "A neural network whose shape NEAT grows"),
     "formula": Entry("controllers.formula:Formula", "A short formula whose form is discovered"),

@@ -1,12 +1,16 @@
+from dataclasses import replace
+
 import control
 import numpy as np
 import pytest
 from verdict_plants import fixed_law, lag
 
 import evocontrol as ec
-from evocontrol.baselines import lqg, lqr
-from evocontrol.baselines.sampled import with_delays, without_delays
 from evocontrol.controllers.pid import pid_controller
+from evocontrol.synthesis import lqg
+from evocontrol.synthesis.model import design_model
+from evocontrol.synthesis.recipe import optimal_gain
+from evocontrol.synthesis.static import StaticGains
 from evocontrol.validation.verdict import check, compare
 
 
@@ -30,11 +34,13 @@ def hidden():
 
 
 def test_the_regulators_gain_is_python_controls_for_the_same_weights():
-    model = without_delays(spring(ec.Actuator(limit=10)).traced)
+    problem = spring(ec.Actuator(limit=10)).traced
+    static = StaticGains(problem, problem.interface, ["x", "v", "x_setpoint"])
     sampled = control.c2d(control.ss([[0, 1], [-4, -0.5]], [[0], [1]], np.eye(2), 0), 0.05)
-    weights = np.diag([10**1.5 + 10**-1, 10**0.5] / model.sizes**2)
+    weights = np.diag([10 + 10**-1, 10**0.5] / static.recipe.model.sizes**2)
     expected = control.dlqr(sampled.A, sampled.B, weights, 1 / 10**2)[0]
-    back, forward = lqr.feedback(model, np.array([1.0, 0.5, -2.0, -0.5]))
+    gains = static(np.array([[1.0, -2.0, -0.5]]))[0][0]
+    back, forward = -gains[:, :2], gains[:, [2]]
     assert back == pytest.approx(expected, rel=1e-6)
     assert control.ss(sampled.A - sampled.B @ back, sampled.B @ forward, [[1, 0]], 0, 0.05).dcgain() == pytest.approx(1)
 
@@ -51,7 +57,7 @@ def test_the_model_with_delays_follows_the_simulated_plant(late, seen, tolerance
     sensors = {"x": ec.Sensor(delay=0.05), "v": ec.Sensor(delay=0.05 + seen)}
     problem = spring(ec.Actuator(delay=late), sensors, substeps=8)
     wave = fixed_law(problem, lambda f, g, m: ([1 - np.cos(m.k / 30)], [m.k + 1]), memory={"k": 0})
-    run, model = ec.simulate(problem, wave), with_delays(problem.traced)
+    run, model = ec.simulate(problem, wave), replace(design_model(problem.traced), is_bare=True).nodes[0]
     inputs = 1 - np.cos(np.arange(len(run.t)) / 30)
     predicted = control.forced_response(control.ss(model.a, model.b, model.c, 0, 0.05), U=inputs).outputs
     assert predicted == pytest.approx(np.array([run.y.x - 10, run.y.v]), abs=tolerance)
@@ -97,8 +103,6 @@ def test_a_saved_lqg_starts_a_search(hidden, tmp_path):
     result = ec.evolve(hidden, start=tmp_path / "lqg.json", generations=4)
     assert result.controller.design.family == "observer"
     assert result.feasible and result.cost <= 1.02 * check(hidden.traced, controller, 0).cost
-    with pytest.raises(ec.InputError, match="start='lqg'"):
-        ec.evolve(hidden, ec.Observer())
 
 
 def test_a_baseline_wins_only_if_it_meets_the_same_requirements():
@@ -123,7 +127,7 @@ def test_a_stack_of_riccati_equations_agrees_with_scipy_over_many_decades():
     a, b = np.eye(6) + 0.02 * rng.normal(size=(6, 6)), 0.02 * rng.normal(size=(6, 2))
     weights = 10 ** (np.linspace(-6, 8, 15)[:, None] + rng.uniform(-3, 3, (15, 6)))
     stack = weights[:, None] * np.eye(6)
-    for gain, q in zip(lqr.optimal_gain(a, b, stack, np.eye(2)), stack, strict=True):
+    for gain, q in zip(optimal_gain(a, b, stack, np.eye(2))[0], stack, strict=True):
         expected = control.dlqr(a, b, q, np.eye(2))[0]
         assert gain == pytest.approx(expected, abs=1e-5 * np.abs(expected).max())
 
@@ -131,7 +135,7 @@ def test_a_stack_of_riccati_equations_agrees_with_scipy_over_many_decades():
 @pytest.mark.parametrize("pole", [1.0, 1.2])
 def test_a_mode_that_no_input_steadies_has_no_optimal_gain(pole):
     stack = np.array([np.eye(2), np.diag([1.0, 0.0])])
-    gains = lqr.optimal_gain(np.diag([0.5, pole]), np.array([[1.0], [0.0]]), stack, np.eye(1))
+    gains = optimal_gain(np.diag([0.5, pole]), np.array([[1.0], [0.0]]), stack, np.eye(1))[0]
     assert np.isnan(gains[0]).all()
     assert np.isfinite(gains[1]).all()
 

@@ -45,16 +45,19 @@ FAMILIES = {
     "network": ec.Network(recurrent=True),
     "formula": ec.Formula(),
     "law": _SLIDING,
-    "observer": None,
+    "state-feedback": ec.StateFeedback(),
+    "observer": ec.Observer(),
+    "hand-over": ec.HandOver(),
+    "added": ec.MLP(2),
+    "diagram": ec.Diagram(lambda f, b: [b.pid("speed", b.pid("angle", f.angle_setpoint, f.angle, terms="p"), f.speed)]),
 }
 
 
-@pytest.fixture(scope="session", params=[*registry.FAMILIES, "law"])
+@pytest.fixture(scope="session", params=[*(name for name in registry.FAMILIES if name != "auto"), "law", "added"])
 def evolved(request):
     """A short run of each family."""
-    return ec.evolve(
-        MOTOR, FAMILIES[request.param], generations=3, start="lqg" if request.param == "observer" else None
-    )
+    start = "simc" if request.param == "added" else None
+    return ec.evolve(MOTOR, FAMILIES[request.param], generations=3, start=start)
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,7 @@ def test_the_process_reaches_the_optimum_of_continuous_time(family, least, gains
 
 def test_the_servo_meets_its_specs():
     problem, family, _ = ec.builtin("servo")
-    result = ec.evolve(problem, family, generations=40)
+    result = ec.evolve(problem, family)
     assert result.feasible
     assert np.median(ec.evaluate(problem, family, list(result.controller.genes.values()), 200).cost) < 0.35
 

@@ -108,6 +108,7 @@ def test_a_folder_in_use_is_refused(folder):
 def altered(folder, name, change):
     with np.load(folder / files.CHECKPOINT) as archive:
         arrays = dict(archive)
+    name = name if name in arrays else f"0.{name}"  # of the race's first entrant
     np.savez(folder / files.CHECKPOINT, **{**arrays, name: change(arrays[name])})
 
 
@@ -140,7 +141,7 @@ def test_a_saved_formula_cannot_make_the_kernel_read_outside_its_memory(name, tm
 def test_a_saved_count_cannot_fill_the_memory(folder):
     def doubled(manifest):
         return np.frombuffer(
-            re.sub(rb'"schedule.doublings":\d+', b'"schedule.doublings":40', manifest.tobytes()), np.uint8
+            re.sub(rb'schedule.doublings":\d+', b'schedule.doublings":40', manifest.tobytes()), np.uint8
         )
 
     altered(folder, "manifest", doubled)

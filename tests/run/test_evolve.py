@@ -55,7 +55,7 @@ def test_one_seed_gives_one_controller_with_any_threads_and_lanes(family, monkey
 def test_it_trains_selects_and_reports_on_different_scenarios(monkeypatch):
     drawn, draw = [], scenarios.draw
     monkeypatch.setattr(scenarios, "draw", lambda *given, **more: drawn.append(draw(*given, **more)) or drawn[-1])
-    ec.evolve(CART, generations=5)
+    ec.evolve(CART, ec.Linear(), ec.CMAES(), generations=5)
     training = [each for each in drawn if len(each) == 16]
     selection, *_, report = (each for each in drawn if len(each) > 1000)
     masses = [set(each.column("mass")) for each in (*training, selection, report)]
@@ -65,7 +65,7 @@ def test_it_trains_selects_and_reports_on_different_scenarios(monkeypatch):
 
 def test_a_worst_case_limit_holds_on_unseen_scenarios_though_it_binds():
     problem = cart(minimize=ec.IAE("place"), require=[ec.Peak(lambda s: abs(s.x.speed)) <= 1.5])
-    genes = list(ec.evolve(problem, generations=60).controller.genes.values())
+    genes = list(ec.evolve(problem, ec.Linear(), generations=60).controller.genes.values())
     peaks = ec.evaluate(cart(minimize=ec.Peak(lambda s: abs(s.x.speed))), ec.Linear(), genes, 5000, seed=77).cost
     assert (peaks <= 1.5).mean() >= 0.999
     assert peaks.max() > 1.45

@@ -42,8 +42,8 @@ def test_the_cost_ranks_episodes_that_end_at_a_deadline_and_ending_early_saves_n
 
 
 def test_a_candidate_that_meets_everything_stays_ahead_of_a_cheaper_one():
-    scores = scored([0, 0.89, 0.92, 0.1], require=[ARRIVES], minimize=ec.Effort(), cases=CASES[:1])
-    assert order(guided(scores))[0] == 2
+    scores = scored([0, 0.7, 0.89, 0.92, 0.1], require=[ARRIVES], minimize=ec.Effort(), cases=CASES[:1])
+    assert order(guided(scores))[0] == 3
 
 
 def test_a_candidate_that_diverges_is_last():
@@ -54,11 +54,11 @@ def test_a_candidate_that_diverges_is_last():
     ("pushes", "specs"),
     [
         ([0.98, 1, 1.02, 0], {"require": [ARRIVES]}),
-        ([0, 0.2, 0.5], {"require": [ARRIVES], "fail": None}),
+        ([0.85, 0.86, 0.88], {"require": [ARRIVES], "cases": CASES[:1]}),
         ([0, 0.2, 0.5], {"require": [ARRIVES], "rank": "cost", "minimize": ERROR}),
         ([2.2, 3, 5, 8], {"minimize": ec.Effort()}),
     ],
-    ids=["most episodes pass", "nothing can fail", "ranked by cost", "time survived shows the way"],
+    ids=["most episodes pass", "the specs are near", "ranked by cost", "time survived shows the way"],
 )
 def test_otherwise_the_strict_order_holds(pushes, specs):
     assert guided(scored(pushes, **specs)) is None

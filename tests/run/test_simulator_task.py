@@ -15,6 +15,7 @@ import evocontrol as ec
 from evocontrol.external import session as sessions
 from evocontrol.run.simulator_task import SimulatorTask
 from evocontrol.run.task import ScoringOptions
+from evocontrol.search.cmaes import CMAESSearcher
 
 SMALL = ec.CMAES(population=8)
 
@@ -117,9 +118,10 @@ def test_episodes_of_a_precarious_task_are_short_until_falls_come_later():
 
 def test_a_run_without_a_budget_descends_twice_and_stops(on_switched, monkeypatch):
     monkeypatch.setattr("evocontrol.run.simulator_task._IDLE_STEPS", 100)
+    again, begin = [], CMAESSearcher.begin_again
+    monkeypatch.setattr(CMAESSearcher, "begin_again", lambda *given: again.append(given) or begin(*given))
     result = on_switched(ec.Linear(bias=True), SMALL)
-    sigmas = np.array([record.search["sigma"] for record in result.history])
-    assert "no progress" in result.stopped and (sigmas[1:] < 0.4 * sigmas[:-1]).sum() == 1 and result.cost < 2
+    assert "no progress" in result.stopped and len(again) == 1 and result.cost < 2
 
 
 def test_a_task_of_lasting_is_solved_at_its_limit():

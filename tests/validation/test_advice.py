@@ -17,7 +17,7 @@ def constant_input(require, low=-5, high=5, minimize=None):
 
 def test_the_specs_in_conflict_are_named_and_the_bystander_is_not():
     result = constant_input([ec.Final("y") >= 2, ec.Chatter() <= 100, ec.Effort() <= 8])
-    (note,) = result.validation.notes
+    note, _ = result.validation.notes
     assert not result.feasible
     assert note.startswith("In conflict: Final('y') >= 2 and Effort() <= 8.") and note in str(result)
 
@@ -81,7 +81,7 @@ def test_a_lag_of_one_step_is_no_bound_to_widen():
     for value, notes in ((problem.dt, 0), (1.0, 1)):
         controller = form.controller(np.append(np.zeros(len(form.gene_names) - 1), value))
         verdict = Validation(feasible=True, cost=0, scenarios=1, failures=0)
-        assert len(explained(verdict, problem, controller, space, ()).notes) == notes
+        assert str(explained(verdict, problem, controller, space, ()).notes).count("bound") == notes
 
 
 def cart(mass, **specs):

@@ -41,10 +41,10 @@ def baseline(problem: Problem | TracedProblem, name: str) -> Controller:
 def attempt(problem: TracedProblem, name: str) -> Design | str:
     """The design, or the reason why there is none."""
     # These import SciPy, which a run that wants no baseline should not wait for.
-    from evocontrol.baselines import amigo, lqg, lqr, rules, simc, ziegler_nichols
+    from evocontrol.baselines import amigo, quadratic, rules, simc, ziegler_nichols
     from evocontrol.linear.default_margin import with_defaults, without_blocks
 
-    tuned = {"lqr": lqr.design, "lqg": lqg.design, "simc-tuned": rules.tuned_simc}
+    tuned = {"lqr": quadratic.lqr, "lqg": quadratic.lqg, "simc-tuned": rules.tuned_simc}
     by_rule = {"simc": simc.gains, "amigo": amigo.gains, "ziegler-nichols": ziegler_nichols.gains}
     try:
         with one_thread():

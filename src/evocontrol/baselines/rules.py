@@ -8,7 +8,6 @@ import numpy as np
 
 from evocontrol.baselines import simc
 from evocontrol.baselines.paths import Path
-from evocontrol.baselines.sampled import nominal_plant, plain_interface
 from evocontrol.baselines.tuning import tuned
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.genes import Gene
@@ -16,7 +15,9 @@ from evocontrol.controllers.pid import PID, Gains, with_gains
 from evocontrol.engine.blocks.finished import with_features
 from evocontrol.errors import InputError
 from evocontrol.linear.pairing import paired_inputs
+from evocontrol.model.features import plain_interface
 from evocontrol.model.traced import TracedProblem
+from evocontrol.synthesis.model import nominal_plant
 
 Rule = Callable[[Path, bool], tuple[float, ...]]
 

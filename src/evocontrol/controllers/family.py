@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -52,6 +52,13 @@ class Survey(Protocol):
         """Genes of the right sign and about the right size for a diagram's loops, as far as a model tells them."""
 
 
+class Reading(NamedTuple):
+    """What was read from a plant, by the names of features and inputs."""
+
+    rates: tuple[str, ...] = ()  # the features whose rate of change tells something that no reading does
+    mirrored: tuple[str, ...] = ()  # what changes sign in the plant's mirror image; no input is named if all do
+
+
 class Form(ABC):
     """A family bound to one problem's features and inputs. A candidate is one row of floats."""
 
@@ -75,12 +82,17 @@ class Form(ABC):
         """The same law without the limits that margins bypass, if it has any. It takes the same candidates."""
         return self
 
+    def linear_candidate(self, gains: np.ndarray, offsets: np.ndarray, survey: Survey) -> np.ndarray | None:
+        """A candidate whose commands are about `gains` × features + `offsets`, if the form knows how to make one."""
+        return None
+
 
 class Family(ABC):
     """A kind of control law with its settings: a frozen dataclass."""
 
     name: ClassVar[str]
     grows: ClassVar[bool] = False  # whether its structure is searched too, which takes a search made for it
+    is_nonlinear: ClassVar[bool] = False  # whether it can learn any function, and so use an angle's sine and cosine
     # Whether the law's own form makes it follow a setpoint that never varied in training, as a PID's does.
     follows_setpoints: ClassVar[bool] = False
     # Whether a controller's margins are taken of its form's `unlimited` law, for which `like` must make the form again.
@@ -95,6 +107,10 @@ class Family(ABC):
     def has_bias(self) -> bool:
         """Whether the law has a constant term of its own."""
         return False
+
+    def suited(self, reading: Reading) -> Family:
+        """The family with what it can use of a reading of the plant. It is asked only if it `takes_any_features`."""
+        return self
 
     @classmethod
     def like(cls, controller: Controller) -> Family:

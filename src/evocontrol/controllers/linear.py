@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import (
     Family,
@@ -91,6 +93,12 @@ class WeightedPowers(FixedForm):
             for row, entry in zip(self._rows, self.interface.inputs, strict=True)
         ]
         return commands, []
+
+    def linear_candidate(self, gains: np.ndarray, offsets: np.ndarray, survey: Survey | None = None) -> np.ndarray:
+        offsets, bias = offsets - [entry.start for entry in self.interface.inputs], self.interface.bias or ""
+        columns = {(name, 1): gains[:, n] for n, name in enumerate(self.interface.features)}
+        columns[(bias, 1) if (bias, 1) in self.terms else ("", 0)] = offsets
+        return np.column_stack([columns.get(term, 0 * offsets) for term in self.terms]).ravel()
 
     def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:
         return recorded_settings(self.family)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import (
     Family,
     FixedForm,
+    Reading,
     Survey,
     as_recorded,
     chosen_features,
@@ -30,6 +31,8 @@ MAX_WEIGHTS = 100_000
 # Weights, beyond which a network runs as loops. Unrolled, a network shares its first products with its mirror image.
 _MOST_UNROLLED, _MOST_UNROLLED_WITH_EXTRAS = 80, 1_000
 _LAG = "lag"
+_WORKING_POINTS = {"relu": 1.0, "abs": 1.0, "square": 1.0, "gauss": -0.7}  # where these activations have a slope
+_GENTLE = 0.5  # the sum at which a neuron that only hands a command on gives the whole of it
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,12 @@ class MLP(Family):
 
     `mirrored` names the features that change sign in the plant's mirror image, where every input does too. Each
     output is then the network's sum for the features less its sum for their mirror image. So one side is learnt
-    from the other, and the inputs are at their middle wherever the mirrored features are all 0.
+    from the other, and the inputs are at their middle wherever the mirrored features are all 0. If it also names
+    some inputs, only those change sign.
     """
 
     name = "mlp"
+    is_nonlinear = True
     hidden: Any = (8,)
     activation: str = "tanh"
     recurrent: bool = False
@@ -72,6 +77,9 @@ class MLP(Family):
     @property
     def has_bias(self) -> bool:
         return True
+
+    def suited(self, reading: Reading) -> MLP:
+        return replace(self, rates=() if self.recurrent else reading.rates, mirrored=reading.mirrored)
 
     @classmethod
     def like(cls, controller: Controller) -> Family:
@@ -105,8 +113,10 @@ class Layers(FixedForm):
         self.features = chosen_features(family.features, interface)
         self.rates = chosen_features(family.rates, interface) if family.rates else ()
         seen = (*self.features, *self.rates)
-        if unknown := [name for name in family.mirrored if name not in seen]:
+        flipped = [name for name in family.mirrored if name not in seen]
+        if unknown := [name for name in flipped if name not in interface.input_names]:
             raise unknown_name("feature", unknown[0], seen)
+        self._keeps_sign = [bool(flipped) and name not in flipped for name in interface.input_names]
         self.flips = [name in family.mirrored for name in seen]
         self.sources = (*self.features, *(f"rate({name})" for name in self.rates))
         sizes = (len(seen), *family.hidden, len(interface.inputs))
@@ -117,7 +127,7 @@ class Layers(FixedForm):
         if weights > MAX_WEIGHTS:
             raise InputError(f"This MLP has {weights:,} weights; the limit is {MAX_WEIGHTS:,}. Use smaller layers.")
         most_unrolled = _MOST_UNROLLED_WITH_EXTRAS if family.rates or family.mirrored else _MOST_UNROLLED
-        self.runs_as_loops = weights > most_unrolled
+        self.runs_as_loops = weights > most_unrolled and not any(self._keeps_sign)
         self.gene_names = tuple(
             name
             for depth, layer in enumerate(self.layers, start=1)
@@ -160,6 +170,35 @@ class Layers(FixedForm):
             genes.append(Gene(_LAG, dt, max(2 * dt, min(times[name] for name in self.rates)), log=True))
         return genes
 
+    def linear_candidate(self, gains: np.ndarray, offsets: np.ndarray, survey: Survey) -> np.ndarray | None:
+        """The first neurons of each layer hand the commands on, and the others have no say yet."""
+        inputs, rng = self.interface.inputs, np.random.default_rng(0)
+        if any(layer.neurons < len(inputs) for layer in self.layers) or self.family.mirrored:
+            return None
+        function = ACTIVATIONS[self.family.activation]
+        at = _WORKING_POINTS.get(self.family.activation, 0.0)
+        value, slope = function(at), (function(at + 1e-4) - function(at - 1e-4)) / 2e-4
+        halves = np.array([np.ptp(e.bounds) / 2 if e.is_bounded else 1.0 for e in inputs])
+        units = np.where([e.is_bounded for e in inputs], 1.0, survey.input_sizes) / _GENTLE
+        middles = np.array([entry.squashed(0.0) for entry in inputs])
+        # What is to be handed on is `weights` times a layer's sources, plus `constants`.
+        weights = gains[:, [self.interface.features.index(name) for name in self.features]] / halves[:, None]
+        constants = np.arctanh(np.clip((offsets - middles) / halves, -0.99, 0.99))
+        constants = np.where([e.is_bounded for e in inputs], constants, offsets - middles)
+        weights = (
+            weights * np.where([e.is_bounded for e in inputs], np.cosh(np.clip(constants, -3, 3)) ** 2, 1)[:, None]
+        )
+        genes = np.array([rng.uniform(gene.low, gene.high) / 2 for gene in self.space(survey)])
+        genes[-1], first = self.space(survey)[-1].low if self.rates else genes[-1], 0
+        for layer in self.layers:
+            own = genes[first : (first := first + layer.neurons * (layer.fan_in + 1))].reshape(layer.neurons, -1)
+            scale = np.ones(len(inputs)) if layer is self.layers[-1] else 1 / units
+            own[: len(inputs)] = 0
+            own[: len(inputs), : weights.shape[1]] = weights * scale[:, None]
+            own[: len(inputs), -1] = constants * scale + at * (layer is not self.layers[-1])
+            weights, constants = np.diag(units / slope), -value * units / slope
+        return genes
+
     def start(self, f: Named, g: Named, held: Named, handover: Any) -> list[Any]:
         return [f[name] for name in self.rates] + [0.0] * (len(self.memory_names) - len(self.rates))
 
@@ -173,7 +212,8 @@ class Layers(FixedForm):
         sums, remembered = self._forward(values, g, past, mirror=False)
         if self.family.mirrored:
             images, also = self._forward(values, g, past, mirror=True)
-            sums, remembered = [own - image for own, image in zip(sums, images, strict=True)], remembered + also
+            pairs = zip(sums, images, self._keeps_sign, strict=True)
+            sums, remembered = [own + image if keeps else own - image for own, image, keeps in pairs], remembered + also
         return [entry.squashed(z) for entry, z in zip(self.interface.inputs, sums, strict=True)], memory + remembered
 
     def _forward(self, values: list[Any], g: Named, past: Iterator[Any], mirror: bool) -> tuple[list[Any], list[Any]]:

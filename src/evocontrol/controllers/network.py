@@ -22,7 +22,7 @@ from evocontrol.controllers.family import (
 from evocontrol.controllers.networks.activations import ACTIVATIONS, Activation
 from evocontrol.controllers.networks.program import Program
 from evocontrol.controllers.networks.space import NetworkSpace
-from evocontrol.controllers.networks.wiring import Link, Wiring
+from evocontrol.controllers.networks.wiring import Link, Node, Wiring
 from evocontrol.controllers.text import signed_sum
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.model.fixed import settle
@@ -40,7 +40,7 @@ class Network(Family):
     """
 
     name = "network"
-    grows = True
+    grows = is_nonlinear = True
     activations: Activation | Sequence[Activation] = "tanh"
     recurrent: bool = False
     features: Sequence[str] | None = None
@@ -129,6 +129,17 @@ class Grown(Form):
     def command_graph(self) -> Graph:
         """The outputs -> the commands."""
         return trace(self._commands, self._space.outputs)
+
+    def linear_candidate(self, gains: np.ndarray, offsets: np.ndarray, survey: Survey) -> np.ndarray:
+        size, inputs = len(self.features), self.interface.inputs
+        weights = gains[:, self.sources] * self._sizes / np.array(self._gains)[:, None]
+        biases = (offsets - self._offsets) / self._gains
+        for number in np.flatnonzero([entry.is_bounded for entry in inputs]):
+            biases[number] = np.arctanh(np.clip(biases[number], -0.99, 0.99))
+            weights[number] *= np.cosh(biases[number]) ** 2
+        nodes = tuple(Node(bias, str(self._space.output)) for bias in biases.tolist())
+        links = tuple(Link(k, size + n, float(weight)) for (n, k), weight in np.ndenumerate(weights))
+        return self._space.genome(Wiring(size, len(inputs), nodes, links))
 
     def controller(self, candidate: np.ndarray) -> Controller:
         space, interface = self._space, self.interface

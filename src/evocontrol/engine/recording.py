@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from evocontrol.codegen.ir import Array, Value, get_all
 from evocontrol.engine.episode import Episode
 from evocontrol.model.traced import TracedProblem
@@ -21,6 +23,12 @@ def channels(problem: TracedProblem) -> dict[str, tuple[str, ...]]:
         "r": interface.setpoints,
         "f": interface.features,
     }
+
+
+def by_channel(problem: TracedProblem, records: np.ndarray) -> dict[str, np.ndarray]:
+    """Recorded frames, split along their last axis into the "step" and the `channels`."""
+    sizes = {"step": 1} | {kind: len(names) for kind, names in channels(problem).items()}
+    return dict(zip(sizes, np.split(records, np.cumsum([*sizes.values()])[:-1], axis=-1), strict=True))
 
 
 def frame(episode: Episode) -> list[Value]:

@@ -16,8 +16,8 @@ from evocontrol.model import scenarios as sets
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, TracedProblem
 from evocontrol.run.budget import Budget
-from evocontrol.run.evolution import Evolution
 from evocontrol.run.plant_task import PlantTask
+from evocontrol.run.race import Race
 from evocontrol.validation.verdict import Validation, check, compare
 
 UNSEEN = 300  # scenarios
@@ -63,13 +63,13 @@ class CornerTask(PlantTask):
 class BriefBudget(Budget):
     """A model from a log is good to a tenth, so the last per cent of its cost is not worth waiting for."""
 
-    def reason_to_stop(self, evolution: Evolution) -> str | None:
-        history = evolution.history
+    def reason_to_stop(self, race: Race) -> str | None:
+        history = race.history
         if len(history) >= _LEAST_GENERATIONS:
             then, now = history[-1 - _PATIENCE], history[-1]
             if then.feasible and now.champion > (1 - _PROGRESS) * then.champion:
                 return f"the cost fell by under {_PROGRESS:.0%} in {_PATIENCE} generations"
-        return super().reason_to_stop(evolution)
+        return super().reason_to_stop(race)
 
 
 def _corners(problem: TracedProblem) -> list[dict[str, float]]:

@@ -9,13 +9,12 @@ _SETTLED, _DIVERGED = 1e-12, 1e100
 
 
 def solve_dare(a: np.ndarray, b: np.ndarray, q: np.ndarray, r: np.ndarray) -> np.ndarray:
-    """The P for which x'Px is the least sum of x'qx + u'ru, for each `q` of a stack; NaN where the sum has no end.
+    """The P for which x'Px is the least sum of x'qx + u'ru, for a stack of `q` and `r`; NaN where it has no end.
 
     Each round doubles the horizon (the structure-preserving doubling algorithm).
     """
-    size = len(a)
-    cost = np.array(q, float).reshape(-1, size, size)
-    move, reach = (np.tile(matrix, (len(cost), 1, 1)) for matrix in (a, b @ np.linalg.solve(r, b.T)))
+    cost = np.array(q, float).reshape(-1, *a.shape)
+    size, move, reach = len(a), a + 0 * cost, b @ solve_each(r, b.T + 0 * r[..., :1]) + 0 * cost
     found, left = np.full(cost.shape, np.nan), np.arange(len(cost))
     with np.errstate(all="ignore"):
         for _ in range(_MOST_DOUBLINGS):

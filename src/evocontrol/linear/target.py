@@ -164,6 +164,8 @@ def _preferred(
     differences = np.where(np.isclose(elsewhere, own[best[0]], 1e-6, 1e-12), 0, elsewhere - own[best[0]])
     verdicts = differences[np.arange(len(elsewhere)), (differences != 0).argmax(axis=1)]
     is_wanted = (verdicts > 0).sum() > 3 * (verdicts < 0).sum() and not own[best[0], :2].any()
+    # Nor is it wanted if the specs rule it out, and would let the plant be elsewhere, as on a swing that is to go on.
+    is_wanted &= not (elsewhere[~elsewhere[:, :2].any(axis=1), 2] < own[best[0], 2] / 2).any()
     is_held = is_wanted and not beyond_limits[best[0]]
     if is_held and problem.scoring.can_succeed:
         is_held = _is_a_stop(plant, points[best[0]], quantities)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from evocontrol.model import scenarios as sets
 from evocontrol.model.interface import BIAS, Interface
 from evocontrol.model.traced import TracedProblem
+from evocontrol.model.tracing import default_features
 from evocontrol.trace.tracer import trace
 
 _SCENARIOS, _MOMENTS = 128, 64  # at which the setpoints are looked at
@@ -94,3 +95,17 @@ def useful_interface(problem: TracedProblem, has_bias: bool) -> Interface:
 
     names = (*(interface.features[n] for n in kept), *[BIAS] * needs_bias)
     return replace(interface, features=names, featurize=trace(featurize, *graph.arguments))
+
+
+@lru_cache(maxsize=16)
+def plain_interface(interface: Interface) -> Interface:
+    """With the default features, which a classical design reads whatever the problem's own are."""
+    names: list[str] = []
+
+    def featurize(readings: list[Any], setpoints: list[Any]) -> list[Any]:
+        features = default_features(interface.readings, readings, interface.setpoints, setpoints)
+        names[:] = features
+        return list(features.values())
+
+    graph = trace(featurize, *interface.featurize.arguments)
+    return replace(interface, features=tuple(names), featurize=graph)

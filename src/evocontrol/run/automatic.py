@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from evocontrol import registry
+from evocontrol.controllers.added import Added
+from evocontrol.controllers.auto import Auto
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Family
 from evocontrol.controllers.formula import Formula
@@ -20,14 +22,21 @@ _LEAST_POPULATION = 32  # fewer would leave lanes empty and spend the time in Py
 _SIMULATED_FORMULAS = 128  # in a generation
 
 
+def like(controller: Controller) -> Family:
+    """The family that made a controller."""
+    kind = Added if controller.design.family == Added.name else registry.family_class(controller.design.family)
+    family: Family = kind.like(controller.scoring)
+    return family
+
+
 def default_family(start: Controller | None, search: Search | None, simulator: Stepped | None) -> Family:
-    if start is not None and start.design.family in registry.FAMILIES:
-        like: Family = registry.family_class(start.design.family).like(start.scoring)
-        return like
+    if start is not None and start.design.family in (*registry.FAMILIES, Added.name):
+        return like(start)
     if isinstance(search, Search) and search.grows:
         return search.grows()
-    # Few of Gymnasium's tasks are only to regulate.
-    return MLP(hidden=12, activation="relu") if isinstance(simulator, Environment) else Linear()
+    if isinstance(simulator, Environment):  # few of Gymnasium's tasks are only to regulate
+        return MLP(hidden=12, activation="relu")
+    return Linear() if search or simulator else Auto()
 
 
 def default_search(family: Family, simulator: Stepped | None) -> Search:
@@ -41,6 +50,7 @@ def default_search(family: Family, simulator: Stepped | None) -> Search:
 
 
 def checked_search(search: Search | None, family: Family, simulator: Stepped | None) -> Search:
+    family = family.family if isinstance(family, Added) else family
     if search is None:
         return default_search(family, simulator)
     if not isinstance(search, Search):

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from evocontrol.errors import positive, whole
 from evocontrol.run.checkpoint import Checkpoints
-from evocontrol.run.evolution import Evolution
 from evocontrol.run.history import Generation
+from evocontrol.run.race import Race
 
 Callback = Callable[[Generation], Any]
 
@@ -41,18 +41,18 @@ class Budget(NamedTuple):
     def elapsed(self) -> float:
         return time.perf_counter() - self.began
 
-    def reason_to_stop(self, evolution: Evolution) -> str | None:
-        if not evolution.history:
+    def reason_to_stop(self, race: Race) -> str | None:
+        if not race.history:
             return None
-        if evolution.selection.solved:
+        if race.is_solved:
             return "the problem was solved"
-        if len(evolution.history) >= self.generations:
+        if len(race.history) >= self.generations:
             return f"the budget of {self.generations:,} generations was used up"
         if self.elapsed >= self.seconds:
             return f"the budget of {self.seconds:g} s was used up"
         if min(self.seconds, self.evaluations, self.generations) < math.inf:
             return None
-        return evolution.searcher.finished or evolution.stalled
+        return race.finished
 
 
 @contextmanager
@@ -75,25 +75,25 @@ def _first_interrupt_deferred() -> Iterator[list[int]]:
         signal.signal(signal.SIGINT, usual)
 
 
-def spend(budget: Budget, evolution: Evolution, callbacks: Sequence[Callback], checkpoints: Checkpoints | None) -> str:
+def spend(budget: Budget, race: Race, callbacks: Sequence[Callback], checkpoints: Checkpoints | None) -> str:
     """Returns why the run stopped. Only the state between two generations is ever saved."""
     try:
         with _first_interrupt_deferred() as pressed:
-            while not (reason := INTERRUPTED if pressed and evolution.history else budget.reason_to_stop(evolution)):
+            while not (reason := INTERRUPTED if pressed and race.history else budget.reason_to_stop(race)):
                 with checkpoints.trying() if checkpoints else nullcontext():
-                    is_whole = evolution.advance(budget.evaluations)
+                    is_whole = race.advance(budget.evaluations)
                 if not is_whole:
                     return f"the budget of {budget.evaluations:,} evaluations was used up"
                 if checkpoints:
                     checkpoints.save_if_due()
-                answers = [callback(evolution.history[-1]) for callback in callbacks]
+                answers = [callback(race.history[-1]) for callback in callbacks]
                 if any(answers):
                     reason = "the callback asked to stop"
                     break
         if checkpoints:
             checkpoints.save()
     except KeyboardInterrupt:
-        if not evolution.history:
+        if not race.history:
             raise
         return INTERRUPTED
     return reason

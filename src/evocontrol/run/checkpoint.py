@@ -22,6 +22,7 @@ from evocontrol.run.evolution import Evolution
 from evocontrol.run.folder import CHECKPOINT, is_finished, latest_checkpoint
 from evocontrol.run.history import Generation
 from evocontrol.run.migration import as_in_version_1, from_version_1
+from evocontrol.run.race import Race
 from evocontrol.staging import staging
 
 _SHORTEST_INTERVAL = 0.25  # seconds
@@ -45,10 +46,8 @@ class Checkpoints:
     The clock decides only when one is written, never what a run computes.
     """
 
-    def __init__(
-        self, folder: Path, path: Path, evolution: Evolution, run: dict[str, Any], start: Controller | None
-    ) -> None:
-        self.folder, self.path, self.evolution = folder, path, evolution
+    def __init__(self, folder: Path, path: Path, race: Race, run: dict[str, Any], start: Controller | None) -> None:
+        self.folder, self.path, self.race = folder, path, race
         # The file that the run started from may be replaced, even by this run, so the checkpoint has its own copy.
         self._start = {} if start is None else {_START: np.frombuffer(start.encoded(), np.uint8)}
         self.run: dict[str, Any] = msgspec.json.decode(encode(run))
@@ -62,12 +61,12 @@ class Checkpoints:
 
     def save(self) -> None:
         began = time.monotonic()
-        state = self.evolution.state()
+        state = self.race.state()
         arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
         values = {name: value for name, value in state.items() if name not in arrays}
         # A float goes in an array, since JSON would turn one that is not finite into text.
         arrays |= {name: np.array(values.pop(name)) for name in list(values) if isinstance(values[name], float)}
-        manifest = encode_document("checkpoint", VERSION, _Manifest(self.run, values, self.evolution.history))
+        manifest = encode_document("checkpoint", VERSION, _Manifest(self.run, values, self.race.history))
         self._write({**arrays, **self._start, _MANIFEST: np.frombuffer(manifest, np.uint8)})
         now = time.monotonic()
         self._due = now + max(_SHORTEST_INTERVAL, (now - began) / _TIME_SHARE)
@@ -99,21 +98,26 @@ class Checkpoints:
                 f"The run in {self.folder} cannot be resumed, as it has changed: "
                 f"{'; '.join(changes[:_MOST_DIFFERENCES])}{more}. Undo that, or {way_out}."
             )
-        fresh, state = self.evolution.state(), {**manifest.values, **arrays}
-        if manifest.version == 1:
-            state = from_version_1(state, fresh)
-        for name, value in fresh.items():
-            if isinstance(array := state.get(name), np.ndarray) and not (isinstance(value, np.ndarray) or array.ndim):
-                state[name] = array.item()
+        state = {**manifest.values, **arrays}
         try:
+            if manifest.version == 1:
+                state = from_version_1(state, self.race.state())
+            self.race.enter_as_in(state)
+            for name, value in (fresh := self.race.state()).items():
+                if isinstance(array := state.get(name), np.ndarray) and not (
+                    isinstance(value, np.ndarray) or array.ndim
+                ):
+                    state[name] = array.item()
             if wrong := [name for name in fresh if not _alike(state.get(name), fresh[name])]:
                 raise ValueError(f"{wrong[0]} is missing or of the wrong kind")
             if not manifest.history:
                 raise ValueError("it holds no generation")
-            self.evolution.restore(state, manifest.history)
-            _check_candidates(self.evolution)
-            if manifest.version == 1:  # it was chosen by the checks of its day
-                self.evolution.selection.challenge(self.evolution.selection.champion.candidate[None])
+            self.race.restore(state, manifest.history)
+            for entrant in self.race.entrants.values():
+                _check_candidates(entrant.evolution)
+                if manifest.version == 1:  # its champion was chosen by the checks of its day
+                    entrant.evolution.selection.preview(entrant.evolution.selection.champion.candidate[None])
+                    entrant.evolution.selection.challenge_with_front()
         except _MISFITS as error:
             raise InputError(f"{self.path} is damaged: {str(error).rstrip('.')}.") from None
         self._is_restored = self.is_written = True
@@ -135,8 +139,11 @@ def _check_candidates(evolution: Evolution) -> None:
     for candidate in (
         evolution.leader,
         evolution.selection.champion.candidate,
+        evolution.selection.front.candidate,
         *(() if favourites is None else favourites),
     ):
+        if not candidate.size and (not evolution.history or candidate is not evolution.leader):
+            continue
         batch = pack(evolution.form, candidate.reshape(1, len(candidate)), 1)
         if batch.rows.shape[1] != batch.block.width:
             raise ValueError(f"a candidate has {batch.rows.shape[1]} numbers in place of {batch.block.width}")

@@ -17,8 +17,9 @@ from evocontrol.search.ranking import order, stacked
 from evocontrol.state import get_state, part, set_state, within
 
 _TRAINING, _SELECTION = 0, 1  # streams of a run's seed
-_BATCH_WORK = 1e7  # the operations that take as long as the Python around one batch
+_BATCH_WORK = 5e7  # the operations that take as long as the Python around one batch
 _SHAPED_SELECTION_SHARE = 0.1  # of the training's work; while most episodes miss, selection has little to teach
+_UNPROVEN = 3  # times the patience for which the front's progress may go without the champion's
 _AUDIT_SHARE = 0.1  # likewise, for audits before the last
 
 
@@ -34,16 +35,20 @@ class Evolution:
     def __init__(self, task: Task, form: Form, searcher: Searcher, seed: int) -> None:
         self.task, self.form, self.searcher, self.seed = task, form, searcher, seed
         self.selection = Selection(task, form, np.random.default_rng([seed, _SELECTION]))
-        self.schedule, self.stopping = task.schedule(), StoppingRule()
+        self.schedule = task.schedule()
+        self.stopping, self.headway = StoppingRule(), StoppingRule()  # of the champion, and of the front
         self.history: list[Generation] = []
         self.leader = np.empty(0)  # of the latest generation
         self.work = 0.0  # that training has taken
-        self.selected_at = 0  # the last generation whose leader challenged the champion
+        self.selected_at = 0  # the last generation whose leader went through the first stage
         self.met: list[int] = []  # which requirements candidates have met together, until one meets them all
 
-    def advance(self, most_evaluations: float = np.inf) -> bool:
-        """Run one generation, or as much of it as the evaluations allow. Returns whether it was whole."""
-        selection, generation, work_before = self.selection, len(self.history) + 1, self.work
+    def advance(self, most_evaluations: float = np.inf, may_win: bool = True) -> bool:
+        """Run one generation, or as much of it as the evaluations allow. Returns whether it was whole.
+
+        While it is not thought that it `may_win` a race, its front does not go beyond the first stage of selection.
+        """
+        selection, work_before = self.selection, self.work
         batches: list[_Batch] = []
         while len(batches) < self.searcher.rounds and (batch := self._train(most_evaluations)):
             batches.append(batch)
@@ -54,14 +59,40 @@ class Evolution:
         best, is_shaped = order(rank_keys)[0], batches[-1].is_shaped
         self.leader = [row for batch in batches for row in batch.candidates][best].copy()
 
-        share = _SHAPED_SELECTION_SHARE if is_shaped else self.task.selection_share
-        if not self.task.noisy:  # every batch has already challenged it
-            self.selected_at = generation
-        elif selection.work <= share * self.work or selection.reaches_goal(rank_keys[best, -1], feasible[best]):
-            self.select(audit=self._idleness >= 1)
-            self.selected_at = generation
-        self.stopping.observe(selection.champion.rank, *self._now, self._patience)
+        allowance = self.work * (_SHAPED_SELECTION_SHARE if is_shaped else self.task.selection_share)
+        may_solve = selection.reaches_goal(rank_keys[best, -1], feasible[best])
+        if not self.task.noisy or selection.preview_work <= allowance or may_solve:
+            self._preview()
+        if may_win or selection.reaches_goal(selection.front.rank.cost, selection.front.feasible):
+            self._select(2 * allowance)
+        self.schedule.update(self._idleness, self.work - work_before)
+        if is_shaped:  # while nearly every scenario is hard, a few show the way as well as many
+            self.schedule.reset()
+            selection.forget_hard()
+        self._record(float(rank_keys[best, -1]), float(np.median(rank_keys[:, -1])))
+        return len(batches) == self.searcher.rounds
 
+    def _preview(self) -> None:
+        if self.task.noisy:  # otherwise every batch has already been through it
+            self.selection.preview(self._promising())
+        self.selected_at = len(self.history) + 1
+        front, patience = self.selection.front.rank, self._patience
+        if Rank(*self.headway.mark).gains_on(front, patience.gain):  # harder scenarios were found, to learn from
+            self.headway.renew(front, *self._now)
+        self.headway.observe(front, *self._now, patience)
+
+    def _select(self, allowance: float) -> None:
+        """Challenge and audit the champion when that can be afforded, and before the run is taken to have stalled."""
+        selection, front = self.selection, self.selection.front
+        if (
+            selection.work <= allowance
+            or self._idleness >= 1
+            or selection.reaches_goal(front.rank.cost, front.feasible)
+        ):
+            selection.challenge_with_front(self._idleness >= 1, self._patience.gain)
+            if self._idleness >= 1 and selection.is_front_stale:
+                self._preview()
+        self.stopping.observe(selection.champion.rank, *self._now, self._patience)
         has_stalled = self._idleness >= 1
         if has_stalled or selection.audit_work <= _AUDIT_SHARE * self.work:
             if not selection.audit(is_last=has_stalled):
@@ -69,12 +100,6 @@ class Evolution:
             elif has_stalled and self.task.tries_something_else(self.searcher, selection.champion):
                 self.stopping.renew(selection.champion.rank, *self._now)
                 self.schedule.reset()
-        self.schedule.update(self._idleness, self.work - work_before)
-        if is_shaped:  # while nearly every scenario is hard, a few show the way as well as many
-            self.schedule.reset()
-            selection.forget_hard()
-        self._record(float(rank_keys[best, -1]), float(np.median(rank_keys[:, -1])))
-        return len(batches) == self.searcher.rounds
 
     def _train(self, most_evaluations: float) -> _Batch | None:
         """Ask the search for candidates, and tell it how they did."""
@@ -90,21 +115,25 @@ class Evolution:
         task.observe(standings)
         self.work += standings.work + _BATCH_WORK
         if not task.noisy:  # these scenarios are all that there are
-            selection.challenge(candidates, standings)
+            selection.preview(candidates, standings)
         if not selection.champion.feasible or not self.met:
             self.met = sorted({*self.met, *standings.met_together()})
         shaped = standings.shaped_levels()
         searcher.tell(standings.rank_keys if shaped is None else shaped)
         return _Batch(candidates, standings, shaped is not None)
 
-    def select(self, audit: bool, favourites_too: bool = True) -> None:
-        """Let the latest leader and the search's favourites challenge the champion."""
+    def _promising(self, favourites_too: bool = True) -> np.ndarray:
+        """The latest leader and the search's favourites."""
         favourites = self.searcher.favourites() if favourites_too else None
-        self.selection.challenge(stacked([self.leader, *(() if favourites is None else favourites)]), audit=audit)
+        return stacked([self.leader, *(() if favourites is None else favourites)])
+
+    @property
+    def total_work(self) -> float:
+        return self.work + self.selection.preview_work + self.selection.work
 
     @property
     def _now(self) -> tuple[int, float]:
-        return self.selected_at, self.work + self.selection.work
+        return self.selected_at, self.total_work
 
     @property
     def _patience(self) -> Patience:
@@ -112,12 +141,13 @@ class Evolution:
 
     @property
     def _idleness(self) -> float:
-        return self.stopping.idleness(*self._now, self._patience)
+        of_champion, of_front = (rule.idleness(*self._now, self._patience) for rule in (self.stopping, self.headway))
+        return max(min(of_champion, of_front), of_champion / _UNPROVEN)
 
     @property
     def stalled(self) -> str | None:
         """Why progress has ended, once it has."""
-        idle = self.selected_at - self.stopping.generation
+        idle = self.selected_at - max(self.stopping.generation, self.headway.generation)
         return self._patience.reason.format(idle) if self._idleness >= 1 else None
 
     def _record(self, best: float, median: float) -> None:
@@ -128,18 +158,22 @@ class Evolution:
     def conclude(self, favourites_too: bool = True) -> None:
         """Give the latest candidates their chance, and audit whichever is champion then."""
         self.selection.audit(is_last=True)
-        self.select(audit=True, favourites_too=favourites_too)
+        self.selection.preview(self._promising(favourites_too))
+        self.selection.challenge_with_front(is_last=True)
         self.selection.audit(is_last=True)
 
     def state(self) -> dict[str, Any]:
         """All but the history, between two generations."""
         state = get_state(self, self._plain_state) | within("selection", self.selection.state())
-        state["stopping.mark"] = np.array(self.stopping.mark, float)
+        state |= {
+            "stopping.mark": np.array(self.stopping.mark, float),
+            "headway.mark": np.array(self.headway.mark, float),
+        }
         return state | within("searcher", self.searcher.state())
 
     def restore(self, state: dict[str, Any], history: list[Generation]) -> None:
         set_state(self, self._plain_state, state)
-        self.stopping.mark = Rank(*state["stopping.mark"].tolist())
+        self.stopping.mark, self.headway.mark = (Rank(*state[f"{n}.mark"].tolist()) for n in ("stopping", "headway"))
         self.selection.restore(part("selection", state))
         self.searcher.restore(part("searcher", state))
         self.history = history
@@ -147,4 +181,5 @@ class Evolution:
     @property
     def _plain_state(self) -> list[str]:
         parts = {"schedule": self.schedule.STATE, "stopping": self.stopping.STATE, "task": self.task.STATE}
+        parts["headway"] = self.headway.STATE
         return [*self._STATE, *(f"{owner}.{name}" for owner, names in parts.items() for name in names)]

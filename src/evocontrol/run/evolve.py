@@ -5,39 +5,40 @@ from __future__ import annotations
 import platform
 import re
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from evocontrol.baselines import NAMES as BASELINES
 from evocontrol.baselines import baseline
 from evocontrol.blas import one_thread
 from evocontrol.codegen.jit import host
+from evocontrol.controllers.auto import Auto
 from evocontrol.controllers.controller import Controller, load
-from evocontrol.controllers.family import Family, FixedForm
+from evocontrol.controllers.family import Family
+from evocontrol.controllers.linear import Linear
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.evaluate import checked_family
 from evocontrol.errors import InputError, brief, whole
 from evocontrol.files import as_path
-from evocontrol.model.features import useful_interface
-from evocontrol.model.interface import Interface
 from evocontrol.model.problem import traced
 from evocontrol.model.simulators import simulator_of
-from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
+from evocontrol.run.account import Account
 from evocontrol.run.automatic import checked_search, default_family
 from evocontrol.run.budget import INTERRUPTED, Budget, Callback, spend
 from evocontrol.run.checkpoint import Checkpoints, resumed_start, saved_settings
-from evocontrol.run.evolution import Evolution
 from evocontrol.run.front import choose_from_front
 from evocontrol.run.history import History
+from evocontrol.run.lineup import Lineup, alone
 from evocontrol.run.notebook import notebook_progress
 from evocontrol.run.plant_task import PlantTask
 from evocontrol.run.prune_gains import prune_gains
+from evocontrol.run.race import Race
 from evocontrol.run.result import Result
 from evocontrol.run.setpoints import as_trained
 from evocontrol.run.simulator_task import SimulatorTask
@@ -47,7 +48,6 @@ from evocontrol.staging import staging
 from evocontrol.validation.advice import explained
 
 _FINISHING_STEPS = prune_gains, choose_from_front  # each may put a simpler candidate in the champion's place
-_SEARCH_STREAM = 4
 
 
 def evolve(
@@ -87,11 +87,15 @@ def evolve(
     start = None if start is None else starting_controller(problem, start)
     if resumed := as_path(out) if resume and out is not None else None:
         start = resumed_start(resumed, start)
-    start = None if start is None else as_trained(start)
-    family = checked_family(default_family(start, search, simulator) if family is None else family)
-    search = checked_search(search, family, simulator)
+    saved = saved_settings(resumed) if resumed else {}
+    if family is None and start is None and str(saved.get("family", "Auto()")).startswith("Linear("):
+        family = Linear()  # which was the default before there was Auto
+    if family is None or (simulator and isinstance(family, Auto)):
+        family = default_family(start and as_trained(start), search, simulator)
+    chosen_search = checked_search(search, checked_family(family), simulator)
+    seed = whole(seed, "seed", least=0)
     with ExitStack() as stack:
-        task: Task
+        task: Task | Callable[[], Race]
         if simulator:
             if (device, cluster) != ("cpu", None) or precision not in (None, "float64"):
                 raise InputError(
@@ -103,9 +107,11 @@ def evolve(
             task = SimulatorTask(stack.enter_context(opened(simulator, threads)), family, start, resumed)
         else:
             options = stack.enter_context(Options(precision, threads=threads).opened(device, cluster))
-            task = PlantTask(problem, options, _interface(problem, family, start, resumed), family)
+            task = partial(Lineup(problem, options, search, seed).race, family, start)
+            if saved and "features" not in saved:  # version 0.2 began it, on the features as they were stated
+                task = PlantTask(problem, options, installed(problem, start)[0].interface if start else None)
         result = run_task(
-            task, family, search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
+            task, family, chosen_search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
             callback=callback, precision=precision,
         )  # fmt: skip
     if out is not None and report:
@@ -114,7 +120,7 @@ def evolve(
 
 
 def run_task(
-    task: Task,
+    task: Task | Callable[[], Race],
     family: Family,
     search: Search,
     budget: Budget,
@@ -128,7 +134,7 @@ def run_task(
     precision: str | None = None,
     details: dict[str, Any] | None = None,
 ) -> Result:
-    """`evolve`, for a task that is already made. `details` are added to the result's."""
+    """`evolve`, for a task or a function that lines up a race. `details` are added to the result's."""
     seed = whole(seed, "seed", least=0)
     if resume and (out is None or overwrite):
         raise InputError("To resume, give the run's folder as out=, and do not ask to overwrite it.")
@@ -136,43 +142,39 @@ def run_task(
         "seed": seed,
         "family": _text(family),
         "search": _text(search),
-        "start": None if start is None else str(start),
+        "start": None if start is None else str(as_trained(start)),
         "precision": precision,
     }
     folder = None if out is None else as_path(out)
     with one_thread():
-        form = family.bind(task.interface, task.survey)
-        space, first = form.space(task.survey), None if start is None else form.candidate(start.scoring)
-        searcher = search.start(space, np.random.SeedSequence([seed, _SEARCH_STREAM]), start=first, noisy=task.noisy)
-        evolution = Evolution(task, form, searcher, seed)
-        law = {"law": form.step_graph} if isinstance(form, FixedForm) and not form.runs_as_loops else {}
+        race = alone(task, family, search, seed, start and as_trained(start)) if isinstance(task, Task) else task()
         with files.claimed(folder, overwrite, resume) if folder else nullcontext() as path:
-            identity = {**settings, **task.identity, **law} if folder else {}
-            checkpoints = Checkpoints(folder, path, evolution, identity, start) if folder and path else None
+            checkpoints = Checkpoints(folder, path, race, settings | race.identity, start) if folder and path else None
             if checkpoints and resume:
                 checkpoints.restore()
             with notebook_progress() as show:
-                stopped = spend(budget, evolution, [show, *filter(None, [callback])], checkpoints)
+                stopped = spend(budget, race, [show, *filter(None, [callback])], checkpoints)
             with checkpoints.trying() if checkpoints else nullcontext():
                 # An interrupt may have caught the search halfway through an update.
-                evolution.conclude(favourites_too=stopped != INTERRUPTED)
+                evolution = race.conclude(favourites_too=stopped != INTERRUPTED)
+                task, space = evolution.task, evolution.form.space(evolution.task.survey)
                 winner, details = evolution.selection.champion.candidate, dict(details or {})
                 for step in _FINISHING_STEPS:
                     winner, found = step(evolution, space, winner)
                     details |= found
-                controller = task.finished(form, winner)
+                controller = task.finished(evolution.form, winner)
             if path and not (early := path.with_name(files.CONTROLLER)).exists():
                 controller.save(early)  # in case the validation does not end
             validation = task.validate(controller, seed, evolution.selection.subsampling)
             result = Result(
                 problem=task.stated,
                 controller=controller,
-                validation=explained(validation, task.stated, controller, space, evolution.met),
-                history=History(evolution.history),
-                evaluations=searcher.evaluations,
+                validation=explained(validation, task.stated, controller, space, race.met, race.is_family_to_blame),
+                history=History(race.history),
+                evaluations=race.evaluations,
                 stopped=stopped,
                 seconds=budget.elapsed,
-                details=details,
+                details=details | Account(race.reading, race.standings()).details,
                 **settings,
                 versions=_versions(),
             )
@@ -180,17 +182,6 @@ def run_task(
                 result.write(staging(checkpoints.folder))
                 files.publish(checkpoints.folder, [files.REPORT] if checkpoints.is_written else files.RUN_FILES)
     return result
-
-
-def _interface(problem: TracedProblem, family: Family, start: Controller | None, resumed: Path | None) -> Interface:
-    """The features that the family is given."""
-    if start is not None:  # its law means something only with its own
-        return installed(problem, start)[0].interface
-    declared = list(problem.interface.features)
-    saved = saved_settings(resumed) if resumed else {}
-    if not family.takes_any_features or (saved and saved.get("features", declared) == declared):
-        return problem.interface
-    return useful_interface(problem, family.has_bias)
 
 
 def _text(settings: Any) -> str:

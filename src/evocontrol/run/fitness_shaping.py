@@ -1,4 +1,4 @@
-"""What a search ranks by while most of its episodes miss, on a problem whose episodes can fail.
+"""What a search ranks by while most of its episodes are far from meeting the specs.
 
 The strict order is a trap there: doing nothing never crashes, so it beats a candidate that swings a pendulum up in
 fifteen episodes and crashes in one, and a worst case cannot tell that candidate from one that never gets there.
@@ -16,18 +16,18 @@ from evocontrol.model.metrics import Outcome
 _EARLY = 0.1  # what failing at once adds to failing at the very end
 _SAME_TIME = 0.05
 _OPPOSED = -0.25  # the correlation below which a low cost is bought by breaking the specs
+_FAR = np.log(2)  # a miss by as much again as the limit
+_MISS_WEIGHT = 0.3  # beside the logarithm of the cost, which is the smoother guide
 
 
 def guided(scores: Scores) -> np.ndarray | None:
     """Rank keys that begin with how far each candidate's average episode falls short. None once that is not needed."""
     problem = scores.problem
-    if not problem.wants_safety or not problem.scoring.can_fail or problem.scoring.limits_failures:
-        return None
-    if scores.feasible.mean() > 0.5:
+    if not problem.wants_safety or problem.scoring.limits_failures or scores.feasible.mean() > 0.5:
         return None
     lost, misses = time_lost(scores.steps, scores.outcome, problem.steps), _misses(scores)
     failed = lost > 0
-    missed = failed | (misses > 0)
+    missed = failed | (misses >= _FAR)
     if np.median(missed[:, : scores.random_count].mean(axis=1)) <= 0.5:
         return None
     worst = misses.max(initial=0, where=~failed)
@@ -35,14 +35,17 @@ def guided(scores: Scores) -> np.ndarray | None:
     if not (worst or at_a_deadline):  # how long episodes last shows the way
         return None
     # An episode that failed counts as a little worse than the worst that did not.
-    shortfall = np.where(failed, worst + _EARLY * lost, misses).mean(axis=1)
-    shortfall += missed.any(axis=1) * _hint(scores, lost, misses)
+    shortfall = _MISS_WEIGHT * np.where(failed, worst + _EARLY * lost, misses).mean(axis=1)
+    shortfall += (failed | (misses > 0)).any(axis=1) * _hint(scores, lost, misses)
     shortfall[(scores.outcome == Outcome.DIVERGED.value).any(axis=1)] = np.inf
     return np.column_stack([shortfall, scores.rank_keys[:, 1:]])
 
 
 def _misses(scores: Scores) -> np.ndarray:
-    """How far each episode breaks the specs. Stability and margins can wait until the target is reached."""
+    """How far each episode breaks the spec that it breaks most. Margins can wait until the target is reached.
+
+    A sum would reward standing still, which meets every limit on effort and speed.
+    """
     scoring = scores.problem.scoring
     values = [
         own if measure.combine in ("max", "min") else combined[:, None]
@@ -52,12 +55,12 @@ def _misses(scores: Scores) -> np.ndarray:
     for requirement in scoring.requirements:
         used = zip(scoring.measures, requirement.formula.graph.used(0), strict=True)
         if any(uses and isinstance(measure.source, int) for measure, uses in used):
-            total += np.log1p(np.clip(scores.excess(requirement, values), 0, 1e300))
+            total = np.maximum(total, np.log1p(np.clip(scores.excess(requirement, values), 0, 1e300)))
     return total
 
 
 def _hint(scores: Scores, lost: np.ndarray, misses: np.ndarray) -> np.ndarray | float:
-    """The cost as a share of its usual size, since it may show a way where the specs are flat.
+    """By what share the cost is above the lowest, since it may show a way where the specs are flat.
 
     Time lost to a failure is charged at the highest rate of any episode, so that ending early saves nothing.
     """
@@ -74,4 +77,5 @@ def _hint(scores: Scores, lost: np.ndarray, misses: np.ndarray) -> np.ndarray | 
         known = costs[np.isfinite(costs)]
         if not known.any():
             return 0.0
-        return np.where(np.isfinite(costs), (costs - known.min()) / np.abs(known).mean(), np.inf)
+        shares = np.log(costs / known.min()) if known.min() > 0 else (costs - known.min()) / np.abs(known).mean()
+        return np.where(np.isfinite(costs), shares, np.inf)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from evocontrol.model.margins import MARGINS
 from evocontrol.model.traced import Measure, TracedProblem
+from evocontrol.state import within
 from evocontrol.validation.findings import Finding, Validation
 
 _BY_DEFAULT = " by default"  # ended the label of a measure that the user had not stated
@@ -43,10 +44,10 @@ def verdict_from_version_1(validation: Validation) -> Validation:
 
 
 def from_version_1(saved: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
-    """The search goes on as it stood. The champion has no rank, and must be judged again; patience starts afresh."""
+    """The search goes on as it stood, as the race's first entrant. Its champion must be judged again."""
     kept = {name: value for name, value in saved.items() if name in _KEPT or name.startswith(("searcher.", "task."))}
-    own = {name: value for name, value in fresh.items() if not name.startswith("searcher.")}
-    return own | kept | {new: saved[old] for old, new in _RENAMED.items() if old in saved}
+    kept |= {new: saved[old] for old, new in _RENAMED.items() if old in saved}
+    return {name: value for name, value in fresh.items() if not name.startswith("0.searcher.")} | within("0", kept)
 
 
 def as_in_version_1(run: dict[str, Any]) -> dict[str, Any]:

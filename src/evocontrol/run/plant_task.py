@@ -10,7 +10,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.diagram import Diagram
-from evocontrol.controllers.family import Family, Form, Survey
+from evocontrol.controllers.family import Family, Form
 from evocontrol.engine.blocks.finished import with_features
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.closed_loop import closed_loop
@@ -45,14 +45,14 @@ _MOST_OUTLIERS = 1e-3  # of the scenarios
 _INTERSAMPLE_ERROR = 0.003  # half of what a verdict allows, so that it seldom looks more closely than the search did
 _COST_ERROR = 0.02  # likewise for the cost, which only has to rank the candidates
 
-_GAIN, _NOISY_GAIN = 1e-3, 5e-3  # the share of the cost that counts as progress
-_CHEAP_WAIT = 2e9  # operations; a cheap problem can afford to look for this long, however many generations that is
-_DEAR_WAIT = 3e10  # operations after which a third of the search's usual patience must do
+_GAIN, _NOISY_GAIN = 1e-3, 1e-2  # the share of the cost that counts as progress
+_CHEAP_WAIT = 6e9  # operations; a cheap problem can afford to look for this long, however many generations that is
+_DEAR_WAIT = 6e9  # operations after which a third of the search's usual patience must do
 _UNFINISHED = 4  # times as long is waited for a controller that is not yet good enough
 
 
 class PlantTask(Task):
-    selection_share = 0.4
+    selection_share = 0.2
 
     def __init__(
         self, problem: TracedProblem, options: Options, interface: Interface | None = None, family: Family | None = None
@@ -69,7 +69,7 @@ class PlantTask(Task):
         self.problem = problem = self.stated if interface is None else with_features(self.stated, interface)
         self.interface, self.noisy = problem.interface, problem.is_random
         self.identity = {"value": sets.nominal(problem), "problem": self.stated, "features": self.interface.features}
-        self.survey: Survey = PlantSurvey(problem)
+        self.survey: PlantSurvey = PlantSurvey(problem, self.stated)
         self.stop_at = problem.stop_at
         if self.stop_at is None and (problem.trials or not scoring.objective):
             self.stop_at = np.inf
@@ -98,7 +98,7 @@ class PlantTask(Task):
         # With nothing random, a search ends on its limits to the last digit. Margins have their own slack.
         used = (zip(scoring.measures, limit.formula.graph.used(0), strict=True) for limit in scoring.requirements)
         limits_episodes = any(uses and isinstance(measure.source, int) for pairs in used for measure, uses in pairs)
-        if limits_episodes and problem.wants_safety and not self.noisy:
+        if (limits_episodes or scoring.can_fail) and problem.wants_safety and not self.noisy:
             hurdles.append(Hurdle("arithmetic", "contender", self._in_the_verdicts_arithmetic))
         for each in self._checks.values():
             is_likely = each.name == "late" and scoring.can_fail
@@ -116,7 +116,7 @@ class PlantTask(Task):
         waits = [Wait(longer * search_patience, longer * _CHEAP_WAIT)]
         if champion.rank.only_breaks_limits or (self.noisy and self.stop_at is None and not champion.rank.falls_short):
             longer = _UNFINISHED if champion.rank.falls_short else 1
-            waits.append(Wait(longer**0.5 * search_patience / 3, longer * _DEAR_WAIT, longer / 2))
+            waits.append(Wait(longer**0.5 * search_patience / 3, longer**2 * _DEAR_WAIT, longer * 0.4))
         return Patience(_NOISY_GAIN if self.noisy else _GAIN, tuple(waits))
 
     def outliers(self, count: int) -> int:
@@ -147,7 +147,7 @@ class PlantTask(Task):
 
     def _scores(self, form: Form, candidates: np.ndarray, scenarios: Scenarios, options: ScoringOptions) -> Scores:
         problem, batch = self.problem, pack(form, candidates, len(scenarios))
-        margins: MarginSource = for_candidates(problem, form, candidates, options.exact_margins)
+        margins: MarginSource = for_candidates(self.stated, form, candidates, options.exact_margins)
         margins = _AtFragile(margins, options.fragile) if options.fragile else margins
         scores = score(
             problem, batch, scenarios, self._engine_options(options), margins, random_count=options.random_count

@@ -7,6 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+_FAILING, _ALL_FAILING = 1.0, 10.0  # an episode that ends early has a low cost, which must not count for it
+
+
+def log_cost(cost: float) -> float:
+    """It rises with the cost, also through 0."""
+    return math.copysign(math.log1p(abs(cost) * 1e30), cost)
+
 
 class Rank(NamedTuple):
     """Lower is better. Ranks compare as tuples, so an earlier field decides and a later one breaks its ties."""
@@ -30,6 +37,12 @@ class Rank(NamedTuple):
     @property
     def only_breaks_limits(self) -> bool:
         return self.violation > 0 and not (self.failures or self.timeouts)
+
+    @property
+    def badness(self) -> float:
+        """All of it as one number, in which 0.01 is worth about 1% of the cost. It only shows progress."""
+        lost = self.failures + self.timeouts
+        return log_cost(self.cost) + self.violation + _FAILING * (lost > 0) + _ALL_FAILING * lost
 
     def gains_on(self, earlier: Rank, share: float) -> bool:
         """Whether it is better in the first field that differs by more than this share."""

@@ -24,6 +24,7 @@ from evocontrol.files import (
 from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run import folder as files
+from evocontrol.run.account import Account
 from evocontrol.run.history import Generation, History
 from evocontrol.run.migration import problem_from_version_1, verdict_from_version_1
 from evocontrol.staging import current, staging
@@ -56,7 +57,7 @@ class RunSummary(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """`details` holds what only some runs have, as plain data: the front of formulas, or the model fitted to a log."""
+    """`details` holds what only some runs have, as plain data: what was tried, a front of formulas, a fitted model."""
 
     problem: Any  # a TracedProblem, or the SimulatorRecord of one that is stepped in Python
     controller: Controller
@@ -150,7 +151,8 @@ class Result:
         )
 
     def __str__(self) -> str:
-        front = f"{self.front}\n\n" if "front" in self.details else ""
+        parts = Account.of(self.details), self.front if "front" in self.details else ""
+        front = "".join(f"{part}\n\n" for part in parts if str(part))
         return (
             f"{self.problem.name}: {len(self.history):,} generations and {self.evaluations:,} evaluations in "
             f"{self.seconds:.1f} s. Stopped because {self.stopped}.\n\n{front}{self.controller}\n\n{self.validation}"

@@ -24,20 +24,26 @@ _WORTH_AUDIT = 5e-3  # the least gain in cost for which an expensive audit is re
 
 
 class Selection:
-    """A contender meets ever more of the set, in stages, for as long as it does all that is asked and may win.
+    """The best at the first stage is the `front`. When it challenges the champion, it meets ever more of the set, for
+    as long as it does all that is asked and may win.
 
     Then come the task's hurdles. Those that seldom fail wait for an `audit` of the champion, as does the whole set with
     every margin exact. The scenarios that a contender does worst on are remembered, and join the training.
     """
 
-    _STATE = ("solved", "work", "audit_work", "subsampling", "_hard", "_fragile", "_verified", "_fully_audited")
+    _STATE = (
+        *("solved", "work", "audit_work", "preview_work", "subsampling", "least_badness", "is_front_new"),
+        *("is_front_stale", "_hard", "_fragile", "_verified", "_fully_audited"),
+    )
 
     def __init__(self, task: Task, form: Form, rng: np.random.Generator) -> None:
         self.task, self.form = task, form
         self._all = task.draw(max(task.audit_size, task.stages[-1]), rng)
         self.scenarios, self.first = (self._all.take(slice(task.stages[stage])) for stage in (-1, 0))
         self.champion, self.solved = Contender(), False
-        self.work = self.audit_work = 0.0
+        self.front, self.is_front_new, self.is_front_stale = Contender(), False, False
+        self.least_badness = np.inf  # of any candidate at the first stage
+        self.work = self.audit_work = self.preview_work = 0.0
         self.subsampling = 1
         # Places among the scenarios: the hard ones, those of them with the worst margins, and each hurdle's failures.
         self._hard, self._fragile = np.empty(0, int), np.empty(0, int)
@@ -46,16 +52,23 @@ class Selection:
         self._verified, self._fully_audited = np.empty(0), np.empty(0)
 
     def state(self) -> dict[str, Any]:
-        champion = {**self.champion._asdict(), "rank": np.array(self.champion.rank, float)}
-        parts = {"champion": champion, "retests": self._retests}
+        parts: dict[str, Any] = {"retests": self._retests}
+        for name, contender in (("champion", self.champion), ("front", self.front)):
+            parts[name] = {**contender._asdict(), "rank": np.array(contender.rank, float)}
         named = {f"{part}.{name}": value for part, values in parts.items() for name, value in values.items()}
         return get_state(self, self._STATE) | named
 
     def restore(self, state: dict[str, Any]) -> None:
         set_state(self, self._STATE, state)
-        champion = Contender(*(state[f"champion.{name}"] for name in Contender._fields))
-        self.champion = champion._replace(rank=Rank(*state["champion.rank"].tolist()))
+        for owner in ("champion", "front"):
+            contender = Contender(*(state[f"{owner}.{name}"] for name in Contender._fields))
+            setattr(self, owner, contender._replace(rank=Rank(*state[f"{owner}.rank"].tolist())))
         self._retests = {name: state[f"retests.{name}"] for name in self._retests}
+
+    @property
+    def is_audited(self) -> bool:
+        """Whether the champion has passed everything."""
+        return self.solved or np.array_equal(self.champion.candidate, self._fully_audited)
 
     @property
     def hard(self) -> Scenarios:
@@ -69,8 +82,8 @@ class Selection:
 
     def options_with_hard(self, places: np.ndarray, random_count: int) -> ScoringOptions:
         """For so many random scenarios followed by hard ones. `places` are theirs in the set, or -1 for a fresh one."""
-        options = replace(self.options, random_count=random_count, outliers=0)
-        if not self._has_cleared_the_stages or not self._hard.size:
+        options = replace(self.options, random_count=random_count)
+        if (self.front.rank.falls_short and not self.champion.has_passed) or not self._hard.size:
             return options
         # The hard ones hold the outliers of the whole set, so a few scenarios give nearly its cost, and never more.
         fragile = np.flatnonzero(np.isin(places, self._fragile)).tolist()
@@ -86,9 +99,37 @@ class Selection:
     def reaches_goal(self, cost: float, feasible: bool) -> bool:
         return self.task.stop_at is not None and bool(feasible and cost <= self.task.stop_at)
 
-    def challenge(self, candidates: np.ndarray, known: Standings | None = None, audit: bool = False) -> None:
-        """Let the best of these challenge the champion. `known` is how they did at the first stage, if it was run."""
-        if self.solved or not (contender := self._race(candidates, known)):
+    def preview(self, candidates: np.ndarray, known: Standings | None = None) -> None:
+        """Let the best of these become the front. `known` is how they did at the first stage, if it was run."""
+        front, before, size = self.front, self.work, self.task.stages[0]
+        if is_stale := self.is_front_stale and front.rank.hurdles_left < np.inf:  # what it is judged on has changed
+            candidates, known = stacked([front.candidate, *candidates]), None
+        standings, places = self._stage(candidates, size) if known is None else (known, np.arange(size))
+        self.preview_work, self.work = self.preview_work + self.work - before, before
+        best, self.is_front_stale = order(standings.rank_keys)[0], False
+        self.least_badness = min(self.least_badness, *(Rank.of(keys, 0).badness for keys in standings.rank_keys))
+        rank = Rank.of(standings.rank_keys[best], len(self.task.stages) + 1)
+        if is_stale or rank < front.rank:
+            self.is_front_new |= not np.array_equal(candidates[best], front.candidate)
+            feasible, missed = bool(standings.feasible[best]), standings.missed(best) if rank.falls_short else ""
+            self.front = Contender(candidates[best].copy(), rank, rank.cost, feasible, missed)
+        if self.task.noisy:
+            self._remember_hardest(standings, best, places)
+        if self.front.rank.falls_short:
+            self.is_front_new = False
+            self.champion = self.front if self.champion.rank.hurdles_left >= rank.hurdles_left else self.champion
+
+    def challenge_with_front(self, is_last: bool = False, least_gain: float = 0.0) -> None:
+        """Before the last time, only if the front seems to save this share of the champion's cost."""
+        front, champion = self.front, self.champion
+        gains_little = champion.feasible and np.isclose(front.first_cost, champion.first_cost, least_gain, 0)
+        if self.is_front_new and (is_last or not gains_little or self.reaches_goal(front.rank.cost, front.feasible)):
+            self.is_front_new = False
+            self.challenge(front.candidate[None], audit=is_last)
+
+    def challenge(self, candidates: np.ndarray, audit: bool = False) -> None:
+        """Let the best of these challenge the champion."""
+        if self.solved or not (contender := self._race(candidates)):
             return
         may_solve = self.reaches_goal(contender.rank.cost, contender.feasible)
         if contender.has_passed and (may_solve or (audit and contender.rank < self.champion.rank)):
@@ -145,17 +186,13 @@ class Selection:
         return standings
 
     @property
-    def _has_cleared_the_stages(self) -> bool:
-        return self.champion.rank.hurdles_left <= 1
-
-    @property
     def _audit_is_expensive(self) -> bool:
         return len(self._all) > len(self.scenarios)
 
-    def _race(self, candidates: np.ndarray, known: Standings | None) -> Contender | None:
+    def _race(self, candidates: np.ndarray) -> Contender | None:
         """How far the best of these gets; None once it is clear that it cannot win."""
         stages, champion = self.task.stages, self.champion
-        standings, places = self._stage(candidates, stages[0]) if known is None else (known, np.arange(stages[0]))
+        standings, places = self._stage(candidates, stages[0])
         best = order(standings.rank_keys)[0]
         candidate, first_cost = candidates[best].copy(), float(standings.rank_keys[best, -1])
         for stage, size in enumerate(stages):
@@ -174,12 +211,10 @@ class Selection:
         return self._cleared(Contender(candidate, rank._replace(hurdles_left=0), first_cost, feasible), "contender")
 
     def _stage(self, candidates: np.ndarray, size: int) -> tuple[Standings, np.ndarray]:
-        """On the first `size` scenarios, and the hard ones once there is a champion to beat. With the places of all."""
-        places, options = np.arange(size), self.options
-        if self._has_cleared_the_stages:
-            places = np.concatenate([places, self._hard[self._hard >= size]])
-            options = self.options_with_hard(places, size)
-        if size == len(self.scenarios):
+        """On the first `size` scenarios and the hard ones. With the places of all."""
+        places = np.concatenate([np.arange(size), self._hard[self._hard >= size]])
+        options = self.options_with_hard(places, size)
+        if size == len(self.scenarios) or not self.champion.has_passed:
             options = replace(options, fragile=())
         options = replace(options, retests=options.retests if len(candidates) > 1 else {})
         return self.score(candidates, self._all.take(places), options), places
@@ -197,6 +232,9 @@ class Selection:
             failed = places[list(result.scenarios)]
             self._retests[hurdle.name] = _with_newest(failed, self._retests[hurdle.name], _MOST_RETESTS)
             if result.miss:
+                if np.array_equal(contender.candidate, self.front.candidate):  # any newcomer may take its place
+                    self.front = self.front._replace(rank=self.front.rank._replace(hurdles_left=np.inf))
+                self.is_front_stale = self.front.rank.hurdles_left < np.inf
                 rank = contender.rank._replace(hurdles_left=1)
                 return contender._replace(rank=rank, feasible=False, missed=result.miss)
         return contender
@@ -227,7 +265,9 @@ class Selection:
     def _remember_hardest(self, standings: Standings, candidate: int, places: np.ndarray) -> None:
         self._fragile = _with_newest(places[standings.most_fragile(candidate)], self._fragile, _MOST_FRAGILE)
         most = _MOST_HARD + _HARD_FOR_AN_OUTLIER * self.task.outliers(len(self.scenarios))
-        self._hard = _with_newest([*places[standings.hardest(candidate)], *self._fragile], self._hard, most)
+        hard = _with_newest([*places[standings.hardest(candidate)], *self._fragile], self._hard, most)
+        self.is_front_stale |= bool((np.setdiff1d(hard, self._hard) >= self.task.stages[0]).any())
+        self._hard = hard
 
 
 def _with_newest(found: Sequence[int] | np.ndarray, known: np.ndarray, most: int) -> np.ndarray:

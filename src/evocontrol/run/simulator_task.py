@@ -70,7 +70,7 @@ class SimulatorTask(Task):
     """A scenario is the seed of an episode."""
 
     STATE = ("most_reward", "endings", "first_error", "horizon", "has_begun_again")
-    selection_share = 0.2
+    selection_share = 0.1
 
     def __init__(self, session: Session, family: Family, start: Controller | None, resumed: Path | None = None) -> None:
         self.session, simulator = session, session.simulator

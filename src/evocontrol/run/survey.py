@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from evocontrol.controllers.diagram.ranges import FirstGuess
 from evocontrol.controllers.excitation import Excitation, input_sizes
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options, run_episodes
+from evocontrol.engine.recording import by_channel
 from evocontrol.linear.equations import on_arrays
 from evocontrol.linear.pairing import paired_inputs
 from evocontrol.model import scenarios as sets
@@ -26,8 +27,9 @@ _MOST_STEPS = 20_000
 class PlantSurvey:
     """Excites the plant with sine waves of random size and period, with no feedback."""
 
-    def __init__(self, problem: TracedProblem) -> None:
-        self.problem = problem
+    def __init__(self, problem: TracedProblem, stated: TracedProblem | None = None) -> None:
+        """`stated` is the same problem with other features, so that all such variants share their episodes."""
+        self.problem, self._stated = problem, stated or problem
 
     @cached_property
     def input_sizes(self) -> list[float]:
@@ -36,16 +38,12 @@ class PlantSurvey:
     @cached_property
     def feature_sizes(self) -> list[float]:
         """The root mean square of each feature over an episode, at its median over the episodes."""
-        return _typical(self._excited[..., -len(self.problem.interface.features) :], 1.0).tolist()
+        return _typical(self._features, 1.0).tolist()
 
     @cached_property
     def feature_times(self) -> list[float]:
         """Each feature's size over its typical rate of change; the duration, for one that stands still."""
-        problem, sizes = self.problem, np.array(self.feature_sizes)
-        with np.errstate(all="ignore"):
-            changes = np.diff(self._excited, axis=1)
-            rates = changes[..., -len(sizes) :] / (changes[..., :1] * problem.dt)
-        return (sizes / _typical(rates, sizes / problem.duration)).clip(problem.dt, problem.duration).tolist()
+        return self._times(self._features).tolist()
 
     def pairing(self, features: Sequence[str]) -> Sequence[str] | None:
         return paired_inputs(self.problem, features)
@@ -70,16 +68,32 @@ class PlantSurvey:
         return features.reshape(-1, len(interface.features))
 
     @cached_property
-    def _excited(self) -> np.ndarray:
-        """Episodes × frames × signals."""
-        problem, excitation = self.problem, Excitation(self.problem.interface)
-        horizon, rng = min(problem.steps, _MOST_STEPS), np.random.default_rng(0)
-        episodes = -(-_EPISODES // (len(problem.cases) or 1)) * (len(problem.cases) or 1)
-        batch = pack(excitation, excitation.random(episodes, horizon, rng), 1)
-        scenarios, options = sets.draw(problem, episodes, rng), Options("float64", threads=1)
-        every = max(1, horizon // _FRAMES) if not problem.scoring.can_fail else 1
-        run = run_episodes(problem, batch, scenarios, options, paired=True, horizon=horizon, record_every=every)
-        return run.records[:, 0]
+    def _features(self) -> np.ndarray:
+        run = _excited(self._stated)
+        return on_arrays(self.problem.interface.featurize, run["y"], run["r"]) + 0 * run["step"]
+
+    def reading_spreads(self, middles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `feature_sizes` and `feature_times`, for the readings' distances from these values."""
+        distances = _excited(self._stated)["y"] - middles
+        return _typical(distances, 1.0), self._times(distances)
+
+    def _times(self, signals: np.ndarray) -> np.ndarray:
+        problem, sizes = self.problem, _typical(signals, 1.0)
+        with np.errstate(all="ignore"):
+            rates = np.diff(signals, axis=1) / (np.diff(_excited(self._stated)["step"], axis=1) * problem.dt)
+        return np.asarray((sizes / _typical(rates, sizes / problem.duration)).clip(problem.dt, problem.duration))
+
+
+@lru_cache(maxsize=4)
+def _excited(problem: TracedProblem) -> dict[str, np.ndarray]:
+    """Episodes × frames × signals, for each group of signals."""
+    excitation, horizon, rng = Excitation(problem.interface), min(problem.steps, _MOST_STEPS), np.random.default_rng(0)
+    episodes = -(-_EPISODES // (len(problem.cases) or 1)) * (len(problem.cases) or 1)
+    batch = pack(excitation, excitation.random(episodes, horizon, rng), 1)
+    scenarios, options = sets.draw(problem, episodes, rng), Options("float64", threads=1)
+    every = max(1, horizon // _FRAMES) if not problem.scoring.can_fail else 1
+    run = run_episodes(problem, batch, scenarios, options, paired=True, horizon=horizon, record_every=every)
+    return by_channel(problem, run.records[:, 0])
 
 
 def _typical(values: np.ndarray, otherwise: Any) -> np.ndarray:

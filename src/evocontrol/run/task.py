@@ -93,7 +93,7 @@ class Task(ABC):
     stop_at: float | None
     stages: tuple[int, ...]  # how many scenarios each stage of selection has
     audit_size = 0  # how many the last champion must pass, if the stages leave a doubt
-    selection_share: float  # of the work that training takes
+    selection_share: float  # of the work that training takes: for the first stage, and twice as much for the rest
     hurdles: Sequence[Hurdle] = ()
 
     @abstractmethod

@@ -13,9 +13,11 @@ from msgspec.structs import replace
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.genes import Gene
 from evocontrol.controllers.mlp import MLP
+from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.traced import TracedProblem
+from evocontrol.validation.diagnosis import beside_doing_nothing, likely_limit
 from evocontrol.validation.faults import idle_inputs, undefined_at_start
 from evocontrol.validation.findings import Validation
 from evocontrol.validation.loop_notes import is_out_of_reach
@@ -39,17 +41,28 @@ def met_together(scores: Scores) -> set[int]:
 
 
 def explained(
-    validation: Validation, problem: TracedProblem, controller: Controller, space: Any, met: Collection[int]
+    validation: Validation,
+    problem: TracedProblem,
+    controller: Controller,
+    space: Any,
+    met: Collection[int],
+    is_family_to_blame: bool = True,
 ) -> Validation:
     """The verdict with what the search learnt. `space` is what it explored, and `met` all it got of `met_together`."""
     notes = []
     if isinstance(problem, TracedProblem):
-        notes += idle_inputs(problem)
+        notes, options = idle_inputs(problem), Options("float64", threads=1)
         if not validation.feasible and all(
             finding.tried for finding in validation.missed if finding.kind == "requirement"
         ):
             is_hopeless = is_out_of_reach(problem, validation.missed)  # and the verdict has said so
-            notes += undefined_at_start(problem) or ([] if is_hopeless else _conflicts(validation, problem, met))
+            if undefined := undefined_at_start(problem):
+                notes += undefined
+            elif not is_hopeless:
+                notes += _conflicts(validation, problem, met)
+                notes.append(likely_limit(problem, controller, validation, options, is_family_to_blame))
+        elif validation.feasible and problem.wants_safety:
+            notes += beside_doing_nothing(problem, controller, options)
     return replace(validation, notes=(*notes, *validation.notes, *_bounds_reached(space, controller)))
 
 

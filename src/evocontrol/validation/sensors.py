@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.baselines.sampled import noise_sizes
 from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import TracedProblem
+from evocontrol.reading.probe import noise_sizes
 from evocontrol.validation.wording import limit_text
 
 _SCENARIOS, _STEPS = 32, 24

@@ -13,6 +13,7 @@ from evocontrol.linear.frequency import loop_response
 from evocontrol.linear.margins import PEAK, margins
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.simulators import SimulatorRecord
+from evocontrol.run.account import Account
 from evocontrol.validation.verdict import with_tolerances
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
@@ -96,9 +97,13 @@ def brief(result: Result) -> Page:
 
 
 def _subtitle(result: Result) -> str:
-    return (
-        f"{result.family.split('(')[0]} controller, from {result.evaluations:,} evaluations in {result.seconds:.1f} s."
+    name = result.family.split("(")[0]
+    name = (
+        result.controller.design.family.capitalize().replace("Pid", "PID").replace("Mlp", "MLP")
+        if name == "Auto"
+        else name
     )
+    return f"{name} controller, from {result.evaluations:,} evaluations in {result.seconds:.1f} s."
 
 
 def _add_law(page: Page, result: Result) -> None:
@@ -211,6 +216,11 @@ def _add_robustness(page: Page, result: Result, thorough: bool) -> None:
 def _add_search(page: Page, result: Result) -> None:
     page.heading("The search")
     page.text(f"It stopped at generation {len(result.history):,}, because {result.stopped}.")
+    account = Account.of(result.details)
+    if account.found:
+        page.text(account.found)
+    if account.race:
+        page.table(account.rows[0], account.rows[1:])
     if result.history:
         caption = "Each generation on its training scenarios, and the champion on a fixed second set."
         caption += " Meeting the specs comes first, so the cost can rise." * (result.problem.rank != "cost")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import count, islice
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ class Formula(Family):
     """
 
     name = "formula"
-    grows = True
+    grows = is_nonlinear = True
     operators: Sequence[str] = SETTINGS
     memory: int = 0
     max_size: int | None = None
@@ -180,6 +181,18 @@ class Formulas(Form):
                 f"formula for this problem's inputs ({', '.join(names)})."
             )
         return self.row(design.structure.get("expressions"))
+
+    def linear_candidate(self, gains: np.ndarray, offsets: np.ndarray, survey: Survey) -> np.ndarray | None:
+        expressions = []
+        for row, offset in zip(gains.tolist(), offsets.tolist(), strict=True):
+            pairs = zip(row, self.interface.features, strict=True)
+            terms: list[Any] = [["mul", gain, name] for gain, name in pairs if gain and name in self.grammar.features]
+            terms += [offset] * bool(offset or not terms)
+            expressions.append(reduce(lambda total, term: ["add", total, term], terms))
+        try:
+            return self.row(expressions)
+        except InputError:  # it is too long, or sums and products are not among its operators
+            return None
 
     def row(self, listed: Any) -> np.ndarray:
         """The candidate for `Written.expressions`, which may come from a file."""

@@ -22,16 +22,12 @@ from evocontrol.trace.tracer import trace
 _MOST_COMPILED = 250  # operations; compile time grows faster than straight-line code does
 
 
-def _without_genes(graph: Graph) -> Graph:
-    return replace(graph, arguments=(*graph.arguments, 0))
-
-
 @lru_cache(maxsize=16)
 def _pack(step: Graph, start: Graph, inputs: int) -> Batch:
-    straight = Straight(_without_genes(step), _without_genes(start))
+    straight = Straight.without_genes(step, start)
     if len(step.operations) <= _MOST_COMPILED:
         return Batch(straight, np.empty((1, 0)))
-    return pack_graph(step, Straight(_without_genes(Graph(step.arguments, (), (), ())), straight.start_graph), inputs)
+    return pack_graph(step, Straight.without_genes(Graph(step.arguments, (), (), ()), start), inputs)
 
 
 def packed(controller: Controller) -> Batch:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from evocontrol.controllers.added import AddedForm
 from evocontrol.controllers.family import FixedForm, Form
 from evocontrol.controllers.formula import Formulas
 from evocontrol.controllers.formula.trees import Trees
@@ -15,10 +16,14 @@ from evocontrol.engine.blocks.formula import pack_formulas
 from evocontrol.engine.blocks.layers import pack_layers
 from evocontrol.engine.blocks.network import pack_networks
 from evocontrol.engine.blocks.straight import Straight
+from evocontrol.engine.blocks.summed import Summed
 
 
 def pack(form: Form, candidates: np.ndarray, episodes: int) -> Batch:
     """A form's candidates, each of which is to run `episodes` episodes. Results must not depend on that number."""
+    if isinstance(form, AddedForm):
+        batch = pack(form.addition, candidates, episodes)
+        return batch._replace(block=Summed(batch.block, Straight.without_genes(form.base.step, form.base.start)))
     if isinstance(form, Formulas):
         return pack_formulas(form, candidates)
     if isinstance(form, Grown):

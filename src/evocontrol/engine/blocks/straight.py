@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from evocontrol.codegen.emit import emit, real
 from evocontrol.codegen.ir import Array, Code, Value
 from evocontrol.codegen.work import work
@@ -19,6 +21,11 @@ _MOST_HELD = 100
 class Straight(Block):
     step_graph: Graph  # (features, memory, genes) -> commands, next memory
     start_graph: Graph  # (features, held inputs, handover, genes) -> memory
+
+    @classmethod
+    def without_genes(cls, step: Graph, start: Graph) -> Straight:
+        """From a finished controller's graphs."""
+        return cls(*(replace(graph, arguments=(*graph.arguments, 0)) for graph in (step, start)))
 
     @property
     def width(self) -> int:

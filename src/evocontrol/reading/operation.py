@@ -1,0 +1,154 @@
+"""The plant at rest in a spread of scenarios and moments, and the signal that its dynamics change with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from evocontrol.controllers.regulators.base import GainSchedule
+from evocontrol.linear.equations import dependence
+from evocontrol.linear.operating import at_steps, can_hold
+from evocontrol.linear.plant import LinearPlant
+from evocontrol.linear.target import Target
+from evocontrol.model import scenarios as sets
+
+_SCENARIOS, _MOMENTS = 96, 5
+_WORTH_SCHEDULING = 0.3  # the share of its size by which a signal must change one of the plant's slopes
+_EXPLAINED = 0.5  # the share of that slope's variance that the signal must explain
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A *row* is the problem's quantities and then a step, as `Equations` takes them."""
+
+    target: Target
+    is_plain: bool = False  # as a textbook would take it: at one operating point, before any step in a param
+
+    @cached_property
+    def nominal(self) -> np.ndarray:
+        """The row of the middle of each distribution and of the cases, at the last step."""
+        problem = self.target.plant.problem
+        values = sets.nominal(problem)
+        for name in {name for case in problem.cases for name in case} & set(values):
+            values[name] = float(np.quantile([c.get(name, values[name]) for c in problem.cases], 0.5, method="lower"))
+        values |= {name: 0.0 for name in problem.params if self.is_plain and f"{name}.at" in values}
+        return np.array([*values.values(), problem.steps - 1])
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        problem = self.target.plant.problem
+        scenarios = sets.draw(problem, sets.whole_rounds(problem, _SCENARIOS), np.random.default_rng(0))
+        steps = np.linspace(problem.steps - 1, 0, _MOMENTS if any(problem.schedule.used(0)) else 1).round()
+        return at_steps(problem, scenarios, steps.tolist())
+
+    def at(self, rows: np.ndarray) -> LinearPlant:
+        points, found = self.target.equilibria(rows)
+        return LinearPlant.at(self.target.plant, points, rows, found)
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, LinearPlant]:
+        plants = self.at(self.rows)
+        kept = can_hold(self.target, plants.inputs, plants.found)
+        kept = np.flatnonzero(kept if kept.any() else plants.found)
+        return self.rows[kept], plants.take(kept)
+
+    @property
+    def plants(self) -> LinearPlant:
+        """At the rows where it can be held at rest."""
+        return self._sample[1]
+
+    @cached_property
+    def is_outside(self) -> np.ndarray:
+        """For each reading, whether it tells of params alone, such as an airspeed or a demand."""
+        plant = self.target.plant
+        return np.asarray(~dependence(plant.graph)[plant.states :].any(axis=1))
+
+    @property
+    def drifts(self) -> np.ndarray:
+        """Which states run on at the target, as the angle of a shaft does whose speed is held."""
+        return np.asarray(self.target.plant.may_drift & (self.target.rest.drifts is not None))
+
+    @cached_property
+    def known(self) -> dict[str, np.ndarray]:
+        """What a controller knows of the plant's conditions, for each of `plants`."""
+        interface, plants = self.target.plant.problem.interface, self.plants
+        known = {name: plants.readings[:, n] for n, name in enumerate(interface.readings) if self.is_outside[n]}
+        return known | {f"{name}_setpoint": plants.setpoints[:, n] for n, name in enumerate(interface.setpoints)}
+
+    @cached_property
+    def schedule(self) -> GainSchedule | None:
+        """The known signal that explains most of how the plant's slopes vary, if that is much."""
+        if self.is_plain or len((plants := self.plants).a) < 3:
+            return None
+        slopes = np.hstack([part.reshape(len(part), -1) for part in (plants.a, plants.b, plants.c)])
+        # A slope that changes sign is a small coupling that comes and goes with a load.
+        slopes = slopes[:, (slopes > 0).all(axis=0) | (slopes < 0).all(axis=0)]
+        slopes = np.log(np.abs(slopes))
+        slopes -= slopes.mean(axis=0)
+        best, most = None, 0.0
+        for name, values in self.known.items():
+            if np.ptp(values) <= 1e-9 * np.abs(values).max():
+                continue
+            schedule = GainSchedule(name, float(values.min()), float(values.max()))
+            terms = np.vander(schedule.place(values), 3)
+            fitted = terms @ np.linalg.lstsq(terms, slopes)[0]
+            counts = (np.ptp(fitted, axis=0) > _WORTH_SCHEDULING) & (
+                fitted.var(axis=0) > _EXPLAINED * slopes.var(axis=0)
+            )
+            if (explained := fitted.var(axis=0)[counts].sum()) > most:
+                best, most = schedule, explained
+        return best
+
+    @cached_property
+    def first_nodes(self) -> LinearPlant | None:
+        """At the episode's first step, before any load has come. None if that would move them in the schedule."""
+        rows = np.c_[self.nodes[:, :-1], np.zeros(len(self.nodes))]
+        if self.moves_schedule(rows, self.nodes):
+            return None
+        plants = self.at(rows)
+        return plants if plants.found.all() else None
+
+    @cached_property
+    def setpoint_steps(self) -> np.ndarray:
+        """For each setpoint, the furthest that it gets from where its signal starts."""
+        plant, rows = self.target.plant, self.rows
+        held = np.tile([entry.start for entry in plant.problem.interface.inputs], (len(rows), 1))
+        first = np.c_[rows[:, :-1], np.zeros(len(rows))]
+        signals = plant.unrest(np.hstack([rows[:, : plant.states], held]), first)[:, plant.states :] + plant.setpoints(
+            first
+        )
+        return np.asarray(np.abs(np.nan_to_num(signals - plant.setpoints(rows))).max(axis=0))
+
+    def moves_schedule(self, before: np.ndarray, after: np.ndarray) -> bool:
+        """Whether the signal that gains are scheduled on differs between these rows."""
+        name = self.schedule and self.schedule.feature
+        return bool(name and (self.signal(name, before) != self.signal(name, after)).any())
+
+    def signal(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """One of the known signals, at these rows."""
+        plant, interface = self.target.plant, self.target.plant.problem.interface
+        if name in interface.readings:
+            return plant.outputs(self.target.point, rows)[..., plant.states + interface.readings.index(name)]
+        return plant.setpoints(rows)[..., interface.setpoints.index(name.removesuffix("_setpoint"))]
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """The rows to design at: the nominal one, or one for each node of the schedule."""
+        if (schedule := self.schedule) is None:
+            return self.nominal[None]
+        rows, values = self._sample[0], self.known[schedule.feature]
+        # Only what the signal depends on is taken from the sample, and then moved until the signal is at the node.
+        nudged = np.where(np.eye(rows.shape[1], dtype=bool), rows[values.argmax()], rows[values.argmin()])
+        matters = self.signal(schedule.feature, nudged) != values.min()
+        low, high = (np.where(matters, rows[end], self.nominal) for end in (values.argmin(), values.argmax()))
+        if low[-1] != high[-1]:  # the signal changes with time, so there is no row between the two
+            return np.array(
+                [low, np.where(matters, rows[np.abs(values - schedule.nodes[1]).argmin()], self.nominal), high]
+            )
+        line = np.linspace(low, high, 257)
+        return np.array([low, line[np.abs(self.signal(schedule.feature, line) - schedule.nodes[1]).argmin()], high])
+
+
+operation = lru_cache(maxsize=16)(Operation)

@@ -1,0 +1,37 @@
+"""What was read from a plant, in a line."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evocontrol.model.traced import TracedProblem
+from evocontrol.reading.angles import turning
+from evocontrol.reading.loads import Load
+from evocontrol.reading.operation import Operation
+from evocontrol.reading.rates import hidden_rates
+from evocontrol.reading.symmetry import mirror
+
+
+def findings(problem: TracedProblem, operation: Operation | None, loads: Sequence[Load]) -> list[str]:
+    """`operation` and `loads` are those of the design model, if the plant has one."""
+    found = []
+    if turns := turning(problem):
+        found.append(f"{', '.join(turns)} may turn all the way round")
+    if mirror(problem):
+        found.append("left mirrors right")
+    if rates := hidden_rates(problem):
+        found.append(f"no sensor gives the rate of {', '.join(rates)}")
+    if loads:
+        found.append(
+            f"a steady load comes from {', '.join(dict.fromkeys(load.name.rpartition('.')[0] for load in loads))}"
+        )
+    if operation:
+        scheduled = operation.schedule and operation.schedule.feature
+        found += [f"the dynamics change with {scheduled}"] * bool(scheduled)
+        if outside := [
+            name for name in np.array(problem.interface.readings)[operation.is_outside] if name != scheduled
+        ]:
+            found.append(f"{', '.join(outside)} can be fed forward")
+    return found

@@ -1,0 +1,220 @@
+"""The plant at its target, as the sampled model that regulators are designed on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from evocontrol.errors import InputError
+from evocontrol.linear.plant import LinearPlant
+from evocontrol.linear.source import required_target
+from evocontrol.linear.transfer import balancing, held_input_response
+from evocontrol.model.traced import TracedProblem
+from evocontrol.reading.loads import Load, loads_of
+from evocontrol.reading.operation import Operation, operation
+
+MAX_STATES = 40
+MOST_SECTIONS = 8  # states for one delay; a delay of more steps is spread over as many all-pass sections
+_PACE = 20  # a response is expected to take about this part of the duration
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """In deviations, x[k+1] = a x[k] + b u[k], readings = c x[k], and the signals with setpoints = held x[k].
+
+    The plant's own states come first, then the loads, which are constant, and then the states of the delays.
+    """
+
+    states: tuple[str, ...]
+    own: int
+    loads: int
+    a: np.ndarray
+    b: np.ndarray
+    c: np.ndarray
+    held: np.ndarray
+
+    @property
+    def is_load(self) -> np.ndarray:
+        places = np.arange(len(self.a))
+        return np.asarray((places >= self.own) & (places < self.own + self.loads))
+
+    def sizes(self, input_sizes: np.ndarray, steps: int) -> np.ndarray:
+        """How far full inputs and loads move each state within the time of a response. They make units comparable."""
+        pace, moved = max(steps / _PACE, 2), self.a * ~self.is_load
+        shrunk = moved / (max(np.abs(np.linalg.eigvals(moved)).max(), 1) ** 2 * math.exp(1 / pace))
+        pushes = np.hstack([self.b * input_sizes, self.a[:, self.is_load] * ~self.is_load[:, None]])
+        spread = pushes @ pushes.T
+        for _ in range(math.ceil(math.log2(10 * pace))):  # the Gramian, by doubling its horizon
+            spread, shrunk = spread + shrunk @ spread @ shrunk.T, shrunk @ shrunk
+        sizes = np.sqrt(np.diag(spread) * pace)
+        return np.where(sizes > 1e-12 * sizes.max(), sizes, 1.0)
+
+
+def size_of(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Of signals that are sums of states."""
+    found = np.linalg.norm(rows * sizes, axis=1)
+    return np.where(found > 0, found, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class DesignModel:
+    """The plant at each node of its schedule, or at the one nominal operating point."""
+
+    operation: Operation
+    plants: LinearPlant
+    is_bare: bool = False  # without loads
+    has_delays: bool = True
+
+    @property
+    def problem(self) -> TracedProblem:
+        return self.operation.target.plant.problem
+
+    @cached_property
+    def kept(self) -> np.ndarray:
+        """All states but constants, and those that only add something up unseen, as an odometer does.
+
+        No controller could steady those, and none needs to.
+        """
+        problem, plants = self.problem, self.plants
+        links = ((plants.a - np.eye(len(problem.states)) * plants.discrete) != 0).any(axis=0)
+        with_setpoint = np.isin(problem.states, problem.interface.setpoints)
+        matters = plants.c.any(axis=(0, 1)) | with_setpoint
+        for _ in problem.states:
+            matters |= links[matters].any(axis=0)
+        moves = links.any(axis=1) | plants.b.any(axis=(0, 2))
+        if len(stuck := np.flatnonzero(matters & ~moves & self.operation.target.plant.driven[plants.c.shape[1] :])):
+            raise InputError(f"at rest, no small input moves {problem.states[stuck[0]]}")
+        kept = np.flatnonzero(matters & moves | with_setpoint)
+        if not 0 < len(kept) <= MAX_STATES:
+            raise InputError(
+                f"it takes from 1 to {MAX_STATES} states that the sensors depend on, and there are {len(kept)}"
+            )
+        return kept
+
+    @cached_property
+    def input_sizes(self) -> np.ndarray:
+        entries = zip(self.problem.interface.inputs, self.plants.inputs[self.middle], strict=True)
+        return np.array(
+            [np.ptp(e.bounds) / 2 if e.is_bounded else max(abs(u), abs(e.start)) or 1.0 for e, u in entries]
+        )
+
+    @property
+    def middle(self) -> int:
+        return len(self.plants.a) // 2
+
+    def _loads(self, at_inputs: bool) -> list[Load]:
+        problem, bare, found = self.problem, self._sampled(self.middle, []), self.operation
+        own, of_states = bare.sizes(self.input_sizes, problem.steps), np.zeros(len(problem.states))
+        of_states[self.kept] = own[: bare.own]
+        spreads = np.ptp(found.plants.readings, axis=0) if len(found.plants.a) else 0.0
+        of_readings = np.where(found.is_outside, spreads, size_of(bare.c, own)) * ~self.is_schedule
+        return loads_of(found, self.plants, np.r_[of_states, of_readings], self.input_sizes, at_inputs)
+
+    @cached_property
+    def needed_loads(self) -> list[Load]:
+        """Friction and dead bands are not in the equations that rests are found from, and act as loads on inputs."""
+        return self._loads(at_inputs=bool(self.problem.contacts or any(self.problem.deadbands)))
+
+    @cached_property
+    def loads(self) -> list[Load]:
+        """A real plant always has some, so a setpoint gets integral action even where the problem shows no need."""
+        if self.is_bare:
+            return []
+        return self.needed_loads or self._loads(at_inputs=bool(self.problem.interface.setpoints))
+
+    @cached_property
+    def is_schedule(self) -> np.ndarray:
+        """For each reading, whether the gains are scheduled on it."""
+        schedule = self.operation.schedule
+        return np.array([bool(schedule and name == schedule.feature) for name in self.problem.interface.readings])
+
+    @cached_property
+    def nodes(self) -> list[Sampled]:
+        return [self._sampled(node, self.loads) for node in range(len(self.plants.a))]
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return self.nodes[self.middle].sizes(self.input_sizes, self.problem.steps)
+
+    def _sampled(self, node: int, loads: Sequence[Load]) -> Sampled:
+        problem, plants, kept, count = self.problem, self.plants, self.kept, len(loads)
+        pushes = np.reshape([load.pushes[node] for load in loads], (count, len(problem.states) + plants.c.shape[1])).T
+        constant = np.eye(count, len(kept) + count, len(kept)) * plants.discrete
+        a = np.vstack([np.hstack([plants.a[node][np.ix_(kept, kept)], pushes[kept]]), constant])
+        b = np.vstack([plants.b[node, kept], np.zeros((count, plants.b.shape[2]))])
+        c = np.hstack([plants.c[node][:, kept], pushes[len(problem.states) :]])
+        delays = {
+            name: getattr(plants, name)[[self.middle]] * self.has_delays for name in ("input_delays", "sensor_delays")
+        }
+        plant = replace(plants.take(np.array([node])), a=a[None], b=b[None], c=c[None], **delays)
+        names = [*(problem.states[n] for n in kept), *(load.name for load in loads)]
+        return _with_delays(problem, plant, names, len(kept), ~self.operation.is_outside)
+
+
+@lru_cache(maxsize=16)
+def design_model(problem: TracedProblem, is_plain: bool = False) -> DesignModel:
+    found = operation(required_target(problem), is_plain)
+    plants = found.at(found.nodes)
+    if not plants.found.all():
+        raise InputError("the plant has no equilibrium to design for")
+    return DesignModel(found, plants)
+
+
+def nominal_plant(problem: TracedProblem) -> LinearPlant:
+    """For one scenario: the middle of each distribution and of the cases, before any step in a param."""
+    return design_model(problem, is_plain=True).plants
+
+
+def _hold(plant: LinearPlant, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """The state's move, and a held input's push, over a share of the control step."""
+    a, b = plant.a[0], plant.b[0]
+    if plant.discrete:
+        return a, b
+    sizes = balancing(a * plant.dt)
+    held = sizes[:, None] * held_input_response(a * sizes / sizes[:, None], np.array(plant.dt * share)) / sizes
+    return np.eye(len(a)) + a @ held, held @ b
+
+
+def _with_delays(problem: TracedProblem, plant: LinearPlant, states: list[str], own: int, moves: np.ndarray) -> Sampled:
+    """What all sensors that the plant `moves` are late by is counted at the inputs, which is the same loop."""
+    interface, (a, b) = problem.interface, _hold(plant, 1.0)
+    common = plant.sensor_delays[0, moves].min(initial=np.inf) if moves.any() else 0.0
+    width = len(a) + (MOST_SECTIONS + 1) * (len(interface.inputs) + len(interface.readings))
+    units = np.eye(width + len(interface.inputs))  # a signal is a row of weights on the states and then the inputs
+    names, rows = list(states), list(a @ units[: len(a)])
+
+    def delayed(signal: np.ndarray, steps: float, name: str, first: int = 1) -> np.ndarray:
+        count = min(round(steps), MOST_SECTIONS)
+        for section in range(count):
+            # An all-pass section with this pole delays by steps / count; with a pole of 0 it is an exact step.
+            pole, state = (steps - count) / (steps + count), units[len(rows)]
+            names.append(f"{name}[-{(first + section) * steps / count:.4g}]")
+            rows.append(pole * state + (1 - pole) * signal)
+            signal = (1 + pole) * state - pole * signal
+        return signal
+
+    readings = plant.c[0] @ units[: len(a)]
+    for number, name in enumerate(interface.input_names):
+        steps = round((plant.input_delays[0, number] + common) / plant.dt, 6)
+        fraction = steps % 1 if steps < MOST_SECTIONS else 0.0
+        arriving = delayed(units[width + number], steps - fraction, name)
+        late = _hold(plant, 1 - fraction)[1][:, number]
+        pushes = np.outer(late, arriving)
+        if fraction or plant.d[0][:, number].any():
+            before = delayed(arriving, 1, name, math.floor(steps) + 1)
+            pushes += np.outer(b[:, number] - late, before)
+            readings = readings + np.outer(plant.d[0][:, number], before)
+        rows[: len(pushes)] = list(rows[: len(pushes)] + pushes)
+    held = np.vstack([readings, units[: len(a)]])[
+        [(*interface.readings, *states).index(n) for n in interface.setpoints]
+    ]
+    lateness = np.round((plant.sensor_delays[0] - common) / plant.dt) * moves
+    readings = np.array([delayed(*each) for each in zip(readings, lateness, interface.readings, strict=True)])
+    if len(rows) > MAX_STATES:
+        raise InputError(f"with its delays and loads the plant has more than {MAX_STATES} states")
+    table, n = np.array(rows), len(rows)
+    return Sampled(tuple(names), own, len(states) - own, table[:, :n], table[:, width:], readings[:, :n], held[:, :n])
