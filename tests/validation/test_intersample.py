@@ -52,7 +52,9 @@ def test_every_metric_is_that_of_the_continuous_signal():
     assert ec.simulate(motor(minimize=CURRENT), controller).cost == pytest.approx(truth[0], rel=0.02)
 
 
-@pytest.mark.parametrize("specs", [{"require": [CURRENT <= 1]}, {"fail": lambda s: abs(s.x.b) > 1}], ids=str)
+@pytest.mark.parametrize(
+    "specs", [{"require": [CURRENT <= 1]}, {"fail": lambda s: abs(s.x.b) > 1}], ids=["require", "fail"]
+)
 def test_a_search_cannot_hide_a_peak_between_samples(specs):
     problem = motor(minimize=ec.IAE("a"), **specs)
     result = ec.evolve(problem, ec.PI(), generations=40)
@@ -60,7 +62,9 @@ def test_a_search_cannot_hide_a_peak_between_samples(specs):
     assert 0.9 < abs(dense(MOTOR, problem, result.controller, 300)[:, 1]).max() < 1.01
 
 
-@pytest.mark.parametrize("specs", [{"require": [ec.Peak("a") <= 0.2]}, {"fail": lambda s: s.x.a > 0.2}], ids=str)
+@pytest.mark.parametrize(
+    "specs", [{"require": [ec.Peak("a") <= 0.2]}, {"fail": lambda s: s.x.a > 0.2}], ids=["require", "fail"]
+)
 def test_ripple_that_only_the_loop_makes_is_found(specs):
     """The mass is back at 0 at every sample. No mode of the plant is fast, so only the closed loop shows it."""
     problem = linear(MASS, 5, ("a", "b"), start=1.0, dt=1, duration=6, setpoints={"a": 0.0}, **specs)
