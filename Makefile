@@ -4,13 +4,16 @@ JAX_PYTHON ?= python3.13
 JAX_VENV ?= .venv-jax
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-slow lint docs bench
 
 demo: $(VENV)/.has-base
 	$(BIN)/evocontrol evolve cartpole-pushed
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -n auto -q
+	$(BIN)/python -m pytest -n auto -q -m "not slow"
+
+test-slow: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n auto -q -m slow
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
