@@ -34,6 +34,13 @@ _SLIDING = ec.Law(
     genes={"k": (1, 9)},
     memory={"sum": 0.1},
 )
+
+
+def _cascade(f, b):
+    wanted = b.pid("position", f.angle_setpoint, f.angle, terms="p", limit=5, every=3, schedule=(f.angle, [0, 1, 2]))
+    return [b.pid("speed", wanted, b.lowpass("filter", f.speed), terms="pi")]
+
+
 FAMILIES = {
     "linear": ec.Linear(),
     "polynomial": ec.Polynomial(2),
@@ -44,6 +51,7 @@ FAMILIES = {
     "mlp": ec.MLP(5, recurrent=True),
     "network": ec.Network(recurrent=True),
     "formula": ec.Formula(),
+    "diagram": ec.Diagram(_cascade),
     "law": _SLIDING,
     "state-feedback": ec.StateFeedback(),
     "observer": ec.Observer(),

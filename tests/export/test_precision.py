@@ -7,42 +7,13 @@ import runpy
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from exported import Compiled
+from exported import Compiled, lag_problem, late_error, with_law
 from msgspec.structs import replace
 
 import evocontrol as ec
 from evocontrol.cli.main import app
 from evocontrol.export.arithmetic import PRECISIONS, as_exported
 from evocontrol.linear.margins import margins
-
-LAG, DT, STEPS = 5.0, 0.5, 160
-
-
-def lag_problem(target, bias, limit=None):
-    """A lag that is to stay at `target`, for which its input must be near `bias`."""
-    plant = ec.Plant(
-        lambda t, x, u, p: [(target + p.load + u.u - bias - x.y) / LAG],
-        states={"y": target},
-        inputs={"u": ec.Actuator(start=bias)},
-        params={"load": ec.Uniform(-2, 2)},
-    )
-    require = [] if limit is None else [ec.Peak(lambda s: abs(s.x.y - target), after=60) <= limit]
-    return ec.Problem(plant, dt=DT, duration=STEPS * DT, setpoints={"y": target}, minimize=ec.IAE("y"), require=require)
-
-
-def late_error(controller, target, bias):
-    worst, decay = 0.0, np.exp(-DT / LAG)
-    for load in np.linspace(-2, 2, 7):
-        controller.reset()
-        y = target
-        for step in range(STEPS):
-            y = decay * y + (1 - decay) * (target + load + controller.step({"y": y}, {"y": target})["u"] - bias)
-            worst = max(worst, abs(y - target) * (step * DT > 60))
-    return worst
-
-
-def with_law(problem, law, **memory):
-    return ec.Law(law, memory=memory).bind(problem.traced.interface).controller([])
 
 
 @pytest.fixture(scope="module")

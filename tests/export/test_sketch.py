@@ -131,3 +131,22 @@ def test_a_full_disk_leaves_the_earlier_export_whole(export, tmp_path, monkeypat
     with pytest.raises(ec.InputError, match="No space left"):
         export(2.0)
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("reading", "change", "stays"),
+    [
+        (b"= 5 * CONTROLLER_SCALE_READING_ANGLE;", {"ranges": {"angle": 999}}, True),
+        (b"= 5L << 20;", {}, True),
+        (b"= 5L << 20;", {"ranges": {"angle": 999}}, False),
+        (b"= 5 * CONTROLLER_SCALE_READING_ANGLE;", {"precision": "float"}, False),
+    ],
+)
+def test_a_fixed_point_sketch_stays_only_while_its_scales_are_true(pid, reading, change, stays, tmp_path, tool):
+    pid.export(tmp_path, precision="fixed")
+    compile_sketch(sketch := tmp_path / "controller_sketch" / "controller_sketch.ino", tool)
+    edited(sketch, b"(void)inputs[CONTROLLER_INPUT_VOLTS];", b"(void)(*inputs / CONTROLLER_SCALE_INPUT_VOLTS);")
+    edited(sketch, b"[CONTROLLER_SETPOINT_ANGLE] = CONTROLLER_NO_READING", b"[0] = CONTROLLER_SCALE_SETPOINT_ANGLE")
+    mine = edited(sketch, b"ANGLE] = CONTROLLER_NO_READING;", b"ANGLE] " + reading)
+    pid.export(tmp_path, **{"precision": "fixed", **change})
+    assert (sketch.read_bytes() == mine, copies(sketch)) == (stays, [] if stays else [mine])

@@ -7,6 +7,7 @@
 #include <avr/sleep.h>
 #include <stdio.h>
 
+typedef __typeof__(+vectors[0].inputs[0]) signal; /* a float or an integer */
 enum { CYCLES_A_TICK = 8 };
 
 static int put(char letter, FILE *stream)
@@ -21,8 +22,8 @@ int main(void)
 {
     static FILE serial = FDEV_SETUP_STREAM(put, NULL, _FDEV_SETUP_WRITE);
     controller_state state;
-    controller_real inputs[CONTROLLER_INPUTS];
-    const controller_real *readings = vectors[CONTROLLER_TEST_VECTORS - 1].signals;
+    signal inputs[CONTROLLER_INPUTS];
+    const signal *readings = vectors[CONTROLLER_TEST_VECTORS - 1].signals;
     UCSR0B = 1 << TXEN0;
     controller_reset(&state);
     controller_step(&state, readings, readings + CONTROLLER_READINGS, inputs);

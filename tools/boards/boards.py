@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _STRICT = "-std=c99 -Os -Wall -Wextra -Werror -pedantic -ffunction-sections -fstack-usage"
+_ARDUINO = Path("/usr/share/arduino/hardware")
 _ENTRIES = "-Wl,--gc-sections,-e,controller_step,-u,controller_reset,-u,controller_handover"
 
 
@@ -49,13 +50,52 @@ def _run(folder: Path, command: str, *more: object) -> str:
     return done.stdout + done.stderr
 
 
+def arduino_missing() -> list[str]:
+    """The Debian packages that `build_sketch` lacks."""
+    found = {
+        "arduino-builder": shutil.which("arduino-builder"),
+        "arduino-core-avr": (_ARDUINO / "arduino/avr").is_dir(),
+    }
+    return [package for package, is_there in found.items() if not is_there]
+
+
+def build_sketch(sketch: Path) -> int:
+    """Build it for an Uno as the Arduino IDE would, and return its bytes of flash."""
+    (build := sketch.parent.with_name("build")).mkdir(exist_ok=True)
+    places = (
+        "-hardware",
+        _ARDUINO,
+        "-hardware",
+        "/usr/share/arduino-builder",
+        "-tools",
+        "/usr/bin",
+        "-build-path",
+        build,
+    )
+    # Debian 12's core uses this name of C's in C++, where its own compiler lacks it.
+    mend = "-prefs compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__"
+    printed = _run(build, f"arduino-builder -fqbn arduino:avr:uno -warnings all {mend}", *places, sketch)
+    if re.search(rf"{sketch.stem.removesuffix('_sketch')}\S*:\d+:\d+: warning", printed):
+        raise RuntimeError(printed)
+    return int(re.findall(r"Sketch uses (\d+) bytes", printed)[0])
+
+
+_SEMIHOSTED = "--specs=rdimon.specs -Wl,--section-start=.vectors=0"
+_QEMU = "qemu-system-arm -nic none -display none -semihosting -icount shift=0"
 BOARDS = {
     "Cortex-M4": Board(
         "arm-none-eabi",
         "-mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16",
-        "cortex_m4.c",
-        "--specs=rdimon.specs -Wl,--section-start=.vectors=0",
-        "qemu-system-arm -M mps2-an386 -nic none -display none -semihosting -icount shift=0 -kernel",
+        "cortex_m.c",
+        f"{_SEMIHOSTED} -DMEGAHERTZ=25",
+        f"{_QEMU} -M mps2-an386 -kernel",
+    ),
+    "Cortex-M0": Board(
+        "arm-none-eabi",
+        "-mcpu=cortex-m0 -mthumb -mfloat-abi=soft",
+        "cortex_m.c",
+        f"{_SEMIHOSTED} -DMEGAHERTZ=16 -Wl,-Tdata=0x20000000",
+        f"{_QEMU} -M microbit -kernel",
     ),
     "ATmega328": Board("avr", "-mmcu=atmega328p", "atmega328.c", "", "simavr -m atmega328p -f 16000000"),
 }

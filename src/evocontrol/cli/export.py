@@ -17,7 +17,8 @@ from evocontrol.files import as_path
 @option("--to", default="c", metavar="c|python", help="The language.")
 @option("--out", type=as_path, metavar="FOLDER", help="By default, c/ or python/ in the run folder.")
 @option("--name", default="controller", metavar="WORD", help="The files' name, and the prefix in C.")
-@option("--precision", metavar="float|mixed|double", help="By default, the first that meets the specs in closed loop.")
+@option("--precision", metavar="float|mixed|double|fixed", help="By default, the first that meets the specs.")
+@option("--range", "ranges", type=(str, float), multiple=True, metavar="READING SIZE", help="In fixed point: ±SIZE.")
 @option("--problem", metavar="PROBLEM", help="Judge the arithmetic on this problem instead of the run's.")
 @options.overwrite
 @options.as_json
@@ -26,6 +27,7 @@ def export(run: Path, to: str, out: Path | None, problem: str | None, as_json: b
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.export import write
 
+    settings["ranges"] = dict(settings["ranges"]) or None
     folder = out or (run if run.is_dir() else run.parent) / to.lower()
     with quiet_stdout():
         judged = None if problem is None else find_setup(problem).problem

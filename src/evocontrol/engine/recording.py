@@ -44,7 +44,7 @@ def frame(episode: Episode) -> list[Value]:
 def record(episode: Episode, job: Mapping[str, Value], slots: Array, lanes: Value) -> None:
     """Write these lanes' signals to frame ceil(step / every), so that an episode's last step is always kept."""
     code = episode.code
-    values = [episode.progress.clock, *frame(episode)]
+    values = [episode.progress.clock, *frame(episode), *episode.memory.first(episode.block.recorded_memory)]
     staged = code.array(len(values))
     for index, value in enumerate(values):
         staged[index] = value

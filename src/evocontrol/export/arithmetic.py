@@ -18,7 +18,7 @@ _EXACT = LOGICAL | {"inf", "neg", "abs", "sign", "floor", "ceil", "min", "max", 
 
 
 class Precision(NamedTuple):
-    """Each type is C's "float" or "double"."""
+    """Each type is C's."""
 
     name: str
     signals: str  # the type of readings, setpoints and inputs
@@ -29,6 +29,7 @@ class Precision(NamedTuple):
 FLOAT = Precision("float", "float", "float", "32 bits throughout")
 MIXED = Precision("mixed", "float", "double", "float signals, with memory and arithmetic in double")
 DOUBLE = Precision("double", "double", "double", "64 bits throughout, the signals too")
+FIXED = Precision("fixed", "int32_t", "int32_t", "32-bit integers")
 PRECISIONS = {precision.name: precision for precision in (FLOAT, MIXED, DOUBLE)}  # from the cheapest
 
 
@@ -58,10 +59,10 @@ def as_exported(controller: Controller, precision: Precision) -> Controller:
         _rounding(start, is_narrow, arguments=range(features, features + inputs)),
         _rounding(step, is_narrow, outputs=0 if is_narrow else inputs),
     )
-    return Rounded(_with_graphs(design, *rounded), _with_graphs(design, *graphs))
+    return Rounded(with_graphs(design, *rounded), with_graphs(design, *graphs))
 
 
-def _with_graphs(design: Design, featurize: Graph, start: Graph, step: Graph) -> Design:
+def with_graphs(design: Design, featurize: Graph, start: Graph, step: Graph) -> Design:
     return replace(design, interface=replace(design.interface, featurize=featurize), start=start, step=step)
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
-from evocontrol.controllers.controller import Controller
+from evocontrol.controllers.controller import Controller, Design
 from evocontrol.export.arithmetic import as_exported
 from evocontrol.export.precision import ChosenPrecision
 from evocontrol.export.sketch import can_keep, period_micros
 from evocontrol.export.substitutes import substitutes
 from evocontrol.export.text import description, identifiers, render
 from evocontrol.export.vectors import vectors
+from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.statements import Language, statements
 
@@ -49,24 +51,25 @@ def _language(spelling: str, kind: str) -> Language:
     )
 
 
+def signal_indices(interface: Interface, name: str) -> dict[str, dict[str, str]]:
+    """For each kind of signal, the macros of their indices with their names."""
+    groups = {"READING": interface.readings, "SETPOINT": interface.setpoints, "INPUT": interface.input_names}
+    return {
+        kind: {f"{name.upper()}_{kind}_{word}": label for word, label in zip(identifiers(names), names, strict=True)}
+        for kind, names in groups.items()
+    }
+
+
 def c_files(
     controller: Controller, problem: TracedProblem | None, name: str, choice: ChosenPrecision
 ) -> dict[str, str]:
     """The text of each file, by its path."""
-    design, interface, precision, real = (
-        controller.design,
-        controller.design.interface,
-        choice.precision,
-        f"{name}_real",
-    )
+    design, interface = controller.design, controller.design.interface
+    precision, real = choice.precision, f"{name}_real"
     is_mixed = precision.inside != precision.signals
     inside = precision.inside if is_mixed else real
     language, outside = _language(inside, precision.inside), _language(real, precision.signals)
-    groups = {"READING": interface.readings, "SETPOINT": interface.setpoints, "INPUT": interface.input_names}
-    indices = {
-        kind: {f"{name.upper()}_{kind}_{word}": label for word, label in zip(identifiers(names), names, strict=True)}
-        for kind, names in groups.items()
-    }
+    indices = signal_indices(interface, name)
     readings, setpoints, held = (
         [f"{f'({inside})' * is_mixed}{array}[{index}]" for index in indices[kind]]
         for array, kind in (("readings", "READING"), ("setpoints", "SETPOINT"), ("held", "INPUT"))
@@ -79,28 +82,46 @@ def c_files(
         "step": statements(design.step, language, features, memory),
     }
     used = set().union(*(part.operations for part in parts.values()))
-    values = {
+    return c_folder(
+        design,
+        problem,
+        name,
+        choice,
+        real=real,
+        number=outside.number,
+        vectors=vectors(controller, as_exported(controller, precision), problem, _NUMPY_TYPES[precision.signals]),
+        scales={},
+        inside=inside,
+        feature_words=identifiers(interface.features),
+        functions=language.functions,
+        used=used,
+        not_on_avr=substitutes(used, _NOT_ON_AVR, language),
+        **parts,
+    )
+
+
+def c_folder(
+    design: Design, problem: TracedProblem | None, name: str, choice: ChosenPrecision, **values: Any
+) -> dict[str, str]:
+    """The files of any precision. `values` has what their templates need besides; `scales` only in fixed point."""
+    interface = design.interface
+    values |= {
         "name": name,
         "NAME": name.upper(),
-        "real": real,
-        "inside": inside,
-        "precision": precision,
+        "precision": choice.precision,
         "is_expected": choice.is_expected,
         "design": design,
         "interface": interface,
         "description": description(design, problem.units if problem else {}, str(choice)),
-        "indices": indices,
-        "feature_words": identifiers(interface.features),
-        "number": outside.number,
-        "functions": language.functions,
-        "used": used,
-        "not_on_avr": substitutes(used, _NOT_ON_AVR, language),
+        "indices": signal_indices(interface, name),
+        "dt": _language("", "double" if choice.precision.signals == "double" else "float").number(interface.dt),
         "period_micros": period_micros(interface.dt),
         "can_keep_period": can_keep(interface.dt),
-        "vectors": vectors(controller, as_exported(controller, precision), problem, _NUMPY_TYPES[precision.signals]),
-        **parts,
     }
-    library = {f"{name}.{ending}": render(f"controller.{ending}", **values) for ending in ("h", "c")}
+    library = {
+        f"{name}.h": render("controller.h", **values),
+        f"{name}.c": render("fixed.c" if values["scales"] else "controller.c", **values),
+    }
     sketch = {**library, f"{name}_sketch.ino": render("sketch.ino", **values)}
     return {
         **library,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -54,25 +54,37 @@ class Judge:
         return self._verdict(self.controller, self._saved.scenarios if self._saved else None)
 
     @property
-    def scenarios(self) -> int:
-        return (self._saved or self._exact).scenarios
+    def verdict(self) -> Validation:
+        return self._saved or self._exact
 
-    def shortfall(self, version: Controller) -> Shortfall:
-        found = self._verdict(version, self.scenarios)
-        if self._saved and not any(lost := _shortfall(found, self._saved)):
+    @property
+    def where(self) -> str:
+        return f"In closed loop on {self.verdict.scenarios:,} scenario{'s' * (self.verdict.scenarios > 1)}"
+
+    def shortfall(self, version: Controller, most_rise: float | None = None) -> Shortfall:
+        """`most_rise` is the share by which the cost may rise. By default that depends on how uncertain it is."""
+        found = self._verdict(version, self.verdict.scenarios)
+        if self._saved and not any(lost := _shortfall(found, self._saved, most_rise)):
             return lost
         # The saved verdict may be another evocontrol's, with other checks, so rounding is not blamed on its word alone.
-        return _shortfall(found, self._exact)
+        return _shortfall(found, self._exact, most_rise)
 
 
-def choose(judge: Judge, offered: Sequence[Precision], asked: Precision | None) -> ChosenPrecision:
-    """The precision that is `asked` for, unless it misses a spec; or else the first `offered` that loses nothing."""
+def choose(
+    judge: Judge,
+    offered: Sequence[Precision],
+    asked: Precision | None,
+    version: Callable[[Controller, Precision], Controller] = as_exported,
+) -> ChosenPrecision:
+    """The precision that is `asked` for, unless it misses a spec; or else the first `offered` that loses nothing.
+
+    `version` gives the controller that computes as the export does.
+    """
     passed_over: list[str] = []
     for precision in [asked] if asked else offered[:-1]:
-        shortfall = judge.shortfall(as_exported(judge.controller, precision))
+        shortfall = judge.shortfall(version(judge.controller, precision))
         if not any(shortfall):
-            where = f"{judge.scenarios:,} scenario{'s' * (judge.scenarios > 1)}"
-            kept = f"In closed loop on {where}, {precision.name} keeps the cost and each spec that the verdict met."
+            kept = f"{judge.where}, {precision.name} keeps the cost and each spec that the verdict met."
             return ChosenPrecision(precision, " ".join([*passed_over, kept]), not passed_over)
         passed_over.append(f"In closed loop, {precision.name} {shortfall}.")
         if asked and shortfall.specs:
@@ -84,7 +96,7 @@ def choose(judge: Judge, offered: Sequence[Precision], asked: Precision | None) 
     return ChosenPrecision(offered[-1], " ".join(passed_over), False)
 
 
-def _shortfall(found: Validation, reference: Validation) -> Shortfall:
+def _shortfall(found: Validation, reference: Validation, most_rise: float | None) -> Shortfall:
     def counted(validation: Validation) -> dict[str, Finding]:
         """A simulator's goals do not decide feasibility, but are specs all the same."""
         specs = (finding for finding in validation.findings if finding.decisive or finding.kind == "trial")
@@ -93,7 +105,7 @@ def _shortfall(found: Validation, reference: Validation) -> Shortfall:
     already = counted(reference)
     lost = [f"{name}{_measured(finding)}" for name, finding in counted(found).items() if name not in already]
     return Shortfall(
-        f"misses {wording.listing(lost)}" if lost else "", _cost_rise(found.objective, reference.objective)
+        f"misses {wording.listing(lost)}" if lost else "", _cost_rise(found.objective, reference.objective, most_rise)
     )
 
 
@@ -102,11 +114,12 @@ def _measured(finding: Finding) -> str:
     return f", with {result}" if finding.value is not None else f" ({result})" * bool(result)
 
 
-def _cost_rise(found: Finding | None, reference: Finding | None) -> str:
+def _cost_rise(found: Finding | None, reference: Finding | None, most_rise: float | None) -> str:
     if not (found and reference) or (before := reference.aimed_at) is None or not math.isfinite(before):
         return ""
     sampling_error = 0.0 if reference.value_bound is None else reference.value_bound - before
     after = math.inf if found.aimed_at is None else found.aimed_at
-    if after <= before + max(_COST_RISE * abs(before), _SAMPLING_ERRORS * sampling_error):
+    usual = max(_COST_RISE * abs(before), _SAMPLING_ERRORS * sampling_error)
+    if after <= before + (usual if most_rise is None else most_rise * abs(before)):
         return ""
     return f"raises the cost from {wording.number(before)} to {wording.number(after)}"

@@ -13,6 +13,7 @@ from evocontrol.files import read_bytes
 _SHORTEST, _LONGEST = 2e-5, 4000  # seconds; the sample times that polling micros() can keep
 _STAMP = "// Checksum as exported, by which a later export knows whether this file was edited: {:08x}\n"
 _PERIOD = re.compile(rb"(\bPERIOD_MICROS\s*=\s*)(\d+)(?=[UL]*\s*;)", re.IGNORECASE)
+_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _CANNOT_KEEP = b"micros() cannot keep"  # the #error in the sketch of any other sample time
 
 
@@ -51,6 +52,8 @@ def revised(path: Path, sketch: bytes, header: Path, new_header: bytes, overwrit
     before, now = (re.findall(rb"#define (%b) (\d+ /\*.*\*/)" % signal, text) for text in (old_header, new_header))
     if before != now or not set(re.findall(rb"\[(%b)\]" % signal, old)) <= {index for index, _ in now}:
         return replaced("the controller has other signals")
+    if _has_stale_scales(old, old_header, new_header, prefix):
+        return replaced("the controller's signals have other scales")
     period, periods = _PERIOD.findall(sketch)[0][1], {digits for _, digits in _PERIOD.findall(old)}
     if not periods:  # the user keeps time in a way of their own
         follows_header = re.search(rb"\b%b_(DT|PERIOD_MICROS)\b" % prefix, old)
@@ -62,6 +65,14 @@ def revised(path: Path, sketch: bytes, header: Path, new_header: bytes, overwrit
         return replaced("the controller has another sample time")
     note = f"{path} now steps every {int(period):,} µs. Nothing else in it changed; as it was, it is {copy.name}."
     return Revision({copy: old, path: _PERIOD.sub(rb"\g<1>" + period, old)}, note)
+
+
+def _has_stale_scales(sketch: bytes, old_header: bytes, new_header: bytes, prefix: bytes) -> bool:
+    """Whether a fixed-point scale has come or gone, or has changed where the sketch does not take it by name."""
+    pattern = rb"#define %b_BITS_(\w+) (\S+)" % prefix
+    before, now = (dict(re.findall(pattern, header)) for header in (old_header, new_header))
+    named = re.findall(rb"\b%b_(?:BITS|SCALE)_(\w+)" % prefix, _COMMENT.sub(b"", sketch))
+    return before.keys() != now.keys() or any(now[name] != before[name] for name in now.keys() - named)
 
 
 def _sample_time(header: bytes) -> list[bytes]:

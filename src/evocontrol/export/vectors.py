@@ -20,10 +20,27 @@ class Vectors(NamedTuple):
 
     signals: np.ndarray  # readings, then setpoints
     inputs: np.ndarray
-    tolerances: np.ndarray
+    tolerances: np.ndarray | None  # None if the inputs must be exact
     faults: list[int]
     handover: int
     held: list[float]
+
+
+def vector_signals(
+    controller: Controller, problem: TracedProblem | None, history: np.ndarray | None = None
+) -> np.ndarray:
+    """A few steps × (readings, setpoints): from `history`, or else an episode of the problem, or else made up."""
+    interface = controller.design.interface
+    width = len(interface.readings) + len(interface.setpoints)
+    count = int(np.clip(_NUMBERS // (width + 2 * len(interface.inputs) + 1), _FEWEST, _MOST))
+    if history is None and problem is not None:
+        run = simulate(problem, controller)
+        columns = [*(run.y[name] for name in interface.readings), *(run.r[name] for name in interface.setpoints)]
+        history = np.column_stack(columns)
+        history = history[(np.abs(history) < 1e30).all(axis=1)]
+    if history is None or not len(history):
+        return np.random.default_rng(0).uniform(0.01, 0.2, (count, width))
+    return history[np.geomspace(1, len(history), count).astype(int) - 1]
 
 
 def vectors(
@@ -31,18 +48,9 @@ def vectors(
 ) -> Vectors:
     """`exported` is the controller with the export's roundings, and `precision` the type of its signals."""
     interface, rng = controller.design.interface, np.random.default_rng(0)
-    width = len(interface.readings) + len(interface.setpoints)
-    count = int(np.clip(_NUMBERS // (width + 2 * len(interface.inputs) + 1), _FEWEST, _MOST))
-    signals = rng.uniform(0.01, 0.2, (count, width))
-    if problem is not None:
-        run = simulate(problem, controller)
-        columns = [*(run.y[name] for name in interface.readings), *(run.r[name] for name in interface.setpoints)]
-        history = np.column_stack(columns)
-        history = history[(np.abs(history) < 1e30).all(axis=1)]
-        signals = history[np.geomspace(1, len(history), count).astype(int) - 1] if len(history) else signals
-    signals = signals.astype(precision).astype(float)
+    signals = vector_signals(controller, problem).astype(precision).astype(float)
     signals[2, 0] = np.nan
-    handover = count - 3
+    handover = len(signals) - 3
     held = [float(precision(entry.limited(entry.start + 0.25))) for entry in interface.inputs]
 
     def replay(copy: Controller, rows: np.ndarray) -> tuple[np.ndarray, list[int]]:

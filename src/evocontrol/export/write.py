@@ -5,14 +5,17 @@ from __future__ import annotations
 import keyword
 import logging
 import re
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.errors import InputError, brief, unknown_name
-from evocontrol.export.arithmetic import PRECISIONS, Precision
+from evocontrol.export.arithmetic import FIXED, PRECISIONS, Precision, as_exported
 from evocontrol.export.c import c_files
+from evocontrol.export.fixed.files import fixed_files
+from evocontrol.export.fixed.widening import chosen_law
 from evocontrol.export.precision import ChosenPrecision, Judge, choose
 from evocontrol.export.python import PYTHON_PRECISIONS, python_files
 from evocontrol.export.sketch import Revision, revised, stamped
@@ -24,7 +27,15 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.run.folder import CONTROLLER, is_finished
 from evocontrol.run.result import Result
 
-_OFFERED = {"c": PRECISIONS, "python": PYTHON_PRECISIONS}
+
+class _Target(NamedTuple):
+    precisions: dict[str, Precision]  # from the cheapest
+    files: Callable[[Controller, TracedProblem | None, str, ChosenPrecision], dict[str, str]]
+    version: Callable[[Controller, Precision], Controller] = as_exported
+
+
+_TARGETS = {"c": _Target(PRECISIONS, c_files), "python": _Target(PYTHON_PRECISIONS, python_files)}
+_GIVE_PROBLEM = "give the problem (--problem, or problem= in Python)"
 _TAKEN = ("math", "stdio", "stdint", "float", "arduino")  # a file of such a name would hide one that is included
 _log = logging.getLogger(__name__)
 
@@ -42,6 +53,7 @@ def write_export(
     name: str = "controller",
     precision: str | None = None,
     problem: Any = None,
+    ranges: Mapping[str, float] | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
     """Write a controller as "c" or "python", and return the files. `source` may be a run folder or a file.
@@ -50,8 +62,13 @@ def write_export(
     else on the run's own. By default `precision` is the first of "float", "mixed" and "double" that loses nothing
     there; one that you give is refused if it misses a spec. An earlier export is replaced, but an edited sketch that
     still suits, or a file that evocontrol did not write, only if `overwrite`.
+
+    C also has the precision "fixed", on integers alone. `ranges` then gives readings their largest sizes, by name;
+    by default each has room for a few times what it reached in closed loop.
     """
-    files, choice = export(source, folder, to, name=name, precision=precision, problem=problem, overwrite=overwrite)
+    files, choice = export(
+        source, folder, to, name=name, precision=precision, problem=problem, ranges=ranges, overwrite=overwrite
+    )
     if not choice.is_expected and str(to).lower() == "c":
         _log.warning("%s", choice)
     return files
@@ -65,14 +82,18 @@ def export(
     name: str,
     precision: str | None,
     problem: Any,
+    ranges: Mapping[str, float] | None,
     overwrite: bool,
 ) -> Export:
     """`write_export`, for a caller that tells the user of the precision itself."""
     to, name, folder = str(to).lower(), str(name), as_path(folder)
-    if to not in _OFFERED:
-        raise unknown_name("language", to, _OFFERED)
-    if precision is not None and str(precision) not in _OFFERED[to]:
-        raise unknown_name("precision", precision, _OFFERED[to])
+    if to not in _TARGETS:
+        raise unknown_name("language", to, _TARGETS)
+    target, is_fixed = _TARGETS[to], str(precision) == FIXED.name
+    if precision is not None and str(precision) not in (offered := [*target.precisions, *[FIXED.name] * (to == "c")]):
+        raise unknown_name("precision", precision, offered)
+    if ranges is not None and not is_fixed:
+        raise InputError("Only fixed point has ranges. Leave them out, or ask for the precision fixed.")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
         raise InputError(f"The name must be a letter and then up to 39 letters, digits or _, but is {name!r}.")
     if name.lower() in _TAKEN or (to == "python" and keyword.iskeyword(name)):
@@ -80,12 +101,18 @@ def export(
     controller, result = _opened(source)
     if problem is not None:
         problem = simulator_of(problem) or traced(problem)
-    choice = _choice(controller, result, problem, list(_OFFERED[to].values()), _OFFERED[to].get(str(precision)))
+    judge = _judge(controller, result, problem)
     # The problem gives the units and realistic test vectors.
     plant = problem or (result and result.problem)
-    texts = (c_files if to == "c" else python_files)(
-        controller, plant if isinstance(plant, TracedProblem) else None, name, choice
-    )
+    plant = plant if isinstance(plant, TracedProblem) else None
+    if is_fixed:
+        if isinstance(judge, str):
+            raise InputError(f"Fixed point takes its scales from the closed loop. {judge} Please {_GIVE_PROBLEM}.")
+        law, choice = chosen_law(judge, ranges)
+        texts = fixed_files(law, plant, name, choice)
+    else:
+        choice = _choice(judge, target, target.precisions.get(str(precision)))
+        texts = target.files(controller, plant, name, choice)
     return Export(_write({folder / path: text.encode() for path, text in texts.items()}, name, overwrite), choice)
 
 
@@ -104,24 +131,27 @@ def _opened(source: Result | Controller | str | Path) -> tuple[Controller, Resul
     return source.controller, source
 
 
-def _choice(
-    controller: Controller, result: Result | None, problem: Any, offered: list[Precision], asked: Precision | None
-) -> ChosenPrecision:
+def _judge(controller: Controller, result: Result | None, problem: Any) -> Judge | str:
+    """A string tells why there is nothing to judge the arithmetic on."""
+    if problem is not None:
+        return Judge(problem, controller, result.seed if result else 0, None)
+    if result is None:
+        return "The controller came without its run."
+    try:
+        simulator_of(result.problem)
+    except InputError:  # it takes the user's code, or a package that is not here
+        return "Its simulator cannot be opened from the run."
+    return Judge(result.problem, controller, result.seed, result.validation)
+
+
+def _choice(judge: Judge | str, target: _Target, asked: Precision | None) -> ChosenPrecision:
+    offered = list(target.precisions.values())
     if asked and asked.signals == "double":
         return ChosenPrecision(asked, "It was asked for, and is the arithmetic that evocontrol itself uses.", True)
-    if problem is not None:
-        return choose(Judge(problem, controller, result.seed if result else 0, None), offered, asked)
-    cause = "The controller came without its run."
-    if result:
-        judge = Judge(result.problem, controller, result.seed, result.validation)
-        try:
-            simulator_of(result.problem)
-        except InputError:  # it takes the user's code, or a package that is not here
-            cause = "Its simulator cannot be opened from the run."
-        else:
-            return choose(judge, offered, asked)
-    way_out = "To have the arithmetic judged, give the problem (--problem, or problem= in Python)."
-    return ChosenPrecision(asked or offered[0], f"NOT JUDGED in closed loop. {cause} {way_out}", False)
+    if isinstance(judge, Judge):
+        return choose(judge, offered, asked, target.version)
+    reason = f"NOT JUDGED in closed loop. {judge} To have the arithmetic judged, {_GIVE_PROBLEM}."
+    return ChosenPrecision(asked or offered[0], reason, False)
 
 
 def _write(files: dict[Path, bytes], name: str, overwrite: bool) -> list[Path]:

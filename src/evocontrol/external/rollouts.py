@@ -45,7 +45,7 @@ class Outcomes(NamedTuple):
     errors: dict[int, str]
 
 
-def _seed_globals(seed: int) -> None:
+def seed_globals(seed: int) -> None:
     """For simulators that draw from the global generators. The process is the worker's own."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
@@ -76,7 +76,7 @@ class Environments:
         """Fewer, if they are slow to make and so likely to be large. Results do not depend on how many."""
         while len(self._kept) < (wanted if self._making < _MOST_MAKING else min(wanted, FEWEST_AT_ONCE)):
             self.pulse[1] += 1
-            _seed_globals(0)
+            seed_globals(0)
             began = time.process_time()
             self._kept.append(self.make())
             self._making += (time.process_time() - began) * (len(self._kept) > 1)  # the first pays for imports
@@ -114,7 +114,7 @@ class _SideBySide:
         assert action is not None
         for n, _, _, observation, _ in self.running.values():
             pulse[0] = n
-            _seed_globals(self.piece.seeds[n])
+            seed_globals(self.piece.seeds[n])
             try:
                 observation[...], _ = self.envs[n].reset(seed=self.piece.seeds[n])
             except (Exception, SystemExit) as error:
@@ -164,7 +164,7 @@ class Calls:
         results, moments, errors = np.zeros(len(piece.seeds), RESULT), [], {}
         for n, seed in enumerate(piece.seeds):
             controller, cost = _Candidate(piece.program, piece.rows[n], piece.designs[n]), math.nan
-            _seed_globals(seed)
+            seed_globals(seed)
             self.pulse[0], self.pulse[1] = n, self.pulse[1] + 1
             try:
                 cost = self._cost(controller, seed)

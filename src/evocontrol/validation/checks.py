@@ -173,7 +173,7 @@ class LimitCycles(Check):
         return replace(finding, met=False, decisive=decisive, duration=duration, detail=detail), sample
 
     def excuses(self, controller: Callable[[], Controller]) -> bool:
-        return _only_switches(controller())
+        return _only_switches(controller().unrounded)
 
 
 def _only_switches(controller: Controller) -> bool:

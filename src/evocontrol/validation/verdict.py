@@ -111,9 +111,14 @@ def _bench(
     return ValidationSetup.of(problem, controller, verdict_options(problem, threads, subsampling))
 
 
+def verdict_scenarios(problem: TracedProblem, seed: int, count: int) -> sets.Scenarios:
+    """The first of those that a verdict with this seed rests on."""
+    return sets.draw(problem, sets.whole_rounds(problem, count), np.random.default_rng([seed, _STREAM]))
+
+
 def _sample(bench: ValidationSetup, seed: int, count: int | None, work: float) -> Sample:
     problem = bench.problem
-    drawn = sets.draw(problem, sets.whole_rounds(problem, count or _USUAL), np.random.default_rng([seed, _STREAM]))
+    drawn = verdict_scenarios(problem, seed, count or _USUAL)
     if count is None:
         fit = work / (bench.episode_work(drawn) + bench.margin_work)
         drawn = drawn.take(slice(affordable(problem, max(fit, min(_PATIENCE * fit, _ENOUGH)), _USUAL)))

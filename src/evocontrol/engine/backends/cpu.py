@@ -61,6 +61,7 @@ def run(
     (count, each), records = job.shape, NO_RECORDS
     if record_every:
         frames, signals = -(-job.horizon // record_every) + 1, 1 + sum(map(len, channels(job.loop.problem).values()))
+        signals += job.block.recorded_memory
         if count * each * frames * signals > MAX_RECORDED:
             raise InputError(f"{frames:,} steps of {signals} signals are over the {MAX_RECORDED:,} numbers kept.")
         records = np.empty((frames, count, each, signals))  # memory beyond the longest episode is never touched

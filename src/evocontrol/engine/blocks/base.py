@@ -36,6 +36,11 @@ class Block(ABC):
     def shared(self) -> bool:
         return False
 
+    @property
+    def recorded_memory(self) -> int:
+        """How much of the memory a recording keeps, after the signals."""
+        return 0
+
     def start(
         self,
         code: Code,
