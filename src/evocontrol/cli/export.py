@@ -14,8 +14,8 @@ from evocontrol.files import as_path
 
 @command(epilog="RUN is a run folder, or a controller file. " + options.PROBLEM_HELP)
 @options.run
-@option("--to", default="c", metavar="c|python", help="The language.")
-@option("--out", type=as_path, metavar="FOLDER", help="By default, c/ or python/ in the run folder.")
+@option("--to", default="c", metavar="c|python|st", help="The language; st is a PLC's structured text.")
+@option("--out", type=as_path, metavar="FOLDER", help="By default, c/, python/ or st/ in the run folder.")
 @option("--name", default="controller", metavar="WORD", help="The files' name, and the prefix in C.")
 @option("--precision", metavar="float|mixed|double|fixed", help="By default, the first that meets the specs.")
 @option("--range", "ranges", type=(str, float), multiple=True, metavar="READING SIZE", help="In fixed point: ±SIZE.")
@@ -23,7 +23,7 @@ from evocontrol.files import as_path
 @options.overwrite
 @options.as_json
 def export(run: Path, to: str, out: Path | None, problem: str | None, as_json: bool, **settings: Any) -> None:
-    """Write a controller as C or as plain Python."""
+    """Write a controller as C, plain Python or structured text."""
     from evocontrol.cli.problems import find_setup, quiet_stdout
     from evocontrol.export import write
 

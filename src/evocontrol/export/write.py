@@ -19,6 +19,7 @@ from evocontrol.export.fixed.widening import chosen_law
 from evocontrol.export.precision import ChosenPrecision, Judge, choose
 from evocontrol.export.python import PYTHON_PRECISIONS, python_files
 from evocontrol.export.sketch import Revision, revised, stamped
+from evocontrol.export.structured_text import ST_PRECISIONS, as_structured_text, st_files
 from evocontrol.export.text import MARK
 from evocontrol.files import as_path, read_bytes, replacing
 from evocontrol.model.problem import traced
@@ -34,7 +35,11 @@ class _Target(NamedTuple):
     version: Callable[[Controller, Precision], Controller] = as_exported
 
 
-_TARGETS = {"c": _Target(PRECISIONS, c_files), "python": _Target(PYTHON_PRECISIONS, python_files)}
+_TARGETS = {
+    "c": _Target(PRECISIONS, c_files),
+    "python": _Target(PYTHON_PRECISIONS, python_files),
+    "st": _Target(ST_PRECISIONS, st_files, as_structured_text),
+}
 _GIVE_PROBLEM = "give the problem (--problem, or problem= in Python)"
 _TAKEN = ("math", "stdio", "stdint", "float", "arduino")  # a file of such a name would hide one that is included
 _log = logging.getLogger(__name__)
@@ -56,9 +61,10 @@ def write_export(
     ranges: Mapping[str, float] | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Write a controller as "c" or "python", and return the files. `source` may be a run folder or a file.
+    """Write a controller as "c", "python" or "st" (structured text), and return the files.
 
-    `name` is that of the files, and the prefix in C. The exported arithmetic is judged in closed loop, on `problem` or
+    `source` may be a run folder or a file. `name` is that of the files, and the prefix in C.
+    The exported arithmetic is judged in closed loop, on `problem` or
     else on the run's own. By default `precision` is the first of "float", "mixed" and "double" that loses nothing
     there; one that you give is refused if it misses a spec. An earlier export is replaced, but an edited sketch that
     still suits, or a file that evocontrol did not write, only if `overwrite`.
@@ -69,7 +75,7 @@ def write_export(
     files, choice = export(
         source, folder, to, name=name, precision=precision, problem=problem, ranges=ranges, overwrite=overwrite
     )
-    if not choice.is_expected and str(to).lower() == "c":
+    if not choice.is_expected and str(to).lower() != "python":
         _log.warning("%s", choice)
     return files
 

@@ -166,7 +166,7 @@ class Result:
         return brief(self).html(whole=False)
 
     def export(self, folder: str | Path, to: str = "c", **options: Any) -> list[Path]:
-        """Write the controller as "c" or "python". The options are those of `write_export`."""
+        """Write the controller as "c", "python" or "st". The options are those of `write_export`."""
         from evocontrol.export.write import write_export
 
         return write_export(self, folder, to, **options)
