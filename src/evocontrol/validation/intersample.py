@@ -67,9 +67,9 @@ def needed_subsampling(
         if reference.finer < 2:
             return found
         with np.errstate(all="ignore"):
-            specs, cost = reference.for_specs(tolerance), reference.for_cost(cost_tolerance)
-            integrated = reference.for_integration(specs, tolerance)
-        found = Subsampling(found.specs * integrated, max(found.cost, found.specs * cost), found.work + reference.work)
+            specs = reference.for_integration(reference.for_specs(tolerance), tolerance)
+            cost = reference.for_cost(cost_tolerance)
+        found = Subsampling(found.specs * specs, max(found.cost, found.specs * cost), found.work + reference.work)
         # A reference that is hardly finer than what it was compared with may itself be too coarse.
         if specs == 1 or _LEAST_FINER * specs <= reference.finer:
             return found
