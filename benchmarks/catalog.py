@@ -2,6 +2,7 @@
 
 NAMES = [
     "specs",
+    "differential",
     "swing",
     "example_plants",
     "engine",
