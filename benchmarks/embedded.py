@@ -1,4 +1,4 @@
-"""Flash, RAM and time of exported controllers on emulated microcontrollers, and what fixed point costs in closed loop."""
+"""Flash, RAM and time of exports on emulated microcontrollers, and what fixed point costs in closed loop."""
 
 import tempfile
 import time

@@ -181,3 +181,10 @@ def test_a_killed_run_resumes_and_ctrl_c_saves(tmp_path):
     assert not first_line.startswith("generation 1:")
     assert "interrupted" in summary["stopped"]
     assert ec.load(tmp_path / "runs/arm-noisy").genes == summary["genes"]
+
+
+def test_a_named_form_is_tuned_printed_and_kept_by_a_run_that_goes_on(run):
+    assert "pid = PID(" in run("evolve process --form simple-pid,b=0 --generations 2 --out first --no-report")[1]
+    again = run("evolve process --start first --generations 1 --no-report")[1]
+    assert "proportional_on_measurement=True" in again
+    assert "Only a PI or a PID" in run("evolve process --family mlp --form ideal")[2]

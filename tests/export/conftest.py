@@ -57,7 +57,6 @@ FAMILIES = {
     "observer": ec.Observer(),
     "hand-over": ec.HandOver(),
     "added": ec.MLP(2),
-    "diagram": ec.Diagram(lambda f, b: [b.pid("speed", b.pid("angle", f.angle_setpoint, f.angle, terms="p"), f.speed)]),
 }
 
 

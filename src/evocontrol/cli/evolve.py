@@ -16,6 +16,7 @@ from evocontrol.files import as_path
 @command(epilog=options.PROBLEM_HELP)
 @argument("problem")
 @options.family
+@options.form
 @options.search
 @options.seed
 @option("--seconds", type=float, metavar="S", help="Search for this long.")
@@ -33,6 +34,7 @@ from evocontrol.files import as_path
 def evolve(
     problem: str,
     family: str | None,
+    form: str | None,
     search: str | None,
     start: Path | None,
     out: Path | None,
@@ -46,19 +48,22 @@ def evolve(
     Without a budget, the run stops when progress ends. Ctrl-C stops it too, and saves the best so far.
     """
     import evocontrol as ec
-    from evocontrol.cli.problems import find_setup, quiet_stdout
+    from evocontrol.cli.problems import find_setup, in_form, quiet_stdout
     from evocontrol.cli.progress import progress
     from evocontrol.run.checkpoint import resumed_start
     from evocontrol.run.evolve import starting_controller
 
     with quiet_stdout():
         setup = find_setup(problem, family, search)
+        if form is not None:
+            setup = in_form(setup, form, is_family_named=family is not None, is_search_named=search is not None)
         first = None if start is None else starting_controller(setup.problem, start)
         with destination(out, Path(problem).stem, resume) as folder, progress() as show:
             first = resumed_start(folder, first) if resume else first
             if first and setup.family and family is None:
                 kinds = {first.design.family, setup.family.name}
-                if len(kinds) > 1 and kinds != {"pi", "pid"}:  # the problem's usual family cannot hold this start
+                is_other_kind = (len(kinds) > 1 and kinds != {"pi", "pid"}) or "form" in first.design.structure
+                if is_other_kind and form is None:  # the problem's usual family cannot hold this start
                     setup = setup._replace(family=None, search=setup.search if search else None)
             result = ec.evolve(*setup, start=first, out=folder, resume=resume, callback=show, report=False, **settings)
     finish_run(result, folder, as_json, not no_report)

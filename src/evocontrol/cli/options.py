@@ -10,6 +10,11 @@ PROBLEM_HELP = "PROBLEM is a built-in name, a Python file that defines `problem`
 
 run = argument("run", type=as_path)
 family = option("--family", metavar="F", help="The kind of law; see `evocontrol list`.")
+form = option(
+    "--form",
+    metavar="NAME[,KEY=V]",
+    help="Tune for a PID block that you have: parallel, ideal, series, band, arduino, simple-pid, klipper or marlin.",
+)
 search = option("--search", metavar="S", help="The algorithm; by default the family's own.")
 seed = option("--seed", default=0, metavar="N", help="The same seed gives the same result.")
 threads = option("--threads", type=int, metavar="N", help="By default, one for each core.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from evocontrol import registry
+from evocontrol.controllers.pid import PI, PID
 from evocontrol.engine.evaluate import checked_family
 from evocontrol.errors import InputError
 from evocontrol.model.problem import Problem
@@ -36,6 +37,16 @@ def find_setup(name: str, family: str | None = None, search: str | None = None) 
         suits = setup.family is None or family is not None or kind().suits(setup.family)
         setup = Setup(setup.problem, setup.family if suits else None, kind())
     return setup
+
+
+def in_form(setup: Setup, form: str, *, is_family_named: bool, is_search_named: bool) -> Setup:
+    """A PID in this named form. Of the problem's own PI or PID, only its kind and its loops carry over."""
+    own = setup.family
+    if isinstance(own, PI):
+        return setup._replace(family=type(own)(loops=own.loops, form=form))
+    if is_family_named:
+        raise InputError("Only a PI or a PID has a --form. Leave out --family, or make it pi or pid.")
+    return Setup(setup.problem, PID(form=form), setup.search if is_search_named else None)
 
 
 def _from_file(path: Path) -> Setup:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ def _dialect(kind: _Type) -> Dialect:
             near = upper + apply("floor", small - upper)
         return where(is_small, where(near > small, near - 1, near), x.signal), False
 
-    formulas = {
+    formulas: dict[str, Callable[..., Any]] = {
         "min": lambda a, b: where(a < b, a, b),
         "max": lambda a, b: where(a > b, a, b),
         "tanh": _tanh,

@@ -15,6 +15,7 @@ from evocontrol.controllers.diagram.pid import Gains, Pid
 from evocontrol.controllers.diagram.ranges import gene_ranges
 from evocontrol.controllers.family import Family, FixedForm, Survey
 from evocontrol.controllers.genes import Gene, stated_genes
+from evocontrol.controllers.pid.forms import ConventionForm, chosen_convention
 from evocontrol.controllers.pid.loops import Loop, chosen_loops
 from evocontrol.controllers.pid.text import describe_loops
 from evocontrol.errors import InputError, finite, positive, unknown_name
@@ -26,13 +27,14 @@ from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import trace
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class PI(Family):
     """input = kp (b r − y) + ki ∫(r − y), with anti-windup and a bumpless start.
 
     `loops` maps each controlled signal to its input; by default, the setpoints are paired with the inputs from the
     plant's response. `b` fixes the setpoint weight, and `ranges` bounds genes by name. With several loops a gene is
-    named `SIGNAL.kp`.
+    named `SIGNAL.kp`. `form` names a block that you already have, such as "ideal" or "klipper": its law is then
+    tuned and judged instead, and the genes are the numbers to type into it.
     """
 
     name = "pi"
@@ -42,6 +44,7 @@ class PI(Family):
     loops: Any = None
     b: float | None = None
     ranges: Any = ()
+    form: Any = None
 
     def __post_init__(self) -> None:
         loops = self.loops
@@ -49,23 +52,36 @@ class PI(Family):
             loops = tuple(({loops: None} if isinstance(loops, str) else by_name(loops, "loops")).items())
         weight = None if self.b is None else finite(self.b, "The setpoint weight b")
         settle(self, loops=loops, b=weight, ranges=stated_genes(self.ranges))
+        if self.form is not None:
+            settle(self, form=chosen_convention(self.form, b=weight, n=getattr(self, "n", None)))
+
+    def __repr__(self) -> str:
+        """Without a `form` of None, since a checkpoint knows its family by this text."""
+        shown = {name: value for name, value in vars(self).items() if name != "form" or value}
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     @classmethod
     def like(cls, controller: Controller) -> PI:
         if not is_pid(controller):
             return cls()
         gains, tuned = loop_gains(controller), {name.rpartition(".")[2] for name in controller.genes}
+        if form := controller.design.structure.get("form"):
+            return cls(loops=tuple(gains), form=form)
         first = next(iter(gains.values()))
         settings = {} if "b" in tuned else {"b": first.b}
         if "tf" in cls.tuned and "tf" not in tuned and first.kp and first.kd and first.tf:
             settings["n"] = abs(first.kd / first.kp) / first.tf
         return cls(loops=tuple(gains), **settings)
 
-    def bind(self, interface: Interface, survey: Survey | None = None) -> PIDForm:
-        return PIDForm(self, interface, chosen_loops(self.loops, interface, survey))
+    def bind(self, interface: Interface, survey: Survey | None = None) -> Any:
+        loops = chosen_loops(self.loops, interface, survey)
+        if self.form is None:
+            return PIDForm(self, interface, loops)
+        plain = PIDForm(PID() if "kd" in self.tuned else PI(), interface, loops)
+        return ConventionForm(self, self.form, plain, self.ranges)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class PID(PI):
     """PI, less kd s / (tf s + 1) of the reading. `n` ties the filter to the derivative time: tf = kd / (kp n)."""
 
