@@ -1,0 +1,44 @@
+import control
+import numpy as np
+import pytest
+from textbook import ball_and_beam, tank
+
+import evocontrol as ec
+from evocontrol.search.space import Space
+from evocontrol.synthesis.lqg import LQG, kalman_gain
+from evocontrol.synthesis.model import design_model
+from evocontrol.synthesis.projection import ProjectedLQR
+from evocontrol.synthesis.recipe import optimal_gain
+
+
+def designs(recipe, count=4):
+    space = Space(recipe.choices)
+    choices = space.unscale(np.random.default_rng(0).uniform(0.3, 0.6, (count, space.size)))
+    return [recipe.form.controller(genes) for genes in recipe.genes(choices)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_gains_agree_with_python_control(seed):
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.normal(size=(4, 4)), rng.normal(size=(4, 2)), rng.normal(size=(2, 4))
+    q, r = np.diag(rng.uniform(0.1, 10, 4)), np.diag(rng.uniform(0.1, 10, 2))
+    assert optimal_gain(a, b, q[None], r[None])[0][0] == pytest.approx(control.dlqr(a, b, q, r)[0], rel=1e-6)
+    # python-control gives the gain of the predictor, which is a times that of the corrector.
+    assert a @ kalman_gain(a, c, q[None], r[None])[0] == pytest.approx(control.dlqe(a, np.eye(4), c, q, r)[0], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "sensors"), [(LQG, ("position",)), (ProjectedLQR, ("position", "speed", "tilt", "rate"))]
+)
+def test_any_choice_steadies_the_nominal_plant(recipe, sensors):
+    problem = ball_and_beam(sensors)
+    for controller in designs(recipe(design_model(problem.traced))):
+        assert ec.margins(problem, controller, {"slope": 7.0}).stable
+
+
+@pytest.mark.parametrize("recipe", [LQG, ProjectedLQR])
+def test_a_design_leaves_no_offset_under_a_load(recipe):
+    problem = tank(leak=ec.Uniform(-0.5, 0.5))
+    for controller in designs(recipe(design_model(problem.traced)), 2):
+        run = ec.simulate(problem, controller, {"leak": -0.5, "level_setpoint": 0.6}, duration=600)
+        assert run.x.level[-1] == pytest.approx(0.6, abs=1e-3)
