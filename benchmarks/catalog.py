@@ -3,6 +3,7 @@
 NAMES = [
     "specs",
     "differential",
+    "plain",
     "swing",
     "example_plants",
     "engine",
@@ -23,4 +24,4 @@ NAMES = [
     "formulas",
     "gym_tasks",
 ]
-MODULES = {name: f"benchmarks.{name}" + ".main" * (name in ("engine", "peers", "sizes")) for name in NAMES}
+MODULES = {name: f"benchmarks.{name}" + ".main" * (name in ("engine", "peers", "plain", "sizes")) for name in NAMES}

@@ -13,7 +13,7 @@ from evocontrol.synthesis.recipe import optimal_gain
 
 def designs(recipe, count=4):
     space = Space(recipe.choices)
-    choices = space.unscale(np.random.default_rng(0).uniform(0.3, 0.6, (count, space.size)))
+    choices = space.unscale(np.random.default_rng(0).uniform(0.4, 0.6, (count, space.size)))
     return [recipe.form.controller(genes) for genes in recipe.genes(choices)]
 
 

@@ -248,7 +248,7 @@ class Lineup:
             recipe = self._recipe(kind, hidden)
             form = recipe.form
         except InputError as reason:
-            raise InputError(f"{kind.__name__} does not apply to this problem: {str(reason).rstrip('.')}.") from None
+            raise InputError(f"{kind.__name__} does not apply to this problem: {str(reason).rstrip('.')}.") from reason
         task, seeds = (
             self.task(form.interface, form.family),
             np.random.SeedSequence([self.seed, _SEARCH_STREAM, stream]),

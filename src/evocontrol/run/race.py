@@ -283,7 +283,7 @@ class Race:
     def standings(self) -> tuple[Standing, ...]:
         """Nothing if there was only one entry to choose from."""
         found = {
-            n: Standing(self.entries[n].name, missed=str(why).rpartition(": ")[2].rstrip("."))
+            n: Standing(self.entries[n].name, missed=str(why.__cause__ or why).partition(". ")[0].rstrip("."))
             for n, why in self.refusals.items()
         }
         for number, entrant in self.entrants.items():
