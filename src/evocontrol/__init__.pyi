@@ -38,6 +38,7 @@ from .linear.frequency import to_system as to_system
 from .linear.margins import Margins as Margins
 from .linear.margins import linearised as linearised
 from .linear.margins import margins as margins
+from .model.delayed import Delayed as Delayed
 from .model.distributions import Choice as Choice
 from .model.distributions import LogUniform as LogUniform
 from .model.distributions import Normal as Normal

@@ -31,7 +31,7 @@ def paths(problem: TracedProblem) -> dict[tuple[str, str], Path]:
     plant = nominal_plant(problem)
 
     def path(row: int, column: int) -> Path:
-        delay = float(plant.input_delays[0, column] + plant.sensor_delays[0, row])
+        delay = float(plant.dead_times(1 / problem.duration)[row, column])
         matrices = plant.a[0], plant.b[0][:, column], plant.c[0][row], float(plant.d[0][row, column])
         return Path(*matrices, delay, problem.dt, problem.discrete, problem.duration)
 

@@ -35,6 +35,10 @@ class Piece(NamedTuple):
     end: Value
     share: float | None
 
+    @property
+    def middle(self) -> Value:
+        return (self.begin + self.end) * 0.5
+
 
 class Subinterval(NamedTuple):
     """Part of a piece, which the plant has just been moved through."""
@@ -45,8 +49,28 @@ class Subinterval(NamedTuple):
     active: Value | None  # the lanes that have such an interval; None for all
 
 
-def pieces(code: Code, loop: ClosedLoop, marks: Sequence[Value | float]) -> Iterator[Piece]:
-    """The parts of a control step between these marks. The code that handles them may be put in a loop."""
+def cells(code: Code, loop: ClosedLoop) -> Iterator[Value]:
+    """The number of each of a control step's cells, as an i32. The code that handles them may be put in a loop."""
+    if loop.cells == 1:
+        yield code.constant(0, "i32")
+        return
+    with code.count(loop.cells) as cell:
+        yield cell.to("i32")
+
+
+def pieces(code: Code, loop: ClosedLoop, marks: Sequence[Value | float], cell: Value) -> Iterator[Piece]:
+    """The parts of a cell between these shares of the control step. All cells are split alike, to share their code."""
+    if loop.cells == 1:
+        yield from _between(code, loop, marks)
+        return
+    scaled, first = [mark * loop.cells for mark in marks], cell.to(code.real)
+    within = [mark % 1 if isinstance(mark, float) else mark - code.intrinsic("floor", mark) for mark in scaled]
+    for begin, end, share in _between(code, loop, within):
+        yield Piece((first + begin) * (1 / loop.cells), (first + end) * (1 / loop.cells), share and share / loop.cells)
+
+
+def _between(code: Code, loop: ClosedLoop, marks: Sequence[Value | float]) -> Iterator[Piece]:
+    """The parts of a whole between these marks. The code that handles them may be put in a loop."""
     unrolled = loop.method.name == "exact"  # each piece keeps its own matrix
     if not marks or (unrolled and loop.fixed_lengths):
         for first, last in pairwise(sorted({0.0, *(mark for mark in marks if isinstance(mark, float)), 1.0})):

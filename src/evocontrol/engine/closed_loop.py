@@ -18,14 +18,15 @@ from evocontrol.integrate.integrators import STATE
 from evocontrol.integrate.method import choose
 from evocontrol.integrate.probes import same_plant
 from evocontrol.integrate.rosenbrock import Rosenbrock, rosenbrock
-from evocontrol.integrate.step_graph import Method, folded, motion, stepper
-from evocontrol.integrate.subsamples import usual_subsamples
+from evocontrol.integrate.step_graph import Method, folded, motion, stepper, with_pasts
+from evocontrol.integrate.subsamples import usual_cells, usual_subsamples
 from evocontrol.model.scenarios import Scenarios, nominal
-from evocontrol.model.traced import TracedProblem, input_delay, sensor_delay
+from evocontrol.model.traced import PAST, PRESENT, TracedProblem
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
 MAX_DELAY_STEPS = 100_000
+_MOST_ENTRIES = 2**20  # in the line of a delayed state, which has one for each cell
 _USUAL_ATTEMPTS = 4  # of the adaptive method in each control step
 _WHOLE = 1e-6  # a delay this near to a whole number of steps is one
 
@@ -41,28 +42,44 @@ class Delay(NamedTuple):
 
 @dataclass(frozen=True)
 class ClosedLoop:
-    """In its graphs, the situation holds only the quantities in `varying`."""
+    """In its graphs, the situation holds only the quantities in `varying`, and then the delayed copies' values."""
 
     problem: TracedProblem
     varying: tuple[str, ...]
-    input_delays: tuple[Delay, ...]
-    sensor_delays: tuple[Delay, ...]
+    delays: tuple[Delay, ...]  # in the order of the problem's
     method: Method
     refinement: int  # times the usual integration steps
     subsamples: int = 1  # the intervals of a control step, after each of which the metrics look at the plant
     forcing: Forcing | None = None  # further intervals, for the steps within which the plant is forced
     subsampling: int = 1  # the factor in `subsamples` beyond the usual, which also tightens the adaptive method
+    cells: int = 1  # equal parts of a control step, in each of which delayed copies are held; each has `subsamples`
+
+    @property
+    def input_delays(self) -> tuple[Delay, ...]:
+        return self.delays[: len(self.problem.interface.inputs)]
+
+    @property
+    def sensor_delays(self) -> tuple[Delay, ...]:
+        return self.delays[len(self.input_delays) :][: len(self.problem.interface.readings)]
+
+    @property
+    def copy_delays(self) -> tuple[Delay, ...]:
+        return self.delays[len(self.delays) - len(self.problem.copies) :]
+
+    @property
+    def _given(self) -> tuple[str, ...]:
+        return with_pasts(self.problem, self.varying)
 
     @cached_property
     def fixed(self) -> dict[str, float]:
         return nominal(self.problem)
 
     def specialised(self, graph: Graph) -> Graph:
-        return folded(self.problem, self.varying, graph)
+        return folded(self.problem, self._given, graph)
 
     @property
     def fixed_lengths(self) -> bool:
-        return _fixed_lengths((*self.input_delays, *self.sensor_delays))
+        return _fixed_lengths(self.delays)
 
     @cached_property
     def substeps(self) -> int:
@@ -70,20 +87,20 @@ class ClosedLoop:
         wanted = 1 if self.problem.discrete else self.method.substeps * self.refinement
         if self.method.name == "adaptive":  # it finds its own
             return 1
-        least = self.subsamples * (self.forcing.least if self.forcing else 1)
+        least = self.cells * self.subsamples * (self.forcing.least if self.forcing else 1)
         return max(-(-wanted // least), self.refinement if self.forcing else 1)
 
     def stepper(self, share: float | None) -> Graph:
         """One integration step within this share of a control step; None if the share differs between scenarios."""
         length = share and share * self.problem.dt / (self.subsamples * self.substeps)
-        return stepper(self.problem, self.varying, self.method, length)
+        return stepper(self.problem, self._given, self.method, length)
 
     @cached_property
     def dense_implicit(self) -> Rosenbrock | None:
         """The adaptive method, if it is to run as loops and not as a graph. Friction needs the graph's derivatives."""
         if self.method.name != "adaptive" or self.problem.contacts:
             return None
-        method = rosenbrock(motion(self.problem, self.varying))
+        method = rosenbrock(motion(self.problem, self._given))
         return method if method.is_dense else None
 
     @cached_property
@@ -93,7 +110,7 @@ class ClosedLoop:
 
     @property
     def exponential(self) -> Exponential:
-        return exponential(motion(self.problem, self.varying))
+        return exponential(motion(self.problem, self._given))
 
     @cached_property
     def schedule(self) -> Graph:
@@ -156,7 +173,11 @@ class ClosedLoop:
 
     @property
     def _pieces(self) -> int:
-        return 1 + sum(delay.fractional for delay in (*self.input_delays, *self.sensor_delays))
+        """In each cell."""
+        copies = list(zip(self.problem.copies, self.copy_delays, strict=True))
+        switches = [*self.input_delays, *self.sensor_delays, *(delay for c, delay in copies if c.kind != "state")]
+        switches += [self.input_delays[copy.source] for copy, _ in copies if copy.kind == "input"]
+        return 1 + sum(delay.fractional for delay in switches)
 
     @property
     def start_work(self) -> int:
@@ -173,7 +194,7 @@ class ClosedLoop:
         attempts = _USUAL_ATTEMPTS * self.refinement * -(-self.method.substeps // self.subsamples) if is_adaptive else 1
         advance = self.advance_size if self.dense_implicit else work(self.stepper(1.0))
         interval = attempts * self.substeps * advance + (work(self.intersample) if self.intersample else 0)
-        intervals = self._pieces * self.subsamples * (self.forcing.mean if self.forcing else 1)
+        intervals = self.cells * self._pieces * self.subsamples * (self.forcing.mean if self.forcing else 1)
         return round(intervals * interval) + sum(map(work, graphs)) + 10 * (noises + 1)
 
 
@@ -193,15 +214,16 @@ def closed_loop(
     that problem must stop its clock.
     """
     names, is_variant, like = scenarios.names, like is not None, same_plant(like or problem)
-    if any(name in names for group in _delay_names(problem) for name in group):
-        inputs, sensors = _delays(problem, scenarios)
-    else:
-        inputs, sensors = _fixed_delays(problem, names)
-    method = choose(like, scenarios, _fixed_lengths(inputs + sensors))
+    is_fixed = _delay_names(problem).isdisjoint(names)
+    delays = _fixed_delays(problem, names) if is_fixed else _delays(problem, scenarios)
+    method, cells = choose(like, scenarios, _fixed_lengths(delays)), usual_cells(like)
+    if cells > 1:
+        cells = min(cells << (refinement - 1).bit_length(), _MOST_ENTRIES // max(delay.capacity for delay in delays))
     looks_less = like.scoring.intersample is not None and problem.scoring.intersample is None
     usual, subsampling = (1, 1) if looks_less else (usual_subsamples(like), subsampling)
     forcing = forcing_for(like, scenarios, usual, stops=is_variant)
-    return _shared(problem, names, inputs, sensors, method, refinement, usual * subsampling, forcing, subsampling)
+    subsamples = max(usual // cells, 1) * subsampling
+    return _shared(problem, names, delays, method, refinement, subsamples, forcing, subsampling, cells)
 
 
 def _fixed_lengths(delays: Sequence[Delay]) -> bool:
@@ -210,20 +232,21 @@ def _fixed_lengths(delays: Sequence[Delay]) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _fixed_delays(problem: TracedProblem, names: tuple[str, ...]) -> tuple[tuple[Delay, ...], tuple[Delay, ...]]:
+def _fixed_delays(problem: TracedProblem, names: tuple[str, ...]) -> tuple[Delay, ...]:
     return _delays(problem, Scenarios(names, np.empty((0, len(names) + 1))))
 
 
 @lru_cache(maxsize=64)
-def _delay_names(problem: TracedProblem) -> tuple[list[str], list[str]]:
-    interface = problem.interface
-    return list(map(input_delay, interface.input_names)), list(map(sensor_delay, interface.readings))
+def _delay_names(problem: TracedProblem) -> frozenset[str]:
+    return frozenset(problem.delays)
 
 
-def _delays(problem: TracedProblem, scenarios: Scenarios) -> tuple[tuple[Delay, ...], tuple[Delay, ...]]:
+def _delays(problem: TracedProblem, scenarios: Scenarios) -> tuple[Delay, ...]:
     if built_in := [name for name in scenarios.names if name not in problem.quantities]:
         raise InputError(f"{built_in[0]!r} cannot vary, because the plant's code needs it as a plain number.")
-    fixed = nominal(problem)
+    if supplied := [name for name in scenarios.names if name.endswith((PAST, PRESENT))]:
+        raise InputError(f"{supplied[0]!r} cannot be set, because it follows from the signal that is delayed.")
+    fixed, of_copies = nominal(problem), {copy.delay for copy in problem.copies}
 
     def delay(name: str) -> Delay:
         column = scenarios.names.index(name) if name in scenarios.names else None
@@ -237,9 +260,9 @@ def _delays(problem: TracedProblem, scenarios: Scenarios) -> tuple[tuple[Delay, 
         fractional = bool(np.abs(steps - np.round(steps)).max() > _WHOLE)
         if fractional and problem.discrete:
             raise InputError(f"{name} must be a whole number of steps of {problem.dt:g} s, as the plant is discrete.")
-        capacity = 1 << (math.ceil(steps.max()) + 1).bit_length() if steps.max() > _WHOLE else 0
+        has_line = steps.max() > _WHOLE or name in of_copies
+        capacity = 1 << (math.ceil(steps.max()) + 1).bit_length() if has_line else 0
         length = 0.0 if column is not None else float(steps[0] if fractional else round(steps[0]))
         return Delay(length, column, capacity, fractional)
 
-    inputs, sensors = (tuple(map(delay, names)) for names in _delay_names(problem))
-    return inputs, sensors
+    return tuple(map(delay, problem.delays))

@@ -9,12 +9,11 @@ from evocontrol.codegen.ir import Code, Value
 from evocontrol.engine.closed_loop import Delay
 
 
-class DelayLine:
-    """All lanes write at the same `tick`, however old their episodes are, so a write is one store."""
+class DeadTime:
+    """The length of a delay in each lane."""
 
     def __init__(self, code: Code, delay: Delay, dt: float) -> None:
         self.code, self.delay, self.dt = code, delay, dt
-        self._ring = code.array(delay.capacity)
 
     def split(self, quantities: Sequence[Value]) -> tuple[Value, Value]:
         """The delay as whole steps and the fraction of one more."""
@@ -29,6 +28,14 @@ class DelayLine:
 
     def fraction(self, quantities: Sequence[Value]) -> Value | float:
         return self.delay.steps % 1 if self.delay.column is None else self.split(quantities)[1]
+
+
+class DelayLine(DeadTime):
+    """All lanes write at the same `tick`, however old their episodes are, so a write is one store."""
+
+    def __init__(self, code: Code, delay: Delay, dt: float) -> None:
+        super().__init__(code, delay, dt)
+        self._ring = code.array(delay.capacity)
 
     def write(self, tick: Value, value: Value) -> None:
         self._ring[tick & (self.delay.capacity - 1)] = value

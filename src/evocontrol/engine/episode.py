@@ -9,13 +9,15 @@ from functools import reduce
 
 from evocontrol.codegen.emit import emit, emit_reals, real, truth
 from evocontrol.codegen.ir import BITS, Array, Code, Value, Variable, get_all, set_all
-from evocontrol.engine.advance import Integrator, Subinterval, pieces
+from evocontrol.engine.advance import Integrator, Piece, Subinterval, cells, pieces
 from evocontrol.engine.blocks.base import Block
 from evocontrol.engine.closed_loop import ClosedLoop, Delay
-from evocontrol.engine.delays import DelayLine
+from evocontrol.engine.copies import Copy, InputCopy, Instant, ParamCopy, StateCopy
+from evocontrol.engine.delays import DeadTime, DelayLine
 from evocontrol.engine.noise import Noisy, uniform
 from evocontrol.engine.progress import Progress
 from evocontrol.model.metrics import Outcome
+from evocontrol.model.traced import DelayedCopy
 from evocontrol.trace.graph import Graph
 
 Situation = tuple[list[Value], list[Value], list[Value]]
@@ -60,6 +62,8 @@ class Episode:
             self._lines(loop.input_delays),
             self._lines(loop.sensor_delays),
         )
+        self._copies = list(map(self._copy, self.problem.copies, loop.copy_delays))
+        self.variables += [copy.value for copy in self._copies]
         # Carrying a reading from step to step costs registers, so it is done only if a metric looks at it.
         self._carried = any(any(g.used(5)) for g in (loop.update, loop.intersample) if g) or bool(self._sensor_lines)
 
@@ -70,6 +74,15 @@ class Episode:
 
     def _lines(self, delays: Sequence[Delay]) -> dict[int, DelayLine]:
         return {n: DelayLine(self.code, delay, self.problem.dt) for n, delay in enumerate(delays) if delay.capacity}
+
+    def _copy(self, copy: DelayedCopy, delay: Delay) -> Copy:
+        code, dt, n = self.code, self.problem.dt, copy.source
+        if copy.kind == "input":
+            line = DelayLine(code, delay, dt)
+            return InputCopy(line, n, self._quantities, lambda: self._held_at_plant()[n], self._input_lines.get(n))
+        if copy.kind == "state":
+            return StateCopy(code, delay, dt, self.loop.cells, n, self._quantities, lambda: self._first_state()[n])
+        return ParamCopy(DeadTime(code, delay, dt), n, self._quantities, lambda *then: self.scheduled(*then)[n])
 
     def run(self, graph: Graph, *arguments: Sequence[Value]) -> list[Value]:
         return emit_reals(self.code, graph, *arguments)
@@ -88,7 +101,8 @@ class Episode:
             uniform(keys, code.intrinsic("floor", (number + 0.5) / period).to("i32"), channel + n)
             for n, period in enumerate(self.problem.redraw_periods)
         ]
-        return [number, self.time(step) if t is None else t], self._quantities(), draws
+        pasts = [copy.sampled(step) if t is None else copy.value.get() for copy in self._copies]
+        return [number, self.time(step) if t is None else t], self._quantities() + pasts, draws
 
     def true_readings(self, step: Value, state: Sequence[Value], inputs: Sequence[Value]) -> list[Value]:
         return self.run(self.loop.sensing, *self.situation(step), state, inputs)
@@ -109,12 +123,15 @@ class Episode:
     def _held_at_plant(self) -> list[Value]:
         return self.run(self.loop.actuate, self._held(), self._held())[len(self.applied) :]
 
+    def _first_state(self) -> list[Value]:
+        known = dict(zip(self.loop.varying, self._quantities(), strict=True))
+        return [known[k] if k in known else self.code.constant(self.loop.fixed[k]) for k in self.problem.states]
+
     def start(self, fresh: Value, horizon: Value) -> None:
         """Begin a new episode in the `fresh` lanes."""
         code, loop, zero = self.code, self.loop, self.code.constant(0, "i32")
-        known = dict(zip(loop.varying, self._quantities(), strict=True))
-        state = [known[k] if k in known else code.constant(loop.fixed[k]) for k in self.problem.states]
-        inputs = self._held_at_plant()
+        state, inputs = self._first_state(), self._held_at_plant()
+        set_all([copy.value for copy in self._copies], [copy.before_start() for copy in self._copies], fresh)
         true = self.true_readings(zero, state, inputs)
         readings = self._read(true, zero)
         tallies = self.run(loop.begin, *self.situation(zero), state, inputs, readings)
@@ -148,7 +165,7 @@ class Episode:
         actuated = self.run(loop.actuate, commands, get_all(self.positions))
         set_all(self.positions, actuated[: len(commands)])
         early, inputs = self._delayed_inputs(step, tick, actuated[len(commands) :])
-        tapped, failed_within = self._integrate(step, early, inputs, sensed)
+        tapped, failed_within = self._integrate(step, tick, early, inputs, sensed)
         state, following = get_all(self.state), step + 1
         set_all(self.applied, inputs)
 
@@ -184,7 +201,7 @@ class Episode:
         return self._disturb(early, step), self._disturb(late, step)
 
     def _integrate(
-        self, step: Value, early: list[Value], late: list[Value], readings: list[Value]
+        self, step: Value, tick: Value, early: list[Value], late: list[Value], readings: list[Value]
     ) -> tuple[dict[int, Value], Value]:
         """Move the state on by one control step, in pieces if a fractional delay falls within it.
 
@@ -196,20 +213,39 @@ class Episode:
         tapped = {n: code.variable() for n in taps}
         failed = code.variable(f"i{BITS[code.real]}")
         failed.set(0)
-        for piece in pieces(code, self.loop, [*switches.values(), *taps.values()]):
-            inputs = [
-                code.select(piece.begin < switches[n], early[n], u) if n in switches else u for n, u in enumerate(late)
-            ]
-            last_seen = [code.variable() for _ in range(len(self.state) + 1)]
-            set_all(last_seen, [*get_all(self.state), piece.begin])
-            for interval in self._integrator.advance(step, piece, inputs):
-                if self.loop.intersample:
-                    self._look(step, interval, [inputs, readings], last_seen, failed)
-            for n, tap in taps.items():
-                now = self.situation(step, (step.to(code.real) + piece.end) * self.problem.dt)
-                true = self.run(self.loop.sensing, *now, get_all(self.state), inputs)
-                set_all([tapped[n]], [true[n]], piece.end <= tap)
+        marks = [*switches.values(), *taps.values(), *(mark for copy in self._copies for mark in copy.marks())]
+        for copy in self._copies:
+            copy.take_inputs(tick, early, late)
+        for cell in cells(code, self.loop):
+            for piece in pieces(code, self.loop, marks, cell):
+                now = Instant(step, tick, cell, piece.middle)
+                inputs = [
+                    code.select(now.share < switches[n], early[n], u) if n in switches else u
+                    for n, u in enumerate(late)
+                ]
+                self._move(now, piece, [inputs, readings], failed)
+                for copy in self._copies if taps else ():
+                    copy.value.set(copy.until(now._replace(share=piece.end)))
+                for n, tap in taps.items():
+                    end = self.situation(step, (step.to(code.real) + piece.end) * self.problem.dt)
+                    true = self.run(self.loop.sensing, *end, get_all(self.state), inputs)
+                    set_all([tapped[n]], [true[n]], now.share <= tap)
+            for copy in self._copies:
+                copy.take_state(tick, cell, self.state)
+        last = Instant(step, tick, code.constant(self.loop.cells, "i32"), code.constant(1))
+        for copy in self._copies:
+            copy.value.set(copy.until(last))
         return {n: variable.get() for n, variable in tapped.items()}, failed.get() < 0
+
+    def _move(self, middle: Instant, piece: Piece, held: list[list[Value]], failed: Variable) -> None:
+        """Through one piece. `held` is the inputs and readings."""
+        for copy in self._copies:
+            copy.value.set(copy.at(middle._replace(share=self.code.constant(0)) if self.problem.discrete else middle))
+        last_seen = [self.code.variable() for _ in range(len(self.state) + 1)]
+        set_all(last_seen, [*get_all(self.state), piece.begin])
+        for interval in self._integrator.advance(middle.step, piece, held[0]):
+            if self.loop.intersample:
+                self._look(middle.step, interval, held, last_seen, failed)
 
     def _look(
         self, step: Value, interval: Subinterval, held: list[list[Value]], last_seen: list[Variable], failed: Variable

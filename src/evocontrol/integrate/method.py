@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,9 +14,9 @@ from evocontrol.errors import InputError
 from evocontrol.integrate.exponential import SERIES_REACH, exponential
 from evocontrol.integrate.integrators import INPUTS, STATE, TIME
 from evocontrol.integrate.probes import Points, Probes, explore, starts
-from evocontrol.integrate.step_graph import Method, folded, motion, stepper
+from evocontrol.integrate.step_graph import Method, folded, motion, stepper, with_pasts
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import MAX_SUBSTEPS, TracedProblem
+from evocontrol.model.traced import MAX_SUBSTEPS, PAST, PRESENT, TracedProblem
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
@@ -75,7 +76,7 @@ def _usual(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths: bool
 
 def _for_linear(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths: bool, modes: np.ndarray) -> Method:
     stable, lasting = _needs(modes, problem.steps)
-    parts, count = exponential(motion(problem, varying)), max(stable, lasting)
+    parts, count = exponential(motion(problem, with_pasts(problem, varying))), max(stable, lasting)
     doublings = max(0, math.frexp(np.abs(modes).max(initial=2.0**-SERIES_REACH))[1] + SERIES_REACH)
     keeps_matrix, easy = bool(parts.changing.any()) or not fixed_lengths, count == 1
     if keeps_matrix and any(used := parts.slopes.used(INPUTS)):  # then the matrix is new at every step
@@ -134,7 +135,18 @@ def _needs(modes: np.ndarray, steps: int, share: float = 1.0) -> tuple[int, int]
 
 @lru_cache(maxsize=64)
 def _slopes(problem: TracedProblem, varying: tuple[str, ...]) -> Graph:
-    return jacobian(folded(problem, varying, problem.dynamics), STATE)
+    """By the present state: to an integrator, a delayed copy of a state comes from outside."""
+    copies = [copy for copy in problem.copies if copy.kind == "state"]
+    given = *(name for name in varying if not name.endswith((PAST, PRESENT))), *(copy.past for copy in copies)
+    slopes = jacobian(folded(problem, given, problem.dynamics), STATE)
+    if not problem.copies:
+        return slopes
+
+    def at_rest(clock: list[Any], values: list[Any], draws: list[Any], state: list[Any], inputs: list[Any]) -> Any:
+        known = dict(zip(varying, values, strict=True)) | {copy.past: state[copy.source] for copy in copies}
+        return slopes(clock, [known[name] for name in given], draws, state, inputs)
+
+    return trace(at_rest, 2, len(varying), *slopes.arguments[2:])
 
 
 def linearised(problem: TracedProblem, varying: tuple[str, ...], points: Points) -> np.ndarray:

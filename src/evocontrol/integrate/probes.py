@@ -64,6 +64,7 @@ def same_plant(problem: TracedProblem) -> TracedProblem:
         problem.dynamics,
         problem.dynamics_with_friction,
         problem.contacts,
+        problem.copies,
         problem.sensing,
         problem.schedule,
         problem.draw,

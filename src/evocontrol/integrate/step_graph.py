@@ -24,13 +24,21 @@ class Method(NamedTuple):
 
 @lru_cache(maxsize=128)
 def folded(problem: TracedProblem, varying: tuple[str, ...], graph: Graph) -> Graph:
-    """A graph whose situation holds only the `varying` quantities. The others become constants, which simplifies it."""
-    fixed = nominal(problem)
+    """A graph whose situation holds only the `varying` quantities. The others become constants, which simplifies it.
+
+    A delayed copy whose past is among them is that alone.
+    """
+    fixed = nominal(problem) | {copy.present: 0.0 for copy in problem.copies if copy.past in varying}
 
     def simpler(clock: list[Any], values: list[Any], *rest: list[Any]) -> list[Any]:
         return graph(clock, list({**fixed, **dict(zip(varying, values, strict=True))}.values()), *rest)
 
     return trace(simpler, 2, len(varying), *graph.arguments[2:])
+
+
+def with_pasts(problem: TracedProblem, varying: tuple[str, ...]) -> tuple[str, ...]:
+    """The quantities that a kernel's graphs are given."""
+    return *varying, *(copy.past for copy in problem.copies)
 
 
 def motion(problem: TracedProblem, varying: tuple[str, ...]) -> Graph:

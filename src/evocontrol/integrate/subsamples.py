@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from evocontrol.integrate.integrators import INPUTS, STATE
-from evocontrol.integrate.method import visited
+from evocontrol.integrate.integrators import INPUTS, STATE, TIME
+from evocontrol.integrate.method import linearised, visited
 from evocontrol.integrate.probes import Points, starts
 from evocontrol.integrate.step_graph import folded
 from evocontrol.model.traced import TracedProblem
@@ -25,6 +25,8 @@ _TOLERANCE = 0.005  # of how far a signal moves in _RESPONSE_STEPS
 _RESPONSE_STEPS = 8  # few loops respond in fewer samples
 _SLOW = 0.15  # a mode whose |eigenvalue| × dt is below this is as good as straight within a step
 _POINTS = 4  # at which the plant is linearised
+_FEWEST_CELLS, _MOST_CELLS = 8, 256
+_CELLS_A_MODE = 32  # in the time constant of the fastest mode; a copy is then wrong by about 1e-4 of that mode's size
 MIDDLE = 7  # the intersample graph's argument that holds the state at which integrands are taken
 
 
@@ -32,6 +34,19 @@ MIDDLE = 7  # the intersample graph's argument that holds the state at which int
 def fastest_mode(problem: TracedProblem) -> float:
     """The largest |eigenvalue| × dt where the plant goes."""
     return float(np.abs(np.linalg.eigvals(_linearised(problem)[1])).max(initial=0))
+
+
+@lru_cache(maxsize=64)
+def usual_cells(problem: TracedProblem) -> int:
+    """The equal parts of a control step in which delayed copies are held: a power of two, and 1 if they are steps."""
+    moves = (
+        c.kind == "state" or (c.kind == "param" and problem.schedule.used(0, [c.source])[TIME]) for c in problem.copies
+    )
+    if problem.discrete or not any(moves):
+        return 1
+    own = np.linalg.eigvals(linearised(problem, starts(problem).varying, _linearised(problem)[0])) * problem.dt
+    wanted = _CELLS_A_MODE * max(fastest_mode(problem), np.abs(own).max(initial=0))
+    return int(2 ** np.ceil(np.log2(np.clip(wanted, _FEWEST_CELLS, _MOST_CELLS))))
 
 
 @lru_cache(maxsize=64)

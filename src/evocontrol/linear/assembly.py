@@ -10,6 +10,7 @@ from itertools import compress
 
 import numpy as np
 
+from evocontrol.linear.dead_time import added_states
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws, as_transfer, linear_slopes, pruned
 from evocontrol.linear.nyquist.kernel import LANES
@@ -174,7 +175,12 @@ def assemble(plants: Plants, laws: Laws) -> Iterator[Assembled]:
 def at_every_step(plants: Plants, laws: Laws) -> Iterator[Assembled]:
     """As `assemble`, but with all readings, memory and steps."""
     target = plants.target
-    size = len(target.point) + len(target.plant.problem.interface.readings) + laws.batch.block.memory_size
+    size = (
+        len(target.point)
+        + added_states(target.plant.problem)
+        + len(target.plant.problem.interface.readings)
+        + laws.batch.block.memory_size
+    )
     # Each batch costs a pass through the plant's equations, so even large plants come many at a time.
     most = max(LANES, _MOST_NUMBERS // size**2, min(_LEAST_BATCH, _MOST_LARGE_NUMBERS // size**2))
     if laws.rates:
@@ -192,7 +198,8 @@ def _split(numbers: np.ndarray, most: int) -> list[np.ndarray]:
 
 def _most_periodic(plant: LinearPlant, laws: Laws, period: int) -> int:
     """How many loops with this period are worked on at once."""
-    lines = np.ceil(np.hstack([plant.input_delays, plant.sensor_delays]).max(axis=0) / plant.dt + 1).sum()
+    delays = [plant.input_delays, plant.sensor_delays, *([plant.copies.delays] if plant.copies else [])]
+    lines = np.ceil(np.hstack(delays).max(axis=0) / plant.dt + 1).sum()
     size = plant.a.shape[1] + laws.batch.block.memory_size + lines
     return max(int(_MOST_PERIODIC_NUMBERS // (period * size**2 + (size + period * plant.b.shape[2]) ** 2)), LANES)
 

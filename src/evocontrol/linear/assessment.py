@@ -11,6 +11,7 @@ import numpy as np
 from evocontrol.engine.blocks.base import Block
 from evocontrol.linear.assembly import Assembled, Plants, assemble, at_every_step, simplified
 from evocontrol.linear.breaks import margins_at
+from evocontrol.linear.dead_time import added_states
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws
 from evocontrol.linear.marginal import signals_adrift
@@ -124,7 +125,8 @@ _IDLE |= {"fault": LoopFault.NONE, "growth": 0, "strain": -1}
 
 def loop_work(problem: TracedProblem, law: Block) -> float:
     """Roughly how many of a kernel's operations take as long as the margins of one loop."""
-    states, inputs, readings = len(problem.states), len(problem.interface.inputs), len(problem.interface.readings)
+    inputs, readings = len(problem.interface.inputs), len(problem.interface.readings)
+    states = len(problem.states) + added_states(problem)
     entries = (states + readings) * (states + 2 * inputs) + (law.memory_size + inputs) * (law.memory_size + readings)
     return work(inputs, entries) + _STEPS_FOR_SLOPE * (readings + law.memory_size) * law.work
 

@@ -24,6 +24,7 @@ _MOST_LAG = 2000  # steps by which one sensor is counted as later than another
 
 def least_peak(plants: Transfer) -> float:
     """For one controller on all these plants; inf if their gains lie too far apart to be stabilised together."""
+    plants = plants.at_longest_lags()
     growths = np.log(np.maximum(np.abs(plants.poles), 1e-300)).max(axis=1, initial=0)
     unstable = np.flatnonzero(growths > _SLOWEST).tolist()
     if not unstable:

@@ -96,7 +96,7 @@ def _of_loops(loops: Loops, readings: int, turns: np.ndarray) -> np.ndarray:
     def response(rows: np.ndarray, growth: float) -> np.ndarray:
         """By one system of equations in the state, the inputs and the memory. Near a pole, L itself is too large."""
         log_z, own, of_law = (growth + turns[rows])[:, None, None], plant[rows], law[rows]
-        pushes = (own[..., n : n + inputs] + own[..., n + inputs :] * np.exp(-log_z)) * np.exp(-sent[rows] * log_z)
+        pushes = task.driven(rows, log_z[:, 0, 0]) * np.exp(-sent[rows] * log_z)
         moves = np.concatenate([own[..., :n], pushes], axis=2)
         outputs = moves[:, n:] * np.exp(-seen[rows] * log_z)
         through_law = np.concatenate([of_law[..., memory:] @ outputs[:, :readings], of_law[..., :memory]], axis=2)

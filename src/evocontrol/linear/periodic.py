@@ -100,7 +100,8 @@ class Periodic:
         sent = plants.delays[:, :readings].min(axis=1).astype(int)
         seen = plants.delays[:, :readings, 0].astype(int) - sent[:, :1]
         # A delay is a line of states for each signal, from the newest value to the oldest.
-        line_lengths = np.concatenate([sent.max(axis=0) + 1, seen.max(axis=0)])
+        ages = sent[:, None] + plants.ages
+        line_lengths = np.concatenate([ages.max(axis=(0, 1)), seen.max(axis=0)])
         starts = n + memory + np.cumsum(line_lengths) - line_lengths
         if (size := n + memory + line_lengths.sum()) > MAX_STATES:
             raise InputError(
@@ -114,8 +115,7 @@ class Periodic:
             return np.where(ages[..., None] > 0, units[starts[lines] + ages - 1], present)
 
         x, m = (np.broadcast_to(rows, (count, *rows.shape)) for rows in (units[:n], units[n : n + memory]))
-        arriving, before = (late(units[size:], slice(inputs), sent + age) for age in (0, 1))
-        moves = plants.matrix @ np.hstack([x, arriving, before])
+        moves = plants.matrix @ np.hstack([x, *(late(units[size:], slice(inputs), age) for age in ages.swapaxes(0, 1))])
         read, shown = moves[:, n : n + readings], moves[:, n + readings :]
         results = slopes @ np.hstack([late(read, slice(inputs, None), seen), m])[:, None]
         after = np.tile(np.roll(units, 1, axis=0)[:size], (count, 1, 1))  # each line moves on

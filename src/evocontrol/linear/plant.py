@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from evocontrol.linear.dead_time import MOST_FILTER_STATES, Channels, Copies, channels, dead_times
 from evocontrol.linear.equations import Equations
 from evocontrol.linear.reduction import LARGE, reduced
 from evocontrol.linear.transfer import Transfer, balancing, held_input_response, stepped_input_response
@@ -21,7 +22,7 @@ class LinearPlant:
     """x' = a x + b u and y = c x + d u, in departures from the equilibrium. Arrays have the scenarios first.
 
     For a `discrete` plant x' is the next state. Delays are in seconds. Where no equilibrium was `found`, the rest
-    means nothing.
+    means nothing. The matrices take each delayed copy as its source, and `channels` has the plant with their dead time.
     """
 
     found: np.ndarray
@@ -38,6 +39,7 @@ class LinearPlant:
     dt: float
     discrete: bool
     every: int = 1  # steps of `dt` from one command to the next
+    copies: Copies | None = None
 
     @classmethod
     def at(cls, plant: Equations, points: np.ndarray, quantities: np.ndarray, found: np.ndarray) -> LinearPlant:
@@ -51,7 +53,7 @@ class LinearPlant:
         return cls(
             found, points[:, :n], points[:, n:], plant.outputs(points, quantities)[:, n:], plant.setpoints(quantities),
             a, slopes[:, :n, n:], slopes[:, n:, :n], slopes[:, n:, n:],
-            next(delays), next(delays), problem.dt, problem.discrete,
+            next(delays), next(delays), problem.dt, problem.discrete, copies=Copies.at(plant, points, quantities),
         )  # fmt: skip
 
     @property
@@ -61,7 +63,8 @@ class LinearPlant:
     def take(self, scenarios: np.ndarray) -> LinearPlant:
         if np.array_equal(scenarios, np.arange(len(self.found))):
             return self
-        taken = replace(self, **{name: array[scenarios] for name, array in self._arrays.items()})
+        arrays = {name: array[scenarios] for name, array in self._arrays.items()}
+        taken = replace(self, **arrays, copies=self.copies and self.copies.take(scenarios))
         if "sampled" in vars(self):
             vars(taken)["sampled"] = self.sampled.take(scenarios)
         return taken
@@ -69,7 +72,10 @@ class LinearPlant:
     def slower(self, every: int, sensors: np.ndarray, lags: np.ndarray) -> LinearPlant:
         """For a law that holds its commands for so many steps, and takes each of these readings `lags` steps early."""
         delays = self.sensor_delays[:, sensors] + lags * self.dt
-        return replace(self, c=self.c[:, sensors], d=self.d[:, sensors], sensor_delays=delays, every=every)
+        copies = self.copies and self.copies.with_rows(np.r_[: self.a.shape[1], self.a.shape[1] + sensors])
+        return replace(
+            self, c=self.c[:, sensors], d=self.d[:, sensors], sensor_delays=delays, every=every, copies=copies
+        )
 
     @property
     def sample_time(self) -> float:
@@ -79,7 +85,25 @@ class LinearPlant:
         """With further sensors, which have no delay. Each is a row of weights on the state and the inputs."""
         c, d = np.split(rows, [self.a.shape[1]], axis=2)
         delays = np.hstack([self.sensor_delays, np.zeros(rows.shape[:2])])
-        return replace(self, c=np.hstack([self.c, c]), d=np.hstack([self.d, d]), sensor_delays=delays)
+        copies = self.copies and self.copies.with_rows(np.r_[: self.copies.slopes.shape[1], [-1] * rows.shape[1]])
+        return replace(self, c=np.hstack([self.c, c]), d=np.hstack([self.d, d]), sensor_delays=delays, copies=copies)
+
+    @property
+    def _matrix(self) -> np.ndarray:
+        return np.block([[self.a, self.b], [self.c, self.d]])
+
+    def dead_times(self, frequency: float) -> np.ndarray:
+        """Of the first scenario, as readings × inputs. Those within the plant are as a slow sine finds them."""
+        point = np.exp(1j * frequency * self.dt) if self.discrete else 1j * frequency
+        within = dead_times(self._matrix[0], self.a.shape[1], self.copies, point) if self.copies else 0.0
+        return np.asarray(self.sensor_delays[0][:, None] + self.input_delays[0] + within)
+
+    def channels(self, most_filter_states: int = MOST_FILTER_STATES) -> Channels:
+        if self.copies is None:
+            inputs = self.b.shape[2]
+            return Channels(self.a, self.b, self.c, self.d, np.arange(inputs), self.input_delays, ("",) * inputs)
+        found = channels(self._matrix, self.a.shape[1], self.copies, self.dt, self.discrete, most_filter_states)
+        return found._replace(delays=found.delays + self.input_delays[:, found.inputs])
 
     def transfer(self, readings: np.ndarray, steps: int) -> Transfer:
         """As `sampled`, to some readings. A large plant keeps only the states that it needs for `steps` of `dt`."""
@@ -87,11 +111,12 @@ class LinearPlant:
             return self.sampled.with_outputs(readings)
         if (key := readings.tobytes()) not in self._transfers:
             some, unit = self.slower(self.every, readings, 0 * readings), 1.0 if self.discrete else self.dt
-            rates = self.a - np.eye(self.a.shape[1]) if self.discrete else self.a * unit
-            if small := reduced(rates, self.b, some.c, steps, self.discrete):
+            plant = some.channels()
+            rates = plant.a - np.eye(plant.a.shape[1]) if self.discrete else plant.a * unit
+            if small := reduced(rates, plant.b, plant.c, steps, self.discrete):
                 a = small.rates / unit + np.eye(small.rates.shape[1]) * self.discrete
-                some = replace(some, a=a, b=small.b, c=small.c)
-            self._transfers[key] = some.sampled
+                plant = plant._replace(a=a, b=small.b, c=small.c)
+            self._transfers[key] = some._sampled(plant)
         return self._transfers[key]
 
     @cached_property
@@ -101,17 +126,19 @@ class LinearPlant:
     @cached_property
     def sampled(self) -> Transfer:
         """From commands to readings."""
-        sent, seen = (_in_steps(delays / self.dt) for delays in (self.input_delays, self.sensor_delays))
+        return self._sampled(self.channels())
+
+    def _sampled(self, plant: Channels) -> Transfer:
+        sent, seen = (_in_steps(delays / self.dt) for delays in (plant.delays, self.sensor_delays))
         sent, seen = (np.floor(sent), np.ceil(seen)) if self.discrete else (sent, seen)
         sent, seen = _in_steps(sent / self.every), _in_steps(seen / self.every)
-        delays = np.floor(sent)[:, None, :] + np.ceil(seen)[:, :, None]
         # Within a step, an input switches at one moment and a sensor is read at another.
         switch, tap = sent % 1, -seen % 1
         unit = self.every if self.discrete else self.sample_time  # makes the sample time 1
-        rates = (self.a - np.eye(self.a.shape[1]) * self.discrete) * unit
+        rates = (plant.a - np.eye(plant.a.shape[1]) * self.discrete) * unit
         sizes = balancing(rates)
         a = rates * sizes[:, None, :] / sizes[:, :, None]
-        b, c = self.b * unit / sizes[:, :, None], self.c * sizes[:, None, :]
+        b, c = plant.b * unit / sizes[:, :, None], plant.c * sizes[:, None, :]
         held = partial(stepped_input_response, steps=self.every) if self.discrete else held_input_response
         whole = held(a, np.ones(len(a)))
         push = whole @ b
@@ -121,7 +148,7 @@ class LinearPlant:
             since = held(a[rows], 1 - switch[rows, inputs])
             late_push[rows, :, inputs] = np.einsum("sxy,sy->sx", since, b[rows, :, inputs])
         pushes, has_switched = [late_push, push - late_push], tap[:, :, None] > switch[:, None, :] + _WHOLE / 2
-        direct = [self.d * has_switched, self.d * ~has_switched]
+        direct = [plant.d * has_switched, plant.d * ~has_switched]
         if tap.any():
             until_tap, (rows, sensors) = np.zeros(c.shape), np.nonzero(tap)
             until = held(a[rows], tap[rows, sensors])
@@ -131,11 +158,23 @@ class LinearPlant:
             between = held(a[rows], tap[rows, sensors] - switch[rows, inputs])
             late[rows, sensors, inputs] = np.einsum("sx,sxy,sy->s", c[rows, sensors], between, b[rows, :, inputs])
             direct, c = [direct[0] + late, direct[1] + until_tap @ b - late], c + until_tap @ a
-        return _transfer([a @ whole, *pushes], [c, *direct], delays)
+        terms = np.stack([np.hstack(term) for term in zip(pushes, direct, strict=True)], axis=2)
+        return _transfer(np.hstack([a @ whole, c]), terms, plant.inputs, np.floor(sent), np.ceil(seen))
 
 
-def _transfer(moves: list[np.ndarray], shows: list[np.ndarray], delays: np.ndarray) -> Transfer:
-    return Transfer.of(np.concatenate([np.concatenate(row, axis=2) for row in (moves, shows)], axis=1), delays)
+def _transfer(own: np.ndarray, terms: np.ndarray, inputs: np.ndarray, sent: np.ndarray, seen: np.ndarray) -> Transfer:
+    """`terms` has a pair of columns for each channel. Those of an input with fewer channels than another are 0."""
+    if len(inputs) == inputs.max() + 1:
+        order = np.argsort(inputs)
+        matrix = np.dstack([own, terms[..., order].reshape(*own.shape[:2], -1)])
+        return Transfer.of(matrix, sent[:, None, order] + seen[:, :, None])
+    of_input = [np.flatnonzero(inputs == number) for number in range(inputs.max() + 1)]
+    pairs = max(map(len, of_input))
+    places = np.transpose([np.resize(each, pairs) for each in of_input])
+    is_real = np.arange(pairs)[:, None] < np.bincount(inputs)
+    columns, earliest = (terms[..., places] * is_real).swapaxes(2, 3), sent[:, places].min(axis=1, keepdims=True)
+    matrix = np.dstack([own, columns.reshape(*own.shape[:2], -1)])
+    return Transfer.of(matrix, earliest + seen[:, :, None], sent[:, places] - earliest)
 
 
 def _in_steps(delays: np.ndarray) -> np.ndarray:

@@ -64,14 +64,16 @@ class Transfer:
     """G(z) = z^-delays ∘ (c (z - 1 - change)⁻¹ Σ b[k] z^-k + Σ d[k] z^-k), for each system on the first axis.
 
     `matrix` is [[change, *b], [c, *d]], where `change` is the state's change in one step. `delays` are whole steps,
-    outputs × inputs.
+    outputs × inputs. An input that reaches a plant by several dead times has a pair of terms in each sum for each of
+    them. The pairs are later by their `lags`: whole steps, pairs × inputs.
     """
 
     matrix: np.ndarray
     delays: np.ndarray
+    lags: np.ndarray | None = None
 
     @classmethod
-    def of(cls, matrix: np.ndarray, delays: np.ndarray) -> Transfer:
+    def of(cls, matrix: np.ndarray, delays: np.ndarray, lags: np.ndarray | None = None) -> Transfer:
         """With the states put in order and in comparable units."""
         states = matrix.shape[1] - delays.shape[1]
         change = matrix[:, :states, :states]
@@ -79,7 +81,7 @@ class Transfer:
         matrix = matrix.copy()
         matrix[:, :states] = (matrix[:, :states] / sizes[:, :, None])[:, order]
         matrix[:, :, :states] = (matrix[:, :, :states] * sizes[:, None, :])[:, :, order]
-        return cls(matrix, delays)
+        return cls(matrix, delays, lags)
 
     @property
     def outputs(self) -> int:
@@ -96,11 +98,34 @@ class Transfer:
 
     @cached_property
     def table(self) -> np.ndarray:
-        """A row for each system: its matrix and then its delays."""
-        return np.concatenate([part.reshape(len(part), -1) for part in (self.matrix, self.delays)], axis=1)
+        """A row for each system: its matrix, its delays and any lags."""
+        parts = [part for part in (self.matrix, self.delays, self.lags) if part is not None]
+        return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+
+    @cached_property
+    def ages(self) -> np.ndarray:
+        """Systems × terms × inputs: the k of each term's z^-k."""
+        count, _, inputs = self.delays.shape
+        if self.lags is not None:
+            return (self.lags[:, :, None] + np.arange(2)[:, None]).reshape(count, -1, inputs).astype(int)
+        terms = (self.matrix.shape[2] - self.states) // inputs
+        return np.broadcast_to(np.arange(terms)[:, None], (count, terms, inputs))
+
+    def driven(self, systems: np.ndarray, log_z: np.ndarray) -> np.ndarray:
+        """[Σ b[k] z^-k, Σ d[k] z^-k] of these systems, each at its own z. Both arguments may have one element."""
+        terms = self.matrix[systems, :, self.states :].reshape(len(systems), self.matrix.shape[1], *self.ages.shape[1:])
+        return np.asarray((terms * np.exp(-log_z[:, None, None] * self.ages[systems])[:, None]).sum(axis=2))
+
+    def at_longest_lags(self) -> Transfer:
+        """As if each input took only the longest of its dead times."""
+        if self.lags is None:
+            return self
+        pairs = self.matrix[:, :, self.states :].reshape(*self.matrix.shape[:2], self.lags.shape[1], -1)
+        matrix = np.dstack([self.matrix[:, :, : self.states], pairs.sum(axis=2)])
+        return Transfer(matrix, self.delays + self.lags.max(axis=1, keepdims=True))
 
     def take(self, systems: np.ndarray) -> Transfer:
-        return Transfer(self.matrix[systems], self.delays[systems])
+        return Transfer(self.matrix[systems], self.delays[systems], None if self.lags is None else self.lags[systems])
 
     def with_outputs(self, kept: np.ndarray) -> Transfer:
         if len(kept) == self.outputs:
@@ -112,7 +137,7 @@ class Transfer:
         """Of a plant, with each input counted in its own unit."""
         if (units == 1).all():
             return self
-        return replace(self, matrix=self.matrix * np.concatenate([np.ones(self.states), units, units]))
+        return replace(self, matrix=self.matrix * np.r_[np.ones(self.states), np.tile(units, self.ages.shape[1])])
 
     def response(self, system: int, frequencies: np.ndarray) -> np.ndarray:
         """Frequencies × outputs × inputs. Frequencies are in radians a step."""
@@ -121,9 +146,7 @@ class Transfer:
     def at(self, system: int, points: np.ndarray, delayed: bool = True) -> np.ndarray:
         """As `response`, at any values of log z."""
         matrix, delays, n = self.matrix[system], self.delays[system] * delayed, self.states
-        log_z = points[:, None, None]
-        terms = matrix[:, n:].reshape(len(matrix), -1, delays.shape[1])
-        driven = np.einsum("rli,fl->fri", terms, np.exp(-log_z[:, 0] * np.arange(terms.shape[1])))
+        log_z, driven = points[:, None, None], self.driven(np.array([system]), points)
         states = np.linalg.solve(np.expm1(log_z) * np.eye(n) - matrix[:n, :n], driven[:, :n])
         return (matrix[n:, :n] @ states + driven[:, n:]) * np.exp(-delays * log_z)
 
@@ -132,7 +155,7 @@ class Transfer:
 class Loops:
     """Loop number n is plant `plant_of[n]` under law `law_of[n]`. `steps` is the length of an episode."""
 
-    plants: Transfer  # each with two terms in its sums
+    plants: Transfer  # each with pairs of terms in its sums
     laws: Transfer  # each with one, and no delay
     plant_of: np.ndarray
     law_of: np.ndarray
@@ -151,7 +174,8 @@ class Loops:
     def landmarks(self, loop: int) -> tuple[np.ndarray, float]:
         """The frequencies of the poles, near which the curve may bend sharply; and the longest delay."""
         poles = np.concatenate([self.plants.poles[self.plant_of[loop]], self.laws.poles[self.law_of[loop]]])
-        return np.abs(np.angle(poles)), self.plants.delays[self.plant_of[loop]].max()
+        plant = self.plant_of[loop]
+        return np.abs(np.angle(poles)), self.plants.delays[plant].max() + self.plants.ages[plant].max() - 1
 
     def gain(self, loop: int, frequencies: np.ndarray) -> np.ndarray:
         """L at the plant's input, as frequencies × inputs × inputs."""

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evocontrol.errors import InputError
+from evocontrol.model.delayed import Delayed
 from evocontrol.model.distributions import Distribution, Quantity
 from evocontrol.model.joint import draw_all
 from evocontrol.model.schedules import Moment, Schedule
-from evocontrol.model.traced import input_delay, sensor_delay
+from evocontrol.model.traced import DelayedCopy, input_delay, sensor_delay
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import trace
@@ -30,13 +31,17 @@ class Frame:
     def __init__(self, problem: Problem, built_in: Sequence[str] = ()) -> None:
         self.problem, self.plant = problem, problem.plant
         self.quantities: dict[str, Quantity] = {}
+        sources = {name: copy.source for name, copy in self.plant.params.items() if isinstance(copy, Delayed)}
         self.params: dict[str, Any] = {
             name: value
             for name, value in self.plant.params.items()
             if isinstance(value, Real | Distribution | Schedule) and not (isinstance(value, bool) or name in built_in)
         }
+        self.copies = tuple(self._copy(name, source) for name, source in sources.items())
         self._timed = {**self.params}
         for name, value in problem.setpoints.items():
+            if isinstance(value, Delayed):
+                raise InputError(f"Setpoint {name!r} cannot be a Delayed copy. Only a plant's params can.")
             self._timed[self._unused(f"{name}_setpoint", self._timed)] = value
         delays = {input_delay(name): device.delay for name, device in self.plant.inputs.items()}
         delays |= {sensor_delay(name): device.delay for name, device in self.plant.sensors.items()}
@@ -57,6 +62,15 @@ class Frame:
         if name in taken or name == NOISE_SEED:
             raise InputError(f"The name {name!r} is needed for something else in this problem. Rename it.")
         return name
+
+    def _copy(self, name: str, source: str) -> DelayedCopy:
+        if source in self.plant.inputs:
+            return DelayedCopy(name, "input", list(self.plant.inputs).index(source))
+        if source in self.plant.states:
+            return DelayedCopy(name, "state", list(self.plant.states).index(source))
+        if source not in self.params:
+            raise InputError(f"{name!r} delays {source!r}, which the plant's code needs as a plain number.")
+        return DelayedCopy(name, "param", list(self.params).index(source))
 
     def _draw(self, shares: Sequence[Any]) -> list[Any]:
         return draw_all(list(self.quantities.values()), shares)
@@ -79,6 +93,9 @@ class Frame:
         clock, quantities, draws, state, inputs = arguments
         scheduled = self.schedule(clock, quantities, draws)
         params = {**self.plant.params, **dict(zip(self.params, scheduled, strict=False))}
+        known, sources = list(self.quantities), {"input": inputs, "state": state, "param": scheduled}
+        for copy in self.copies:
+            params[copy.name] += quantities[known.index(copy.present)] * sources[copy.kind][copy.source]
         return (
             clock[1],
             Named("state", list(self.plant.states), list(state)),

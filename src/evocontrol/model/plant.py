@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.errors import InputError, brief, finite, positive, unknown_name
+from evocontrol.model.delayed import Delayed
 from evocontrol.model.distributions import Distribution, Quantity, quantity
 from evocontrol.model.fixed import Fixed
 from evocontrol.model.friction import Friction
@@ -25,7 +26,8 @@ class Plant(Fixed):
 
     `f(t, x, u, p)` returns the derivatives in the order of `states`, or the next state if `discrete`.
     `states` gives start values or distributions of them. A param is a number, a distribution, a schedule such
-    as `Step`, or any other constant (a matrix, a table). Without `sensors`, every state is read exactly.
+    as `Step`, a `Delayed` copy of another signal, or any other constant (a matrix, a table). Without `sensors`, every
+    state is read exactly.
     `units` maps any of these names to its unit, for display. `picture(s)` returns a list of `Shape`s for a
     snapshot, and serves the report's animation, the GIF and the window. `sample_time` is the only `dt` for which a
     discrete plant's equations hold.
@@ -75,6 +77,7 @@ class Plant(Fixed):
         }
         self._check_names()
         self._check_frictions()
+        self._check_copies()
         self._fix("plant")
 
     @classmethod
@@ -94,6 +97,7 @@ class Plant(Fixed):
 
         A lone input is named `u`, with a param `load` added to it after the limit, and a lone output `y`. Several
         keep their labels, with u[0] as `u0`. `delay` and `limit` hold for every input, or are dicts by name.
+        `delay` may also be a matrix, with a row for each output and a column for each input.
         `states` gives starts other than 0, and `inputs` and `sensors` give further hardware, by name.
         """
         from evocontrol.model import system_plant, systems
@@ -138,6 +142,21 @@ class Plant(Fixed):
                 raise unknown_name("state in Friction", speed, self.states)
             if speeds.count(speed) > 1:
                 raise InputError(f"Two frictions act on {speed!r}. Give one, whose size is their sum.")
+
+    def _check_copies(self) -> None:
+        for name, copy in self.params.items():
+            if not isinstance(copy, Delayed):
+                continue
+            found = [group[copy.source] for group in (self.inputs, self.states, self.params) if copy.source in group]
+            if not found:
+                known = {**self.inputs, **self.states, **self.params}
+                raise unknown_name("input, state or param in Delayed", copy.source, known)
+            if found[1:]:
+                raise InputError(f"{name!r} delays {copy.source!r}, which names two signals. Rename one of them.")
+            if isinstance(found[0], Delayed):
+                raise InputError(f"{name!r} delays {copy.source!r}, itself a copy. Delay its source by the sum.")
+            if isinstance(found[0], Friction) or not isinstance(found[0], Actuator | Real | Distribution | Schedule):
+                raise InputError(f"{name!r} delays {copy.source!r}, which is no number, distribution or schedule.")
 
     def dynamics(self, t: Any, x: Named, u: Named, p: Named, shares: Sequence[Any] = ()) -> list[Any]:
         """The derivatives, or the next state. Each friction acts with its share of its size, by default 0."""

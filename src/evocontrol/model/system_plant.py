@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from evocontrol.errors import InputError, unknown_name
+from evocontrol.model.delay_matrix import is_matrix, with_delays
+from evocontrol.model.delayed import Delayed
 from evocontrol.model.distributions import Distribution
 from evocontrol.model.hardware import Actuator, Sensor
 from evocontrol.model.names import by_name, devices, one_for_each
@@ -41,11 +43,14 @@ def plant_arguments(
 ) -> dict[str, Any]:
     """What `Plant` takes. `hardware` holds settings that every actuator gets, each one value or a dict by name."""
     actuators = _overriding(dict.fromkeys(system.inputs, Actuator()), devices(inputs, "inputs", Actuator), "input")
+    copies: dict[str, Delayed] = {}
+    if is_matrix(hardware["delay"]):
+        (system, copies), hardware = with_delays(system, hardware["delay"]), {**hardware, "delay": None}
     for setting, value in hardware.items():
-        each = value if isinstance(value, Mapping) else dict.fromkeys(system.inputs, value)
-        for name, own in _overriding(dict.fromkeys(system.inputs), each, "input").items():
+        each = value if isinstance(value, Mapping) else dict.fromkeys(actuators, value)
+        for name, own in _overriding(dict.fromkeys(actuators), each, "input").items():
             actuators[name] = actuators[name] if own is None else replace(actuators[name], **{setting: own})
-    loaded = len(system.inputs) == 1 and LOAD not in (*system.params, *system.states)
+    loaded = len(actuators) == 1 and LOAD not in (*system.params, *system.states)
     defaults, params = {**system.params, **({LOAD: 0.0} if loaded else {})}, by_name(params, "params")
     chosen = _overriding(dict.fromkeys(system.outputs, Sensor()), devices(sensors, "sensors", Sensor), "output")
     if not system.matrices and params.keys() - defaults.keys():
@@ -58,13 +63,24 @@ def plant_arguments(
 
     # A direct term needs this sample's input, which is not known yet when the sensors are read. Where a delay stands
     # before or after it, one sample of that delay becomes a state, and the system is exact.
-    held_inputs, held_outputs = _delays_on_direct_terms(system, params, actuators, chosen)
+    held_inputs, held_outputs = _delays_on_direct_terms(system, params, actuators | copies, chosen)
+    before = {name: float(np.clip(each.start or 0.0, *each.bounds)) for name, each in actuators.items()}
+    before |= {name: before[copy.source] for name, copy in copies.items()}
     for name in held_inputs:
-        starts[f"{name}_delayed"] = float(np.clip(actuators[name].start or 0.0, *actuators[name].bounds))
-        actuators[name] = _a_sample_sooner(actuators[name], system.dt)
+        starts[f"{name}_delayed"] = before[name]
+        group: dict[str, Any] = copies if name in copies else actuators
+        group[name] = _a_sample_sooner(group[name], system.dt)
+    # An actuator's delay is its copies' too, so they make up for the sample that has gone.
+    for name, copy in copies.items():
+        if copy.source in held_inputs:
+            copies[name] = replace(copy, delay=copy.delay + system.dt)
+    params |= copies
+
+    def arriving(name: str, u: Named, p: Named) -> Any:
+        return p[name] if name in copies else u[name]
 
     def arguments(t: Any, x: Named, u: Named, p: Named) -> tuple[Any, ...]:
-        values = [x[f"{name}_delayed"] if name in held_inputs else u[name] for name in system.inputs]
+        values = [x[f"{name}_delayed"] if name in held_inputs else arriving(name, u, p) for name in system.inputs]
         applied = Named("input", system.inputs, values)[:]
         return t, x[:size], applied + p[LOAD] if loaded else applied, dict(Named.items(p))
 
@@ -78,7 +94,7 @@ def plant_arguments(
         present = outputs(t, x, u, p) if held_outputs else {}
         return [
             *one_for_each(moved, system.states, system.update, "state", "Return one for each."),
-            *(u[name] for name in held_inputs),
+            *(arriving(name, u, p) for name in held_inputs),
             *(present[name] for name in held_outputs),
         ]
 
@@ -89,8 +105,8 @@ def plant_arguments(
         return read
 
     if held_outputs:
-        before = [np.clip(actuator.start or 0.0, *actuator.bounds) for actuator in actuators.values()]
-        first = outputs(0.0, _typical("state", starts), Named("input", actuators, before), _typical("param", params))
+        given = _typical("param", params | {name: before[name] for name in copies})
+        first = outputs(0.0, _typical("state", starts), _typical("input", before), given)
         starts |= {f"{name}_delayed": float(first[name]) for name in held_outputs}
         chosen |= {name: _a_sample_sooner(chosen[name], system.dt) for name in held_outputs}
     f.__name__ = system.name
@@ -155,10 +171,13 @@ def _params_read(system: System, params: Mapping[str, Any], readers: Sequence[An
 
 
 def _delays_on_direct_terms(
-    system: System, params: Mapping[str, Any], actuators: Mapping[str, Actuator], sensors: Mapping[str, Sensor]
+    system: System,
+    params: Mapping[str, Any],
+    actuators: Mapping[str, Actuator | Delayed],
+    sensors: Mapping[str, Sensor],
 ) -> tuple[list[str], list[str]]:
     """The inputs, and then the outputs, of a discrete system's direct terms that can be a sample or more late."""
-    hardware: list[Actuator | Sensor] = [*actuators.values(), *sensors.values()]
+    hardware: list[Actuator | Delayed | Sensor] = [*actuators.values(), *sensors.values()]
     if not (system.dt and any(device.delay for device in hardware)):
         return [], []
     if system.matrices:
@@ -168,7 +187,7 @@ def _delays_on_direct_terms(
     else:
         return [], []
 
-    def is_late(device: Actuator | Sensor) -> bool:
+    def is_late(device: Actuator | Delayed | Sensor) -> bool:
         if system.dt is True and device.delay:
             raise InputError("A system with a direct term and a delay must state its sample time. Give it as dt=.")
         delay = device.delay

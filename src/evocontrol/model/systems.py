@@ -31,7 +31,7 @@ class System:
 def read(given: Any) -> System:
     if isinstance(given, tuple | list):
         try:
-            return _linear(*_of_tuple(given))
+            return linear(*_of_tuple(given))
         except InputError:
             raise
         except (TypeError, ValueError):
@@ -43,7 +43,7 @@ def read(given: Any) -> System:
     if "control" in packages and (hasattr(given, "updfcn") or hasattr(given, "num")):
         return _of_python_control(given)
     if "scipy" in packages and hasattr(given, "to_ss"):
-        return _linear(_of_scipy(given), given.dt or 0)
+        return linear(_of_scipy(given), given.dt or 0)
     raise InputError(
         "Expected a transfer function, state-space system or nlsys of python-control, or an lti or dlti of SciPy, "
         f"but got {type(given).__name__}."
@@ -116,10 +116,10 @@ def _of_python_control(given: Any) -> System:
     labels: dict[str, Any] = {"inputs": _names(given.input_labels, "u"), "outputs": _names(given.output_labels, "y")}
     name = "system" if re.match(r"sys\[", given.name) else given.name
     if hasattr(given, "num"):
-        return replace(_linear(realise(given.num, given.den, bool(given.dt)), given.dt or 0), name=name, **labels)
+        return replace(linear(realise(given.num, given.den, bool(given.dt)), given.dt or 0), name=name, **labels)
     states = _names(given.state_labels, "x")
     if hasattr(given, "A"):
-        system = _linear(_matrices(given.A, given.B, given.C, given.D), given.dt or 0)
+        system = linear(_matrices(given.A, given.B, given.C, given.D), given.dt or 0)
         return replace(system, name=name, states=states or system.states, **labels)
     if not (given.nstates and given.ninputs) or hasattr(given, "syslist"):
         raise InputError(
@@ -151,7 +151,7 @@ def _matrices(A: Any, B: Any, C: Any, D: Any) -> Matrices:
     return Matrices(A, B, C, np.broadcast_to(D, (len(C), B.shape[1])))
 
 
-def _linear(matrices: Matrices, dt: Any) -> System:
+def linear(matrices: Matrices, dt: Any) -> System:
     A, B, C, D = matrices
     if not len(A):
         # A pure gain has no state, and a plant needs one. This one stays at zero.

@@ -19,6 +19,7 @@ from evocontrol.trace.graph import Graph
 
 MAX_STEPS = 10_000_000  # float32 counts whole steps exactly up to 2**24
 MAX_SUBSTEPS = 10_000
+DELAY, PAST, PRESENT = ".delay", ".past", ".present"  # what the quantities of a `DelayedCopy` add to its name
 
 
 class MarginKey(NamedTuple):
@@ -72,6 +73,30 @@ class Contact(msgspec.Struct, frozen=True):
 
     state: int  # the speed that it slows
     breakaway: float
+
+
+class DelayedCopy(msgspec.Struct, frozen=True):
+    """A param that is another signal's past.
+
+    In the graphs it is `past + present * source`, where both are quantities. They are 0 and 1, which gives the plant
+    without its dead time and with the same equilibria. The engine sets `present` to 0, and supplies `past` as it runs.
+    """
+
+    name: str
+    kind: Literal["input", "state", "param"]
+    source: int  # its place among those
+
+    @property
+    def delay(self) -> str:
+        return self.name + DELAY
+
+    @property
+    def past(self) -> str:
+        return self.name + PAST
+
+    @property
+    def present(self) -> str:
+        return self.name + PRESENT
 
 
 class Intersample(msgspec.Struct, frozen=True):
@@ -137,11 +162,18 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
     # `dynamics` leaves friction out. This has it, with a further input for each contact: its force over its size.
     dynamics_with_friction: Graph | None = msgspec.field(default=None, name="rubbing")
     contacts: tuple[Contact, ...] = ()
+    copies: tuple[DelayedCopy, ...] = ()
 
     @property
     def motion(self) -> Graph:
         """The equations that are integrated."""
         return self.dynamics_with_friction or self.dynamics
+
+    @property
+    def delays(self) -> tuple[str, ...]:
+        """The quantities that are dead times: of the actuators, the sensors and then the copies."""
+        hardware = *map(input_delay, self.interface.input_names), *map(sensor_delay, self.interface.readings)
+        return *hardware, *(copy.delay for copy in self.copies)
 
     @property
     def wants_safety(self) -> bool:
@@ -205,7 +237,8 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
             and self.quantities[:x] == self.states
             and len(set(self.quantities)) == q
             and (len(self.resolutions), len(self.deadbands)) == (y, u)
-            and {*map(input_delay, faces.input_names), *map(sensor_delay, faces.readings)} <= set(self.quantities)
+            and {*self.delays, *(name for c in self.copies for name in (c.past, c.present))} <= set(self.quantities)
+            and all(0 <= c.source < {"input": u, "state": x, "param": len(self.params)}[c.kind] for c in self.copies)
             and set(faces.setpoints) <= {*self.states, *faces.readings}
             and len(set(self.params)) == len(self.params)
             and all(name in self.quantities for values in named for name in values)
@@ -226,7 +259,7 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
 
 def input_delay(name: str) -> str:
     """The name of the quantity that is an actuator's delay."""
-    return f"{name}.delay"
+    return name + DELAY
 
 
 def sensor_delay(name: str) -> str:

@@ -104,6 +104,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
         contacts=tuple(
             Contact(list(plant.states).index(f.speed), float(f.breakaway)) for f in plant.frictions.values()
         ),
+        copies=frame.copies,
         sensing=sensing,
         reading=trace(reading, len(sensors), len(sensors)),
         disturbing=trace(

@@ -206,7 +206,7 @@ def _alike(saved: Any, fresh: Any) -> bool:
 
 def differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
     """How two pieces of plain data differ, in words."""
-    if old == new:
+    if old == new or (old, new) == (None, []):  # an empty field may be newer than the file
         return
     if isinstance(old, dict) and isinstance(new, dict) and "operations" not in new:
         for key in {**old, **new}:

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from evocontrol.errors import InputError
+from evocontrol.linear.dead_time import Channels
 from evocontrol.linear.plant import LinearPlant
 from evocontrol.linear.source import required_target
 from evocontrol.linear.transfer import balancing, held_input_response
@@ -19,6 +20,7 @@ from evocontrol.reading.operation import Operation, operation
 
 MAX_STATES = 40
 MOST_SECTIONS = 8  # states for one delay; a delay of more steps is spread over as many all-pass sections
+_FILTER_STATES = 4  # for a delayed copy of a state
 _PACE = 20  # a response is expected to take about this part of the duration
 
 
@@ -143,16 +145,26 @@ class DesignModel:
     def _sampled(self, node: int, loads: Sequence[Load]) -> Sampled:
         problem, plants, kept, count = self.problem, self.plants, self.kept, len(loads)
         pushes = np.reshape([load.pushes[node] for load in loads], (count, len(problem.states) + plants.c.shape[1])).T
-        constant = np.eye(count, len(kept) + count, len(kept)) * plants.discrete
-        a = np.vstack([np.hstack([plants.a[node][np.ix_(kept, kept)], pushes[kept]]), constant])
-        b = np.vstack([plants.b[node, kept], np.zeros((count, plants.b.shape[2]))])
-        c = np.hstack([plants.c[node][:, kept], pushes[len(problem.states) :]])
-        delays = {
-            name: getattr(plants, name)[[self.middle]] * self.has_delays for name in ("input_delays", "sensor_delays")
-        }
-        plant = replace(plants.take(np.array([node])), a=a[None], b=b[None], c=c[None], **delays)
+        found, n = self._channels, len(problem.states)
+        size = found.a.shape[1]
+        a = np.diag(np.full(size + count, float(plants.discrete)))
+        a[:size, :size], a[:n, size:] = found.a[node], pushes[:n]
+        b, c = np.pad(found.b[node], ((0, count), (0, 0))), np.hstack([found.c[node], pushes[n:]])
+        order = np.r_[kept, size : size + count, n:size]
+        plant = replace(
+            plants.take(np.array([node])), a=a[np.ix_(order, order)][None], b=b[None, order], c=c[None, :, order],
+            d=found.d[[node]], input_delays=found.delays[[self.middle]] * self.has_delays,
+            sensor_delays=plants.sensor_delays[[self.middle]] * self.has_delays, copies=None,
+        )  # fmt: skip
         names = [*(problem.states[n] for n in kept), *(load.name for load in loads)]
-        return _with_delays(problem, plant, names, len(kept), ~self.operation.is_outside)
+        names += [f"{name}[{number}]" for number, name in enumerate(found.names[: size - n])]
+        columns = zip(found.inputs, found.names[size - n :], strict=True)
+        sent = {name or problem.interface.input_names[number]: number for number, name in columns}
+        return _with_delays(problem, plant, names, sent, (len(kept), count), ~self.operation.is_outside)
+
+    @cached_property
+    def _channels(self) -> Channels:
+        return (self.plants if self.has_delays else replace(self.plants, copies=None)).channels(_FILTER_STATES)
 
 
 @lru_cache(maxsize=16)
@@ -179,16 +191,27 @@ def _hold(plant: LinearPlant, share: float) -> tuple[np.ndarray, np.ndarray]:
     return np.eye(len(a)) + a @ held, held @ b
 
 
-def _with_delays(problem: TracedProblem, plant: LinearPlant, states: list[str], own: int, moves: np.ndarray) -> Sampled:
-    """What all sensors that the plant `moves` are late by is counted at the inputs, which is the same loop."""
+def _with_delays(
+    problem: TracedProblem,
+    plant: LinearPlant,
+    states: list[str],
+    sent: dict[str, int],
+    sizes: tuple[int, int],
+    moves: np.ndarray,
+) -> Sampled:
+    """What all sensors that the plant `moves` are late by is counted at the inputs, which is the same loop.
+
+    `sent` names each column of b, with the input that it takes. `sizes` count the plant's own states and the loads.
+    """
     interface, (a, b) = problem.interface, _hold(plant, 1.0)
     common = plant.sensor_delays[0, moves].min(initial=np.inf) if moves.any() else 0.0
-    width = len(a) + (MOST_SECTIONS + 1) * (len(interface.inputs) + len(interface.readings))
+    width = len(a) + (MOST_SECTIONS + 1) * (len(sent) + len(interface.readings))
+    most_sections = max(MOST_SECTIONS * len(interface.inputs) // len(sent), 2)
     units = np.eye(width + len(interface.inputs))  # a signal is a row of weights on the states and then the inputs
     names, rows = list(states), list(a @ units[: len(a)])
 
     def delayed(signal: np.ndarray, steps: float, name: str, first: int = 1) -> np.ndarray:
-        count = min(round(steps), MOST_SECTIONS)
+        count = min(round(steps), most_sections)
         for section in range(count):
             # An all-pass section with this pole delays by steps / count; with a pole of 0 it is an exact step.
             pole, state = (steps - count) / (steps + count), units[len(rows)]
@@ -198,10 +221,10 @@ def _with_delays(problem: TracedProblem, plant: LinearPlant, states: list[str], 
         return signal
 
     readings = plant.c[0] @ units[: len(a)]
-    for number, name in enumerate(interface.input_names):
+    for number, (name, source) in enumerate(sent.items()):
         steps = round((plant.input_delays[0, number] + common) / plant.dt, 6)
-        fraction = steps % 1 if steps < MOST_SECTIONS else 0.0
-        arriving = delayed(units[width + number], steps - fraction, name)
+        fraction = steps % 1 if steps < most_sections else 0.0
+        arriving = delayed(units[width + source], steps - fraction, name)
         late = _hold(plant, 1 - fraction)[1][:, number]
         pushes = np.outer(late, arriving)
         if fraction or plant.d[0][:, number].any():
@@ -217,4 +240,4 @@ def _with_delays(problem: TracedProblem, plant: LinearPlant, states: list[str], 
     if len(rows) > MAX_STATES:
         raise InputError(f"with its delays and loads the plant has more than {MAX_STATES} states")
     table, n = np.array(rows), len(rows)
-    return Sampled(tuple(names), own, len(states) - own, table[:, :n], table[:, width:], readings[:, :n], held[:, :n])
+    return Sampled(tuple(names), *sizes, table[:, :n], table[:, width:], readings[:, :n], held[:, :n])

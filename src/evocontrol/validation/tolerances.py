@@ -15,7 +15,7 @@ from evocontrol.engine.scores import Scores
 from evocontrol.model import scenarios as sets
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
-from evocontrol.model.traced import TracedProblem, input_delay, sensor_delay
+from evocontrol.model.traced import TracedProblem, sensor_delay
 from evocontrol.validation.findings import Edge, FailureMap, Scenario, Tolerance
 from evocontrol.validation.judging import is_worst_case
 from evocontrol.validation.setup import ValidationSetup
@@ -64,8 +64,7 @@ class _Axis:
 
 
 def _axes(problem: TracedProblem, scenarios: Scenarios) -> list[_Axis]:
-    interface, nominal, axes = problem.interface, sets.nominal(problem), []
-    delays = [*map(input_delay, interface.input_names), *map(sensor_delay, interface.readings)]
+    delays, nominal, axes = problem.delays, sets.nominal(problem), []
     ends_of = dict(zip(problem.quantities, problem.draw([np.array([0.0, 1.0])] * len(nominal)), strict=True))
     uses = problem.motion.used(1), problem.sensing.used(1)
     for name, values, *used in zip(problem.quantities, scenarios.quantities(problem), *uses, strict=True):

@@ -45,7 +45,16 @@ class Gain:
         with code.count(plant.outputs * self.inputs) as index:
             delay = plant.delays[index].real
             found.set(shortest=at_most(found.shortest, delay), longest=at_least(found.longest, delay))
-        return found.shortest, found.longest + 1 + self.system(LAW).states.to("double")
+        further = State(code, lag=0.0)
+        with code.when(self._pairs > 1), code.count(self._pairs * self.inputs) as index:
+            further.set(lag=at_least(further.lag, plant.lags(self.inputs)[index].real))
+        return found.shortest, found.longest + further.lag + 1 + self.system(LAW).states.to("double")
+
+    @property
+    def _pairs(self) -> Value:
+        """Of terms in the plant's sums."""
+        plant = self.system(PLANT)
+        return (self.space.code.value(plant.matrix.width) - plant.states) // (2 * self.inputs)
 
     def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
         """At log z = growth + i frequency. Returns a bound on L's size, and how far z is from the nearest pole."""
@@ -55,15 +64,19 @@ class Gain:
         nearest_pole, sums = code.variable(), State(code, squares=0.0)
         nearest_pole.set(4.0)
         with each(code, inputs) as column:
-            with each(code, inputs) as other:
-                plant.inputs[other] = plant.inputs[inputs + other] = Complex.of(code, 0)
-            plant.inputs[column], plant.inputs[inputs + column] = Complex.of(code, 1), back
+            with code.count(self._pairs) as pair:
+                terms = plant.inputs.after(pair * (2 * inputs))
+                with each(code, inputs) as other:
+                    terms[other] = terms[inputs + other] = Complex.of(code, 0)
+                terms[column] = Complex.of(code, 1)
+                with code.when(self._pairs > 1):
+                    terms[column] = _late(plant.lags(inputs)[pair * inputs + column].real, frequency, growth)
+                terms[inputs + column] = terms[column] * back
             plant.drive(z_less_one, nearest_pole)
             with code.count(plant.outputs) as reading:
                 law.inputs[reading], delay = plant.output(reading), plant.delays[reading * inputs + column].real
                 with code.when(code.any_lane(delay > 0)):
-                    turn = -delay * frequency
-                    law.inputs[reading] *= Complex(cos(turn), sin(turn)) * exp(-delay * growth)
+                    law.inputs[reading] *= _late(delay, frequency, growth)
             readings_end = law.states + plant.outputs
             law.drive(z_less_one, nearest_pole, readings_end)
             with each(code, inputs) as row:
@@ -173,6 +186,12 @@ def _powers(base: Complex, count: Value) -> Iterator[tuple[Value, Complex]]:
         power = Complex(kept.real, kept.imag)
         yield exponent, power
         kept.set(real=(power * base).real, imag=(power * base).imag)
+
+
+def _late(steps: Value, frequency: Value, growth: Value) -> Complex:
+    """z to the power of -steps."""
+    turn = -steps * frequency
+    return Complex(cos(turn), sin(turn)) * exp(-steps * growth)
 
 
 def less_one(frequency: Value, growth: Value) -> Complex:

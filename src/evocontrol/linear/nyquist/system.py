@@ -38,6 +38,10 @@ class TriangularSystem:
     def delays(self) -> Vector:
         return self.matrix.row(self.states + self.outputs)
 
+    def lags(self, inputs: int) -> Vector:
+        """Of a plant that has more than one pair of terms."""
+        return self.delays.after(self.outputs * inputs)
+
     @contextmanager
     def each_pole(self) -> Iterator[Complex]:
         """As z - 1."""
