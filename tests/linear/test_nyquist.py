@@ -62,3 +62,13 @@ def test_the_careful_compile_gives_the_same_bits(monkeypatch):
         monkeypatch.setattr(kernel, "_WORTH_CARE", work)
         results.append([follow(loops, sought).tobytes() for sought in Sought])
     assert results[0] == results[1]
+
+
+def test_stability_is_found_where_rounding_hides_the_curve():
+    """Two inputs do the same to a chain of integrators, so near z = 1 L is huge in one direction and 0 in the other."""
+    a, b = np.eye(5) + 0.05 * np.eye(5, k=1), np.outer(np.eye(5)[-1], [0.03, 0.02])
+    rng = np.random.default_rng(0)
+    gains = np.array([1, 5, 10, 10, 5]) * np.exp(rng.normal(size=(24, 1, 5)) / 2) * rng.uniform(0.5, 1.5, (24, 2, 1))
+    stable = follow(loops_of(a, b, np.eye(5), gains), Sought.STABILITY)[0] == 0
+    assert (stable == (np.abs(np.linalg.eigvals(a - b @ gains)).max(axis=1) < 1)).all()
+    assert 0 < stable.sum() < len(stable)

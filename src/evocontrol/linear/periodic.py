@@ -92,10 +92,7 @@ class Periodic:
         count, n, inputs = len(slopes), plants.states, plants.delays.shape[2]
         memory = slopes.shape[2] - inputs - taps
         readings = slopes.shape[3] - memory - taps
-        injected, slopes = (
-            slopes[..., readings : readings + taps],
-            np.delete(slopes, np.s_[readings : readings + taps], 3),
-        )
+        of_readings, injected, of_memory = np.split(slopes, [readings, readings + taps], axis=3)
         # What all readings are late by is counted at the inputs, which makes the same loop with fewer states.
         sent = plants.delays[:, :readings].min(axis=1).astype(int)
         seen = plants.delays[:, :readings, 0].astype(int) - sent[:, :1]
@@ -114,25 +111,31 @@ class Periodic:
         def late(present: np.ndarray, lines: slice, ages: np.ndarray) -> np.ndarray:
             return np.where(ages[..., None] > 0, units[starts[lines] + ages - 1], present)
 
-        x, m = (np.broadcast_to(rows, (count, *rows.shape)) for rows in (units[:n], units[n : n + memory]))
+        x = np.broadcast_to(units[:n], (count, n, size + inputs))
         moves = plants.matrix @ np.hstack([x, *(late(units[size:], slice(inputs), age) for age in ages.swapaxes(0, 1))])
         read, shown = moves[:, n : n + readings], moves[:, n + readings :]
-        results = slopes @ np.hstack([late(read, slice(inputs, None), seen), m])[:, None]
+        results = of_readings @ late(read, slice(inputs, None), seen)[:, None]
+        results[..., n : n + memory] += of_memory
         after = np.tile(np.roll(units, 1, axis=0)[:size], (count, 1, 1))  # each line moves on
         after[:, :n], after[:, n : n + memory] = x + moves[:, :n], 0.0
         after[:, starts[:inputs]], has_line = units[size:], line_lengths[inputs:] > 0
         after[:, starts[inputs:][has_line]] = read[:, has_line]
 
         # A slow loop reads few of the values in its line, so each step keeps only the states that are ever read.
-        is_read = np.abs(results[..., :size]).max(axis=(0, 2)) > 0
+        is_read = results[..., :size].any(axis=0).any(axis=1)
         is_read[0] |= shown[..., :size].any(axis=(0, 1))
         is_read[:, : n + memory] = True
-        now, is_used = _needed(is_read, np.abs(after[..., :size]).max(axis=0) > 0)
+        now, is_used = _needed(is_read, np.asarray(after[..., :size].any(axis=0)))
+        if (now == now[0]).all() and is_used.all():  # as with short delays; one step then stands for all
+            now, is_used, results = now[:1], is_used[:1], results.take(now[0], axis=3)
+        else:
+            results = np.take_along_axis(results, now[None, :, None], 3)
         then, stays = np.roll(now, -1, axis=0), np.roll(is_used, -1, axis=0)[..., None]
-        results = np.take_along_axis(results, now[None, :, None], 3)
-        a, b = after[:, then[..., None], now[:, None]] * stays, after[:, then, size:] * stays
-        a[:, :, n : n + memory], c = results[:, :, inputs + taps :], results[:, :, : inputs + taps]
-        a, shown = a + b @ c[:, :, :inputs], shown[..., now[0]] + shown[..., size:] @ c[:, 0, :inputs]
+        b, c = after[..., size:].take(then, axis=1) * stays, results[:, :, : inputs + taps]
+        a = b @ c[:, :, :inputs]
+        a += after.reshape(count, -1).take(then[..., None] * (size + inputs) + now[:, None], axis=1) * stays
+        a[:, :, n : n + memory] = results[:, :, inputs + taps :]
+        b, shown = np.broadcast_to(b, (*a.shape[:3], inputs)), shown[..., now[0]] + shown[..., size:] @ c[:, 0, :inputs]
         if not taps:
             return cls(a, b, c, shown, steps)
         from_taps = b @ injected[:, :, :inputs]
@@ -141,6 +144,15 @@ class Periodic:
             1 - np.eye(inputs + taps)
         )
         return cls(a, np.concatenate([b, from_taps], axis=3), c, shown, steps, direct)
+
+    @classmethod
+    def of_one_rate(cls, loops: Loops) -> Periodic:
+        """The same loops closed, with each step of delay as a state."""
+        laws, memory = loops.laws.matrix[loops.law_of], loops.laws.states
+        laws[:, :memory, :memory] += np.eye(memory)
+        return cls.of(
+            loops.plants.take(loops.plant_of), np.roll(laws, (-memory, -memory), (1, 2))[:, None], loops.steps
+        )
 
     def __len__(self) -> int:
         return len(self.a)
@@ -160,7 +172,7 @@ class Periodic:
     def broken_at(self, signals: list[int], every: int = 1, first: int = 0) -> Periodic:
         """With the other signals closed. Those that are held for `every` steps from `first` are broken at that rate."""
         a, b, c = (
-            np.roll(each, -first, axis=1).reshape(len(self), -1, every, *each.shape[2:])
+            (np.roll(each, -first, axis=1) if first else each).reshape(len(self), -1, every, *each.shape[2:])
             for each in (self.a, self.b[..., signals], self.c[:, :, signals])
         )
         move, push = a[:, :, 0], b[:, :, 0]

@@ -16,6 +16,7 @@ from evocontrol.linear.nyquist.singular import largest_square
 from evocontrol.linear.nyquist.system import TriangularSystem
 
 PLANT, LAW = range(2)
+RESOLUTION = 1e-13  # beside a huge L, rounding hides a singular value of I + L that is less than this share of it
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class Gain:
             largest = (squares + sqrt(at_least(squares * squares - 4 / (determinant * determinant), 0.0))) * 0.5
         else:
             largest = largest_square(sensitivity, self.space.after(2 * inputs**2), inputs)
-        return at_least(1 / sqrt(largest), 1e-13 * size)  # beside a huge L, rounding hides anything less
+        return at_least(1 / sqrt(largest), RESOLUTION * size)
 
 
 class LiftedGain(Gain):

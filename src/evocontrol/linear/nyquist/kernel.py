@@ -18,11 +18,12 @@ from evocontrol.linear.nyquist.peaks import Peaks
 from evocontrol.linear.nyquist.taps import LiftedTapGain, OneTap, TapGain
 from evocontrol.linear.nyquist.walk import Walk
 from evocontrol.linear.nyquist.winding import Nyquist
-from evocontrol.linear.periodic import Lifted
+from evocontrol.linear.periodic import Lifted, Periodic
 from evocontrol.linear.transfer import Loops, Tapped, tolerance
 
 LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
 _RESULTS = 5
+_MOST_EIGENVALUES = 200  # of a closed loop with its delays, which decide its stability if rounding hides its curve
 _WORTH_CARE = 1e10  # operations; by then, haste has lost as much time as a careful compile takes
 
 
@@ -35,7 +36,18 @@ class Sought(IntEnum):
 def follow(loops: Loops, sought: Sought, with_poles: bool = False) -> np.ndarray:
     """Three results × loops. `with_poles` adds those of `Nyquist.near_circle`."""
     kernel = _kernel(_at_inputs, loops.inputs, isinstance(loops, Lifted))
-    return _run(kernel, loops, [sought], 0, _RESULTS)[: _RESULTS if with_poles else 3]
+    has_fallback = loops.inputs > 1 and not isinstance(loops, Lifted) and _closed_states(loops) <= _MOST_EIGENVALUES
+    results = _run(kernel, loops, [sought, has_fallback], 0, _RESULTS)
+    if sought != Sought.CROSSINGS and (undecided := np.isnan(results[0])).any():
+        results[0, undecided] = Periodic.of_one_rate(loops.take(undecided)).growth
+    return results[: _RESULTS if with_poles else 3]
+
+
+def _closed_states(loops: Loops) -> float:
+    """At most, with a state for each step by which an input or a reading is late."""
+    plants = loops.plants
+    lines = loops.inputs * (plants.delays.max() + plants.ages.max()) + plants.outputs * np.ptp(plants.delays, 1).max()
+    return float(plants.states + loops.laws.states + lines)
 
 
 def tap_peaks(loops: Tapped | Lifted, skew: float, together: bool = False, structured: bool = False) -> np.ndarray:
@@ -134,7 +146,8 @@ def _emitted(body: Callable[[_Job], None], inputs: int, is_lifted: bool) -> Code
 
 
 def _at_inputs(job: _Job) -> None:
-    for row, value in enumerate(_followed(job.gain, job.settings[0], job.steps, job.tolerance)):
+    sought, has_fallback = job.settings.first(2)
+    for row, value in enumerate(_followed(job.gain, sought, has_fallback, job.steps, job.tolerance)):
         job.put(row, value)
 
 
@@ -173,10 +186,10 @@ def _load(entries: Vector, length: Value, numbers: Array, starts: Array) -> None
             pair.lane(0)[lane] = numbers[starts[lane] + index]
 
 
-def _followed(gain: Gain, sought: Value, steps: Value, tolerance: Value) -> list[Value]:
+def _followed(gain: Gain, sought: Value, has_fallback: Value, steps: Value, tolerance: Value) -> list[Value]:
     code, (shortest, longest) = steps.code, gain.delays()
     walk = Walk(steps, tolerance, longest)
-    nyquist, crossings = Nyquist(walk, gain, shortest), Crossings(walk, gain)
+    nyquist, crossings = Nyquist(walk, gain, shortest, has_fallback.differs(0)), Crossings(walk, gain)
     for_crossings, for_peak = sought.equals(Sought.CROSSINGS), sought.equals(Sought.PEAK)
     with code.loop() as leave_if:
         probing = nyquist.dips.probing

@@ -14,7 +14,7 @@ from evocontrol.codegen.ir import Value
 from evocontrol.codegen.maths.basic import at_least, at_most, copysign, sqrt
 from evocontrol.codegen.maths.exponential import log
 from evocontrol.linear.nyquist.algebra import Complex, State
-from evocontrol.linear.nyquist.gain import LAW, PLANT, Gain
+from evocontrol.linear.nyquist.gain import LAW, PLANT, RESOLUTION, Gain
 from evocontrol.linear.nyquist.walk import Objection, Walk
 
 _MOST_BEND, _MOST_TURN = 0.5, 1.13  # in a step: of log det(I + L) where that is small, and of its phasor anywhere
@@ -70,9 +70,12 @@ def _bottom(points: State) -> Value:
 
 
 class Nyquist:
-    def __init__(self, walk: Walk, gain: Gain, shortest_delay: Value) -> None:
+    def __init__(self, walk: Walk, gain: Gain, shortest_delay: Value, may_give_up: Value) -> None:
+        """Where L is huge in some directions and not in others, the phase of det(I + L) is rounding noise. If the
+        caller has another way to find stability, the walk `may_give_up` counting turns there."""
         code = walk.code
-        self.walk, self.gain, self.dips = walk, gain, Dips(walk)
+        self.walk, self.gain, self.dips, self._may_give_up = walk, gain, Dips(walk), may_give_up
+        self._blur = State(code, seen=0.0, at_last=0.0)
         self._last = State(code, real=1.0, imag=0.0, determinant=1.0, distance=1.0, size=0.0)
         self._found = State(code, half_turns=0.0, area=0.0, loud=0.0, nearest=math.inf, frequency=math.nan)
         self._low = State(code, first=1.0, later=1.0, frequency=0.0)  # |det(I + L)| at 0, and a little further
@@ -98,8 +101,10 @@ class Nyquist:
         matters = 1.1 * at_least(size, last.size) > at_least(1 - found.nearest, 1e-4)
         closely = code.select(matters, at_least(bent * _MOST_BEND**-2, walk.sweep * walk.sweep), 0.0)
         roughness = sqrt(at_least(closely, turned * _MOST_TURN**-2))
-        objection = Objection.to(code.select(self._is_hopeless, 0.0, roughness))
+        blur = code.select((distance <= RESOLUTION * size) & self._may_give_up, 1.0, 0.0)
+        objection = Objection.to(code.select(self._is_hopeless | (blur + self._blur.at_last > 0), 0.0, roughness))
         accepted = walk.accepts(objection) & ~probing
+        self._blur.set(accepted, seen=self._blur.seen + blur, at_last=blur)
 
         half_turn = code.select(((phasor.real < 0) ^ (last.real < 0)) & ~walk.is_first, copysign(1.0, turn.imag), 0.0)
         # Bode's integral. Over whole turns of the delay, log |1 + L| averages to log |L| or to 0.
@@ -134,7 +139,8 @@ class Nyquist:
         return [found.rise, found.circle]
 
     def results(self, steps: Value) -> list[Value]:
-        """The growth in a step: 0 if stable, else about Σ log |z| over the unstable poles. Then Ms, and where it is."""
+        """The growth in a step: 0 if stable, else about Σ log |z| over the unstable poles; NaN if the walk gave
+        up. Then Ms, and where it is."""
         code, found, tolerance = self.walk.code, self._found, self.walk.tolerance
         poles = State(code, unstable=0.0, growth=0.0)
         with code.count(2) as number, self.gain.system(number).each_pole() as change:
@@ -145,4 +151,5 @@ class Nyquist:
         stable = found.half_turns.equals(poles.unstable) & is_known & ~self._is_hopeless & ~self.walk.is_lost
         # Near the edge of stability the integral is too rough to grade by, and the distance from -1 takes over.
         graded = at_least(total, 0.0) + 1e-3 / steps * at_most(found.nearest, 1.0) + 1e-30
-        return [code.select(stable, 0.0, code.select(is_known, graded, 1e3)), 1 / found.nearest, found.frequency]
+        growth = code.select(stable, 0.0, code.select(is_known, graded, 1e3))
+        return [code.select(is_known & (self._blur.seen > 0), math.nan, growth), 1 / found.nearest, found.frequency]
