@@ -128,7 +128,7 @@ class Assembled:
         """The loops on plants whose first `outputs` are the readings."""
         plants, slopes, steps = self._in_units(plant, outputs)
         if slopes.shape[1] > 1:
-            return Periodic.of(plants.take(self.plant_of), slopes[self.law_of], steps, len(self.taps))
+            return Periodic.of(plants.take(self.plant_of), slopes.take(self.law_of, axis=0), steps, len(self.taps))
         laws = as_transfer(_with_taps(slopes[:, 0], self.inputs, len(self.used), len(self.taps), []), self.inputs)
         return Loops(plants, laws, self.plant_of, self.law_of, steps)
 

@@ -37,7 +37,8 @@ _CROSSINGS = GAIN, PHASE, DELAY
 _OF_FIRST_WALK = frozenset(map(MarginKey, (STABILITY, PEAK, *_CROSSINGS)))
 _STEPS_FOR_SLOPE = 8  # of a nonlinear law: two for each of the few Newton steps that find where it rests
 _LONG_DELAY = 16  # steps
-_WORK_A_CUBED_STATE = 120.0
+_WORK_A_CUBED_STATE = 120.0  # of a periodic loop, for its poles
+_WORK_A_PERIODIC_ENTRY = 4000.0  # of its matrices at each step, which NumPy puts together and multiplies
 # Grades of loops that do not grow, as an `Instability`. One that has only just turned unstable has about 1e-3.
 _ADRIFT = 1e-3  # for each signal of the task that no feedback holds
 _RESTLESS = 1e-2
@@ -131,17 +132,19 @@ def loop_work(problem: TracedProblem, law: Block) -> float:
     return work(inputs, entries) + _STEPS_FOR_SLOPE * (readings + law.memory_size) * law.work
 
 
-def delay_line_work(plants: Plants, laws: Laws) -> float:
-    """What adds to `loop_work` if a law has mixed rates, since each step of delay is then a state.
+def periodic_work(plants: Plants, laws: Laws) -> float:
+    """What adds to `loop_work` if a law has mixed rates. Each step of delay is then a state.
 
     The first law on the first plant stands for all. It is looked at only if that work could matter.
     """
     problem = plants.target.plant.problem
     longest = plants.quantities[0, :-1][np.char.endswith(problem.quantities, "delay")].max() / problem.dt
-    if laws.slopes is not None or not laws.batch.block.memory_size or longest < _LONG_DELAY:
+    if laws.slopes is not None or not laws.batch.block.memory_size or (longest < _LONG_DELAY and not laws.rates):
         return 0.0
     (part,) = assemble(plants.take(np.arange(1)), laws.take(np.arange(1)))
-    return _WORK_A_CUBED_STATE * part.loops.a.shape[2] ** 3 if isinstance(part.loops, Periodic) else 0.0
+    if not isinstance(loops := part.loops, Periodic):
+        return 0.0
+    return _WORK_A_CUBED_STATE * loops.a.shape[2] ** 3 + _WORK_A_PERIODIC_ENTRY * loops.a.size
 
 
 def assess(plants: Plants, laws: Laws, names: Collection[str]) -> Margins:

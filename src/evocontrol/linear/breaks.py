@@ -43,7 +43,8 @@ def broken(part: Assembled, names: Sequence[str]) -> Iterator[tuple[np.ndarray, 
     patterns, pattern_of = np.unique(holds(part.changing[..., signals].max(axis=2)), axis=0, return_inverse=True)
     for number, (every, first) in enumerate(patterns.tolist()):
         chosen = np.flatnonzero(pattern_of[part.law_of] == number)
-        yield chosen, loops.take(chosen).broken_at(signals, every, first), part.plant.sample_time * every
+        some = loops if len(patterns) == 1 else loops.take(chosen)
+        yield chosen, some.broken_at(signals, every, first), part.plant.sample_time * every
 
 
 def margins_at(part: Assembled, keys: Collection[MarginKey]) -> dict[tuple[str, ...], Fields]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from evocontrol.errors import InputError
 from evocontrol.linear.assembly import Plants, distinct
-from evocontrol.linear.assessment import DELAY, PEAK, STABILITY, Table, assess_at, delay_line_work, loop_work
+from evocontrol.linear.assessment import DELAY, PEAK, STABILITY, Table, assess_at, loop_work, periodic_work
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws
 from evocontrol.linear.operating import operating_steps
@@ -24,6 +24,9 @@ _CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond the
 _CALL_WORK = 6e7  # roughly how many of a kernel's operations it is worth to set out to find margins
 _AUDIT_WORK = 2.4e10
 _FURTHER_WALK = 1.5  # what margins at named points add to the work of those at the inputs
+_FURTHER_POINT = 0.2  # and what each of the points adds to that
+_DEAR_CALLS = 16  # a table that takes the work of this many calls is scouted for sparingly, and on few plants too
+_SLACK_PEAK = 0.9  # of its limit: a peak that the scouts find below this has no say in which plants are looked at
 _ENOUGH_PASSED = 32  # candidates of a batch
 _DIAGONALS = 32
 _NEAR_LIMIT = -0.1  # a strain beside which another scenario may be out of reach
@@ -110,8 +113,9 @@ class Source:
     def loop_work(self) -> float:
         """Roughly how many of a kernel's operations one law's margins take on one plant."""
         aim = required_target(self.problem)
-        extra = delay_line_work(Plants(aim, aim.quantities[None]), self._laws)
-        walks = 1 + _FURTHER_WALK * any(key.at for key in self._keys)
+        extra = periodic_work(Plants(aim, aim.quantities[None]), self._laws)
+        points = len({key.at for key in self._keys if key.at})
+        walks = 1 + (_FURTHER_WALK + _FURTHER_POINT * points) * bool(points)
         return (loop_work(self.problem, self._laws.batch.block) + extra) * walks
 
     def _loops_work(self, plants: Plants, laws: Laws) -> float:
@@ -165,18 +169,21 @@ class SearchSource(Source):
 
     def _table(self, plants: Plants, laws: Laws, keys: frozenset[MarginKey]) -> Table:
         only_worst = keys == self._keys and all(measure.combine == _worst(key) for measure, key in self._measures)
-        if not only_worst or self._loops_work(plants, laws) <= _CALL_WORK or len(plants) <= 2 * _SCOUTS * _KEPT:
+        calls = self._loops_work(plants, laws) / _CALL_WORK
+        is_dear = calls > _DEAR_CALLS and len(laws) > 2 * _SCOUTS
+        scouts, kept = (2, 1) if is_dear else (_SCOUTS, _KEPT)
+        if not only_worst or calls <= 1 or len(plants) <= 2 * scouts * kept:
             return super()._table(plants, laws, keys)
         # Without any other margin, Ms tells how near a stable loop is to being unstable.
         telling = keys - {MarginKey(STABILITY)} or frozenset([MarginKey(PEAK)])
         sample = _spread(len(plants), _SAMPLED + _SUSPECTS * (len(plants) <= _SAMPLED + _SUSPECTS))
         sample = np.union1d(sample, corners(plants)) if len(sample) < len(plants) else sample
-        scouted = super()._table(plants.take(sample), laws.take(_spread(len(laws), _SCOUTS)), telling)
-        graded = [self._graded(key, scouted) * (1 if _worst(key) == "max" else -1) for key in sorted(telling)]
+        scouted = super()._table(plants.take(sample), laws.take(_spread(len(laws), scouts)), telling)
+        graded = self._pressing({key: self._graded(key, scouted) for key in sorted(telling)})
         graded += [scouted[()].strain[:1]] * bool(scouted[()].strain.max() > _NEAR_LIMIT)
         ranks = np.vstack(graded).argsort(axis=1).argsort(axis=1)
         mildest = sample[ranks.sum(axis=0).argmin()]
-        suspects = np.union1d(sample[(ranks >= len(sample) - _KEPT).any(axis=0)], [mildest])
+        suspects = np.union1d(sample[(ranks >= len(sample) - kept).any(axis=0)], [mildest])
         if len(sample) < len(plants):
             expected = _trend(plants, sample, ranks)
             suspects = np.union1d(suspects, np.argpartition(expected, -_SUSPECTS, axis=1)[:, -_SUSPECTS:])
@@ -184,6 +191,13 @@ class SearchSource(Source):
         places[suspects] = np.arange(len(suspects))
         table = super()._table(plants.take(suspects), laws, keys)
         return {at: found.take(np.s_[:, places]) for at, found in table.items()}
+
+    def _pressing(self, scouted: Mapping[MarginKey, np.ndarray]) -> list[np.ndarray]:
+        """The scouts' values, higher where they are worse, of the margins that may reach their limits."""
+        ceilings = _ceilings(self.problem)
+        shares = {key: scouted[key].max() / ceilings[key] for key in scouted if ceilings.get(key, 0) > 0}
+        slack = {key for key, share in shares.items() if share < min(_SLACK_PEAK, max(shares.values()))}
+        return [values * (1 if _worst(key) == "max" else -1) for key, values in scouted.items() if key not in slack]
 
 
 @lru_cache(maxsize=32)
