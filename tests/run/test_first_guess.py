@@ -1,5 +1,8 @@
 """A diagram's first guess must be a sound controller, in any units and with any signs."""
 
+import runpy
+from pathlib import Path
+
 import control
 import numpy as np
 import pytest
@@ -107,3 +110,10 @@ def test_a_predictors_loop_is_tuned_for_its_model():
     controller, plain = guessed(problem, predictor), guessed(problem, ec.PI())
     assert ec.margins(problem, controller).peak_sensitivity[0] <= 2
     assert controller.genes["loop.ki"] > 2 * plain.genes["ki"] > 0
+
+
+def test_cascades_of_four_loops_behind_a_mixer_start_stable():
+    given = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "quadrotor.py"))
+    controller = guessed(given["problem"], given["family"])
+    for loop in ("x", "x_speed", "roll", "yaw_rate"):
+        assert ec.margins(given["problem"], controller, at=loop).peak_sensitivity[0] < 2.5
