@@ -56,6 +56,7 @@ from .model.margins import PeakSensitivity as PeakSensitivity
 from .model.margins import PhaseMargin as PhaseMargin
 from .model.metrics import IAE as IAE
 from .model.metrics import ITAE as ITAE
+from .model.metrics import RMS as RMS
 from .model.metrics import Chatter as Chatter
 from .model.metrics import Duration as Duration
 from .model.metrics import Effort as Effort
@@ -63,6 +64,7 @@ from .model.metrics import Failed as Failed
 from .model.metrics import Final as Final
 from .model.metrics import Integral as Integral
 from .model.metrics import Metric as Metric
+from .model.metrics import Minimum as Minimum
 from .model.metrics import Outcome as Outcome
 from .model.metrics import Peak as Peak
 from .model.metrics import Succeeded as Succeeded

@@ -246,3 +246,38 @@ def test_sums_and_formulas_that_come_to_a_constant():
     assert ec.evolve(problem, generations=1).cost == 3
     with pytest.raises(ec.InputError, match="same for every controller"):
         problem.replace(require=[nothing <= 1])
+
+
+def test_rms_and_minimum_of_a_sine():
+    metrics = [
+        ec.RMS("y", last=2 * np.pi),
+        ec.RMS("y_error", after=1, before=1 + np.pi),
+        ec.RMS(lambda s: 0 * s.t),
+        ec.Minimum("y"),
+        ec.Minimum(lambda s: s.true.y, after=0.5, before=3),
+    ]
+    found = judged(lambda t: 3 + 2 * np.sin(t), 3.0, *metrics)
+    assert found == pytest.approx([11**0.5, 2**0.5, 0, 1, 3 + 2 * np.sin(3)], rel=1e-4)
+
+
+def test_rms_is_over_the_time_that_the_episode_lasted():
+    (found,) = judged(lambda t: t, 0.0, ec.RMS("y"), succeed=lambda s: s.t > 2.999)
+    assert found == pytest.approx(3 / 3**0.5, rel=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_a_setpoint_that_is_a_function_is_judged_as_the_same_schedule(precision):
+    plant = ec.Plant.from_system(ct.tf(9, [1, 1.8, 9]))
+    metrics = [ec.Overshoot("y"), ec.SettlingTime("y"), ec.IAE("y"), ec.Peak("y_error", before=0.7)]
+
+    def found(setpoint):
+        settings = {"dt": 0.1, "precision": precision, "setpoints": {"y": setpoint}}
+        return measured(plant, lambda k: 2.0 * (k >= 7), metrics, **settings)
+
+    for function in (lambda t: 2.0 if t > 0.7 else 0.0, lambda t: 2.0 * (t >= 0.7)):
+        assert found(function) == pytest.approx(found(ec.Step(2.0, at=0.7)), rel=1e-5)
+    assert found(lambda t: np.clip(t - 1, 0, 2)) == pytest.approx(found(ec.Profile([1, 3], [0, 2])), rel=1e-4, abs=1e-6)
+
+
+def test_a_sine_as_the_setpoint_is_followed_between_samples():
+    assert judged(lambda t: 0.0, np.sin, ec.IAE("y", before=np.pi), dt=0.05) == pytest.approx([2], rel=3e-4)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from evocontrol.errors import InputError, positive
+from evocontrol.model.labels import function_label
 from evocontrol.model.snapshot import Snapshot
 from evocontrol.model.specs import Spec
 
@@ -139,6 +140,11 @@ class Windowed(Metric):
         first, stop = self.span(problem)
         return (stop - first) * problem.dt
 
+    def seconds_seen(self, end: Ending, problem: Problem) -> Any:
+        """The part of the window that the episode lasted for; never quite 0."""
+        first, stop = self.span(problem)
+        return np.maximum(np.minimum(end.steps, stop) - first, WHOLE) * problem.dt
+
     def once_open(self, s: Snapshot, problem: Problem, value: Any, earlier: Any) -> Any:
         first = self.opens(problem)
         if not first:
@@ -158,8 +164,8 @@ class Windowed(Metric):
         return self.window
 
     def __repr__(self) -> str:
-        subject = getattr(self.subject, "__name__", "...") if callable(self.subject) else repr(self.subject)
-        shown = [] if self.subject is None else [subject.replace("<lambda>", "...")]
+        subject = function_label(self.subject) if callable(self.subject) else repr(self.subject)
+        shown = [] if self.subject is None else [subject]
         shown += [f"{key}={value:g}" for key, value in self.options().items()]
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -196,6 +202,17 @@ class Integral(Running):
         return memory[0] * problem.dt
 
 
+class RMS(Integral):
+    """The root mean square of `fn(s)` over the window, or over as much of it as the episode lasted."""
+
+    def integrand(self, s: Snapshot, problem: Problem) -> Any:
+        return self.sample(s) ** 2
+
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
+        mean = super().value(memory, end, problem) / self.seconds_seen(end, problem)
+        return np.where(mean == 0, 0.0, np.sqrt(np.where(mean == 0, 1.0, mean)))  # a root has no slope at 0
+
+
 class Peak(Running):
     """The largest `fn(s)`."""
 
@@ -211,6 +228,16 @@ class Peak(Running):
         now = s.extreme(self.sample, _greater)
         peak = self.until_closed(s, problem, np.maximum(memory[0], now), memory[0])
         return [self.once_open(s, problem, peak, now if self._is_smooth(s) else memory[0])]
+
+
+class Minimum(Peak):
+    """The lowest `fn(s)`."""
+
+    def sample(self, s: Snapshot) -> Any:
+        return -super().sample(s)
+
+    def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
+        return 0.0 - super().value(memory, end, problem)
 
 
 class Final(Running):
@@ -283,8 +310,7 @@ class Chatter(Travel):
         return _inputs(s, self.subject)
 
     def value(self, memory: Sequence[Any], end: Ending, problem: Problem) -> Any:
-        first, stop = self.span(problem)
-        return memory[0] / (np.maximum(np.minimum(end.steps, stop) - first, WHOLE) * problem.dt)
+        return memory[0] / self.seconds_seen(end, problem)
 
 
 def is_judged_between_samples(problem: Problem) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from evocontrol.errors import InputError, brief, finite, positive, unknown_name, whole
-from evocontrol.model.distributions import quantity
+from evocontrol.model.distributions import Quantity, quantity
 from evocontrol.model.fixed import Fixed, FixedDict
 from evocontrol.model.names import by_name
 from evocontrol.model.plant import Plant
-from evocontrol.model.schedules import Schedule
+from evocontrol.model.schedules import FunctionOfTime, Schedule
 from evocontrol.model.snapshot import Snapshot
 from evocontrol.model.specs import Requirement, Spec
 from evocontrol.model.traced import MAX_STEPS, MAX_SUBSTEPS, TracedProblem
@@ -21,6 +21,7 @@ class Problem(Fixed):
     """What to control, for how long, and what counts as good. It is traced, and so checked, when it is made.
 
     - `minimize` is a metric, and `require` a list of limits on metrics; give either or both.
+    - `setpoints` are numbers, distributions, schedules or functions of time.
     - `features(y, r)` turns readings and setpoints into a dict of signals for the controller.
     - `fail(s)` and `succeed(s)` end an episode.
     - `cases` are fixed scenarios: dicts of start states, params and `NAME_setpoint`s.
@@ -64,7 +65,7 @@ class Problem(Fixed):
         self.minimize = minimize
         self.require = tuple(require) if isinstance(require, Iterable) else () if require is None else (require,)
         self.setpoints = {
-            key: value if isinstance(value, Schedule) else quantity(value, f"Setpoint {key!r}")
+            key: _setpoint(key, value)
             for key, value in by_name({} if setpoints is None else setpoints, "setpoints").items()
         }
         self.features, self.fail, self.succeed = features, fail, succeed
@@ -104,6 +105,12 @@ class Problem(Fixed):
 
     def __repr__(self) -> str:
         return f"<Problem {self.name!r}: {self.steps} steps of {self.dt:g} s>"
+
+
+def _setpoint(name: str, value: Any) -> Schedule | Quantity:
+    if isinstance(value, Schedule):
+        return value
+    return FunctionOfTime(value) if callable(value) else quantity(value, f"Setpoint {name!r}")
 
 
 def _cases(cases: Any) -> tuple[FixedDict, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from evocontrol.errors import InputError, positive
 from evocontrol.model.metrics import WHOLE, Ending, Outcome, Windowed
-from evocontrol.model.schedules import Profile, Schedule
+from evocontrol.model.schedules import FunctionOfTime, Profile, Schedule
 from evocontrol.model.snapshot import Snapshot
 from evocontrol.trace.piecewise import reached
 from evocontrol.trace.table import Table
@@ -103,7 +103,7 @@ class Overshoot(_StepResponse):
         before, furthest = _Move(*memory[:_MOVE]), memory[_MOVE]
         move, is_new, _ = self._follow(s, before, furthest, problem)
         # A window or a ramp may begin while the signal is on its way back.
-        begins_late = self.opens(problem) or isinstance(problem.setpoints.get(self.subject), Profile)
+        begins_late = self.opens(problem) or isinstance(problem.setpoints.get(self.subject), Profile | FunctionOfTime)
         ends = [s, s.interval.first] if begins_late and s.interval.can_jump else [s]
         past = reduce(np.maximum, [(e.value(self.subject) - e.target(self.subject)) * np.sign(move.size) for e in ends])
         return [*move, self.within(s, problem, np.maximum(np.where(is_new, 0.0, furthest), past), furthest)]

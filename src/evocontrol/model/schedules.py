@@ -6,7 +6,7 @@ A jump takes effect at the control step nearest to its time, unless that would c
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
@@ -16,10 +16,15 @@ import numpy as np
 from evocontrol.errors import InputError, finite, positive
 from evocontrol.model.distributions import Distribution, Quantity, quantity
 from evocontrol.model.fixed import settle
+from evocontrol.model.hardware import takes
+from evocontrol.model.names import function_name, one_for_each
 from evocontrol.trace.piecewise import FEW_POINTS, interpolate, reached
 from evocontrol.trace.table import Table
+from evocontrol.trace.tracer import call
 
 _MOST_DISTORTION = 0.001  # the share of a pulse's width by which an edge may move to reach a sample
+_ROUNDING = 3e-7  # the share of a time by which float32 may misplace it
+_MOST_NUDGE = 0.01  # of a step
 
 
 class Moment(NamedTuple):
@@ -106,6 +111,25 @@ class Pulses(Schedule):
             # The last step gets its share of the size, so that each pulse keeps its area.
             return np.where(number >= 1, size * np.clip(width - np.floor(age), 0.0, 1.0), 0.0)
         return np.where(np.logical_and(number >= 1, age < width), size, 0.0)
+
+
+@dataclass(frozen=True)
+class FunctionOfTime(Schedule):
+    """A setpoint that is written as `function(t)`."""
+
+    function: Callable[[Any], Any]
+
+    def __post_init__(self) -> None:
+        if not takes(self.function, 1):
+            raise InputError(
+                f"A setpoint's function must take the time alone, which {function_name(self.function)} does not."
+            )
+
+    def value(self, now: Moment, drawn: Mapping[str, Any], share: Any) -> Any:
+        # Just inside the step, so that a jump at a sample comes there however its time is rounded and compared.
+        nudge = np.minimum(_ROUNDING * (now.step + 1), _MOST_NUDGE)
+        t = np.clip(now.t, (now.step + nudge) * now.dt, (now.step + 1 - nudge) * now.dt)
+        return one_for_each(call(self.function, t), ["t"], self.function, "time", "Return one number.")[0]
 
 
 class Profile(Schedule):

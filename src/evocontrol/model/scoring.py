@@ -10,6 +10,7 @@ import numpy as np
 from evocontrol.errors import InputError
 from evocontrol.model.accumulators import accumulator_graphs
 from evocontrol.model.frame import Frame
+from evocontrol.model.labels import Labels
 from evocontrol.model.metrics import Failed, Metric
 from evocontrol.model.scenarios import checked_values
 from evocontrol.model.specs import Arithmetic, Combine, Judged, Margin, Spec
@@ -26,6 +27,7 @@ def trace_scoring(frame: Frame, sensing: Graph) -> Scoring:
     if problem.minimize is not None:
         specs.insert(0, (problem.minimize, "mean", 1))
 
+    label = Labels(lambda leaf: accumulator_graphs(frame, sensing, [leaf]) if isinstance(leaf, Metric) else None)
     measures: list[Measure] = []
     sources: list[Spec] = []
     places: list[dict[Spec, int]] = []
@@ -39,7 +41,7 @@ def trace_scoring(frame: Frame, sensing: Graph) -> Scoring:
                 sources.append(judged.metric)
             measures.append(
                 Measure(
-                    label=str(term),
+                    label=label(term),
                     source=sources.index(judged.metric) if judged.metric in sources else type(judged.metric).__name__,
                     combine=_worst(spec, term, sign) if combine == "worst" else combine,
                     level=judged.level,
@@ -52,7 +54,7 @@ def trace_scoring(frame: Frame, sensing: Graph) -> Scoring:
 
     def formula(spec: Spec, place: dict[Spec, int]) -> MeasureFormula:
         graph = trace(lambda values: [spec.value_from({term: values[n] for term, n in place.items()})], len(measures))
-        return MeasureFormula(str(spec), graph)
+        return MeasureFormula(label(spec), graph)
 
     formulas = [formula(spec, place) for (spec, _, _), place in zip(specs, places, strict=True)]
     objective = None if problem.minimize is None else formulas.pop(0)

@@ -60,12 +60,15 @@ class Snapshot:
     latched: Sequence[Any] = field(repr=False)
 
     def value(self, name: str) -> Any:
-        """The true value of a sensor, or else of a state or an input."""
+        """The true value of a sensor, or else of a state or an input. `NAME_error` is a setpoint less its signal."""
         for group in (self.true, self.x, self.u):
             if name in group:
                 return group[name]
+        errors = {f"{signal}_error": signal for signal in Named.keys(self.r)}
+        if name in errors:
+            return self.target(errors[name]) - self.value(errors[name])
         known = dict.fromkeys(name for group in (self.true, self.x, self.u) for name in Named.keys(group))
-        raise unknown_name("signal", name, known)
+        raise unknown_name("signal", name, [*known, *errors])
 
     def target(self, name: str) -> Any:
         """A signal's setpoint, or 0 if it has none."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -41,6 +42,8 @@ def _binary(symbol: str, swap: bool = False) -> Callable[[Spec, Any], Spec]:
 class Spec:
     """A metric, or an expression of metrics."""
 
+    given_name: str | None = None
+
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         """Serves np.sqrt(metric), and an operator with a NumPy number on its left."""
         if ufunc.__name__ not in _UFUNCS or method != "__call__" or options:
@@ -77,6 +80,21 @@ class Spec:
             return endless
         return finite(limit, f"The limit of {self}")
 
+    def named(self, name: str) -> Spec:
+        """The same spec, under this name in summaries, reports and `sweep`."""
+        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+            raise InputError(f"A spec's name must be one line of text, such as 'comfort', but is {brief(name)}.")
+        spec = copy.copy(self)
+        vars(spec)["given_name"] = name.strip()
+        return spec
+
+    def describe(self, label: Callable[[Spec], str]) -> str:
+        """What it is made of, with each part under its `label`."""
+        return repr(self)
+
+    def __str__(self) -> str:
+        return self.given_name or repr(self)
+
     def parts(self) -> Iterator[Spec]:
         """This and all that it is made of."""
         yield self
@@ -93,6 +111,10 @@ class Spec:
         return not any(isinstance(part, Judged | Margin) for part in self.parts())
 
     def _judged(self, **choices: Any) -> Spec:
+        judged = self._with_choices(**choices)
+        return judged.named(Judged(self, **choices).describe(str)) if self.given_name else judged
+
+    def _with_choices(self, **choices: Any) -> Spec:
         return Judged(self, **choices)
 
     def mean(self) -> Spec:
@@ -128,7 +150,7 @@ class Arithmetic(Spec):
             if isinstance(side, Spec):
                 yield from side.parts()
 
-    def _judged(self, **choices: Any) -> Spec:
+    def _with_choices(self, **choices: Any) -> Spec:
         if self.per_episode:
             return Judged(self, **choices)
         left, right = (s._judged(**choices) if isinstance(s, Spec) else s for s in (self.left, self.right))
@@ -139,15 +161,21 @@ class Arithmetic(Spec):
         return _OPERATORS[self.symbol](left, right)
 
     def __repr__(self) -> str:
-        if self.symbol == "abs":
-            return f"abs({self.left})"
-        left, right = (
-            f"({side})" if isinstance(side, Arithmetic) else str(side) if isinstance(side, Spec) else f"{side:g}"
-            for side in (self.left, self.right)
-        )
+        return self.describe(str)
+
+    def describe(self, label: Callable[[Spec], str]) -> str:
+        left, right = (_operand(side, label) for side in (self.left, self.right))
+        if isinstance(self.left, Spec) and self.symbol == "abs":
+            return f"abs({label(self.left)})"
         if self.symbol in ("+", "-") and isinstance(self.left, Arithmetic) and self.left.symbol in ("+", "-"):
-            left = str(self.left)
+            left = label(self.left)
         return f"-{right}" if (self.symbol, left) == ("*", "-1") else f"{left} {self.symbol} {right}"
+
+
+def _operand(side: Spec | float, label: Callable[[Spec], str]) -> str:
+    if not isinstance(side, Spec):
+        return f"{side:g}"
+    return f"({label(side)})" if isinstance(side, Arithmetic) and not side.given_name else label(side)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +191,7 @@ class Judged(Spec):
         yield self
         yield from self.metric.parts()
 
-    def _judged(self, **choices: Any) -> Spec:
+    def _with_choices(self, **choices: Any) -> Spec:
         if "fixed" in choices:
             return replace(self, fixed={**(self.fixed or {}), **choices["fixed"]})
         if self.combine:
@@ -171,7 +199,10 @@ class Judged(Spec):
         return replace(self, **choices)
 
     def __repr__(self) -> str:
-        text = f"({self.metric})" if isinstance(self.metric, Arithmetic) else str(self.metric)
+        return self.describe(str)
+
+    def describe(self, label: Callable[[Spec], str]) -> str:
+        text = _operand(self.metric, label)
         if self.fixed:
             text += f".given({', '.join(f'{name}={value:g}' for name, value in self.fixed.items())})"
         level = f"{self.level:g}" if self.combine == "quantile" else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from msgspec.structs import replace
@@ -61,14 +62,19 @@ def as_in_version_1(run: dict[str, Any]) -> dict[str, Any]:
     added = (m for m in scoring["measures"] if m.get("origin") == "default" or m["label"].endswith(_BY_DEFAULT))
     defaults = {str(m["label"]).removesuffix(_BY_DEFAULT) for m in added}
     specs = {
-        "objective": scoring["objective"] and scoring["objective"]["label"],
+        "objective": scoring["objective"] and _without_functions(scoring["objective"]["label"]),
         "requirements": [
-            f"{limit['formula']['label']} {limit['sense']} {limit['limit']}"
+            f"{_without_functions(limit['formula']['label'])} {limit['sense']} {limit['limit']}"
             for limit in scoring["requirements"]
             if limit["formula"]["label"] not in defaults
         ],
     }
     return as_in_version_1({**run, "problem": {**problem, "scoring": None, "trials": None}}) | specs
+
+
+def _without_functions(label: str) -> str:
+    """A label up to its first function, whose expression version 1 did not show; and without numbers for twins."""
+    return re.sub(r"\b(Integral|Peak|Final)\((?!').*| #\d+", r"\1", label)
 
 
 def _without_graphs(value: Any) -> Any:

@@ -203,6 +203,7 @@ def _place(problem: Problem | TracedProblem, wanted: Any) -> int:
     numbered = [f"{number + 1}: {name}" for number, name in enumerate(names)]
     text = _loosely(wanted.spec if isinstance(wanted, Requirement) and str(wanted) not in names else wanted)
     matches = [n for n, name in enumerate(names) if _loosely(name).startswith(text) or wanted == str(n + 1)]
+    matches = [n for n in matches if _loosely(requirements[n].formula.label) == text] or matches
     if len(matches) > 1:
         raise InputError(
             f"{str(wanted)!r} fits several requirements. Give one's number as text: "
