@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,27 +14,28 @@ from evocontrol.codegen.products import MOST_ROWS_AT_ONCE, multiply
 from evocontrol.codegen.sums import WeightedSums, live_operations
 from evocontrol.engine.blocks.base import Batch, Block
 from evocontrol.engine.blocks.straight import Straight
+from evocontrol.engine.blocks.superinstructions import MOST_OPERANDS, Part, Pattern, leaves, superinstructions
 from evocontrol.trace.graph import Graph
-from evocontrol.trace.operations import OPERATIONS
 from evocontrol.trace.table import Table
 
-_INSTRUCTION = 5  # an operation's number, the slot of its result, and up to three operands' slots
+_INSTRUCTION = 2 + MOST_OPERANDS  # a pattern's number, the slot of its result, and its operands' slots or constants
 # A matrix times a vector, such as a network's layer. Its "operands" are the place of its data in the row, and its
 # numbers of rows and columns. The data are the vector's slots, and then each row's weights and constant term.
-_PRODUCT = "product"
+_PRODUCT = Pattern("row", ())
 _FEWEST_ENTRIES = 11  # of a product
 
 
 @dataclass(frozen=True)
 class Interpreted(Block):
-    """Its row holds the constants, the instructions, the outputs' slots, and the products' data.
+    """Its row holds the constants that need slots, the instructions, the outputs' slots, and the products' data.
 
     The slots hold the features, the memory, the constants, and then the results.
     """
 
-    names: tuple[str, ...]
+    patterns: tuple[Pattern, ...]
     constants: int
     instructions: int
+    operations: int
     slots: int
     data: int
     inputs: int
@@ -51,7 +52,7 @@ class Interpreted(Block):
 
     @property
     def work(self) -> int:
-        return (15 if self.data else 4) * self.instructions + self.data  # after a product come activations
+        return (15 if self.data else 4) * self.operations + self.data  # after a product come activations
 
     @property
     def shared(self) -> bool:
@@ -69,8 +70,14 @@ class Interpreted(Block):
         values.after(len(features)).copy(memory, self.memory_size)
         values.after(len(features) + self.memory_size).copy(row, self.constants)
 
-        def perform(name: str, operands: Array, result: Value) -> None:
-            if name == _PRODUCT:
+        def computed(part: Part, fields: Iterator[Value]) -> Value:
+            if not isinstance(part, Pattern):
+                return next(fields) if part == "constant" else values[next(fields).to("i64")]
+            given, table = [computed(each, fields) for each in part.parts], dict(self.tables).get(part.name)
+            return read(table, *given) if table else real(apply(code, part.name, *given))
+
+        def perform(pattern: Pattern, operands: Array, result: Value) -> None:
+            if pattern == _PRODUCT:
                 place, rows, columns = (number.to("i64") for number in operands.first(3))
                 slots = outputs.after(place + (self.inputs + self.memory_size))
                 weights = slots.after(columns)
@@ -79,13 +86,11 @@ class Interpreted(Block):
                     lambda column: values[slots[column].to("i64")],
                     values.after(result), rows, columns, has_bias=True,
                 )  # fmt: skip
-            table = dict(self.tables).get(name)
-            given = [values[slot.to("i64")] for slot in operands.first(1 if table else OPERATIONS[name].arity)]
-            values[result] = read(table, *given) if table else real(apply(code, name, *given))
+            values[result] = computed(pattern, iter(operands.first(len(list(leaves(pattern))))))
 
         with code.count(self.instructions) as index:
             instruction = row.after(index * _INSTRUCTION + self.constants)
-            cases = [partial(perform, name, instruction.after(2), instruction[1].to("i64")) for name in self.names]
+            cases = [partial(perform, each, instruction.after(2), instruction[1].to("i64")) for each in self.patterns]
             code.switch(instruction[0].to("i32"), cases)
         with code.count(self.memory_size) as index:
             memory[index] = values[outputs[index + self.inputs].to("i64")]
@@ -95,28 +100,31 @@ class Interpreted(Block):
 def pack_graph(step: Graph, starter: Straight, inputs: int) -> Batch:
     """`step` is (features, memory) -> commands, next memory."""
     live, arguments = live_operations(step, _FEWEST_ENTRIES), sum(step.arguments)
-    read_by_any = {*step.outputs, *(operand for operation in live for operand in operation.operands)}
-    constants = [number for number in range(arguments, step.first_operation) if number in read_by_any]
+    all_constants = range(arguments, step.first_operation)
+    instructions = superinstructions(live, all_constants, step.outputs)
+    in_slots = {*step.outputs, *(operand for operation in live if operation.rows for operand in operation.operands)}
+    constants = [number for number in all_constants if number in in_slots]
     slots = {number: slot for slot, number in enumerate([*range(arguments), *constants])}
-    names = tuple(sorted({_PRODUCT if operation.rows else operation.name for operation in live}))
-    program: list[int] = []
+    patterns = tuple(sorted({each.pattern for each in instructions.values()}, key=repr))
+    program: list[float] = []
     data, free = [np.empty(0)], len(slots)
-    for number, name, operands, rows in live:
+    for number, (pattern, operands, rows) in instructions.items():
         if number in slots:  # a row that came with an earlier one
             continue
-        given = [slots[operand] for operand in operands]
+        given = [step.constants[n - arguments] if n in all_constants and not rows else slots[n] for n in operands]
         results, room = [number], 1
         if rows:
             matrix = _padded(rows)
-            name, results, room = _PRODUCT, rows.numbers, len(matrix)
+            results, room = rows.numbers, len(matrix)
             place = sum(map(len, data))
             data.append(np.concatenate([given, matrix.ravel()]))
             given = [place, len(matrix), len(operands)]
-        program += [names.index(name), free, *given, 0, 0, 0][:_INSTRUCTION]
+        program += [patterns.index(pattern), free, *given, *[0] * (MOST_OPERANDS - len(given))]
         slots.update(zip(results, range(free, free + room), strict=False))
         free += room
-    sizes = len(constants), len(program) // _INSTRUCTION, free, sum(map(len, data)), inputs
-    block = Interpreted(names, *sizes, starter, tuple(step.tables_by_name.items()))
+    count = len(program) // _INSTRUCTION
+    sizes = len(constants), count, count + len(live) - len(instructions), free, sum(map(len, data)), inputs
+    block = Interpreted(patterns, *sizes, starter, tuple(step.tables_by_name.items()))
     numbers = [step.constants[number - arguments] for number in constants]
     return Batch(block, np.concatenate([numbers, program, [slots[output] for output in step.outputs], *data])[None])
 
