@@ -47,6 +47,7 @@ FAMILIES = {
     "power-law": ec.PowerLaw(),
     "pi": ec.PI(),
     "pid": ec.PID(),
+    "series": ec.PID(form="series,b=0.5"),
     "compensator": ec.Compensator(),
     "mlp": ec.MLP(5, recurrent=True),
     "network": ec.Network(recurrent=True),
@@ -60,7 +61,7 @@ FAMILIES = {
 }
 
 
-@pytest.fixture(scope="session", params=[*(name for name in registry.FAMILIES if name != "auto"), "law", "added"])
+@pytest.fixture(scope="session", params=[name for name in {**registry.FAMILIES, **FAMILIES} if name != "auto"])
 def evolved(request):
     """A short run of each family."""
     start = "simc" if request.param == "added" else None

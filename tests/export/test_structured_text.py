@@ -20,10 +20,10 @@ def on_plc(source, folder, **options):
     return Plc(path, getattr(source, "controller", source).design.interface)
 
 
-def test_each_family_agrees_with_its_controller_in_closed_loop(evolved, tmp_path):
+@pytest.mark.parametrize("is_parsed", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["graphs", "text"])
+def test_each_family_agrees_with_its_controller_in_closed_loop(evolved, is_parsed, tmp_path):
+    """blark takes seconds for each block, so the quick test runs on the graphs that would be written out."""
     problem, controller = evolved.problem, evolved.controller
-    # blark takes seconds for each block, so the other families run only on the graphs that would be written out.
-    is_parsed = controller.design.family in ("pid", "diagram", "formula")
     plc = on_plc(controller, tmp_path) if is_parsed else as_structured_text(controller, ST_PRECISIONS["float"])
     drawn = scenarios.draw(problem, 1, np.random.default_rng(5))
     stepper, judged = Stepper(problem, drawn), as_structured_text(controller, ST_PRECISIONS["float"])

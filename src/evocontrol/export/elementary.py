@@ -72,7 +72,7 @@ def either(*conditions: Any) -> Any:
     return found
 
 
-class Value(NamedTuple):
+class Guarded(NamedTuple):
     signal: Any  # or a plain number
     undefined: Any = False  # the condition under which it stands for NaN
     least: float = -math.inf  # a lower bound, which spares needless guards
@@ -82,7 +82,7 @@ class Dialect(NamedTuple):
     """What a target computes. Operations that neither mapping names are left as they are."""
 
     formulas: Mapping[str, Callable[..., Any]]  # of signals; they may use each other, but not in a circle
-    guards: Mapping[str, Callable[..., tuple[Any, Any]]]  # of Values, to the result and when that is undefined
+    guards: Mapping[str, Callable[..., tuple[Any, Any]]]  # of Guarded values, to the result and when that is undefined
     table_position: Callable[[Any, int], Any] = lambda position, last: position
     is_unusable: Callable[[Any], Any] = lambda result: False  # besides being undefined
 
@@ -100,7 +100,7 @@ def elementary(design: Design, dialect: Dialect) -> ElementaryLaw:
 
     def rewritten(graph: Graph) -> Graph:
         tape = Tape([sum(featurize.arguments), *graph.arguments[1:]])
-        signals, *others = ([Value(signal) for signal in argument] for argument in tape.arguments)
+        signals, *others = ([Guarded(signal) for signal in argument] for argument in tape.arguments)
         features = _inlined(featurize, [signals[:readings], signals[readings:]], dialect)
         results = _inlined(graph, [features, *others], dialect)
         faults = [either(v.undefined, _is_infinite(v.signal), dialect.is_unusable(v.signal)) for v in results]
@@ -130,10 +130,10 @@ def _negated(condition: Any) -> Any:
     return apply("not", condition) if isinstance(condition, Signal) else not condition
 
 
-def _inlined(graph: Graph, arguments: Sequence[Sequence[Value]], dialect: Dialect) -> list[Value]:
+def _inlined(graph: Graph, arguments: Sequence[Sequence[Guarded]], dialect: Dialect) -> list[Guarded]:
     tables = graph.tables_by_name
 
-    def perform(name: str, *operands: Value) -> Value:
+    def perform(name: str, *operands: Guarded) -> Guarded:
         if name in tables:
             return _table_entry(tables[name], operands[0], dialect)
         if name == "where":
@@ -141,17 +141,17 @@ def _inlined(graph: Graph, arguments: Sequence[Sequence[Value]], dialect: Dialec
             taken = either(condition.signal != 0, condition.undefined) if condition.undefined is not False else None
             taken = condition.signal if taken is None else taken
             undefined = _chosen(taken, yes.undefined, no.undefined)
-            return Value(where(taken, yes.signal, no.signal), undefined, min(yes.least, no.least))
+            return Guarded(where(taken, yes.signal, no.signal), undefined, min(yes.least, no.least))
         undefined = either(*(operand.undefined for operand in operands))
         signal, own = _computed(name, [operand._replace(undefined=False) for operand in operands], dialect)
         if name in LOGICAL:  # NaN differs from everything, and counts as true
-            return Value(_logic_of_undefined(name, signal, operands), False, 0.0)
-        return Value(signal, either(undefined, own), _least(name, operands, signal))
+            return Guarded(_logic_of_undefined(name, signal, operands), False, 0.0)
+        return Guarded(signal, either(undefined, own), _least(name, operands, signal))
 
-    return graph.walk(arguments, lambda x: Value(0.0, True) if math.isnan(x) else Value(x, False, x), perform)
+    return graph.walk(arguments, lambda x: Guarded(0.0, True) if math.isnan(x) else Guarded(x, False, x), perform)
 
 
-def _logic_of_undefined(name: str, result: Any, operands: Sequence[Value]) -> Any:
+def _logic_of_undefined(name: str, result: Any, operands: Sequence[Guarded]) -> Any:
     undefined = either(*(operand.undefined for operand in operands))
     if undefined is False:
         return result
@@ -160,7 +160,7 @@ def _logic_of_undefined(name: str, result: Any, operands: Sequence[Value]) -> An
     return either(result, undefined) if name in ("ne", "or") else both(result, _negated(undefined))
 
 
-def _computed(name: str, operands: Sequence[Value], dialect: Dialect) -> tuple[Any, Any]:
+def _computed(name: str, operands: Sequence[Guarded], dialect: Dialect) -> tuple[Any, Any]:
     signals = [operand.signal for operand in operands]
     if not any(isinstance(signal, Signal) for signal in signals):
         with np.errstate(all="ignore"):
@@ -173,7 +173,7 @@ def _computed(name: str, operands: Sequence[Value], dialect: Dialect) -> tuple[A
     return dialect.guards[name](*operands) if name in dialect.guards else (apply(name, *signals), False)
 
 
-def _formula(formula: Callable[..., Any], operands: Sequence[Value], dialect: Dialect) -> Value:
+def _formula(formula: Callable[..., Any], operands: Sequence[Guarded], dialect: Dialect) -> Guarded:
     """Constants reach the formula as plain numbers, so that the cases which they rule out are left out."""
     tape = Tape([len(operands)])
     given = (
@@ -184,13 +184,13 @@ def _formula(formula: Callable[..., Any], operands: Sequence[Value], dialect: Di
     return _inlined(graph, [operands], dialect)[0]
 
 
-def _table_entry(table: Table, position: Value, dialect: Dialect) -> Value:
+def _table_entry(table: Table, position: Guarded, dialect: Dialect) -> Guarded:
     last = len(table.entries) - 1
     place = _formula(lambda given: dialect.table_position(given, last), [position._replace(undefined=False)], dialect)
-    return Value(table(where(position.undefined, 0.0, place.signal)), False, min(table.entries))
+    return Guarded(table(where(position.undefined, 0.0, place.signal)), False, min(table.entries))
 
 
-def _least(name: str, operands: Sequence[Value], result: Any) -> float:
+def _least(name: str, operands: Sequence[Guarded], result: Any) -> float:
     if not isinstance(result, Signal):
         return float(result)
     bounds = [operand.least for operand in operands]

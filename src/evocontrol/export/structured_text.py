@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.export.arithmetic import DOUBLE, FLOAT, MIXED, Precision, Rounded, as_exported
-from evocontrol.export.elementary import FORMULAS, Dialect, ElementaryLaw, Value, as_design, both, elementary
+from evocontrol.export.elementary import FORMULAS, Dialect, ElementaryLaw, Guarded, as_design, both, elementary
 from evocontrol.export.precision import ChosenPrecision
 from evocontrol.export.text import comment, description, identifiers, render
 from evocontrol.model.traced import TracedProblem
@@ -57,24 +57,24 @@ def _dialect(kind: _Type) -> Dialect:
     """No operation gets an argument outside its domain, even in a branch that is not taken."""
     huge, whole_from = kind.huge, 1 / float(np.finfo(kind.numpy).eps)
 
-    def divide(a: Value, b: Value) -> tuple[Any, Any]:
+    def divide(a: Guarded, b: Guarded) -> tuple[Any, Any]:
         if b.least > 0 or not isinstance(b.signal, Signal):
             return a.signal / b.signal, False
         is_zero, endless = b.signal == 0, where(a.signal < 0, -huge, huge)
         return where(is_zero, endless, a.signal / where(is_zero, 1.0, b.signal)), both(is_zero, a.signal == 0)
 
-    def root(x: Value) -> tuple[Any, Any]:
+    def root(x: Guarded) -> tuple[Any, Any]:
         is_negative = x.least < 0 and x.signal < 0
         return np.sqrt(where(is_negative, 0.0, x.signal)), is_negative
 
-    def logarithm(x: Value) -> tuple[Any, Any]:
+    def logarithm(x: Guarded) -> tuple[Any, Any]:
         is_positive = x.least > 0 or x.signal > 0
         return where(is_positive, np.log(where(is_positive, x.signal, 1.0)), -huge), x.least < 0 and x.signal < 0
 
-    def exponential(x: Value) -> tuple[Any, Any]:
+    def exponential(x: Guarded) -> tuple[Any, Any]:
         return np.exp(where(x.signal < math.log(huge), x.signal, math.log(huge))), False
 
-    def floor(x: Value) -> tuple[Any, Any]:
+    def floor(x: Guarded) -> tuple[Any, Any]:
         # The operation is written as a conversion to DINT, which goes to the nearest; either way this gives the floor.
         is_small = abs(x.signal) < whole_from
         small = where(is_small, x.signal, 0.0)

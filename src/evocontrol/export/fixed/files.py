@@ -10,7 +10,7 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.export.c import c_folder, signal_indices
 from evocontrol.export.fixed.integers import LARGEST
 from evocontrol.export.fixed.law import FAULT_RANGE, NO_READING, OK, FixedLaw
-from evocontrol.export.fixed.source import Source
+from evocontrol.export.fixed.source import IntegerSource
 from evocontrol.export.precision import ChosenPrecision
 from evocontrol.export.vectors import Vectors, vector_signals
 from evocontrol.model.traced import TracedProblem
@@ -25,7 +25,7 @@ class _ScaleText(NamedTuple):
 
 def fixed_files(law: FixedLaw, problem: TracedProblem | None, name: str, choice: ChosenPrecision) -> dict[str, str]:
     """The text of each file, by its path."""
-    interface, source = law.design.interface, Source()
+    interface, source = law.design.interface, IntegerSource()
     indices = signal_indices(interface, name)
     signals = [f"readings[{index}]" for index in indices["READING"]]
     signals += [f"setpoints[{index}]" for index in indices["SETPOINT"]]

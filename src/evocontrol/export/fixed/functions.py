@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from evocontrol.export.fixed.integers import Integer, Program, Routine
+from evocontrol.export.fixed.integers import Integer, IntegerProgram, Routine
 
 ONE = 2**30  # in Q30
 # By whether the arithmetic is wide: the polynomials' degree, their greatest error, and where tanh is taken to be 1.
@@ -44,7 +44,7 @@ def _tabulated(x: Integer, function: Callable[[np.ndarray], np.ndarray], is_wide
 
 
 def _routine(name: str, summary: str, low: int, high: int, body: Callable[[Integer], Integer]) -> Routine:
-    program = Program()
+    program = IntegerProgram()
     program.outputs = [body(program.argument(low, high))]
     return Routine(name, summary, program)
 

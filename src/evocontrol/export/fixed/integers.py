@@ -37,10 +37,10 @@ class Routine:
 
     name: str
     summary: str
-    program: Program
+    program: IntegerProgram
 
 
-class Program:
+class IntegerProgram:
     def __init__(self) -> None:
         self.arguments: list[Integer] = []
         self.instructions: dict[Integer, Instruction] = {}
@@ -110,7 +110,7 @@ class Integer:
 
     __slots__ = ("high", "is_condition", "low", "program")
 
-    def __init__(self, program: Program, low: int, high: int, is_condition: bool = False) -> None:
+    def __init__(self, program: IntegerProgram, low: int, high: int, is_condition: bool = False) -> None:
         self.program, self.low, self.high, self.is_condition = program, low, high, is_condition
 
     @property

@@ -15,10 +15,10 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.errors import InputError
 from evocontrol.export.arithmetic import Rounded, with_graphs
 from evocontrol.export.elementary import ElementaryLaw, as_design, elementary
-from evocontrol.export.fixed.integers import LARGEST, Program
+from evocontrol.export.fixed.integers import LARGEST, IntegerProgram
 from evocontrol.export.fixed.lowering import INTEGER_DIALECT, Lowering
 from evocontrol.export.fixed.samples import Samples, all_values, sizes_that_matter
-from evocontrol.export.fixed.values import LONG, SHORT, Fixed, constant, exponent_for, representable, rounded
+from evocontrol.export.fixed.values import LONG, SHORT, FixedPoint, constant, exponent_for, representable, rounded
 from evocontrol.model.interface import Input
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.signal import Tape
@@ -72,10 +72,10 @@ class Scale(NamedTuple):
         """The whole number for a number, an array or a signal; halves are rounded up."""
         return np.minimum(np.maximum(np.floor(value * 2.0**-self.exponent + 0.5), self.low), self.high)
 
-    def given(self, program: Program, is_checked: bool = True) -> Fixed:
+    def given(self, program: IntegerProgram, is_checked: bool = True) -> FixedPoint:
         """A new argument of the program. If it comes from outside, it may be any integer."""
         whole = program.argument() if is_checked else program.argument(self.low, self.high)
-        return Fixed(whole, self.exponent, program.integer(0)).clamped_at(*self)
+        return FixedPoint(whole, self.exponent, program.integer(0)).clamped_at(*self)
 
 
 class Observed:
@@ -146,25 +146,25 @@ class FixedLaw:
     def _with_room(self, sizes: list[float]) -> list[float]:
         """Memory must also hold what one step or a hand-over can put in it, such as a copy of any reading."""
         self.memory = [Scale.holding(size, self.width.steps) for size in sizes]
-        program = Program()
+        program = IntegerProgram()
         step = self._lowering(program, self.observed.law.step, self.observed.step_sizes)
         signals = [scale.given(program) for scale in self.signals]
-        empty = Fixed(program.integer(0), 0, program.integer(0))
+        empty = FixedPoint(program.integer(0), 0, program.integer(0))
         results = step.results([*signals, *[empty] * len(sizes)])
         inputs = self.design.interface.inputs
         self.inputs = [_input_scale(entry, _as_fixed(program, v)) for entry, v in zip(inputs, results, strict=False)]
-        reached = results[len(inputs) : -1], self._first_memory(Program())[1][:-1]
+        reached = results[len(inputs) : -1], self._first_memory(IntegerProgram())[1][:-1]
         return [
-            max([size, *(max(v.high, -v.low - 2.0**v.exponent) for v in values if isinstance(v, Fixed))])
+            max([size, *(max(v.high, -v.low - 2.0**v.exponent) for v in values if isinstance(v, FixedPoint))])
             for size, *values in zip(sizes, *reached, strict=True)
         ]
 
-    def _lowering(self, program: Program, graph: Graph, sizes: Sequence[float]) -> Lowering:
+    def _lowering(self, program: IntegerProgram, graph: Graph, sizes: Sequence[float]) -> Lowering:
         caps = [representable(self.width.cap * float(self._stretch) * size) or math.inf for size in sizes]
         return Lowering(program, graph, caps, self.width.is_wide)
 
-    def _step_program(self) -> tuple[Program, list[Scale], Lowering]:
-        program, inputs = Program(), self.design.interface.inputs
+    def _step_program(self) -> tuple[IntegerProgram, list[Scale], Lowering]:
+        program, inputs = IntegerProgram(), self.design.interface.inputs
         signals = [scale.given(program) for scale in self.signals]
         lowering = self._lowering(program, self.observed.law.step, self.observed.step_sizes)
         arguments = [*map(_trusted, signals), *(scale.given(program, False) for scale in self.memory)]
@@ -174,22 +174,22 @@ class FixedLaw:
         _finish(program, [*commands, *self._stored(results[len(inputs) :])], undefined, signals)
         return program, scales, lowering
 
-    def _first_memory(self, program: Program) -> tuple[list[Fixed], list[Fixed | float]]:
+    def _first_memory(self, program: IntegerProgram) -> tuple[list[FixedPoint], list[FixedPoint | float]]:
         """The signals, and the results."""
         given = [scale.given(program) for scale in (*self.signals, *self.inputs)]
         arguments = [*map(_trusted, given), Scale(0, 0, 1).given(program, False)]
         lowering = self._lowering(program, self.observed.law.start, self.observed.start_sizes)
         return given[: len(self.signals)], lowering.results(arguments)
 
-    def _start_program(self) -> Program:
-        program = Program()
+    def _start_program(self) -> IntegerProgram:
+        program = IntegerProgram()
         signals, results = self._first_memory(program)
         *memory, undefined = (_as_fixed(program, value) for value in results)
         stored = [_trusted(value) if value.whole.is_constant else value for value in self._stored(memory)]
         _finish(program, stored, undefined, signals)
         return program
 
-    def _stored(self, values: Sequence[Fixed]) -> list[Fixed]:
+    def _stored(self, values: Sequence[FixedPoint]) -> list[FixedPoint]:
         return [value.clamped_at(*scale) for value, scale in zip(values, self.memory, strict=True)]
 
     @cached_property
@@ -215,15 +215,17 @@ class FixedLaw:
         )
 
 
-def _as_fixed(program: Program, value: Fixed | float) -> Fixed:
-    return value if isinstance(value, Fixed) else constant(program, value)
+def _as_fixed(program: IntegerProgram, value: FixedPoint | float) -> FixedPoint:
+    return value if isinstance(value, FixedPoint) else constant(program, value)
 
 
-def _trusted(value: Fixed) -> Fixed:
+def _trusted(value: FixedPoint) -> FixedPoint:
     return value._replace(saturated=value.whole.program.integer(0))
 
 
-def _finish(program: Program, results: Sequence[Fixed], undefined: Fixed, signals: Sequence[Fixed]) -> None:
+def _finish(
+    program: IntegerProgram, results: Sequence[FixedPoint], undefined: FixedPoint, signals: Sequence[FixedPoint]
+) -> None:
     given = zip(signals, program.arguments, strict=False)
     is_missing = program.any_of([signal.saturated & (argument < -LARGEST) for signal, argument in given])
     is_undefined = undefined.whole if undefined.whole.is_condition else ~undefined.whole.equals(0)
@@ -232,7 +234,7 @@ def _finish(program: Program, results: Sequence[Fixed], undefined: Fixed, signal
     program.outputs = [*(value.whole for value in results), is_undefined, code]
 
 
-def _input_scale(entry: Input, command: Fixed) -> Scale:
+def _input_scale(entry: Input, command: FixedPoint) -> Scale:
     """That of the command if it will do, so that nothing is shifted. Its ends lie within the input's limits."""
     reach = max(command.size, abs(entry.start), abs(entry.safe)) or 1.0
     low, high = (end if math.isfinite(end) else math.copysign(reach, end) for end in entry.bounds)

@@ -13,15 +13,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from evocontrol.export.elementary import FORMULAS, Dialect, Value
+from evocontrol.export.elementary import FORMULAS, Dialect, Guarded
 from evocontrol.export.fixed import functions
 from evocontrol.export.fixed.functions import ONE
-from evocontrol.export.fixed.integers import LARGEST, Integer, Program
+from evocontrol.export.fixed.integers import LARGEST, Integer, IntegerProgram
 from evocontrol.export.fixed.values import (
     HUGE,
     LONG,
     SHORT,
-    Fixed,
+    FixedPoint,
     Sum,
     any_saturated,
     constant,
@@ -32,7 +32,7 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.signal import where
 from evocontrol.trace.table import Table
 
-Lowered: TypeAlias = float | Fixed | Sum
+Lowered: TypeAlias = float | FixedPoint | Sum
 _SPARE_BITS = 3  # of a narrow sum, to save shifts
 _WORTH_A_CAP = 4  # times; a saturation that gains less is not worth its time
 _LEAST_BITS = 2**22  # a value with fewer steps than this is given more, to meet a constant exactly
@@ -40,7 +40,7 @@ _UNSEEN_CAP = 2**16  # times its operands' size, for a quotient or exponential t
 _TAKES_SUMS = {"add", "sub", "neg", "mul", "div", "floor", "exp"}  # the others need their operands worked out
 
 
-def _logarithm(x: Value) -> tuple[Any, Any]:
+def _logarithm(x: Guarded) -> tuple[Any, Any]:
     return np.log(x.signal), x.least < 0 and x.signal < 0
 
 
@@ -53,14 +53,14 @@ INTEGER_DIALECT = Dialect(
 class Lowering:
     """Adds one graph's instructions to a program. `caps` has a size for each of its values, or inf for no cap."""
 
-    def __init__(self, program: Program, graph: Graph, caps: Sequence[float], is_wide: bool) -> None:
+    def __init__(self, program: IntegerProgram, graph: Graph, caps: Sequence[float], is_wide: bool) -> None:
         self.program, self.graph, self.caps, self.is_wide = program, graph, caps, is_wide
         self.never = program.integer(0)
-        self.fixed: dict[int, Fixed] = {}  # by their numbers in the graph, the values that were worked out
+        self.fixed: dict[int, FixedPoint] = {}  # by their numbers in the graph, the values that were worked out
         self._values: list[Lowered] = []
         self._uses = Counter([*graph.outputs, *(number for _, operands in graph.operations for number in operands)])
 
-    def results(self, arguments: Sequence[Fixed]) -> list[Fixed | float]:
+    def results(self, arguments: Sequence[FixedPoint]) -> list[FixedPoint | float]:
         self._values = [*arguments, *self.graph.constants]
         tables = self.graph.tables_by_name
         for number, (name, operands) in enumerate(self.graph.operations, self.graph.first_operation):
@@ -75,22 +75,22 @@ class Lowering:
                 result = 0.0 if math.isnan(result) else result  # whether it is undefined is a value of its own
             else:
                 result = getattr(self, f"_{name}")(number, *operands)
-            self._values.append(self._kept(number, result) if isinstance(result, Fixed) else result)
+            self._values.append(self._kept(number, result) if isinstance(result, FixedPoint) else result)
         return [self._number(output) for output in self.graph.outputs]
 
     # Operands, by their numbers in the graph.
 
-    def _number(self, number: int) -> Fixed | float:
+    def _number(self, number: int) -> FixedPoint | float:
         value = self._values[number]
         if isinstance(value, Sum):
             value = self._values[number] = self._kept(number, self._worked_out(value))
         return value
 
-    def _fixed(self, number: int) -> Fixed:
+    def _fixed(self, number: int) -> FixedPoint:
         value = self._number(number)
         return self._constant(value) if isinstance(value, float) else value
 
-    def _constant(self, number: float) -> Fixed:
+    def _constant(self, number: float) -> FixedPoint:
         return constant(self.program, number)
 
     def _sum(self, number: int) -> Sum:
@@ -102,12 +102,12 @@ class Lowering:
             return Sum((), representable(value))
         return Sum(((1.0, self._capped(number)),))
 
-    def _worked_out(self, total: Sum) -> Fixed:
+    def _worked_out(self, total: Sum) -> FixedPoint:
         if not total.terms:
             return self._constant(total.offset)
         return total.worked_out(LONG) if self.is_wide else total.worked_out(SHORT, _SPARE_BITS)
 
-    def _kept(self, number: int, value: Fixed) -> Fixed | float:
+    def _kept(self, number: int, value: FixedPoint) -> FixedPoint | float:
         if value.size < 1 / HUGE:
             value = value._replace(whole=self.never, exponent=0)
         elif value.size > 2 * HUGE:
@@ -117,7 +117,7 @@ class Lowering:
         self.fixed[number] = value
         return value
 
-    def _capped(self, number: int) -> Fixed:
+    def _capped(self, number: int) -> FixedPoint:
         """For a sum or a product, whose scale would suffer from a range that is not used."""
         value, cap = self._fixed(number), min(self.caps[number], HUGE)
         if number < self.graph.first_operation or value.size <= _WORTH_A_CAP * cap:
@@ -130,20 +130,22 @@ class Lowering:
         whole, _, saturated = self._fixed(number)
         return whole if whole.is_condition else ~whole.equals(0), saturated
 
-    def _aligned(self, a: int, b: int, cap: float = math.inf) -> tuple[Fixed, Fixed]:
+    def _aligned(self, a: int, b: int, cap: float = math.inf) -> tuple[FixedPoint, FixedPoint]:
         """Both on one scale. A constant beyond the cap, such as infinity, is brought down to it."""
         given = [self._number(a), self._number(b)]
-        variables = [value for value in given if isinstance(value, Fixed)]
-        finite = [value.size if isinstance(value, Fixed) else abs(value) % math.inf for value in given]
+        variables = [value for value in given if isinstance(value, FixedPoint)]
+        finite = [value.size if isinstance(value, FixedPoint) else abs(value) % math.inf for value in given]
         usual = max((size for size in finite if size > 0), default=1.0)
         cap = max(cap if cap < math.inf else _UNSEEN_CAP * usual, *(value.size for value in variables), 0.0)
-        pair = [value if isinstance(value, Fixed) else self._constant(min(max(value, -cap), cap)) for value in given]
+        pair = [
+            value if isinstance(value, FixedPoint) else self._constant(min(max(value, -cap), cap)) for value in given
+        ]
         size = max(value.size for value in pair)
         exponent = min((value.exponent for value in pair if value.size), default=0)
         if variables:
             exponent = max(exponent, min(exponent_for(size, _LEAST_BITS), *(value.exponent for value in variables)))
         exponent = max(exponent, exponent_for(size, LARGEST))
-        first, second = (Fixed(value.at(exponent), exponent, value.saturated) for value in pair)
+        first, second = (FixedPoint(value.at(exponent), exponent, value.saturated) for value in pair)
         return first, second
 
     # Sums and products. Each method takes its result's number, and then its operands'.
@@ -172,7 +174,7 @@ class Lowering:
         saturated, exponent = any_saturated([x, y]), x.exponent + y.exponent
         if x.whole.is_condition or y.whole.is_condition:
             condition, kept = (x, y) if x.whole.is_condition else (y, x)
-            return Fixed(condition.whole.choose(kept.whole, 0), exponent, saturated)
+            return FixedPoint(condition.whole.choose(kept.whole, 0), exponent, saturated)
         bits = max(exponent_for(min(x.size * y.size, 2 * self.caps[number]), ONE) - exponent, 0)
         # Shifted up to fill their words, the factors may give nearly as many bits in the product's upper word.
         first, second = (31 - each.whole.size.bit_length() for each in (x, y))
@@ -180,23 +182,23 @@ class Lowering:
             first = min(first, max(32 - bits - _SPARE_BITS, 0))
             second = max(32 - bits - _SPARE_BITS - first, 0)
             whole = x.whole.shifted(first).upper_product(y.whole.shifted(second))
-            return Fixed(whole.at_least(0) if a == b else whole, exponent + 32 - first - second, saturated)
+            return FixedPoint(whole.at_least(0) if a == b else whole, exponent + 32 - first - second, saturated)
         whole = x.whole.product(y.whole, bits, ONE + 1)
-        return Fixed(whole, exponent + bits, saturated | (abs(whole) > ONE))
+        return FixedPoint(whole, exponent + bits, saturated | (abs(whole) > ONE))
 
     def _div(self, number: int, a: int, b: int) -> Lowered:
         if isinstance(divisor := self._values[b], float) and divisor:
             return self._times(a, 1 / divisor)
         return self._quotient(self._fixed(a), self._fixed(b), self.caps[number])
 
-    def _quotient(self, x: Fixed, y: Fixed, cap: float) -> Fixed:
+    def _quotient(self, x: FixedPoint, y: FixedPoint, cap: float) -> FixedPoint:
         cap = 2 * cap if cap < math.inf or not y.size else _UNSEEN_CAP * x.size / y.size
         size = min(x.size / max(y.low, -y.high), cap) if y.low > 0 or y.high < 0 else min(cap, HUGE)
         bits = min(max(x.exponent - y.exponent - exponent_for(size, ONE - 1), 0), 62)
         whole = x.whole.quotient(y.whole, bits, ONE)
-        return Fixed(whole, x.exponent - y.exponent - bits, any_saturated([x, y]) | (abs(whole) >= ONE))
+        return FixedPoint(whole, x.exponent - y.exponent - bits, any_saturated([x, y]) | (abs(whole) >= ONE))
 
-    def _abs(self, number: int, a: int) -> Fixed:
+    def _abs(self, number: int, a: int) -> FixedPoint:
         x = self._fixed(a)
         return x._replace(whole=abs(x.whole))
 
@@ -211,7 +213,7 @@ class Lowering:
         x, y = self._aligned(a, b)
         takes_first = x.whole < y.whole if sign > 0 else y.whole < x.whole
         whole = x.whole.at_most(y.whole) if sign > 0 else x.whole.at_least(y.whole)
-        return Fixed(whole, x.exponent, _chosen(takes_first, x.saturated, y.saturated))
+        return FixedPoint(whole, x.exponent, _chosen(takes_first, x.saturated, y.saturated))
 
     def _max(self, number: int, a: int, b: int) -> Lowered:
         return self._min(number, a, b, -1)
@@ -221,25 +223,27 @@ class Lowering:
         if taken.is_constant:
             return self._number(a if taken.low else b)
         x, y = self._aligned(a, b, self.caps[number])
-        return Fixed(taken.choose(x.whole, y.whole), x.exponent, doubtful | _chosen(taken, x.saturated, y.saturated))
+        return FixedPoint(
+            taken.choose(x.whole, y.whole), x.exponent, doubtful | _chosen(taken, x.saturated, y.saturated)
+        )
 
-    def _less(self, a: int, b: int, or_equal: bool) -> Fixed:
+    def _less(self, a: int, b: int, or_equal: bool) -> FixedPoint:
         x, y = self._number(a), self._number(b)
         if isinstance(x, float):
             reverse = self._less(b, a, not or_equal)
             return reverse._replace(whole=~reverse.whole)
         if isinstance(y, float):  # exactly, however small or large the constant is
             if not x.low <= y <= x.high:
-                return Fixed(self.program.integer(y > x.high), 0, self.never)
+                return FixedPoint(self.program.integer(y > x.high), 0, self.never)
             steps = math.ldexp(y, -x.exponent)
-            return Fixed(x.whole <= math.floor(steps) if or_equal else x.whole < math.ceil(steps), 0, x.saturated)
+            return FixedPoint(x.whole <= math.floor(steps) if or_equal else x.whole < math.ceil(steps), 0, x.saturated)
         x, y = self._aligned(a, b)
-        return Fixed(x.whole <= y.whole if or_equal else x.whole < y.whole, 0, any_saturated([x, y]))
+        return FixedPoint(x.whole <= y.whole if or_equal else x.whole < y.whole, 0, any_saturated([x, y]))
 
-    def _lt(self, number: int, a: int, b: int) -> Fixed:
+    def _lt(self, number: int, a: int, b: int) -> FixedPoint:
         return self._less(a, b, False)
 
-    def _le(self, number: int, a: int, b: int) -> Fixed:
+    def _le(self, number: int, a: int, b: int) -> FixedPoint:
         return self._less(a, b, True)
 
     def _eq(self, number: int, a: int, b: int) -> Lowered:
@@ -248,27 +252,27 @@ class Lowering:
             if isinstance(value, float) and not x.low - 2.0**x.exponent < value < x.high + 2.0**x.exponent:
                 return 0.0
         x, y = self._aligned(a, b)
-        return Fixed(x.whole.equals(y.whole), 0, any_saturated([x, y]))
+        return FixedPoint(x.whole.equals(y.whole), 0, any_saturated([x, y]))
 
     def _ne(self, number: int, a: int, b: int) -> Lowered:
         same = self._eq(number, a, b)
-        return same._replace(whole=~same.whole) if isinstance(same, Fixed) else 1.0
+        return same._replace(whole=~same.whole) if isinstance(same, FixedPoint) else 1.0
 
-    def _not(self, number: int, a: int) -> Fixed:
+    def _not(self, number: int, a: int) -> FixedPoint:
         x, saturated = self._truth(a)
-        return Fixed(~x, 0, saturated)
+        return FixedPoint(~x, 0, saturated)
 
-    def _and(self, number: int, a: int, b: int) -> Fixed:
+    def _and(self, number: int, a: int, b: int) -> FixedPoint:
         (x, first), (y, second) = self._truth(a), self._truth(b)
-        return Fixed(x & y, 0, first | second)
+        return FixedPoint(x & y, 0, first | second)
 
-    def _or(self, number: int, a: int, b: int) -> Fixed:
+    def _or(self, number: int, a: int, b: int) -> FixedPoint:
         (x, first), (y, second) = self._truth(a), self._truth(b)
-        return Fixed(x | y, 0, first | second)
+        return FixedPoint(x | y, 0, first | second)
 
     # Whole numbers and tables.
 
-    def _floor(self, number: int, a: int) -> Fixed:
+    def _floor(self, number: int, a: int) -> FixedPoint:
         # floor(n / 41) must not miss a whole number, so such a quotient gets a long coefficient, and is then rounded
         # to steps that are larger than its error.
         value = self._values[a]
@@ -277,7 +281,7 @@ class Lowering:
             x = value.worked_out(LONG, least_exponent=exponent_for(abs(weight) * term.size, ONE // 4))
         else:
             x = self._fixed(a)
-        return x if x.exponent >= 0 else Fixed(x.whole >> -x.exponent, 0, x.saturated)
+        return x if x.exponent >= 0 else FixedPoint(x.whole >> -x.exponent, 0, x.saturated)
 
     def _fmod(self, number: int, a: int, b: int) -> Lowered:
         x, y = self._fixed(a), self._fixed(b)
@@ -286,7 +290,7 @@ class Lowering:
         # The divisor's error adds up with each turn, so it is given all the bits that there are.
         exponent = max(exponent_for(max(x.size, y.size)), min(x.exponent, y.exponent))
         whole = x.at(exponent).remainder(abs(y.at(exponent)).at_least(1))
-        return Fixed(whole, exponent, any_saturated([x, y]))
+        return FixedPoint(whole, exponent, any_saturated([x, y]))
 
     def _entry(self, table: Table, a: int) -> Lowered:
         if isinstance(given := self._values[a], float):
@@ -296,16 +300,18 @@ class Lowering:
         entries = np.clip(table.array, -HUGE, HUGE)
         exponent = exponent_for(float(np.abs(entries).max()), ONE)
         exponent = max(exponent, 0) if (entries == np.floor(entries)).all() else exponent
-        return Fixed(place.entry(np.rint(np.ldexp(entries, -exponent)).astype(int).tolist()), exponent, position[2])
+        return FixedPoint(
+            place.entry(np.rint(np.ldexp(entries, -exponent)).astype(int).tolist()), exponent, position[2]
+        )
 
     # Functions.
 
-    def _tanh(self, number: int, a: int) -> Fixed:
+    def _tanh(self, number: int, a: int) -> FixedPoint:
         x, reach = self._fixed(a), functions.TANH_REACH[self.is_wide]
         inside = x._replace(saturated=self.never).clamped_at(reach.bit_length() - 31, -ONE, ONE)
-        return Fixed(inside.whole.through(functions.tanh(self.is_wide)), -30, x.saturated & ~inside.saturated)
+        return FixedPoint(inside.whole.through(functions.tanh(self.is_wide)), -30, x.saturated & ~inside.saturated)
 
-    def _sine(self, a: int, quarters: int) -> tuple[Fixed, Integer]:
+    def _sine(self, a: int, quarters: int) -> tuple[FixedPoint, Integer]:
         """The operand, and sin(|operand| + so many right angles) in Q30."""
         x = self._fixed(a)
         exponent = max(exponent_for(x.size), -29)
@@ -314,15 +320,15 @@ class Lowering:
         turn = (turn + quarters * ONE // 4).low_bits(30) if quarters else turn
         return x, turn.through(functions.sine(self.is_wide))
 
-    def _sin(self, number: int, a: int) -> Fixed:
+    def _sin(self, number: int, a: int) -> FixedPoint:
         x, size = self._sine(a, 0)
-        return Fixed((x.whole < 0).choose(-size, size), -30, x.saturated)
+        return FixedPoint((x.whole < 0).choose(-size, size), -30, x.saturated)
 
-    def _cos(self, number: int, a: int) -> Fixed:
+    def _cos(self, number: int, a: int) -> FixedPoint:
         x, whole = self._sine(a, 1)
-        return Fixed(whole, -30, x.saturated)
+        return FixedPoint(whole, -30, x.saturated)
 
-    def _atan(self, number: int, a: int) -> Fixed:
+    def _atan(self, number: int, a: int) -> FixedPoint:
         x = self._fixed(a)
         size = x._replace(whole=abs(x.whole))
         share, is_steep = size.limited_at(-30, 0, ONE - 1).whole, self.never
@@ -333,28 +339,28 @@ class Lowering:
             share = is_steep.choose(inverse.limited_at(-30, 0, ONE - 1).whole, share)
         angle = share.through(functions.arctangent(self.is_wide))
         angle = is_steep.choose(self.program.integer(round(math.pi / 2 * ONE)) - angle, angle)
-        return Fixed((x.whole < 0).choose(-angle, angle), -30, x.saturated)
+        return FixedPoint((x.whole < 0).choose(-angle, angle), -30, x.saturated)
 
     def _log(self, number: int, a: int) -> Sum:
         """Of 0 it saturates, at that of the least value above."""
         x = self._fixed(a)
         saturated = x.saturated | (x.whole < 1)
-        in_steps = Fixed(x.whole.at_least(1).through(functions.logarithm(self.is_wide)), -24, saturated)
+        in_steps = FixedPoint(x.whole.at_least(1).through(functions.logarithm(self.is_wide)), -24, saturated)
         return Sum(((math.log(2), Sum(((1.0, in_steps),), float(x.exponent)).worked_out(LONG)),))
 
-    def _exp(self, number: int, a: int) -> Fixed:
+    def _exp(self, number: int, a: int) -> FixedPoint:
         total = self._times(a, 1 / math.log(2))
         power, cap = self._worked_out(total), self.caps[number]
         highest = min(power.high, math.log2(2 * cap if cap < math.inf else _UNSEEN_CAP), math.log2(HUGE))
         if highest < -math.log2(HUGE):
-            return Fixed(self.never, 0, power.saturated)
+            return FixedPoint(self.never, 0, power.saturated)
         exponent = math.floor(highest) - 29
         # Only the last 32 powers matter: below them the result is 0.
         reach = exponent_for(abs(exponent) + 32, ONE)
         near = power.limited_at(reach, (exponent - 2) << -reach, (exponent + 30) << -reach).whole
         relative = (near - (exponent << -reach)).shifted(reach + 24).clamped(-2 << 24, (30 << 24) - 1)
         overflows = near >= (exponent + 30) << -reach if power.high >= exponent + 30 else self.never
-        return Fixed(relative.through(functions.power_of_two(self.is_wide)), exponent, power.saturated | overflows)
+        return FixedPoint(relative.through(functions.power_of_two(self.is_wide)), exponent, power.saturated | overflows)
 
 
 def _chosen(condition: Integer, yes: Integer, no: Integer) -> Integer:

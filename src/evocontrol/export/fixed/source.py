@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evocontrol.export.fixed.integers import Integer, Program, Routine
+from evocontrol.export.fixed.integers import Integer, IntegerProgram, Routine
 from evocontrol.trace.table import Table
 
 _LONGEST_INLINED = 72  # characters
@@ -51,7 +51,7 @@ class Body(NamedTuple):
     outputs: list[str]  # variables or numbers, so that storing one cannot change another
 
 
-class Source:
+class IntegerSource:
     """Collects the tables, routines and helpers that its programs need."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ class Source:
 
         return {name: lines(table.entries) for table, name in self._tables.items()}
 
-    def body(self, program: Program, arguments: Sequence[str]) -> Body:
+    def body(self, program: IntegerProgram, arguments: Sequence[str]) -> Body:
         instructions, lines = program.needed(), list[str]()
         uses = Counter(program.outputs * 2)
         for name, operands, _ in instructions.values():

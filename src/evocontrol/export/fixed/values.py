@@ -8,7 +8,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from evocontrol.export.fixed.integers import HALF_WORD, LARGEST, Integer, Program
+from evocontrol.export.fixed.integers import HALF_WORD, LARGEST, Integer, IntegerProgram
 
 SHORT, LONG = 16, 31  # bits of a coefficient
 HUGE = 2.0**300
@@ -16,7 +16,7 @@ _NEAR_ONE = 1 / 16
 _ROOM = 2**30  # for a product; its factor may be shifted up to twice as far
 
 
-class Fixed(NamedTuple):
+class FixedPoint(NamedTuple):
     """The number `whole` × 2**`exponent`."""
 
     whole: Integer
@@ -39,22 +39,22 @@ class Fixed(NamedTuple):
         """As a multiple of 2**exponent, which must fit."""
         return self.whole.shifted(self.exponent - exponent)
 
-    def clamped_at(self, exponent: int, low: int, high: int) -> Fixed:
+    def clamped_at(self, exponent: int, low: int, high: int) -> FixedPoint:
         """As a multiple of 2**exponent from `low` to `high`, and marked as saturated if it was not."""
         finer = max(self.exponent - exponent, 0)
         whole = self.whole if finer else self.at(exponent)
         least, most = -(-low >> finer), high >> finer
         inside, outside = whole.saturated(least, most)
-        return Fixed(inside.shifted(finer), exponent, self.saturated | outside)
+        return FixedPoint(inside.shifted(finer), exponent, self.saturated | outside)
 
-    def limited_at(self, exponent: int, low: int, high: int) -> Fixed:
+    def limited_at(self, exponent: int, low: int, high: int) -> FixedPoint:
         """As `clamped_at` where that is no fault, and the limits themselves are given however coarse this value is."""
         if exponent >= self.exponent:
-            return Fixed(self.at(exponent).clamped(low, high), exponent, self.saturated)
+            return FixedPoint(self.at(exponent).clamped(low, high), exponent, self.saturated)
         finer, whole = self.exponent - exponent, self.whole
         least, most = -(-low >> finer), high >> finer
         inside = whole.clamped(least, most).shifted(finer) if least <= most else low
-        return Fixed((whole < least).choose(low, (whole > most).choose(high, inside)), exponent, self.saturated)
+        return FixedPoint((whole < least).choose(low, (whole > most).choose(high, inside)), exponent, self.saturated)
 
 
 def representable(number: float) -> float:
@@ -70,16 +70,16 @@ def exponent_for(size: float, most: int = LARGEST) -> int:
     return exponent + (math.ldexp(size, -exponent) > most)
 
 
-def constant(program: Program, number: float, most: int = _ROOM) -> Fixed:
+def constant(program: IntegerProgram, number: float, most: int = _ROOM) -> FixedPoint:
     """With no more bits than it has."""
     number = representable(number)
     exponent = exponent_for(abs(number), most)
     whole = round(math.ldexp(number, -exponent))
     zeros = max((whole & -whole).bit_length() - 1, 0)
-    return Fixed(program.integer(whole >> zeros), exponent + zeros, program.integer(0))
+    return FixedPoint(program.integer(whole >> zeros), exponent + zeros, program.integer(0))
 
 
-def any_saturated(values: Sequence[Fixed]) -> Integer:
+def any_saturated(values: Sequence[FixedPoint]) -> Integer:
     return reduce(or_, dict.fromkeys(value.saturated for value in values))
 
 
@@ -95,7 +95,7 @@ def rounded(coefficient: float, bits: int) -> float:
 class Sum(NamedTuple):
     """A weighted sum that is not worked out yet, so that all its terms can be rounded to one scale."""
 
-    terms: tuple[tuple[float, Fixed], ...]
+    terms: tuple[tuple[float, FixedPoint], ...]
     offset: float = 0.0
 
     def times(self, factor: float) -> Sum:
@@ -105,7 +105,7 @@ class Sum(NamedTuple):
     def plus(self, other: Sum) -> Sum:
         return Sum(self.terms + other.terms, self.offset + other.offset)
 
-    def worked_out(self, bits: int, spare_bits: int = 0, least_exponent: int | None = None) -> Fixed:
+    def worked_out(self, bits: int, spare_bits: int = 0, least_exponent: int | None = None) -> FixedPoint:
         """With coefficients of this many bits. Up to `spare_bits` of the result are given up to save shifts."""
         program, saturated = self.terms[0][1].whole.program, any_saturated([value for _, value in self.terms])
         terms = [part for weight, value in self.terms for part in _parts(weight, value, bits)]
@@ -129,7 +129,7 @@ class Sum(NamedTuple):
         for weight, value in sorted(terms, key=lambda term: term[0] < 0):
             term = _times(value.whole, math.ldexp(abs(weight), value.exponent - exponent))
             total = total + term if weight > 0 else total - term
-        return Fixed(total + round(math.ldexp(self.offset, -exponent)), exponent, saturated)
+        return FixedPoint(total + round(math.ldexp(self.offset, -exponent)), exponent, saturated)
 
 
 def _is_power_of_two(number: float) -> bool:
@@ -141,7 +141,7 @@ def _shift_cost(bits: int) -> int:
     return 4 * (abs(bits) % 8) + 5 * (abs(bits) >= 8) + (4 if bits < 0 else 3 * (bits % 8) * (bits > 1))
 
 
-def _parts(weight: float, value: Fixed, bits: int) -> list[tuple[float, Fixed]]:
+def _parts(weight: float, value: FixedPoint, bits: int) -> list[tuple[float, FixedPoint]]:
     if not (weight and value.size):
         return []
     if value.whole.size < HALF_WORD // 4:  # a count, such as of whole turns, whose weight costs no more in full

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from evocontrol.controllers.pid.family import PIDForm
 
 _SPREAD = 10.0  # a search starts within this factor of a guess, and may leave
-_TEXT_WIDTH = 110
+_TEXT_WIDTH = 96  # so that an export's header need not wrap it again
 
 
 class ConventionForm(FixedForm):
