@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller, Design
+from evocontrol.export.blocks.outline import outlined
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.signal import LOGICAL
 
@@ -47,6 +48,15 @@ class Rounded(Controller):
 
 def as_exported(controller: Controller, precision: Precision) -> Controller:
     """It gives the C's results bit for bit, except where libm or a fused multiply-add rounds otherwise."""
+    if precision.signals != "double" and (found := outlined(controller)):
+        # Its source keeps each gain apart, where its own graphs have products of gains, which round differently.
+        graphs = (found.with_numbers(outline) for outline in (found.start, found.step))
+        controller = Controller(with_graphs(controller.design, controller.design.interface.featurize, *graphs))
+    return with_rounding(controller, precision)
+
+
+def with_rounding(controller: Controller, precision: Precision) -> Controller:
+    """The controller's own graphs, in this precision."""
     if precision.signals == "double":
         return controller
     design, is_narrow = controller.design, precision.inside == "float"

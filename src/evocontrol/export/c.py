@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
 from evocontrol.controllers.controller import Controller, Design
 from evocontrol.export.arithmetic import as_exported
+from evocontrol.export.blocks.listing import Syntax, law_statements
 from evocontrol.export.precision import ChosenPrecision
 from evocontrol.export.sketch import can_keep, period_micros
 from evocontrol.export.substitutes import substitutes
@@ -16,7 +18,7 @@ from evocontrol.export.text import description, identifiers, render
 from evocontrol.export.vectors import vectors
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
-from evocontrol.trace.statements import Language, statements
+from evocontrol.trace.statements import Language, Text, statements
 
 _NUMPY_TYPES: dict[str, type[np.floating]] = {"float": np.float32, "double": np.float64}
 _NOT_ON_AVR = ("expm1", "log1p", "asinh", "acosh", "atanh")
@@ -51,6 +53,16 @@ def _language(spelling: str, kind: str) -> Language:
     )
 
 
+def _syntax(spelling: str) -> Syntax:
+    return Syntax(
+        remark="/* {text} */",
+        when=("if ({condition}) {{", "}"),
+        variable=(f"{spelling} {{name}} = {{value}};", "int {name} = {value};"),
+        change="{name} = {value};",
+        rounded=lambda constant: Text(f"REAL({constant.code})"),
+    )
+
+
 def signal_indices(interface: Interface, name: str) -> dict[str, dict[str, str]]:
     """For each kind of signal, the macros of their indices with their names."""
     groups = {"READING": interface.readings, "SETPOINT": interface.setpoints, "INPUT": interface.input_names}
@@ -75,11 +87,15 @@ def c_files(
         for array, kind in (("readings", "READING"), ("setpoints", "SETPOINT"), ("held", "INPUT"))
     )
     features = [f"features[FEATURE_{word}]" for word in identifiers(interface.features)]
-    memory = [f"memory[{index}]" for index in range(len(design.memory))]
+    memory = [f"memory[MEMORY_{word}]" for word in identifiers(design.memory)]
+    taken = re.findall(r"\[(\w+)\]", "".join([*readings, *setpoints, *held, *features, *memory]))
+    law = law_statements(
+        controller, language, _syntax(inside), (features, held, ["handover"]), (features, memory), taken
+    )
     parts = {
         "featurize": statements(interface.featurize, language, readings, setpoints),
-        "start": statements(design.start, language, features, held, ["handover"]),
-        "step": statements(design.step, language, features, memory),
+        "start": law.start,
+        "step": law.step,
     }
     used = set().union(*(part.operations for part in parts.values()))
     return c_folder(
@@ -93,6 +109,8 @@ def c_files(
         scales={},
         inside=inside,
         feature_words=identifiers(interface.features),
+        memory_words=identifiers(design.memory),
+        definitions=law.definitions,
         functions=language.functions,
         used=used,
         not_on_avr=substitutes(used, _NOT_ON_AVR, language),

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.export.arithmetic import DOUBLE, FLOAT, Precision
+from evocontrol.export.blocks.listing import Syntax, law_statements
 from evocontrol.export.precision import ChosenPrecision
 from evocontrol.export.substitutes import FORMULAS, substitutes
 from evocontrol.export.text import description, identifiers, render
@@ -28,6 +30,14 @@ _PYTHON = replace(
     PYTHON,
     functions={"abs": "abs", **{name: f"_{name}" for name in _WRAPPED}, **{name: f"math.{name}" for name in _PLAIN}},
 )
+_SYNTAX = Syntax(
+    remark="# {text}",
+    when=("if {condition}:",),
+    variable=("{name} = {value}", "{name} = {value}"),
+    change="{name} = {value}",
+    rounded=lambda constant: constant,
+)
+_MODULES_OWN = ("DT", "LOW", "HIGH", "START", "SAFE")  # of its constants, those that a block's might be mistaken for
 
 
 def python_files(
@@ -42,10 +52,12 @@ def python_files(
         "u": interface.input_names,
     }
     local = {key: [f"{key}_{word.lower()}" for word in identifiers(names)] for key, names in groups.items()}
+    arguments = (local["f"], local["u"], ["handover"]), (local["f"], local["m"])
+    law = law_statements(controller, _PYTHON, _SYNTAX, *arguments, [*_MODULES_OWN, *chain(*local.values())])
     parts = {
         "featurize": statements(interface.featurize, _PYTHON, local["y"], local["r"]),
-        "start": statements(design.start, _PYTHON, local["f"], local["u"], ["handover"]),
-        "step": statements(design.step, _PYTHON, local["f"], local["m"]),
+        "start": law.start,
+        "step": law.step,
     }
     used = set().union(*(part.operations for part in parts.values()))
     optional = substitutes(used, FORMULAS, _PYTHON)
@@ -54,6 +66,7 @@ def python_files(
         interface=interface,
         description=description(design, problem.units if problem else {}, str(choice)),
         local=local,
+        definitions=law.definitions,
         number=PYTHON.number,
         literal=repr,
         used=used.union(*(part.operations for part in optional.values())),

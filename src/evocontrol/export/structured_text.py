@@ -16,7 +16,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller, Design
-from evocontrol.export.arithmetic import DOUBLE, FLOAT, MIXED, Precision, Rounded, as_exported
+from evocontrol.export.arithmetic import DOUBLE, FLOAT, MIXED, Precision, Rounded, with_rounding
 from evocontrol.export.elementary import FORMULAS, Dialect, ElementaryLaw, Guarded, as_design, both, elementary
 from evocontrol.export.precision import ChosenPrecision
 from evocontrol.export.text import comment, description, identifiers, render
@@ -113,7 +113,7 @@ def _law(design: Design, kind: _Type) -> ElementaryLaw:
 def as_structured_text(controller: Controller, precision: Precision) -> Controller:
     """The controller that computes as the function block does."""
     plain = Controller(as_design(controller.design, _law(controller.design, _TYPES[precision.inside])))
-    return Rounded(as_exported(plain, precision).design, as_exported(controller, precision).unrounded.design)
+    return Rounded(with_rounding(plain, precision).design, with_rounding(controller, precision).unrounded.design)
 
 
 class _Spelling(Language):

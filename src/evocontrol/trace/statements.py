@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from evocontrol.trace.graph import Graph
+from evocontrol.trace.table import Table
 
 # How tightly an expression binds.
 CHOICE, LOGIC, COMPARISON, SUM, PRODUCT, UNARY, ATOM = range(7)
-_LONGEST_INLINED = 72  # characters
+LONGEST_INLINED = 72  # characters
 _ENTRIES_IN_LINE = 4
 _INFIX = {
     "add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "div": ("/", PRODUCT),
@@ -59,6 +60,18 @@ class Language:
 
     def truth(self, value: Text) -> Text:
         return value if value.is_condition else Text(f"{value.within(SUM)} != {self.number(0)}", COMPARISON, True)
+
+    def assigned(self, name: str, value: Text) -> str:
+        return (self.condition_assignment if value.is_condition else self.assignment).format(
+            name=name, value=value.code
+        )
+
+    def operation(self, name: str, operands: Sequence[Text], tables: Mapping[str, Table]) -> Text:
+        """As `apply`, or the reading of one of a graph's tables."""
+        if name not in tables:
+            return self.apply(name, operands)
+        position = self.real(operands[0]).within(ATOM)
+        return Text(self.entry.format(table=name, position=position, last=len(tables[name].entries) - 1))
 
     def apply(self, name: str, operands: Sequence[Text]) -> Text:
         if name == "inf":
@@ -111,15 +124,10 @@ def statements(graph: Graph, language: Language, *arguments: Sequence[str]) -> S
     given = [*(Text(name) for names in arguments for name in names), *map(language.literal, graph.constants)]
     values, lines = dict(enumerate(given)), list[str]()
     for number, (name, operands) in live.items():
-        if name in tables:
-            position = language.real(values[operands[0]]).within(ATOM)
-            value = Text(language.entry.format(table=name, position=position, last=len(tables[name].entries) - 1))
-        else:
-            value = language.apply(name, [values[operand] for operand in operands])
-        if operands and (uses[number] > 1 or len(value.code) > _LONGEST_INLINED):
+        value = language.operation(name, [values[operand] for operand in operands], tables)
+        if operands and (uses[number] > 1 or len(value.code) > LONGEST_INLINED):
             variable = f"v{len(lines) + 1}"
-            form = language.condition_assignment if value.is_condition else language.assignment
-            lines.append(form.format(name=variable, value=value.code))
+            lines.append(language.assigned(variable, value))
             value = Text(variable, ATOM, value.is_condition)
         values[number] = value
     outputs = [language.real(values[output]).code for output in graph.outputs]

@@ -101,6 +101,10 @@ class Block(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_f
         """Its output before its limit, and its next memory. By default it has no memory."""
         return self.at_rest(x, p), {}
 
+    def named_parts(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
+        """Values within its step that deserve a name in exported source."""
+        return {}
+
     def at_rest(self, x: Sequence[Any], p: Values) -> Any:
         """Its output once its signals have stood still for long."""
         return x[0]

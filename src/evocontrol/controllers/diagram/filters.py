@@ -43,6 +43,9 @@ class Derivative(Block, frozen=True, tag="derivative"):
         output = pole * m["output"] + slope * (x[0] - m["last"])
         return output, {"last": x[0], "output": output}
 
+    def named_parts(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
+        return {"pole": derivative_filter(1.0, p["tf"], period)[0]}
+
     def at_rest(self, x: Sequence[Any], p: Values) -> Any:
         return 0.0
 
@@ -74,6 +77,9 @@ class Lowpass(Block, frozen=True, tag="lowpass"):
     def share(self, p: Values, period: float) -> Any:
         """Of the way to its signal, that it goes in one step."""
         return -np.expm1(-period / np.maximum(p["tau"], period / 50))
+
+    def named_parts(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
+        return {"share": self.share(p, period)}
 
     def memory_at_rest(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
         return {"output": x[0]}
@@ -131,10 +137,16 @@ class Notch(Block, frozen=True, tag="notch"):
         return 0.0, HIGHEST_NOTCH / period if parameter == "hz" else math.inf
 
     def step(self, x: Sequence[Any], p: Values, m: Values, period: float) -> tuple[Any, dict[str, Any]]:
-        turn, width = np.tan(math.pi * period * p["hz"]), 2 * p["damping"]
+        turn, width = self._warped(p, period), 2 * p["damping"]
         band = (m["band"] + turn * (x[0] - m["low"])) * (1 / (1 + turn * (turn + width)))
         after = {"band": 2 * band - m["band"], "low": m["low"] + 2 * turn * band}
         return x[0] - (1 - p["depth"]) * width * band, after
+
+    def _warped(self, p: Values, period: float) -> Any:
+        return np.tan(math.pi * period * p["hz"])
+
+    def named_parts(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
+        return {"warped": self._warped(p, period)}
 
     def memory_at_rest(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
         return {"band": 0.0, "low": x[0]}

@@ -38,6 +38,7 @@ class DiagramForm(FixedForm):
     """`stated` are the ranges that the user gave. Without `fades`, a hand-over sets only the blocks' own memory."""
 
     taps: tuple[str, ...] = ()  # the blocks at whose outputs test signals are added
+    starts_before_the_step = True  # so that the blocks between the setpoints and the loops see them step
 
     def __init__(
         self, family: Family, interface: Interface, netlist: Netlist, stated: Sequence[Gene] = (), fades: bool = True
@@ -181,7 +182,7 @@ class DiagramForm(FixedForm):
     def before_the_step(self, f: Named) -> dict[str, Any]:
         """The features as they were at rest, before the setpoints stepped away from the first readings."""
         features = dict(Named.items(f))
-        for name in self.interface.setpoints:
+        for name in self.interface.setpoints if self.starts_before_the_step else ():
             if name in features and f"{name}_setpoint" in features:
                 features |= {f"{name}_setpoint": features[name], f"{name}_error": 0.0}
         return features
@@ -201,6 +202,12 @@ class DiagramForm(FixedForm):
     def signals_at_rest(self, features: Sequence[Any], genes: Values, sinks: Sequence[int]) -> list[Any]:
         """Once these features have stood still for long, with every integrating block's output at 0."""
         return self._start.signals(features, self.slot_values(genes), sinks)
+
+    def with_netlist(self, netlist: Netlist) -> DiagramForm:
+        """The same kind of form, for the same blocks with other slots."""
+        form = DiagramForm(self.family, self.interface, netlist)
+        form.starts_before_the_step = self.starts_before_the_step
+        return form
 
     @cached_property
     def unlimited(self) -> DiagramForm:

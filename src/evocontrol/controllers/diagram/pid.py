@@ -120,6 +120,13 @@ class Pid(Block, frozen=True, kw_only=True, tag="pid"):
                 direct = direct + derivative
         return direct + integral, after | {"integral": integral}
 
+    def named_parts(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
+        parts = {"tracking": tracking(self.gains(p), period)}
+        for loop, _, gains, setpoint, reading in self._each_loop(x, p):
+            pole, slope = derivative_filter(gains.kd, gains.tf, period)
+            parts |= {f"{loop}error": setpoint - reading, f"{loop}pole": pole, f"{loop}slope": slope}
+        return parts
+
     def at_rest(self, x: Sequence[Any], p: Values) -> Any:
         """Without the integral."""
         return sum(gains.kp * (setpoint - reading) for _, _, gains, setpoint, reading in self._each_loop(x, p))

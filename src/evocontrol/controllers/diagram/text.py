@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from evocontrol.controllers.diagram.block import Block
@@ -48,16 +48,23 @@ def describe_diagram(netlist: Netlist, interface: Interface, slots: Mapping[str,
     def define(sinks: range) -> None:
         lines.extend(definitions.pop(number) for number in sorted(netlist.wiring.needed(sinks) & definitions.keys()))
 
-    for block, sinks in zip(netlist.blocks, netlist.sinks, strict=True):
+    for number, (block, sinks) in enumerate(zip(netlist.blocks, netlist.sinks, strict=True)):
         define(sinks)
         given, period = [signals[sink] for sink in sinks], block.every * interface.dt
-        lines.append(f"{block.name} = {block.title()}({', '.join(given[: block.ports or 1])}){_notes(block, period)}")
+        lines.append(block_line(netlist, number, signals, interface.dt))
         for point in block.points or [None]:
             summary = block.summary(block.scheduled(slots, point), period)
             lines += [f"  {'' if point is None else f'at {given[-1]} = {point:g}: '}{summary}"] * bool(summary)
     define(netlist.commands)
     commands = zip(interface.input_names, signals[netlist.first_command :], strict=True)
     return "\n".join([*lines, *(f"{name} = {command}" for name, command in commands if name != command)])
+
+
+def block_line(netlist: Netlist, number: int, signals: Sequence[str], dt: float) -> str:
+    """What a block is and what it takes, given the `wiring_text` of the sinks."""
+    block = netlist.blocks[number]
+    given = ", ".join(signals[sink] for sink in netlist.sinks[number][: block.ports or 1])
+    return f"{block.name} = {block.title()}({given}){_notes(block, block.every * dt)}"
 
 
 def _notes(block: Block, period: float) -> str:

@@ -98,6 +98,7 @@ class PIDForm(DiagramForm):
     """A diagram with one `pid` block for each input that has a loop. Loops on one input share that block."""
 
     family: PI
+    starts_before_the_step = False
 
     def __init__(self, family: PI, interface: Interface, loops: Sequence[Loop]) -> None:
         self.family, self.interface, self.loops = family, interface, tuple(loops)
@@ -152,10 +153,6 @@ class PIDForm(DiagramForm):
         # A checkpoint's coordinates are laid round the first guess, which has always been made with a free filter.
         surveyed = PIDForm(PID(), self.interface, self.loops) if getattr(self.family, "n", None) else self
         return gene_ranges(self, survey, survey.first_guess(surveyed))
-
-    def before_the_step(self, f: Named) -> dict[str, Any]:
-        """As they are, since no block stands between them and the loops."""
-        return dict(Named.items(f))
 
     def describe(self, genes: Mapping[str, float]) -> str:
         return describe_loops({loop: self.gains(loop, genes) for loop in self.loops}, self.interface)

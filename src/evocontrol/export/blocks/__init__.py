@@ -1,0 +1,1 @@
+"""Source that reads like a diagram: block by block, with named gains, and slow blocks only when they are due."""
