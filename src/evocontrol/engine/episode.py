@@ -65,7 +65,8 @@ class Episode:
         self._copies = list(map(self._copy, self.problem.copies, loop.copy_delays))
         self.variables += [copy.value for copy in self._copies]
         # Carrying a reading from step to step costs registers, so it is done only if a metric looks at it.
-        self._carried = any(any(g.used(5)) for g in (loop.update, loop.intersample) if g) or bool(self._sensor_lines)
+        is_scored = any(any(graph.used(5)) for graph in (loop.update, loop.intersample) if graph)
+        self._carried = is_scored or bool(self._sensor_lines or self.problem.slow_sensors)
 
     def _variables(self, count: int) -> list[Variable]:
         made = [self.code.variable() for _ in range(count)]
@@ -174,6 +175,8 @@ class Episode:
             line.write(tick, tapped.get(n, true[n]))
             true[n] = line.read(tick, line.split(self._quantities())[0], step.to(code.real), self._first_true[n].get())
         readings = self._read(true, following) if self._carried else true
+        for n, every in self.problem.slow_sensors:
+            readings[n] = code.select((following % every).equals(0), readings[n], sensed[n])
         set_all(self.readings, readings)
 
         now = self.situation(step, self.time(following))

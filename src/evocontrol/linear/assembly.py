@@ -15,7 +15,7 @@ from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws, as_transfer, linear_slopes, pruned
 from evocontrol.linear.nyquist.kernel import LANES
 from evocontrol.linear.operating import at_steps
-from evocontrol.linear.periodic import Periodic, changes, holds, slower
+from evocontrol.linear.periodic import Periodic, changes, holds, slower, with_sensor_holds
 from evocontrol.linear.plant import LinearPlant
 from evocontrol.linear.reach import is_numb, strain
 from evocontrol.linear.settling import Settled
@@ -183,13 +183,16 @@ def at_every_step(plants: Plants, laws: Laws) -> Iterator[Assembled]:
     )
     # Each batch costs a pass through the plant's equations, so even large plants come many at a time.
     most = max(LANES, _MOST_NUMBERS // size**2, min(_LEAST_BATCH, _MOST_LARGE_NUMBERS // size**2))
-    if laws.rates:
-        most = min(most, _most_periodic(plants.take(np.arange(1)).linear, laws, math.lcm(*laws.rates)))
+    slow_sensors = target.plant.problem.slow_sensors
+    if laws.rates or slow_sensors:
+        period = math.lcm(*laws.rates, target.plant.problem.sensor_period)
+        most = min(most, _most_periodic(plants.take(np.arange(1)).linear, laws, period))
     for rows in _split(np.arange(len(plants)), most):
         some = plants.take(rows)
         for chosen in _split(np.arange(len(laws)), max(1, most // len(some))):
             for part in _parts(some, laws.take(chosen)):
-                yield _finite(replace(part, laws=chosen[part.laws], rows=rows[part.rows]))
+                slopes = with_sensor_holds(part.slopes, slow_sensors)
+                yield _finite(replace(part, laws=chosen[part.laws], rows=rows[part.rows], slopes=slopes))
 
 
 def _split(numbers: np.ndarray, most: int) -> list[np.ndarray]:
@@ -237,7 +240,8 @@ def _parts(plants: Plants, laws: Laws) -> Iterator[Assembled]:
         yield every
         return
     for period in np.unique(rest.period):
-        for loops in _split(np.flatnonzero(rest.period == period), _most_periodic(plant, laws, period)):
+        most = _most_periodic(plant, laws, math.lcm(period, target.plant.problem.sensor_period))
+        for loops in _split(np.flatnonzero(rest.period == period), most):
             yield replace(every.take(loops), slopes=with_taps_first(rest.slopes_by_step(loops)))
 
 

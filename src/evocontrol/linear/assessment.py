@@ -133,13 +133,14 @@ def loop_work(problem: TracedProblem, law: Block) -> float:
 
 
 def periodic_work(plants: Plants, laws: Laws) -> float:
-    """What adds to `loop_work` if a law has mixed rates. Each step of delay is then a state.
+    """What adds to `loop_work` if a loop has mixed rates. Each step of delay is then a state.
 
     The first law on the first plant stands for all. It is looked at only if that work could matter.
     """
     problem = plants.target.plant.problem
     longest = plants.quantities[0, :-1][np.char.endswith(problem.quantities, "delay")].max() / problem.dt
-    if laws.slopes is not None or not laws.batch.block.memory_size or (longest < _LONG_DELAY and not laws.rates):
+    has_one_rate = laws.slopes is not None or not laws.batch.block.memory_size
+    if not problem.slow_sensors and (has_one_rate or (longest < _LONG_DELAY and not laws.rates)):
         return 0.0
     (part,) = assemble(plants.take(np.arange(1)), laws.take(np.arange(1)))
     if not isinstance(loops := part.loops, Periodic):

@@ -19,8 +19,8 @@ from evocontrol.engine.blocks.base import Block
 from evocontrol.linear.nyquist.algebra import State
 from evocontrol.linear.running import SteppedLaws, each_group, new_code
 from evocontrol.model.interface import Interface
+from evocontrol.model.traced import MAX_PERIOD, TracedProblem
 
-MAX_PERIOD = 1000  # steps
 _SHORTEST_WATCH, _LONGEST_WATCH = 256, 2**16  # steps for which clocks that do not repeat are watched
 _NUDGE = 10  # times the step of a central difference, which lifts the response well clear of rounding
 _SAME = 1e-6  # the share by which two responses may differ
@@ -40,16 +40,19 @@ class Clocks(NamedTuple):
     ticking: np.ndarray  # whether the clocks go on moving
 
 
-def run_clocks(law: SteppedLaws, loops: np.ndarray, given: np.ndarray, steps: int, again: bool) -> Clocks:
-    """To the end of an episode of so many `steps`, or until they repeat. Readings and other memory stay as given.
+def run_clocks(law: SteppedLaws, loops: np.ndarray, given: np.ndarray, problem: TracedProblem, again: bool) -> Clocks:
+    """To the end of an episode, or until they repeat. Readings and other memory stay as given.
 
-    Clocks that are run `again` have been to that end already.
+    Clocks that are run `again` have been to that end already. They stop at a step at which all sensors sample.
     """
+    steps, beat = problem.steps, problem.sensor_period
     given, watch = given.copy(), min(max(steps, _SHORTEST_WATCH), _LONGEST_WATCH)
     reached, period = np.zeros((len(loops), law.memory_size), bool), np.zeros(len(loops), int)
     ticking, left = np.zeros(len(loops), bool), np.arange(len(loops))
     for lead in (max(0 if again else steps, _SHORTEST_WATCH), *(watch * times for times in _RETRIES)):
-        memory, reached[left], cycles, _ = _watch(law, loops[left], given[left], reached[left], lead)
+        memory, reached[left], cycles, _ = _watch(
+            law, loops[left], given[left], reached[left], lead + -lead % beat, beat
+        )
         given[left, law.readings :], ticking[left], period[left] = memory, cycles != 1, cycles == 1
         # Clocks that repeat need to be watched for only two rounds.
         lengths = np.where(cycles > 0, np.minimum(2 * cycles, _LONGEST_WATCH), watch)
@@ -68,7 +71,7 @@ def _watched_periods(
 
     def responses(rows: np.ndarray, length: int) -> Iterator[np.ndarray]:
         for some in np.array_split(rows, -(-len(rows) * length // _MOST_RECORDED)):
-            found = _watch(law, loops[some], given[some], reached[some], length, recording=True)[3]
+            found = _watch(law, loops[some], given[some], reached[some], length, 1, recording=True)[3]
             with np.errstate(all="ignore"):
                 yield found / (np.abs(found).max(axis=1, keepdims=True) + 1e-300)
 
@@ -116,13 +119,22 @@ def _likely_periods(response: np.ndarray) -> list[int]:
 
 
 def _watch(
-    law: SteppedLaws, loops: np.ndarray, given: np.ndarray, reached: np.ndarray, steps: int, recording: bool = False
+    law: SteppedLaws,
+    loops: np.ndarray,
+    given: np.ndarray,
+    reached: np.ndarray,
+    steps: int,
+    beat: int,
+    recording: bool = False,
 ) -> tuple[np.ndarray, ...]:
-    """The memory, which of it is reached, the clocks' cycle (0 if none was seen), and each step's response."""
+    """The memory, which of it is reached, the clocks' cycle (0 if none was seen), and each step's response.
+
+    Once the cycle is seen, it stops at the next multiple of `beat`.
+    """
     size, responses = law.memory_size, np.empty((len(loops), steps * recording))
     nudges = _NUDGE * law.nudges(given) * _uneven(given.shape[1])
     values = np.hstack([np.zeros((len(loops), 1)), reached, given, nudges])
-    more = np.array([recording], np.int64), _uneven(size + law.inputs)[::-1].copy(), responses
+    more = np.array([recording, beat], np.int64), _uneven(size + law.inputs)[::-1].copy(), responses
     law.call(_watching(law.block, law.interface), loops, np.full(len(loops), steps), values[:, None], *more)
     memory = values[:, 1 + size + law.readings :][:, :size]
     return memory, values[:, 1 : 1 + size] > 0, values[:, 0].astype(int), responses
@@ -142,7 +154,8 @@ def _watching(block: Block, interface: Interface) -> Compiled:
     marked, results, seen = code.array(size), code.array(2 * width), code.array(2 * features)
     step, since_mark, next_mark = (code.variable("i64", wide=False) for _ in range(3))
     with each_group(code, block, interface, 1 + 3 * size + 2 * readings) as group:
-        recording = Array(code.parameter("ptr"), "i64")[0].differs(0)
+        is_recording, beat = Array(code.parameter("ptr"), "i64").first(2)
+        recording = is_recording.differs(0)
         weights, responses = (Array(code.parameter("ptr"), "double") for _ in range(2))
         cycle, reached, given = group.values, group.values.after(1), group.values.after(1 + size)
         memory, nudges = given.after(readings), given.after(readings + size)
@@ -184,5 +197,6 @@ def _watching(block: Block, interface: Interface) -> Compiled:
             cycle[0] = code.select(
                 cycle[0].equals(0.0) & found.is_new.equals(0.0), since_mark.get().to("double"), cycle[0]
             )
-            leave_if(step.get().equals(group.steps) | ~(recording | code.any_lane(cycle[0].equals(0.0))))
+            goes_on = recording | code.any_lane(cycle[0].equals(0.0)) | (step.get() % beat).differs(0)
+            leave_if(step.get().equals(group.steps) | ~goes_on)
     return Compiled(code, pointers=8)

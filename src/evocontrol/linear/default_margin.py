@@ -130,7 +130,9 @@ def lowest_peak(aim: Target) -> float:
     plant = plants.take(corners(plants)).linear
     if not len(kept := np.flatnonzero(plant.found | aim.plant.slopes.are_constant)):
         return 1.0
-    sampled = plant.take(kept).transfer(np.arange(plant.c.shape[1]), problem.steps)
+    sampled = (
+        plant.take(kept).with_mean_holds(problem.slow_sensors).transfer(np.arange(plant.c.shape[1]), problem.steps)
+    )
     return least_peak(sampled.in_units(aim.plant.input_units))
 
 

@@ -7,6 +7,8 @@ injected at the break gives at its own frequency.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -43,6 +45,18 @@ def holds(changing: np.ndarray) -> np.ndarray:
     period, first = changing.shape[1], changing.argmax(axis=1)
     every = np.gcd(np.gcd.reduce((np.arange(period) - first[:, None]) * changing, axis=1), period)
     return np.column_stack([every, first % every])
+
+
+def with_sensor_holds(slopes: np.ndarray, slow_sensors: Sequence[tuple[int, int]]) -> np.ndarray:
+    """Laws × steps × slopes, with a further memory for each slow sensor that is read. All sample at the first step."""
+    if not (slow := [(place, every) for place, every in slow_sensors if slopes[..., place].any()]):
+        return slopes
+    steps = np.arange(math.lcm(slopes.shape[1], *(every for _, every in slow)))
+    held = np.pad(slopes[:, steps % slopes.shape[1]], ((0, 0), (0, 0), (0, len(slow)), (0, len(slow))))
+    for memory, (place, every) in enumerate(slow, -len(slow)):
+        held[:, :, memory, place], between = 1.0, steps % every > 0
+        held[:, between, :, memory], held[:, between, :, place] = held[:, between, :, place], 0.0
+    return held
 
 
 def slower(slopes: np.ndarray, inputs: int, every: int, first: int) -> np.ndarray:
@@ -102,7 +116,7 @@ class Periodic:
         starts = n + memory + np.cumsum(line_lengths) - line_lengths
         if (size := n + memory + line_lengths.sum()) > MAX_STATES:
             raise InputError(
-                f"This law runs at several rates, and with each step of delay its loop has {size:,} states. "
+                f"This loop runs at several rates, and with each step of delay it has {size:,} states. "
                 f"The limit is {MAX_STATES:,}. Use a longer dt, or one rate."
             )
         # A signal is a row of weights on the state and then on the inputs, which come after the break.

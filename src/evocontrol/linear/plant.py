@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -76,6 +77,13 @@ class LinearPlant:
         return replace(
             self, c=self.c[:, sensors], d=self.d[:, sensors], sensor_delays=delays, every=every, copies=copies
         )
+
+    def with_mean_holds(self, slow_sensors: Sequence[tuple[int, int]]) -> LinearPlant:
+        """For a design at one rate: each slow sensor is later by the mean age of its reading."""
+        delays = self.sensor_delays.copy()
+        for place, every in slow_sensors:
+            delays[:, place] += (every - 1) / 2 * self.dt
+        return replace(self, sensor_delays=delays)
 
     @property
     def sample_time(self) -> float:

@@ -148,7 +148,7 @@ class Settled:
         rests, in_step, rewinds = np.zeros(count, bool), np.zeros(count, bool), np.zeros(count, int)
         for done in range(_ROUNDS):
             if law.memory_size and len(unsure := left[~in_step[left]]):
-                clocks = run_clocks(law, unsure, self.given[unsure], self._target.plant.problem.steps, again=done > 0)
+                clocks = run_clocks(law, unsure, self.given[unsure], self._target.plant.problem, again=done > 0)
                 # Clocks that go on ticking are never at rest. It is enough that the rest leaves their period alone.
                 in_step[unsure] = clocks.ticking & (clocks.period == self.period[unsure]) & (done > 0)
                 self.given[unsure, law.readings :], self.reached[unsure], self.period[unsure] = clocks[:3]

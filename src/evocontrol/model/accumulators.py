@@ -68,7 +68,7 @@ class _Accumulators:
         sensors, readings, true = self.frame.plant.sensors, arguments[5], self.sensing(*arguments[:5])
         if not sampled:  # an imperfect sensor's reading is held until its next sample
             pairs = zip(sensors.values(), readings, true, strict=True)
-            readings = [held if each.noise or each.resolution or each.delay else now for each, held, now in pairs]
+            readings = [now if each.is_perfect else held for each, held, now in pairs]
         y, exact = (Named("sensor", list(sensors), list(values)) for values in (readings, true))
         return Snapshot(t, x, y, u, r, p, exact, arguments[0][0], interval, self.latches, latched)
 

@@ -93,19 +93,27 @@ class Sensor:
     """A true value is delayed, given noise, and then rounded to a multiple of `resolution`.
 
     `read(t, x, p)` gives the true value; by default it is the state of the same name. Written as
-    `read(t, x, u, p)`, it also sees the inputs that were applied up to this moment.
+    `read(t, x, u, p)`, it also sees the inputs that were applied up to this moment. With a `sample_time` of several
+    control steps, a new reading comes at each multiple of that time, and is held in between.
     """
 
     read: Callable[..., Any] | None = None
     noise: Quantity = 0.0
     resolution: float = 0.0
     delay: Quantity = 0.0
+    sample_time: float | None = None
 
     def __post_init__(self) -> None:
         if self.read is not None and not (takes(self.read, 3) or takes(self.read, 4)):
             raise InputError(f"The 'read' of Sensor must be a function read(t, x, p), but is {self.read!r}.")
         positive(self.resolution, "The resolution of Sensor", or_zero=True)
+        if self.sample_time is not None:
+            positive(self.sample_time, "The sample_time of Sensor")
         _check_noise_and_delay(self)
+
+    @property
+    def is_perfect(self) -> bool:
+        return not (self.noise or self.resolution or self.delay or self.sample_time)
 
     @property
     def reads_inputs(self) -> bool:

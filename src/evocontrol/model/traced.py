@@ -19,6 +19,7 @@ from evocontrol.trace.graph import Graph
 
 MAX_STEPS = 10_000_000  # float32 counts whole steps exactly up to 2**24
 MAX_SUBSTEPS = 10_000
+MAX_PERIOD = 1000  # steps after which a loop with several rates repeats
 DELAY, PAST, PRESENT = ".delay", ".past", ".present"  # what the quantities of a `DelayedCopy` add to its name
 
 
@@ -163,6 +164,7 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
     dynamics_with_friction: Graph | None = msgspec.field(default=None, name="rubbing")
     contacts: tuple[Contact, ...] = ()
     copies: tuple[DelayedCopy, ...] = ()
+    slow_sensors: tuple[tuple[int, int], ...] = ()  # each one's place, and the steps from one reading to the next
 
     @property
     def motion(self) -> Graph:
@@ -174,6 +176,11 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
         """The quantities that are dead times: of the actuators, the sensors and then the copies."""
         hardware = *map(input_delay, self.interface.input_names), *map(sensor_delay, self.interface.readings)
         return *hardware, *(copy.delay for copy in self.copies)
+
+    @property
+    def sensor_period(self) -> int:
+        """The steps after which all sensors sample together again."""
+        return math.lcm(*(every for _, every in self.slow_sensors))
 
     @property
     def wants_safety(self) -> bool:
@@ -234,6 +241,8 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
             and (self.substeps is None or 1 <= self.substeps <= MAX_SUBSTEPS)
             and x > 0
             and all(0 <= contact.state < x for contact in self.contacts)
+            and all(0 <= place < y and every > 1 for place, every in self.slow_sensors)
+            and self.sensor_period <= MAX_PERIOD
             and self.quantities[:x] == self.states
             and len(set(self.quantities)) == q
             and (len(self.resolutions), len(self.deadbands)) == (y, u)

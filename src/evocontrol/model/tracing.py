@@ -19,7 +19,7 @@ from evocontrol.model.picture import trace_picture
 from evocontrol.model.scenarios import checked_values
 from evocontrol.model.scoring import trace_scoring
 from evocontrol.model.specs import Judged
-from evocontrol.model.traced import Contact, TracedProblem
+from evocontrol.model.traced import MAX_PERIOD, Contact, TracedProblem
 from evocontrol.trace.blame import Located
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
@@ -105,6 +105,7 @@ def _trace(problem: Problem, built_in: tuple[str, ...]) -> TracedProblem:
             Contact(list(plant.states).index(f.speed), float(f.breakaway)) for f in plant.frictions.values()
         ),
         copies=frame.copies,
+        slow_sensors=_slow_sensors(problem),
         sensing=sensing,
         reading=trace(reading, len(sensors), len(sensors)),
         disturbing=trace(
@@ -135,6 +136,24 @@ def _dynamics_with_friction(frame: Frame) -> Graph:
             )
     inputs = len(plant.inputs)
     return trace(lambda *a: graph(*a[:4], a[4][:inputs], a[4][inputs:]), *graph.arguments[:4], inputs + count)
+
+
+def _slow_sensors(problem: Problem) -> tuple[tuple[int, int], ...]:
+    found = []
+    for place, (name, sensor) in enumerate(problem.plant.sensors.items()):
+        steps = min(max((sensor.sample_time or 0.0) / problem.dt, 1.0), MAX_PERIOD + 1)
+        if not math.isclose(steps, round(steps), rel_tol=1e-6):
+            raise InputError(
+                f"The sample_time of sensor {name!r}, {sensor.sample_time:g} s, is {steps:.4g} steps of "
+                f"{problem.dt:g} s. It must be a whole number of them. Change it, or dt."
+            )
+        found += [(place, round(steps))] * (round(steps) > 1)
+    if math.lcm(*(every for _, every in found)) > MAX_PERIOD:
+        raise InputError(
+            f"The sensors must all sample together at least once in {MAX_PERIOD:,} steps of {problem.dt:g} s. "
+            "Use a longer dt, or sample times that are multiples of one another."
+        )
+    return tuple(found)
 
 
 def _with_noise(noises: Sequence[Quantity], values: Sequence[Any], shares: Sequence[Any]) -> list[Any]:

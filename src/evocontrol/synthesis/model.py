@@ -173,7 +173,7 @@ def design_model(problem: TracedProblem, is_plain: bool = False) -> DesignModel:
     plants = found.at(found.nodes)
     if not plants.found.all():
         raise InputError("the plant has no equilibrium to design for")
-    return DesignModel(found, plants)
+    return DesignModel(found, plants.with_mean_holds(problem.slow_sensors))
 
 
 def nominal_plant(problem: TracedProblem) -> LinearPlant:

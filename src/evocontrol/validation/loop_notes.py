@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from evocontrol.controllers.controller import Controller
 from evocontrol.linear.assembly import Plants, assemble, distinct
 from evocontrol.linear.assessment import PEAK, assess, stability_and_peak
-from evocontrol.linear.clocks import MAX_PERIOD
 from evocontrol.linear.default_margin import USUAL_PEAK, default_peak, lowest_peak
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws
@@ -19,7 +18,7 @@ from evocontrol.linear.margins import chosen_scenarios
 from evocontrol.linear.operating import operating_steps
 from evocontrol.linear.reach import why_out_of_reach
 from evocontrol.linear.target import Target, target
-from evocontrol.model.traced import TracedProblem
+from evocontrol.model.traced import MAX_PERIOD, TracedProblem
 from evocontrol.validation.findings import Finding, Scenario, misses
 from evocontrol.validation.wording import listing
 
