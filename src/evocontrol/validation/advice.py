@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.genes import Gene
 from evocontrol.controllers.mlp import MLP
+from evocontrol.controllers.pid.family import is_pid
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
@@ -21,6 +22,7 @@ from evocontrol.validation.diagnosis import beside_doing_nothing, likely_limit
 from evocontrol.validation.faults import idle_inputs, undefined_at_start
 from evocontrol.validation.findings import Validation
 from evocontrol.validation.loop_notes import is_out_of_reach
+from evocontrol.validation.pairing import pairing_note
 from evocontrol.validation.stability import stability_measure
 from evocontrol.validation.wording import limit_text, listing
 
@@ -58,12 +60,25 @@ def explained(
             is_hopeless = is_out_of_reach(problem, validation.missed)  # and the verdict has said so
             if undefined := undefined_at_start(problem):
                 notes += undefined
+            elif (
+                not is_hopeless
+                and is_family_to_blame
+                and is_pid(controller)
+                and _never_stable(validation, problem, met)
+            ):
+                notes.append(pairing_note(problem, controller))
             elif not is_hopeless:
                 notes += _conflicts(validation, problem, met)
                 notes.append(likely_limit(problem, controller, validation, options, is_family_to_blame))
         elif validation.feasible and problem.wants_safety:
             notes += beside_doing_nothing(problem, controller, options)
     return replace(validation, notes=(*notes, *validation.notes, *_bounds_reached(space, controller)))
+
+
+def _never_stable(validation: Validation, problem: TracedProblem, met: Collection[int]) -> bool:
+    limits = enumerate(problem.scoring.requirements)
+    stability = sum(1 << n for n, limit in limits if stability_measure(problem, limit) is not None)
+    return any(each.kind == "stability" for each in validation.missed) and not any(seen & stability for seen in met)
 
 
 def _conflicts(validation: Validation, problem: TracedProblem, met: Collection[int]) -> list[str]:
