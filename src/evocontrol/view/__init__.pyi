@@ -1,3 +1,4 @@
+from .diagram import plot_diagram as plot_diagram
 from .fit import plot_fit as plot_fit
 from .fit import plot_test_input as plot_test_input
 from .frequency import plot_gain as plot_gain

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from evocontrol.controllers.diagram import Diagram
 from evocontrol.errors import InputError
 from evocontrol.linear.frequency import loop_response
 from evocontrol.linear.margins import PEAK, margins
@@ -17,8 +18,10 @@ from evocontrol.run.account import Account
 from evocontrol.validation.verdict import with_tolerances
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
+from evocontrol.view.diagram import Drawing
 from evocontrol.view.fit import fit_of, plot_fit, plot_test_input
 from evocontrol.view.frequency import plot_gain, plot_nyquist, plot_phase
+from evocontrol.view.loops import add_loops
 from evocontrol.view.page import Mark, Page, Preformatted
 from evocontrol.view.progress import front_of, has_species, plot_front, plot_progress, plot_species
 from evocontrol.view.replay import Replay, replay
@@ -117,6 +120,9 @@ def _add_law(page: Page, result: Result) -> None:
     page.code(law if len(law) <= _LONGEST_LAW else f"{law[:_LONGEST_LAW]}\n… (the rest is in controller.json)")
     if controller.design.family in network.FAMILIES:
         page.figure(partial(network.plot_network, controller), "The wider a link, the larger its weight.")
+    if controller.design.family == Diagram.name:
+        drawing, caption = Drawing(controller), "A PID takes a setpoint r and a reading y. The plant's inputs are dark."
+        page.figure(drawing.draw, caption, drawing.inches)
     facts = [("Runs every", f"{controller.dt:g} s"), ("Reads", listed(interface.readings))]
     facts += [("Setpoints", listed(interface.setpoints))] if interface.setpoints else []
     for entry in interface.inputs:
@@ -197,6 +203,8 @@ def _add_margins(page: Page, result: Result) -> None:
         page.figure(partial(plot_phase, response, labels=labels), "Bode plot: phase. A dot marks where the gain is 1.")
         room = "with the room left around −1" if found.stable.all() else "in which an unstable loop may be far from −1"
         page.figure(partial(plot_nyquist, response, labels=labels), f"Nyquist plot, {room}.")
+    if found.stable[0]:
+        add_loops(page, problem, controller, first)
 
 
 def _add_robustness(page: Page, result: Result, thorough: bool) -> None:

@@ -67,7 +67,11 @@ def block_line(netlist: Netlist, number: int, signals: Sequence[str], dt: float)
     return f"{block.name} = {block.title()}({given}){_notes(block, block.every * dt)}"
 
 
-def _notes(block: Block, period: float) -> str:
+def limit_text(block: Block) -> str:
     low, high = block.bounds
-    limit = f", within ±{high:g}" if low == -high else f", within [{low:g}, {high:g}]"
-    return limit * block.is_limited + f", every {block.every} steps ({period:g} s)" * (block.every > 1)
+    return f"within ±{high:g}" if low == -high else f"within [{low:g}, {high:g}]"
+
+
+def _notes(block: Block, period: float) -> str:
+    rate = f", every {block.every} steps ({period:g} s)" * (block.every > 1)
+    return f", {limit_text(block)}" * block.is_limited + rate
