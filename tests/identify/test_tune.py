@@ -5,12 +5,15 @@ from pathlib import Path
 import control
 import numpy as np
 import pytest
+from scipy import signal
 
 import evocontrol as ec
+from benchmarks.rigs import known
+from benchmarks.rigs.main import trial
 from evocontrol.cli.main import main
-from evocontrol.identify.fit import fit_log
-from evocontrol.identify.log_problem import choose_settings
 from evocontrol.identify.logs.log import read_log
+from evocontrol.identify.tuning.pairing import paired_fits
+from evocontrol.identify.tuning.settings import choose_settings
 from evocontrol.linear.margins import margins
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "oven_log.csv"
@@ -98,8 +101,8 @@ def test_the_margin_holds_at_every_delay_of_the_spread_when_nothing_else_limits_
 
 
 def settings_for(log, limits=None, dt=None, ms=2):
-    data = read_log(**log)
-    return choose_settings(data, fit_log(data), limits, dt, ms)
+    logs, fits, _ = paired_fits(read_log(**log), None)
+    return choose_settings(logs, fits, [limits], dt, ms)[0]
 
 
 def test_an_integrator_gets_room_on_both_sides_of_its_resting_input():
@@ -122,6 +125,12 @@ def test_a_very_fine_log_gives_a_coarser_sample_time():
         ({"limits": (5, 0)}, "reversed"),
         ({"dt": 0}, "above zero"),
         ({"family": ec.MLP()}, "ec.PI"),
+        ({"input_before": float("nan")}, "finite"),
+        ({"input_before": 1e308}, "within"),
+        ({"present": 3}, "gains by name"),
+        ({"present": {"kp": 1, "gain": 2}}, "Unknown present gain"),
+        ({"present": {"kp": 1, "ki": 1, "ti": 2}}, "each once"),
+        ({"family": ec.PID(form="klipper")}, "--limits"),
     ],
 )
 def test_bad_settings(options, message):
@@ -155,3 +164,64 @@ def test_a_model_based_baseline_does_not_know_the_load_beforehand():
     result = ec.tune(**step_test(control.tf(2, [8, 1]), 1.3))
     run = ec.simulate(result.problem, ec.baseline(result.problem, "lqr"))
     assert run.u.u[1] == pytest.approx(result.settings.input, abs=0.2 * run.p.load[1])
+
+
+def test_the_present_gains_stand_beside_the_new_ones(tmp_path):
+    result = ec.tune(SAMPLE, family=ec.PI(), present={"k": 1, "ti": 100}, out=tmp_path, report=False)
+    s = 1j * np.geomspace(1e-4, 3, 2000)
+    loop = (1 + 1 / (100 * s)) * 1.5 * np.exp(-8.5 * s) / (90 * s + 1) / (25 * s + 1)
+    present, tuned = map(ec.Result.load(tmp_path).details["standings"].get, ("present", "tuned"))
+    assert present["nominal_peak_sensitivity"] == pytest.approx(np.abs(1 / (1 + loop)).max(), rel=0.02)
+    assert tuned["cost"] == result.cost < present["cost"]
+    assert "Present" in str(result) and "Side by side" in result.report(tmp_path).read_text(encoding="utf-8")
+
+
+def test_a_named_form_sets_the_sample_time_and_the_terms_of_the_present_gains():
+    log, family = step_test(control.tf(2, [8, 1]), 1.3), ec.PID(form="klipper")
+    result = ec.tune(**log, family=family, limits=(0, 10), present={"kp": 25.5, "ki": 2.55})
+    assert result.feasible and result.settings.dt == 0.3 and "pid_Kp" in str(result)
+    s = 1j * np.geomspace(1e-3, 10, 2000)
+    loop = (1 + 0.1 / s) * 2 * np.exp(-1.75 * s) / (8 * s + 1)  # with the hold, and the firmware's one late period
+    peak = result.details["standings"]["present"]["nominal_peak_sensitivity"]
+    assert peak == pytest.approx(np.abs(1 / (1 + loop)).max(), rel=0.03)
+
+
+def test_a_valve_gets_a_schedule_that_is_saved_as_a_run(tmp_path):
+    rng = np.random.default_rng(0)
+    rig = known.rigs(rng)["equal-percentage valve"]
+    times, inputs, outputs = rig.log(rng)
+    result = ec.tune(time=times, input=inputs, output=outputs, out=tmp_path, report=False)
+    scheduled = ec.Result.load(tmp_path / "scheduled")
+    assert scheduled.feasible and scheduled.cost < 0.8 * result.cost
+    assert [rig.judge(each.controller, result.settings.dt) for each in (result, scheduled)] == ["sound", "sound"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["sensor that tops out", "quick and slow parts", "shaft mode", "closed loop, with loads"]
+)
+def test_an_imperfect_rig_gets_sound_gains(name):
+    rng = np.random.default_rng(1)
+    assert trial(known.rigs(rng)[name], rng) == "sound"
+
+
+@pytest.mark.slow
+def test_two_loops_are_paired_by_their_gains_and_hold_the_true_plant():
+    gains, lags = np.array([[0.5, 2.0], [-1.5, 0.4]]), np.array([[5.0], [3.0]])
+    rng, pole = np.random.default_rng(0), np.exp(-0.1 / lags)
+    inputs = np.repeat(np.c_[np.zeros(2), rng.uniform(-1, 1, (2, 15))], 50, axis=1)
+    late = np.c_[np.zeros((2, 5)), gains @ inputs][:, :800]
+    outputs = [
+        signal.lfilter([0, 1 - a], [1, -a], row) + rng.normal(0, 0.003, 800)
+        for (a,), row in zip(pole, late, strict=True)
+    ]
+    result = ec.tune(sample_time=0.1, input=list(inputs), output=outputs, family=ec.PI())
+    assert result.feasible and "swapped" in str(result)
+    assert [loop.fit.model.gain for loop in result.loops] == pytest.approx([2, -1.5], rel=0.03)
+    readings, queue = np.zeros(2), [np.zeros(2)] * 5
+    result.controller.reset()
+    for _ in range(600):
+        command = result.controller.step({"y1": readings[0], "y2": readings[1]}, {"y1": 0.3, "y2": -0.2})
+        queue.append(np.array([command["u2"], command["u1"]]))
+        readings = pole[:, 0] * readings + (1 - pole[:, 0]) * (gains @ queue.pop(0))
+    assert readings == pytest.approx([0.3, -0.2], abs=0.003)

@@ -3,41 +3,67 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from evocontrol.blas import one_thread
 from evocontrol.controllers.pid import PI, PID
 from evocontrol.engine.dispatch import Options
-from evocontrol.errors import InputError
+from evocontrol.errors import InputError, finite
 from evocontrol.files import as_path
-from evocontrol.identify.corner_task import BriefBudget, CornerTask
-from evocontrol.identify.fit import Fit, fit_log
-from evocontrol.identify.log_problem import Settings, choose_settings, log_problem
-from evocontrol.identify.logs.log import Log, read_log
-from evocontrol.identify.process import ProcessModel
-from evocontrol.run.budget import Callback
+from evocontrol.identify.logs.log import LARGEST_VALUE, read_log
+from evocontrol.identify.tuning import rivals, wording
+from evocontrol.identify.tuning.corner_task import UNSEEN, BriefBudget, CornerTask
+from evocontrol.identify.tuning.log_problem import Loop, coupled, log_problem
+from evocontrol.identify.tuning.loop_fit import Fit
+from evocontrol.identify.tuning.loop_log import LoopLog
+from evocontrol.identify.tuning.pairing import paired_fits
+from evocontrol.identify.tuning.process import ProcessModel
+from evocontrol.identify.tuning.settings import Settings, checked_limits, choose_settings
+from evocontrol.linear.default_margin import USUAL_PEAK, default_peak
+from evocontrol.linear.source import required_target
+from evocontrol.run import folder as files
+from evocontrol.run.budget import INTERRUPTED, Callback
 from evocontrol.run.evolve import run_task
 from evocontrol.run.result import Result
 from evocontrol.search.cmaes import CMAES
+from evocontrol.validation.verdict import check
 
 SEARCH = CMAES(population=24, sigma=0.12)
 MOST_GENERATIONS = 100
+SCHEDULE_SEARCH = CMAES(population=24, sigma=0.04)  # it starts from the fixed gains, so it is nearly there
+SCHEDULE_GENERATIONS = 25
+SCHEDULED = "scheduled"  # the folder within the run's
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Tuning(Result):
-    """A run, with the fit that its plant came from."""
+    """A run, with the fit that its plant came from. With two loops, `fit`, `settings` and `model` are the first's."""
 
-    fit: Fit
-    settings: Settings
+    loops: tuple[Loop, ...]
+    scheduled: Result | None = None  # the run of a scheduled PID, where the plant's gain varies much
+
+    @property
+    def fit(self) -> Fit:
+        return self.loops[0].fit
+
+    @property
+    def settings(self) -> Settings:
+        return self.loops[0].settings
 
     @property
     def model(self) -> ProcessModel:
         return self.fit.model
 
     def __str__(self) -> str:
-        return f"{self.details['fit']['text']}\n\n{super().__str__()}"
+        return "\n\n".join(
+            filter(None, [self.details["fit"]["text"], super().__str__(), wording.comparison_text(self.details)])
+        )
 
     __repr__ = __str__
 
@@ -48,106 +74,141 @@ def tune(
     time: Any = None,
     input: Any = None,
     output: Any = None,
+    disturbance: Any = None,
     time_unit: str | float | None = None,
+    sample_time: float | None = None,
     input_before: float | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     family: PI | None = None,
-    limits: tuple[float, float] | None = None,
+    limits: Any = None,
     dt: float | None = None,
-    ms: float = 2.0,
+    ms: float | None = None,
+    present: Any = None,
+    schedule: bool = True,
     seed: int = 0,
     out: str | Path | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     callback: Callback | None = None,
     threads: int | None = None,
     report: bool = True,
 ) -> Tuning:
     """Fit a model to a test log, evolve a PID for it, check that, and set it beside the textbook rules.
 
-    `log` is a file, a data frame, a dict of arrays or a 2-D array, in which `time`, `input` and `output` choose
-    columns by name or by number, from 1. With no `log`, those three are the arrays themselves. `input_before` is the
-    input before the first row. The input's `limits` and the sample time `dt` default from the log. `ms` bounds the
-    peak sensitivity over the fit's whole spread. The controller reads `y` and sets `u`, in the log's units.
+    `log` is a file, a data frame, a dict of arrays or a 2-D array, in which `time`, `input`, `output` and any measured
+    `disturbance` choose columns by name or by number, from 1. With no `log`, those are the arrays themselves. Lists of
+    two inputs and two outputs make two loops. `sample_time` stands for a column of times, and `input_before` is the
+    input before the first row. The input's `limits` and the controller's sample time `dt` default from the log. `ms`
+    bounds the peak sensitivity over the fit's whole spread: by default 2, or what an unstable plant allows. `present`
+    is the gains that run today, as in {"kp": 3, "ki": 0.04}. The controller reads `y` and sets `u`, in the log's units.
     """
     budget, family = BriefBudget.of(None, None, MOST_GENERATIONS), PID() if family is None else family
     if not isinstance(family, PI):
         raise InputError(f"tune takes the family ec.PI() or ec.PID(), but got {family!r}.")
+    if ms is not None and (ms := finite(ms, "ms")) <= 1:
+        raise InputError(f"ms, the largest peak sensitivity, must be above 1, but is {ms:g}. Usual is 1.4 to 2.")
+    if (
+        input_before is not None
+        and abs(input_before := finite(input_before, "The input before the log")) > LARGEST_VALUE
+    ):
+        raise InputError(f"The input before the log must be within ±{LARGEST_VALUE:g}, but is {input_before:g}.")
     data = read_log(
-        log, time=time, input=input, output=output, time_unit=time_unit, input_before=input_before, sheet=sheet,
-        decimal=decimal,
+        log, time=time, input=input, output=output, disturbance=disturbance, time_unit=time_unit,
+        sample_time=sample_time, input_before=input_before, sheet=sheet, decimal=decimal,
     )  # fmt: skip
-    fit = fit_log(data)
-    settings = choose_settings(data, fit, limits, dt, ms)
-    problem = log_problem(data, fit, settings, Path(log).stem if isinstance(log, str | os.PathLike) else "log")
-    task = CornerTask(problem.traced, Options(threads=threads))
+    limits, present = checked_limits(limits, len(data.outputs)), rivals.listed_gains(present, len(data.outputs))
+    if family.form:
+        dt = family.form.sample_time if dt is None else dt
+        if family.form.needs_limits and None in limits:
+            raise InputError(
+                f"The form {family.form.name!r} counts in shares of the actuator's whole range, which a log need not "
+                "show. Give it with --limits."
+            )
+    with one_thread():
+        logs, fits, notes = paired_fits(data, input_before)
+    limits = [limits[each.order[0]] for each in logs]
+    loops = coupled(fits, choose_settings(logs, fits, limits, dt, ms or USUAL_PEAK))
+    sources = [
+        (loop.named(name), source)
+        for each, loop in zip(logs, loops, strict=True)
+        for name, source in (("u", each.input), ("y", each.output))
+    ]
+    stated = partial(
+        log_problem,
+        name=Path(log).stem if isinstance(log, str | os.PathLike) else "log",
+        units={name: source.unit for name, source in sources if source.unit},
+    )
+    problem, in_hand = stated(loops)
+    if ms is None and any(fit.model.unstable for fit in fits):
+        allowed = default_peak(required_target(problem.traced))
+        loops = [replace(loop, settings=replace(loop.settings, ms=allowed)) for loop in loops]
+        problem, in_hand = stated(loops)
+    if len(loops) > 1:
+        family = replace(family, loops={loop.named("y"): loop.named("u") for loop in loops})
+    running = None if present is None else rivals.present_controller(present, loops, problem.traced, family)
+    standings = {}
+    if running:
+        standings["Present"] = rivals.standing(
+            problem.traced, running, check(problem.traced, running, seed, threads, UNSEEN)
+        )
+
+    task = partial(CornerTask, problem.traced, in_hand, Options(threads=threads))
+    details = wording.details(logs, loops, [*notes, *_on_limits(logs, loops)])
     run = run_task(
-        task, family, SEARCH, budget, seed=seed, out=out, overwrite=overwrite, callback=callback,
-        details=_details(data, fit, settings),
+        task(), family, SEARCH, budget, seed=seed, out=out, overwrite=overwrite, resume=resume, callback=callback,
+        details=details,
     )  # fmt: skip
-    result = Tuning(**vars(run), fit=fit, settings=settings)
-    if out is not None and report:
-        result.add_report(as_path(out))
+    result = Tuning(**vars(run), loops=tuple(loops))
+    wanted = schedule and len(loops) == 1 and not family.form and run.feasible and run.stopped != INTERRUPTED
+    if start := rivals.scheduled_start(problem.traced, loops[0], run.controller) if wanted else None:
+        brief = BriefBudget.of(None, None, SCHEDULE_GENERATIONS)
+        scheduled = run_task(task(), start[0], SCHEDULE_SEARCH, brief, seed=seed, start=start[1], details=details)
+        result = replace(result, scheduled=scheduled if scheduled.feasible and scheduled.cost < run.cost else None)
+    result = _compared(result, standings)
+    if out is not None:
+        _save_rivals(result, as_path(out))
+        if report:
+            result.add_report(as_path(out))
     return result
 
 
-def _details(log: Log, fit: Fit, settings: Settings) -> dict[str, Any]:
-    model = fit.model
-    return {
-        "model": {
-            **asdict(model),
-            "kind": model.kind,
-            "time_constants": list(model.time_constants),
-            "integrating": model.integrating,
-            "damping": model.damping,
-            "rms_error": fit.rms_error,
-            "noise": fit.noise,
-            "spread": asdict(fit.spread),
-        },
-        "log": {
-            "rows": len(log.times),
-            **{role: str(getattr(log, role)) for role in ("time", "input", "output")},
-            "time_unit": log.time_unit,
-            "notes": [*log.notes, *fit.notes],
-        },
-        "settings": asdict(settings),
-        "fit": {
-            **{name: getattr(fit, name).tolist() for name in ("times", "inputs", "measured", "fitted")},
-            "input": str(log.input),
-            "output": str(log.output),
-            "text": _text(log, fit, settings),
-        },
-    }
+def _on_limits(logs: Sequence[LoopLog], loops: Sequence[Loop]) -> list[str]:
+    notes = []
+    for log, loop in zip(logs, loops, strict=True):
+        (low, high), (least, most) = log.input_range, loop.settings.limits
+        if loop.settings.limits_source == "given" and max(low - least, most - high) > 0.5 * (high - low):
+            notes.append(
+                f"The log shows {loop.named('u')} only from {low:g} to {high:g}. Far outside that the plant may have "
+                "another gain, so step through all of its range before you work there."
+            )
+    return notes
 
 
-def _text(log: Log, fit: Fit, settings: Settings) -> str:
-    model, spread = fit.model, fit.spread
-    ranges = {"gain": spread.gain, "lag": spread.lag, "inner lag": spread.inner_lag, "dead time": spread.dead_time}
-    rivals = ", ".join(f"{kind} {error:.3g}" for kind, error in fit.rivals.items() if kind != model.kind)
-    described = f"{model.kind}: {model}" + (f", damping {model.damping:.2f}" if model.underdamped else "")
-    if model.lag and model.inner_lag:  # the spread is of these two, and not of the time constants
-        described += f", which has a lag of {model.lag:.4g} and an inner lag of {model.inner_lag:.4g}"
-    rows = [
-        ("Log", f"{len(log.times):,} rows over {log.times[-1]:.6g} s; time from {log.time} ({log.time_unit})"),
-        ("Signals", f"input u is {log.input}; output y is {log.output}"),
-        ("Model", described),
-        ("RMS error", f"{fit.rms_error:.3g}, with noise of {fit.noise:.3g} ({rivals})"),
-        ("Spread", "; ".join(f"{name} {ends[0]:.3g} to {ends[1]:.3g}" for name, ends in ranges.items() if ends)),
-        ("Tuned around", f"u = {settings.input:.6g}, y = {settings.output:.6g}"),
-        ("Limits", f"{settings.limits[0]:g} to {settings.limits[1]:g} ({settings.limits_source}; --limits sets them)"),
-        *_reach(model, settings),
-        (
-            "On a fault",
-            f"u = {settings.safe:g}" + ", since 0 is outside the limits" * bool(model.lag and settings.safe),
-        ),
-        ("Sample time", f"{settings.dt:g} s ({settings.dt_source}; --dt sets it)"),
-        *(("Note", note) for note in (*log.notes, *fit.notes)),
-    ]
-    return "\n".join(f"{label:<14}{text}" for label, text in rows)
+def _compared(result: Tuning, standings: dict[str, dict[str, Any]]) -> Tuning:
+    """With the figures of the present, the tuned and the scheduled controller, if there are two to compare."""
+    if not (standings or result.scheduled):
+        return result
+    details = dict(result.details)
+    standings = standings | {"Tuned": rivals.standing(result.problem, result.controller, result.validation)}
+    if scheduled := result.scheduled:
+        standings["Scheduled"] = rivals.standing(result.problem, scheduled.controller, scheduled.validation)
+        ratio = np.ptp(np.log(rivals.loop_gains_at(result.loops[0])))
+        text = (
+            f"The plant's gain varies {np.exp(ratio):.1f}-fold, and the fixed gains must suit its liveliest point. "
+            f"Scheduled on the reading, they cost {1 - scheduled.cost / result.cost:.0%} less. "
+            f"That controller is a run of its own, in the folder {SCHEDULED} within this one's."
+        )
+        details["scheduled"] = {"text": text, "law": str(scheduled.controller), "genes": scheduled.controller.genes}
+    details["standings"] = {name.lower(): own for name, own in standings.items()}
+    return replace(result, details=details | {"comparison": wording.comparison(standings)})
 
 
-def _reach(model: ProcessModel, settings: Settings) -> list[tuple[str, str]]:
-    if model.integrating:
-        return []
-    low, high = sorted(settings.output + model.gain * (limit - settings.input) for limit in settings.limits)
-    return [("Reach", f"within those limits, y can be held from {low:.4g} to {high:.4g}")]
+def _save_rivals(result: Tuning, folder: Path) -> None:
+    if "comparison" in result.details:
+        result.save(folder, report=False)
+    if result.scheduled:
+        result.scheduled.save(folder / SCHEDULED, overwrite=True, report=False)
+    elif files.is_finished(folder / SCHEDULED):  # it is of the run that was replaced
+        with files.claimed(folder / SCHEDULED, overwrite=True):
+            files.publish(folder / SCHEDULED)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,7 +18,7 @@ from evocontrol.validation.verdict import with_tolerances
 from evocontrol.view import network, style
 from evocontrol.view.clip import Clip, ending_text
 from evocontrol.view.diagram import Drawing
-from evocontrol.view.fit import fit_of, plot_fit, plot_test_input
+from evocontrol.view.fit import add_comparison, add_fit, tuning_of
 from evocontrol.view.frequency import plot_gain, plot_nyquist, plot_phase
 from evocontrol.view.loops import add_loops
 from evocontrol.view.page import Mark, Page, Preformatted
@@ -50,7 +49,9 @@ def report(result: Result, thorough: bool = False) -> Page:
     with meanwhile(Question(problem, controller.design, validation, result.seed, thorough)) as compared:
         shown = replay(result)
         _add_law(evidence, result)
-        _add_fit(evidence, result)
+        if "fit" in result.details:
+            add_comparison(evidence, result)
+            add_fit(evidence, result)
         _add_responses(evidence, result, shown)
         _add_animation(evidence, result, shown)
         with _noting(evidence, "margins"):
@@ -93,7 +94,7 @@ def brief(result: Result) -> Page:
     """What a notebook shows: only what the result holds, so nothing is simulated."""
     page = Page("", f"{result.problem.name}. {_subtitle(result)}")
     if "fit" in result.details:
-        page.code(fit_of(result).text)
+        page.code(tuning_of(result).fit.text)
     add_verdict(page, result.validation)
     page.code(str(result.controller))
     return page
@@ -130,15 +131,6 @@ def _add_law(page: Page, result: Result) -> None:
         limits = "no limit" if entry.low is None and entry.high is None else f"{low} to {high}"
         facts.append(("Drives", f"{listed((entry.name,))}: {limits}; {style.number(entry.safe)} on a fault"))
     page.table([], facts)
-
-
-def _add_fit(page: Page, result: Result) -> None:
-    if "fit" in result.details:
-        page.heading("The fit")
-        page.table([], [re.split(" {2,}", line, maxsplit=1) for line in fit_of(result).text.splitlines()])
-        page.figure(partial(plot_fit, result), "The logged output, and the model's answer to the logged input.")
-        if len(set(fit_of(result).inputs)) > 1:
-            page.figure(partial(plot_test_input, result), "The logged input.")
 
 
 def _add_responses(page: Page, result: Result, shown: Replay) -> None:

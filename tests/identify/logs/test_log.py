@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from evocontrol.errors import InputError
-from evocontrol.identify.fit import fit_log
 from evocontrol.identify.logs.log import read_log
+from evocontrol.identify.tuning.pairing import paired_fits
 
 SAMPLE = Path(__file__).parents[3] / "examples" / "oven_log.csv"
 TIMES, HEATER, TEMPERATURE = np.loadtxt(SAMPLE, delimiter=",", skiprows=2, unpack=True, encoding="utf-8")
@@ -46,8 +46,8 @@ def read(tmp_path, content, **options):
 
 def assert_sample(log, scale=1):
     np.testing.assert_allclose(log.times, TIMES, atol=1e-3)
-    np.testing.assert_array_equal(log.inputs, HEATER)
-    np.testing.assert_allclose(log.outputs, TEMPERATURE * scale, rtol=1e-12)
+    np.testing.assert_array_equal(log.inputs, [HEATER])
+    np.testing.assert_allclose(log.outputs, [TEMPERATURE * scale], rtol=1e-12)
 
 
 SAME = {
@@ -218,10 +218,10 @@ def test_an_ambiguous_file_asks_and_the_answer_reads_it(name, tmp_path):
         (text(), {"output": "temprature"}, "Did you mean 'temperature"),
         (text("{at:%H%M%S},{u:g},{y}", "t,u,y", datetime(2024, 1, 1, 9)), {}, "without colons"),
         (text(), {"time": 0}, "the first is 1"),
-        (text(), {"input": 2, "output": "heater"}, "three different columns"),
+        (text(), {"input": 2, "output": "heater"}, "different columns"),
         (text(), {"time_unit": "weeks"}, "Unknown time unit"),
-        (text(), {"input_before": float("nan")}, "finite"),
-        (text(), {"input_before": 1e308}, "within"),
+        (text(), {"sample_time": 0}, "above zero"),
+        (text(), {"sample_time": 1, "time": 1}, "not both"),
     ],
     ids=range(15),
 )
@@ -251,7 +251,7 @@ def test_names_and_units_in_other_encodings(encoding, header, scale, tmp_path):
 @pytest.mark.parametrize("name", ["temperature (°C)", "T °F", "flow (m³/h)", "strain (µm/m)"])
 def test_a_windows_header_keeps_its_signs(name, tmp_path):
     log = read(tmp_path, text(header=f"time (s),heater (%),{name}").encode("cp1252"))
-    assert log.output.name == unicodedata.normalize("NFKC", name)
+    assert log.output_sources[0].name == unicodedata.normalize("NFKC", name)
 
 
 def test_a_time_unit_in_an_encoding_that_is_not_read_is_asked_for(tmp_path):
@@ -330,12 +330,12 @@ def test_arrays_and_frames():
 
 def test_a_switch_is_one_or_zero(tmp_path):
     log = read(tmp_path, text().replace(",20,", ",OFF,").replace(",60,", ",ON,"))
-    np.testing.assert_array_equal(log.inputs, HEATER > 20)
+    np.testing.assert_array_equal(log.inputs, [HEATER > 20])
 
 
 def test_the_numbered_sensor_of_the_only_input_that_moves(tmp_path):
     log = read(tmp_path, text("{t:g},{big},{y:.2f},0,{u:g}", "Time,T1,T2,Q1,Q2"))
-    assert (log.input.name, log.output.name) == ("Q2", "T2")
+    assert [each.name for each in (*log.input_sources, *log.output_sources)] == ["Q2", "T2"]
 
 
 def test_the_summary_says_how_time_was_understood(tmp_path):
@@ -366,7 +366,8 @@ ROUGH = {
 
 @pytest.mark.parametrize("name", ROUGH)
 def test_rough_logs_give_the_true_model(name, tmp_path):
-    model = fit_log(read(tmp_path, ROUGH[name], input_before=20 if "first row" in name else None)).model
+    before = 20 if "first row" in name else None
+    model = paired_fits(read(tmp_path, ROUGH[name], input_before=before), before)[1][0].model
     assert model.gain == pytest.approx(1.5, rel=0.003)
     assert model.time_constants == pytest.approx((90, 25), rel=0.02)
     assert model.dead_time == pytest.approx(8, abs=0.3)

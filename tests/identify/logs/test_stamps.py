@@ -38,7 +38,7 @@ def read(tmp_path):
 
 def assert_axis(log, seconds):
     np.testing.assert_allclose(log.times, seconds, atol=1e-3)
-    np.testing.assert_array_equal(log.outputs, TEMPERATURE)
+    np.testing.assert_array_equal(log.outputs, [TEMPERATURE])
 
 
 FORMS = [

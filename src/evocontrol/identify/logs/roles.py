@@ -22,7 +22,16 @@ _SETPOINT_WORDS = re.compile(r"sp|set|setpoint|target|ref|reference|soll\w*")
 
 
 def find(columns: list[Column], choice: str | int, role: str) -> Column:
-    """The column with this name, in any case and with or without its unit, or else with this number."""
+    """The column with this name, or else with this number."""
+    if column := named(columns, choice):
+        return column
+    if re.fullmatch(r"-?\d{1,9}", text := plain(str(choice))):
+        return columns[whole(int(text), f"The number of the {role} column (the first is 1)", 1, len(columns)) - 1]
+    raise unknown_name(f"{role} column", choice, (column.name or str(column.number) for column in columns))
+
+
+def named(columns: list[Column], choice: str | int) -> Column | None:
+    """In any case, and with or without its unit."""
     text = plain(str(choice))
 
     def bare(name: str) -> str:
@@ -37,10 +46,8 @@ def find(columns: list[Column], choice: str | int, role: str) -> Column:
         if len(matches) == 1:
             return matches[0]
         if matches:
-            raise InputError(f"{choice!r} may be {_listed(matches)}. Give --{role} the number.")
-    if re.fullmatch(r"-?\d{1,9}", text):
-        return columns[whole(int(text), f"The number of the {role} column (the first is 1)", 1, len(columns)) - 1]
-    raise unknown_name(f"{role} column", choice, (column.name or str(column.number) for column in columns))
+            raise InputError(f"{choice!r} may be {listed(matches)}. Choose that column by its number.")
+    return None
 
 
 def guess_time(columns: list[Column], unit: str | float | None) -> Column:
@@ -59,8 +66,11 @@ def guess_time(columns: list[Column], unit: str | float | None) -> Column:
     if len(candidates) == 1:
         return candidates[0]
     if not candidates:
-        raise InputError(f"The log has no column of times among {_listed(columns, 'and')}. Choose with --time.")
-    raise InputError(f"The time may be {_listed(candidates)}. Choose with --time.")
+        raise InputError(
+            f"The log has no column of times among {listed(columns, 'and')}. Choose one with --time, or give the "
+            "seconds between rows with --sample-time."
+        )
+    raise InputError(f"The time may be {listed(candidates)}. Choose with --time.")
 
 
 def guess_signals(
@@ -75,7 +85,7 @@ def guess_signals(
     moving = [column for column in free if _span(column) > 0]
     if len(free) < (input is None) + (output is None):
         raise InputError(
-            f"The log needs an input and an output beside the time, but has only {_listed(columns, 'and')}. "
+            f"The log needs an input and an output beside the time, but has only {listed(columns, 'and')}. "
             "Choose columns that hold numbers with --input and --output."
         )
     if input is None:
@@ -85,7 +95,7 @@ def guess_signals(
         candidates = [column for column in moving if column is not input] or [c for c in free if c is not input]
         if len(candidates) > 1:
             candidates = [c for c in candidates if not may_be_input(c) and not _is_stepped(c)] or candidates
-            candidates = [c for c in candidates if _named(c, _OUTPUT_WORDS) or "output" in c.words] or candidates
+            candidates = [c for c in candidates if _is_named(c, _OUTPUT_WORDS) or "output" in c.words] or candidates
             # Q1 goes with T1, not with T2.
             tag = [word for word in input.words if word.isdigit()]
             candidates = [c for c in candidates if tag and tag == [w for w in c.words if w.isdigit()]] or candidates
@@ -94,12 +104,26 @@ def guess_signals(
 
 
 def may_be_input(column: Column) -> bool:
-    return _named(column, _INPUT_WORDS) and not _named(column, _OUTPUT_WORDS)
+    return _is_named(column, _INPUT_WORDS) and not _is_named(column, _OUTPUT_WORDS)
+
+
+def is_set_apart(column: Column, inputs: list[Column]) -> bool:
+    """Whether it moves in steps of its own. One that echoes an input, as the power drawn does, would rob it."""
+    if not _is_stepped(column):
+        return False
+    moves = np.nan_to_num(np.diff(column.values)) ** 2
+    rows, soon = np.flatnonzero(moves), max(2, len(moves) // 50)
+    for other in inputs:
+        earlier = np.flatnonzero(np.abs(np.diff(other.values)) > 0.1 * _span(other))
+        follows = np.searchsorted(earlier, rows + 1, side="right") > np.searchsorted(earlier, rows - soon)
+        if moves[rows[follows]].sum() > 0.75 * moves.sum():
+            return False
+    return True
 
 
 def _likely_inputs(moving: list[Column], still: list[Column], needs_output: bool, before: float | None) -> list[Column]:
     stepped = [column for column in moving if _is_stepped(column)]
-    unnamed = [column for column in moving if not _named(column, _OUTPUT_WORDS)]
+    unnamed = [column for column in moving if not _is_named(column, _OUTPUT_WORDS)]
     # An input that was stepped before the first row is constant, and differs from what it was.
     held = [column for column in still if np.nanmax(column.values) != (before or 0.0)]
     held_inputs = [column for column in held if may_be_input(column)]
@@ -110,7 +134,7 @@ def _likely_inputs(moving: list[Column], still: list[Column], needs_output: bool
         return stepped
     return (
         [column for column in unnamed if column in stepped or may_be_input(column)]
-        or [column for column in unnamed if _named(column, _GENERIC_INPUT)]
+        or [column for column in unnamed if _is_named(column, _GENERIC_INPUT)]
         or held_inputs + unnamed * (before is None or not held_inputs)
         or moving
     )
@@ -118,16 +142,16 @@ def _likely_inputs(moving: list[Column], still: list[Column], needs_output: bool
 
 def _only(candidates: list[Column], role: str) -> Column:
     if len(candidates) != 1:
-        raise InputError(f"The {role} may be {_listed(candidates)}. Choose with --{role}, by name or number.")
+        raise InputError(f"The {role} may be {listed(candidates)}. Choose with --{role}, by name or number.")
     return candidates[0]
 
 
-def _listed(columns: list[Column], word: str = "or") -> str:
+def listed(columns: list[Column], word: str = "or") -> str:
     shown = [str(column) for column in columns[:12]] + ["more"] * (len(columns) > 12)
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown) or "no column"
 
 
-def _named(column: Column, words: re.Pattern[str]) -> bool:
+def _is_named(column: Column, words: re.Pattern[str]) -> bool:
     return any(words.fullmatch(word) for word in column.words)
 
 
@@ -155,7 +179,9 @@ def _counts_rows(column: Column) -> bool:
 
 
 def _is_bookkeeping(column: Column) -> bool:
-    return _named(column, _SETPOINT_WORDS) or _counts_rows(column) or (names_time(column.words) and _advances(column))
+    return (
+        _is_named(column, _SETPOINT_WORDS) or _counts_rows(column) or (names_time(column.words) and _advances(column))
+    )
 
 
 def _is_stepped(column: Column) -> bool:

@@ -38,9 +38,14 @@ def read_columns(source: Any, sheet: str | None, decimal: str | None) -> tuple[l
     if decimal is not None and decimal not in DECIMAL_MARKS:
         raise unknown_name("decimal mark", decimal, DECIMAL_MARKS)
     mark = DECIMAL_MARKS.get(decimal or "")
-    if isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike):
+        named = _named_arrays(source)
+    elif Path(source).suffix.lower() == ".mat" and sheet is None:
+        from evocontrol.identify.logs.matlab import read_variables
+
+        named = read_variables(Path(source), MAX_COLUMNS)
+    else:
         return _file_columns(read_rows(Path(source), sheet), Path(source), mark)
-    named = _named_arrays(source)
     arrays = [_cells(name or f"column {number}", values) for number, (name, values) in enumerate(named, 1)]
     if len({len(cells) for cells in arrays}) > 1:
         raise InputError(f"The log's columns differ in length: {', '.join(str(len(a)) for a in arrays)}.")

@@ -1,0 +1,1 @@
+"""The fitting engine: the unknowns of any traced plant, from logs of its inputs and readings."""
