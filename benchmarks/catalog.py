@@ -19,9 +19,12 @@ NAMES = [
     "baselines",
     "embedded",
     "tune",
+    "rigs",
+    "fitting",
     "scaling",
     "cmaes",
     "formulas",
     "gym_tasks",
 ]
-MODULES = {name: f"benchmarks.{name}" + ".main" * (name in ("engine", "peers", "plain", "sizes")) for name in NAMES}
+_FOLDERS = "engine", "peers", "plain", "sizes", "rigs", "fitting"
+MODULES = {name: f"benchmarks.{name}" + ".main" * (name in _FOLDERS) for name in NAMES}

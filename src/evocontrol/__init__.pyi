@@ -32,6 +32,8 @@ from .engine.simulate import Trajectory as Trajectory
 from .engine.simulate import simulate as simulate
 from .errors import InputError as InputError
 from .external.environment import as_environment as as_environment
+from .identify.fit import fit as fit
+from .identify.fitted import Fitted as Fitted
 from .identify.tune import tune as tune
 from .linear.frequency import loop_response as loop_response
 from .linear.frequency import to_system as to_system

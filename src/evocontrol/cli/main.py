@@ -13,6 +13,7 @@ from evocontrol import __version__
 from evocontrol.cli.catalogue import list_all, new
 from evocontrol.cli.evolve import evolve
 from evocontrol.cli.export import export
+from evocontrol.cli.fit import fit
 from evocontrol.cli.report import report
 from evocontrol.cli.study import study
 from evocontrol.cli.sweep import sweep
@@ -25,7 +26,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @click.group(
-    commands=[evolve, validate, sweep, export, tune, report, watch, play, study, list_all, new],
+    commands=[evolve, validate, sweep, export, tune, fit, report, watch, play, study, list_all, new],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )
 @click.version_option(__version__, message="%(version)s")

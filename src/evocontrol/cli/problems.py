@@ -12,12 +12,13 @@ from evocontrol import registry
 from evocontrol.controllers.pid import PI, PID
 from evocontrol.engine.evaluate import checked_family
 from evocontrol.errors import InputError
+from evocontrol.model.plant import Plant
 from evocontrol.model.problem import Problem
 from evocontrol.model.simulators import PREFIX, Stepped, simulator_of
 from evocontrol.problems.setup import Setup
 from evocontrol.trace.tracer import describe_error
 
-_LOGS = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
+_LOGS = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".mat")
 
 
 def find_setup(name: str, family: str | None = None, search: str | None = None) -> Setup:
@@ -49,14 +50,28 @@ def in_form(setup: Setup, form: str, *, is_family_named: bool, is_search_named: 
     return Setup(setup.problem, PID(form=form), setup.search if is_search_named else None)
 
 
-def _from_file(path: Path) -> Setup:
+def find_plant(path: Path) -> Plant:
+    if path.suffix.lower() in _LOGS:
+        raise InputError(f"The Python file with the plant comes first, and then logs such as {path}.")
+    names = _defined_in(path)
+    plant = names.get("plant", getattr(names.get("problem"), "plant", None))
+    if not isinstance(plant, Plant):
+        raise InputError(f"{path} must define `plant = ec.Plant(...)`, or a `problem` with one.")
+    return plant
+
+
+def _defined_in(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no file {path}. To write a starter problem, run: evocontrol new {path}")
     sys.path.insert(0, str(path.resolve().parent))  # as for a script, so that it can import its neighbours
     try:
-        names: dict[str, Any] = runpy.run_path(str(path), run_name=path.stem)
+        return runpy.run_path(str(path), run_name=path.stem)
     except (Exception, SystemExit) as error:
         raise InputError(describe_error(error)) from None
+
+
+def _from_file(path: Path) -> Setup:
+    names = _defined_in(path)
     problem: Any = simulator_of(names.get("problem")) or names.get("problem")
     if not isinstance(problem, Problem | Stepped):
         raise InputError(f"{path} must define `problem = ec.Problem(...)`, or a simulator under that name.")

@@ -1,0 +1,1 @@
+"""`fit` on plants whose truth is known, and on the cascaded tanks."""

@@ -1,0 +1,192 @@
+"""`fit`, on logs that SciPy or a plain loop simulated."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+from scipy import optimize, signal
+
+import evocontrol as ec
+from benchmarks.fitting import plants
+from evocontrol.cli.main import main
+from evocontrol.identify.fitting.plant_logs import PlantLogs, Reading
+
+SOURCE = """
+import evocontrol as ec
+
+def oven(t, x, u, p):
+    return [(p.gain * u.power - x.heat) / p.lag]
+
+plant = ec.Plant(
+    oven,
+    states={"heat": ec.Uniform(-5, 5)},
+    inputs={"power": ec.Actuator(delay=ec.Uniform(0, 2))},
+    params={"gain": ec.LogUniform(0.1, 100), "lag": ec.LogUniform(0.1, 100)},
+    units={"lag": "<s>"},
+)
+"""
+exec(SOURCE, DEFINED := {})
+OVEN = DEFINED["plant"]
+TIMES = np.arange(400) * 0.1
+
+
+def response(inputs, gain=2.0, lag=3.0, delay=0.43, start=0.0):
+    """Exactly, as a sum of step responses."""
+    ages = np.maximum(TIMES[:, None] - TIMES - delay, 0)
+    return start * np.exp(-TIMES / lag) + gain * (1 - np.exp(-ages / lag)) @ np.diff(inputs, prepend=0)
+
+
+def oven_log(seed=0, start=1.0):
+    rng = np.random.default_rng(seed)
+    inputs = np.repeat(np.r_[0, rng.uniform(-1, 1, 15)], 25)
+    return {"time": TIMES, "power": inputs, "heat": response(inputs, start=start) + rng.normal(0, 0.02, 400)}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return ec.fit(OVEN, oven_log())
+
+
+def test_estimates_and_intervals_are_those_of_scipy(fitted):
+    log = oven_log()
+    best, covariance = optimize.curve_fit(response, log["power"], log["heat"], [2, 3, 0.43, 1])
+    for name, value, deviation in zip(("gain", "lag", "power.delay"), best, covariance.diagonal() ** 0.5, strict=False):
+        assert fitted.params[name] == pytest.approx(value, abs=0.3 * deviation)
+        assert np.ptp(fitted.intervals[name]) == pytest.approx(3.92 * deviation, rel=0.1)
+    assert (fitted.sensors["heat"].noise, fitted.sensors["heat"].held_out_rms_error) == pytest.approx(
+        (0.02, 0.02), rel=0.2
+    )
+    assert fitted.undetermined == []
+
+
+def test_the_sensitivities_are_exact():
+    log = oven_log()
+    experiment = PlantLogs(OVEN, Reading().logs(OVEN, log)).experiment(None)
+    truth, unknowns = {"gain": 2.0, "lag": 3.0, "power.delay": 0.43, "heat@0": 1.0}, experiment.unknowns
+    values, free = (
+        np.array([truth.get(name, 0.0) for name in unknowns.names]),
+        [unknowns.places[name] for name in truth],
+    )
+    linear = experiment.linearise(values, free)[:, 0, experiment.points.spans[0]]
+    np.testing.assert_allclose(linear[0], response(log["power"], start=1.0), atol=1e-6)
+    for slopes, step in zip(linear[1:], 1e-6 * np.eye(4), strict=True):
+        above, below = (response(log["power"], *unknowns.moved(values, free, each)[free]) for each in (step, -step))
+        np.testing.assert_allclose(slopes, (above - below) / 2e-6, atol=1e-5)
+
+
+def test_a_prediction_fits_the_start_of_another_log(fitted):
+    other = oven_log(1, start=-3)
+    np.testing.assert_allclose(fitted.predict(other)["heat"], response(other["power"], start=-3), atol=0.02)
+
+
+def test_several_logs_share_their_params_and_keep_their_starts(fitted):
+    both = ec.fit(OVEN, [oven_log(), oven_log(1, start=-3)])
+    assert [start["heat"] for start in both.starts] == pytest.approx([1, -3], abs=0.03)
+    assert np.ptp(both.intervals["gain"]) < 0.9 * np.ptp(fitted.intervals["gain"])
+
+
+def test_outliers_and_coloured_noise_leave_the_truth_within_three_deviations():
+    log, rng = oven_log(), np.random.default_rng(5)
+    log["heat"] += signal.lfilter([0.03], [1, -0.9], rng.normal(size=400)) + 3 * (np.arange(400) % 37 == 20)
+    found = ec.fit(OVEN, log)
+    for name, value in {"gain": 2, "lag": 3, "power.delay": 0.43}.items():
+        assert abs(found.params[name] - value) < 3 * np.ptp(found.intervals[name]) / 3.92 < 0.2 * value
+
+
+def test_params_that_only_act_together_are_named_and_drawn_together(tmp_path):
+    plant = ec.Plant(
+        lambda t, x, u, p: [(p.pump * p.valve * u.power - x.heat) / 3],
+        states={"heat": 1.0},
+        inputs={"power": ec.Actuator(delay=0.43)},
+        params=dict.fromkeys(("pump", "valve", "unused"), ec.LogUniform(0.1, 10)),
+    )
+    found = ec.fit(plant, oven_log())
+    assert found.undetermined == [("pump", "valve"), ("unused",)]
+    assert "only pump · valve" in found.notes[0]
+    problem = ec.Problem(found.plant, dt=0.1, duration=1, setpoints={"heat": 1}, minimize=ec.IAE("heat"))
+    runs = [ec.simulate(problem, ec.pid_controller(problem, 1), seed=seed).p for seed in range(8)]
+    pumps, valves = np.array([(np.ravel(p.pump)[0], np.ravel(p.valve)[0]) for p in runs]).T
+    assert pumps.max() > 3 * pumps.min()
+    np.testing.assert_allclose(pumps * valves, 2, rtol=0.02)
+    assert "trade against" in found.report(tmp_path).read_text(encoding="utf-8")
+
+
+def test_friction_and_limits_take_part():
+    rng, speed, speeds = np.random.default_rng(0), 0.0, []
+    commands = np.repeat(rng.uniform(-2, 2, 16), 25)
+    for force in np.clip(commands, -1, 1):
+        speeds.append(speed)
+        for _ in range(100):
+            free = speed + 0.001 * 3 * (force - 0.5 * speed)
+            speed = np.sign(free) * max(abs(free) - 0.001 * 3 * 0.3, 0)
+    plant = ec.Plant(
+        lambda t, x, u, p: [p.drive * (u.force - 0.5 * x.speed - p.dry)],
+        states={"speed": 0.0},
+        inputs={"force": ec.Actuator(limit=1)},
+        params={"drive": ec.LogUniform(0.3, 30), "dry": ec.Friction("speed", ec.Uniform(0, 1))},
+    )
+    found = ec.fit(plant, {"force": commands, "speed": speeds + rng.normal(0, 0.01, 400)}, sample_time=0.1)
+    assert found.params == pytest.approx({"drive": 3, "dry": 0.3}, rel=0.03)
+
+
+def test_a_slow_sensors_held_readings_are_not_taken_for_a_delay():
+    log = oven_log()
+    log["heat"] = np.repeat(log["heat"][::5], 5)
+    found = ec.fit(OVEN.replace(sensors={"heat": ec.Sensor(sample_time=0.5)}), log)
+    assert found.params == pytest.approx({"gain": 2, "lag": 3, "power.delay": 0.43}, rel=0.07)
+
+
+def test_an_unstable_plant_is_fitted_from_a_closed_loop():
+    case, params, _, _, _, log = plants.trial(4)
+    found = ec.fit(case.prior(), log)
+    assert case.is_unstable and found.summary.closed_loop
+    assert all(low < params[name] < high < 1.5 * low for name, (low, high) in found.intervals.items())
+
+
+def test_a_prior_that_excludes_the_truth_is_pointed_out():
+    found = ec.fit(OVEN.replace(params={"gain": ec.Uniform(0.5, 1.5), "lag": ec.LogUniform(0.1, 100)}), oven_log())
+    assert any(note.startswith("gain is at the upper end of its prior") for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("plant", "options", "message"),
+    [
+        (3, {}, "must be an ec.Plant"),
+        (OVEN.replace(params={"gain": 1, "lag": 1}, inputs=["power"]), {}, "nothing to fit"),
+        (OVEN, {"columns": {"haet": 3}}, "Did you mean 'heat'"),
+        (OVEN, {"columns": {"heat": "power"}}, "no column for the input 'power'"),
+        (OVEN, {"columns": [{}, {}]}, "2 dicts for 1 logs"),
+        (OVEN.replace(params={**OVEN.params, "late": ec.Delayed("heat", 1)}), {}, "Delayed params"),
+        (OVEN, {"sample_time": -1}, "above zero"),
+    ],
+    ids=range(7),
+)
+def test_bad_input_names_its_cause(plant, options, message):
+    with pytest.raises(ec.InputError, match=message):
+        ec.fit(plant, oven_log(), **options)
+
+
+def test_the_command_saves_a_fit_that_opens_again(fitted, tmp_path, monkeypatch, capsys):
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["evocontrol", "fit", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "oven.py").write_text(SOURCE + "print('loading')")
+    np.savetxt("log.csv", np.transpose(list(oven_log().values())), delimiter=",", header="time,u,heat", comments="")
+    status, output, _ = run("oven.py log.csv --column power=u --out mine --json")
+    assert (status, json.loads(output)["params"]) == (0, pytest.approx(fitted.params))
+    assert ec.Fitted.load("mine", OVEN).intervals["lag"] == pytest.approx(fitted.intervals["lag"])
+    page = (tmp_path / "mine/report.html").read_text(encoding="utf-8")
+    assert "<svg" in page and "&lt;s&gt;" in page and "<s>" not in page
+    for line, message in {
+        "oven.py log.csv --column power=u --out mine": "already holds a fit",
+        "oven.py log.csv": "--column power=",
+        "oven.py log.csv --column power": "NAME=VALUE",
+        "log.csv oven.py": "comes first",
+    }.items():
+        status, output, errors = run(line)
+        assert (status, output) == (2, "") and message in errors
