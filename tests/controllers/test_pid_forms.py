@@ -161,7 +161,7 @@ def test_a_textbook_block_s_settings_act():
         return outputs(made(f"ideal,{settings}", k=0.01, ti=3, td=3), readings, setpoints)[-1]
 
     assert after_a_step("b=1") == pytest.approx(0.01 + 0.001)
-    assert after_a_step("b=0.5") == pytest.approx(0.005 + 0.001)
+    assert after_a_step("b=.5") == pytest.approx(0.005 + 0.001)
     assert after_a_step("derivative=error") == pytest.approx(0.011 + 0.01 * 3 / (0.3 + 0.3))
     wound = {"readings": [0] * 101, "setpoints": [200] * 100 + [-1]}
     assert after_a_step("anti_windup=conditional", **wound) == 0

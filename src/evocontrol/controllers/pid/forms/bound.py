@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from evocontrol.controllers.pid.family import PIDForm
 
 _SPREAD = 10.0  # a search starts within this factor of a guess, and may leave
-_TEXT_WIDTH = 96  # so that an export's header need not wrap it again
 
 
 class ConventionForm(FixedForm):
@@ -127,14 +125,14 @@ class ConventionForm(FixedForm):
         return np.ravel([row[: len(self._terms)] for row in rows])
 
     def describe(self, genes: Mapping[str, float]) -> str:
-        convention, parts = self._convention, []
+        convention, parts = self._convention, list[str]()
         for loop, site in self._sites.items():
             reading = f"-{loop.feature}" if loop.is_error else loop.feature
             signals = f"from {reading} to {loop.input}, with the setpoint {loop.setpoint or 0}"
             lines = convention.lines([float(each) for each in self._numbers(loop, genes)], site)
-            assumed = "; ".join(filter(None, [f"it runs every {site.dt:g} s", convention.assumptions(site)]))
-            note = textwrap.fill(f"These gains assume that {assumed}.", _TEXT_WIDTH)
-            parts.append("\n".join([f"{convention.title}, {signals}:", *(f"    {line}" for line in lines), note]))
+            assumed = [f"it runs every {site.dt:g} s", *convention.assumptions(site)]
+            parts += [f"{convention.title}, {signals}:", *(f"    {line}" for line in lines)]
+            parts += ["  These gains assume that", *(f"  - {each}" for each in assumed)]
         return "\n".join(parts)
 
     def structure(self, genes: Mapping[str, float]) -> dict[str, Any]:

@@ -44,7 +44,14 @@ def _parsed(text: str) -> dict[str, Any]:
     pairs = [part.partition("=") for part in parts]
     if not all(sign for _, sign, _ in pairs):
         raise InputError(f"Write a form's settings after its name, as in 'klipper,smooth_time=2', not {brief(text)}.")
-    return {key.strip().lower().replace("-", "_"): value.strip() for key, _, value in pairs} | {"name": name}
+    return {"name": name} | {key.strip().lower().replace("-", "_"): _value(value) for key, _, value in pairs}
+
+
+def _value(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text.strip().lower()
 
 
 def _choices(kind: type[Convention], cause: str) -> str:

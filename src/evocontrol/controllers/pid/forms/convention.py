@@ -91,9 +91,9 @@ class Convention(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         """What to paste or type."""
         raise NotImplementedError
 
-    def assumptions(self, site: Site) -> str:
+    def assumptions(self, site: Site) -> list[str]:
         """What the gains rely on, beyond those lines."""
-        return ""
+        return []
 
 
 def filtered_rate(change: Any, rate: Any, share: Any, dt: float) -> Any:

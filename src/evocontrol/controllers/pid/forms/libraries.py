@@ -58,8 +58,8 @@ class ArduinoPid(Library, frozen=True, tag="arduino"):
             "pid.SetMode(AUTOMATIC);",
         ]
 
-    def assumptions(self, site: Site) -> str:
-        return "loop() calls pid.Compute() as soon as each sample is due"
+    def assumptions(self, site: Site) -> list[str]:
+        return ["loop() calls pid.Compute() as soon as each sample is due"]
 
 
 class SimplePid(Library, frozen=True, kw_only=True, tag="simple-pid"):

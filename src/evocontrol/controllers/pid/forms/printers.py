@@ -81,8 +81,8 @@ class Firmware(Convention, frozen=True, kw_only=True):
     def numbers(self, gains: Gains, site: Site) -> Numbers:
         return [each * (_FULL_SCALE / self._full_power(site)) for each in gains[:3]]
 
-    def assumptions(self, site: Site) -> str:
-        return f"full power is {site.input.name} = {self._full_power(site):g}; the reading is in degrees"
+    def assumptions(self, site: Site) -> list[str]:
+        return [f"full power is {site.input.name} = {self._full_power(site):g}, and the reading is in degrees"]
 
 
 class KlipperPid(Firmware, frozen=True, kw_only=True, tag="klipper"):
@@ -120,8 +120,8 @@ class KlipperPid(Firmware, frozen=True, kw_only=True, tag="klipper"):
             f"max_power: {typed(self.most_power(site))}",
         ]
 
-    def assumptions(self, site: Site) -> str:
-        return f"{super().assumptions(site)}; no block of SAVE_CONFIG, at the end of printer.cfg, sets other gains"
+    def assumptions(self, site: Site) -> list[str]:
+        return [*super().assumptions(site), "no block of SAVE_CONFIG, at the end of printer.cfg, sets other gains"]
 
 
 class MarlinPid(Firmware, frozen=True, kw_only=True, tag="marlin"):
@@ -148,7 +148,7 @@ class MarlinPid(Firmware, frozen=True, kw_only=True, tag="marlin"):
         gains = " ".join(f"{term}{typed(value)}" for term, value in zip("PID", numbers, strict=True))
         return [f"{'M304' if self.bed else 'M301'} {gains}", "M500"]
 
-    def assumptions(self, site: Site) -> str:
+    def assumptions(self, site: Site) -> list[str]:
         most = f"{'MAX_BED_POWER' if self.bed else 'PID_MAX'} {round(self.most_power(site) * _FULL_SCALE)}"
         built = f"Configuration.h has {most}, PID_K1 {self.k1:g} and PID_FUNCTIONAL_RANGE {self.functional_range:g}"
-        return f"{super().assumptions(site)}; {built}"
+        return [*super().assumptions(site), built]

@@ -78,11 +78,12 @@ class Textbook(Convention, frozen=True, kw_only=True):
             integral = where((output - site.limited(output)) * increment > 0, before, integral)
         return output, {"integral": integral, "last": last, "rate": rate, "last_setpoint": setpoint}
 
-    def assumptions(self, site: Site) -> str:
-        return (
-            f"the derivative is of the {self.derivative}, with a filter of Td / {self.n:g}; the setpoint weight is "
-            f"{self.b:g}; {_ANTI_WINDUP[self.anti_windup]}"
-        )
+    def assumptions(self, site: Site) -> list[str]:
+        return [
+            f"the derivative is of the {self.derivative}, with a filter of Td / {self.n:g}",
+            f"the setpoint weight is {self.b:g}",
+            _ANTI_WINDUP[self.anti_windup],
+        ]
 
 
 class ParallelPid(Textbook, frozen=True, tag="parallel"):
@@ -165,9 +166,9 @@ class BandPid(Textbook, frozen=True, kw_only=True, tag="band"):
             _direction(band),
         ]
 
-    def assumptions(self, site: Site) -> str:
+    def assumptions(self, site: Site) -> list[str]:
         output = "0 to 100% of the output is {:g} to {:g}".format(*site.input.bounds)
-        return f"{output}; the terms are in {'series' if self.series else 'ideal'} form; {super().assumptions(site)}"
+        return [output, f"the terms are in {'series' if self.series else 'ideal'} form", *super().assumptions(site)]
 
 
 def _time(seconds: float) -> str:
