@@ -219,3 +219,12 @@ def test_what_a_block_cannot_do_is_refused(attempt, message):
 
 def test_a_plain_pid_keeps_the_text_by_which_checkpoints_know_it():
     assert repr(ec.PID(n=10)) == "PID(loops=None, b=None, ranges=(), n=10.0)"
+
+
+def test_the_rules_that_it_is_set_beside_run_in_the_same_block():
+    verdict = ec.validate(HOT_END, made("klipper", kp=22.2, ki=1.08, kd=114), tolerances=False)
+    (simc,) = (each for each in verdict.baselines if each.name == "simc")
+    typed = {f"k{term}": float(value) for term, value in re.findall(r"pid_K(\w): (\S+)", simc.law)}
+    assert typed["kp"] == pytest.approx(255 * ec.baseline(HOT_END, "simc").genes["kp"], rel=1e-5)
+    alone = ec.validate(HOT_END, made("klipper", **typed), baselines=False, tolerances=False)
+    assert simc.objective.value == pytest.approx(alone.cost, rel=1e-3)

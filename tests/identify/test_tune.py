@@ -186,6 +186,14 @@ def test_a_named_form_sets_the_sample_time_and_the_terms_of_the_present_gains():
     assert peak == pytest.approx(np.abs(1 / (1 + loop)).max(), rel=0.03)
 
 
+def test_a_block_with_no_setpoint_weight_overshoots_a_long_lag_no_more_than_its_verdict_says():
+    plant = control.tf(3, [120, 1]) * control.tf(1, [3, 1])
+    result = ec.tune(**step_test(plant, 1.0), family=ec.PI(form="parallel"), limits=(0, 10), overshoot=0.2)
+    gains, delay = result.controller.genes, control.tf(*control.pade(1.0 + result.settings.dt / 2, 3))
+    loop = control.tf([gains["kp"], gains["ki"]], [1, 0]) * plant * delay
+    assert result.feasible and control.step_info(control.feedback(loop))["Overshoot"] <= 20
+
+
 def test_a_valve_gets_a_schedule_that_is_saved_as_a_run(tmp_path):
     rng = np.random.default_rng(0)
     rig = known.rigs(rng)["equal-percentage valve"]

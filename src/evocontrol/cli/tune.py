@@ -33,6 +33,7 @@ from evocontrol.files import as_path
 @options.form
 @option("--dt", type=float, metavar="S", help="The controller's sample time; by default the log's.")
 @option("--ms", type=float, metavar="M", help="The largest peak sensitivity; by default 2, and 1.4 is gentle.")
+@option("--overshoot", type=float, metavar="SHARE", help="By default 0.1, or 0.3 with no setpoint weight.")
 @option("--present", multiple=True, metavar="GAINS", help="Those that run today, as in kp=3,ki=0.04 or k=3,ti=75.")
 @option("--no-schedule", is_flag=True, help="Offer no scheduled PID, however much the plant's gain varies.")
 @options.seed

@@ -14,7 +14,7 @@ import numpy as np
 from evocontrol.blas import one_thread
 from evocontrol.controllers.pid import PI, PID
 from evocontrol.engine.dispatch import Options
-from evocontrol.errors import InputError, finite
+from evocontrol.errors import InputError, finite, positive
 from evocontrol.files import as_path
 from evocontrol.identify.logs.log import LARGEST_VALUE, read_log
 from evocontrol.identify.tuning import rivals, wording
@@ -84,6 +84,7 @@ def tune(
     limits: Any = None,
     dt: float | None = None,
     ms: float | None = None,
+    overshoot: float | None = None,
     present: Any = None,
     schedule: bool = True,
     seed: int = 0,
@@ -102,10 +103,13 @@ def tune(
     input before the first row. The input's `limits` and the controller's sample time `dt` default from the log. `ms`
     bounds the peak sensitivity over the fit's whole spread: by default 2, or what an unstable plant allows. `present`
     is the gains that run today, as in {"kp": 3, "ki": 0.04}. The controller reads `y` and sets `u`, in the log's units.
+    `overshoot` bounds that of a setpoint step: by default 0.1, or 0.3 for a PID with no setpoint weight.
     """
     budget, family = BriefBudget.of(None, None, MOST_GENERATIONS), PID() if family is None else family
     if not isinstance(family, PI):
         raise InputError(f"tune takes the family ec.PI() or ec.PID(), but got {family!r}.")
+    if overshoot is not None and (overshoot := positive(overshoot, "overshoot")) > 1:
+        raise InputError(f"overshoot is a share of the step, such as 0.1 for 10%, but is {overshoot:g}.")
     if ms is not None and (ms := finite(ms, "ms")) <= 1:
         raise InputError(f"ms, the largest peak sensitivity, must be above 1, but is {ms:g}. Usual is 1.4 to 2.")
     if (
@@ -138,6 +142,8 @@ def tune(
         log_problem,
         name=Path(log).stem if isinstance(log, str | os.PathLike) else "log",
         units={name: source.unit for name, source in sources if source.unit},
+        is_unweighted=bool(getattr(family.form, "b", 1) if family.form else family.b),
+        overshoot=overshoot,
     )
     problem, in_hand = stated(loops)
     if ms is None and any(fit.model.unstable for fit in fits):

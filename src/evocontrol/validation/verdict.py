@@ -11,12 +11,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.controllers.pid import is_pid, loop_gains, with_gains
+from evocontrol.controllers.pid import in_named_form, is_pid, loop_gains, with_gains
 from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
-from evocontrol.errors import whole
+from evocontrol.errors import InputError, whole
 from evocontrol.linear.default_margin import with_defaults, without_blocks
 from evocontrol.linear.points import loops_of
 from evocontrol.model import scenarios as sets
@@ -226,20 +226,30 @@ def compare(
     if scenarios is not None and scenarios < validation.scenarios:
         validation = _verdict(_bench(problem, controller, threads), seed, scenarios, _QUICK, brief=True)
     problem, comparisons = with_defaults(problem), []
+    named_form = controller.design.structure.get("form") if is_pid(controller) else None
     for name in NAMES if names is None else names:
         title = NAMES[name]
         if isinstance(design := attempt(problem, name), str):
             comparisons.append(Comparison(name=name, title=title, reason=design))
             continue
-        bench = _bench(without_blocks(problem), rival := Controller(design), threads)
+        rival, batch = Controller(design), None
         if is_pid(rival):  # with their gains as data, the PIDs share a kernel
             form, row = with_gains(design.interface, loop_gains(rival))
-            bench = dataclasses.replace(bench, batch=pack(form, row[None], 1))
+            if named_form:  # a rule's gains would have to run in the user's block too
+                try:
+                    form, row = in_named_form(rival, named_form)
+                except InputError as error:
+                    comparisons.append(Comparison(name=name, title=title, reason=str(error)))
+                    continue
+                rival = form.controller(row)
+            batch = pack(form, row[None], 1)
+        bench = _bench(without_blocks(problem), rival, threads)
+        bench = dataclasses.replace(bench, batch=batch or bench.batch)
         theirs = _verdict(bench, seed, validation.scenarios, _QUICK, brief=True)
         cheaper = _is_cheaper(theirs, validation)
         comparisons.append(
             Comparison(
-                name=name, title=title, law=design.law, feasible=theirs.feasible, objective=theirs.objective,
+                name=name, title=title, law=str(rival), feasible=theirs.feasible, objective=theirs.objective,
                 findings=theirs.findings, wins=theirs.feasible and (cheaper or not validation.feasible),
             )
         )  # fmt: skip

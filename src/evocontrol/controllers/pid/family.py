@@ -198,6 +198,12 @@ def with_gains(interface: Interface, gains: Mapping[tuple[str, str], Gains]) -> 
     return form, form.row(list(gains.values()))
 
 
+def in_named_form(controller: Controller, named: Any) -> tuple[Any, np.ndarray]:
+    """The form and candidate that come nearest to a PI's or PID's gains, in a block that the user has."""
+    form = PID(loops=tuple(loop_gains(controller)), form=named).bind(controller.design.interface)
+    return form, form.candidate(controller)
+
+
 def pid_controller(
     problem: Any,
     kp: float,

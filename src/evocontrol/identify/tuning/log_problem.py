@@ -28,6 +28,9 @@ from evocontrol.model.schedules import Step
 from evocontrol.model.specs import Requirement
 
 OVERSHOOT = 0.1
+# A PID that cannot weight its setpoint meets less only by giving up most of its integral action.
+UNWEIGHTED_OVERSHOOT = 0.3
+_UNWEIGHTED_PHASES = 3  # times as long, or a slow loop would put its overshoot off until after the episode
 SETPOINT_WEIGHT = 0.3
 CLEAR_STEP = 20  # deviations of the noise
 MISPLACED = 0.1  # of the input's range: a load moves the operating point that goes with a reading
@@ -170,13 +173,18 @@ def coupled(fits: Sequence[Fit], settings: Sequence[Settings]) -> list[Loop]:
     ]
 
 
-def log_problem(loops: Sequence[Loop], name: str, units: dict[str, str]) -> tuple[Problem, list[float]]:
+def log_problem(
+    loops: Sequence[Loop], name: str, units: dict[str, str], is_unweighted: bool, overshoot: float | None
+) -> tuple[Problem, list[float]]:
     """A load step, and then a setpoint step, on plants drawn from the fits' spread.
 
-    With the share of each requirement's limit that a search should keep in hand.
+    With the share of each requirement's limit that a search should keep in hand. If the PID `is_unweighted`, it
+    passes setpoint steps on to its proportional term.
     """
     dt = loops[0].settings.dt
-    phase = round(PHASE * max(loop.response for loop in loops) / dt) * dt
+    responses = PHASE * (_UNWEIGHTED_PHASES if is_unweighted else 1)
+    phase = round(responses * max(loop.response for loop in loops) / dt) * dt
+    usual = UNWEIGHTED_OVERSHOOT if is_unweighted else OVERSHOOT * len(loops)
     costs, setpoints = [], {}
     wanted: list[tuple[Requirement, float]] = [(PeakSensitivity() <= loops[0].settings.ms, _PEAK_IN_HAND)]
     for loop in loops:
@@ -186,9 +194,9 @@ def log_problem(loops: Sequence[Loop], name: str, units: dict[str, str]) -> tupl
         setpoints[y] = Step(math.copysign(step, loop.fit.model.gain), at=phase, start=start)
         cost = IAE(y, before=phase) + float(f"{SETPOINT_WEIGHT * loop.push / step:.2g}") * IAE(y, after=phase)
         costs.append(cost if loop is loops[0] else float(f"{loops[0].push / loop.push:.2g}") * cost)
-        overshoot = max(OVERSHOOT * len(loops), round(OVERSHOOT * CLEAR_STEP * noise / step, 2))
+        most = overshoot or max(usual, round(OVERSHOOT * CLEAR_STEP * noise / step, 2))
         chatter = float(f"{JITTER * loop.settings.span / dt:.3g}")
-        wanted.append((Overshoot(y, after=phase).mean() <= overshoot, _OVERSHOOT_IN_HAND))
+        wanted.append((Overshoot(y, after=phase).mean() <= most, _OVERSHOOT_IN_HAND))
         wanted.append((Chatter(loop.named("u")).mean() <= chatter, _CHATTER_IN_HAND))
     requirements, in_hand = zip(*wanted, strict=True)
     problem = Problem(
