@@ -17,11 +17,16 @@ from evocontrol.files import as_path
 @option("--thorough", is_flag=True, help="Take the time for every baseline and fine tolerances.")
 @options.as_json
 def report(run: Path, out: Path | None, thorough: bool, as_json: bool) -> None:
-    """Write a run's report: one page that works offline."""
-    from evocontrol.run.folder import REPORT
+    """Write the report of a run or a sweep: one page that works offline."""
+    from evocontrol.run.folder import REPORT, SWEEP, is_finished
     from evocontrol.run.result import Result
+    from evocontrol.run.sweep import Curve
+    from evocontrol.staging import current
 
-    path = Result.load(run).report(out or run / REPORT, thorough)
+    if current(run / SWEEP).is_file() and not is_finished(run):
+        path = Curve.load(run).report(out or run / REPORT)
+    else:
+        path = Result.load(run).report(out or run / REPORT, thorough)
     if as_json:
         print_json({"report": str(path)})
     else:

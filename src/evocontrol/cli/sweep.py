@@ -20,9 +20,9 @@ from evocontrol.cli.output import print_json
 @options.family
 @options.search
 @options.seed
-@option("--seconds", type=float, metavar="S", help="Search for this long at each limit.")
-@option("--evaluations", type=float, metavar="N", help="Score at most this many at each limit.")
-@option("--generations", type=int, metavar="N", help="Run this many generations at each limit.")
+@option("--seconds", type=float, metavar="S", help="Search for this long in each run.")
+@option("--evaluations", type=float, metavar="N", help="Score at most this many in each run.")
+@option("--generations", type=int, metavar="N", help="Run this many generations in each run.")
 @options.threads
 @options.out
 @options.overwrite
@@ -42,8 +42,8 @@ def sweep(
 ) -> None:
     """Show what a requirement costs.
 
-    A controller is evolved at each limit. SPEC is the start of a requirement's name, or its number. Put -- before
-    negative limits.
+    Each limit keeps the better of two runs: a fresh one, and one from the tighter limit's controller. SPEC is the
+    start of a requirement's name, or its number. Put -- before negative limits.
 
     For example: evocontrol sweep process PeakSensitivity 1.2 1.4 1.6 2
     """

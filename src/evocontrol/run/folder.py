@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -86,6 +86,21 @@ def publish(folder: Path, obsolete: Iterable[str | Path] = RUN_FILES) -> None:
             error,
             staging(folder),
         )
+
+
+def report_path(path: str | Path) -> Path:
+    """This .html file, or report.html in this folder."""
+    path = as_path(path)
+    return path if path.suffix.lower() in (".html", ".htm") else path / REPORT
+
+
+def add_report(write: Callable[[Path], Path], folder: Path) -> Path | None:
+    """Write the report of what has just been saved, unless another program holds the old one open."""
+    try:
+        return write(folder / REPORT)
+    except FileInUse as error:
+        logging.getLogger(__name__).warning("%s Write the report later, with `evocontrol report`.", error)
+        return None
 
 
 def _install(folder: Path) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,6 @@ import msgspec
 from evocontrol.controllers.controller import Controller, load
 from evocontrol.errors import InputError
 from evocontrol.files import (
-    FileInUse,
     as_path,
     decode_document,
     document_version,
@@ -129,12 +127,7 @@ class Result:
         write_document(folder / files.SUMMARY, "summary", files.FORMAT_VERSION, self.summary)
 
     def add_report(self, folder: Path) -> Path | None:
-        """Write the report of a run that has just been saved, unless another program holds the old one open."""
-        try:
-            return self.report(folder / files.REPORT)
-        except FileInUse as error:
-            logging.getLogger(__name__).warning("%s Write the report later, with `evocontrol report`.", error)
-            return None
+        return files.add_report(self.report, folder)
 
     @classmethod
     def load(cls, folder: str | Path) -> Result:
@@ -178,8 +171,7 @@ class Result:
         """
         from evocontrol.view.report import report
 
-        path = as_path(path)
-        return report(self, thorough).save(path if path.suffix.lower() in (".html", ".htm") else path / files.REPORT)
+        return report(self, thorough).save(files.report_path(path))
 
 
 def _read_problem(path: Path) -> Any:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import replace
 
 from evocontrol.controllers.family import Family
 from evocontrol.errors import InputError, finite, unknown_name
-from evocontrol.files import as_path, write_document
+from evocontrol.files import as_path, read_document, write_document
 from evocontrol.linear.default_margin import as_stated
 from evocontrol.model.problem import Problem, traced
 from evocontrol.model.specs import Requirement, Spec
@@ -24,12 +26,13 @@ from evocontrol.run.budget import INTERRUPTED
 from evocontrol.run.evolve import evolve
 from evocontrol.run.result import Result
 from evocontrol.search.base import Search
-from evocontrol.staging import discard, staging
+from evocontrol.staging import current, discard, staging
 from evocontrol.validation import wording
 from evocontrol.validation.findings import Finding
 
 FORMAT_VERSION = 1
 MAX_LIMITS = 200
+_SAME_COST = 1e-3  # the share by which two costs may differ and count as equal
 _PREFIX = "limit_"  # of the run folders
 
 
@@ -42,6 +45,10 @@ class SweepPoint(msgspec.Struct, frozen=True):
     genes: dict[str, float]
     folder: str  # within the sweep's own
 
+    @property
+    def verdict(self) -> str:
+        return "feasible" if self.feasible else f"misses {'; '.join(self.missed)}"
+
 
 class Curve(msgspec.Struct, frozen=True):
     """The content of sweep.json."""
@@ -49,7 +56,17 @@ class Curve(msgspec.Struct, frozen=True):
     problem: str
     requirement: str
     sense: str
-    points: tuple[SweepPoint, ...]
+    points: Annotated[tuple[SweepPoint, ...], msgspec.Meta(min_length=1, max_length=MAX_LIMITS)]
+    objective: str = "cost"
+
+    @classmethod
+    def load(cls, folder: Path) -> Curve:
+        return read_document(current(folder / files.SWEEP), "sweep", FORMAT_VERSION, cls)
+
+    def report(self, path: str | Path) -> Path:
+        from evocontrol.view.trade_off import sweep_report
+
+        return sweep_report(self).save(files.report_path(path))
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,15 +91,19 @@ class Sweep:
             )
             for limit, result in zip(self.limits, self.results, strict=True)
         ]  # fmt: skip
-        first = self._finding(self.results[0])
-        return Curve(self.results[0].problem.name, first.label, str(first.sense), tuple(points))
+        first, cost = self._finding(self.results[0]), self.results[0].validation.objective
+        objective = cost.label if cost else "cost"
+        return Curve(self.results[0].problem.name, first.label, str(first.sense), tuple(points), objective)
+
+    def report(self, path: str | Path) -> Path:
+        """Write a page that draws the trade-off: to this .html file, or as report.html in this folder."""
+        return self.curve.report(path)
 
     def __str__(self) -> str:
         curve, rows = self.curve, [["Limit", "Reached", "Cost", "Verdict"]]
         for point, result in zip(curve.points, self.results, strict=True):
-            verdict = "feasible" if point.feasible else f"misses {'; '.join(point.missed)}"
             values = map(wording.value_text, (self._finding(result), result.validation.objective))
-            rows.append([f"{curve.sense} {point.limit:g}", *values, verdict])
+            rows.append([f"{curve.sense} {point.limit:g}", *values, point.verdict])
         return f"{curve.problem}: what {curve.requirement} costs.\n\n{wording.table(rows)}"
 
     __repr__ = __str__
@@ -102,9 +123,10 @@ def sweep(
 ) -> Sweep:
     """Evolve a controller at each limit of one of the problem's requirements.
 
-    `requirement` is the requirement, its metric, or the start of its name. `settings` go to each `evolve`. Each run
-    goes on from the last feasible one, which meets the looser limit too. `out` gets sweep.json and a run folder
-    for each limit. Ctrl-C returns the runs so far, and `resume` goes on with them.
+    `requirement` is the requirement, its metric, or the start of its name. `settings` go to each `evolve`. Each limit
+    keeps the better of two runs: a fresh one, and one that goes on from the last feasible controller, which meets the
+    looser limit too. `out` gets sweep.json, a report and a run folder for each limit. Ctrl-C returns the runs so far,
+    and `resume` goes on with them.
     """
     plain = as_stated(traced(problem))
     number, ordered = _place(problem, requirement), _checked(limits)
@@ -112,22 +134,28 @@ def sweep(
         ordered.reverse()
     if resume and (out is None or overwrite):
         raise InputError("To resume, give the sweep's folder as out=, and do not ask to overwrite it.")
-    done = Sweep(number, (), ())
+    done, with_reports = Sweep(number, (), ()), settings.pop("report", True)
     with nullcontext() if out is None else files.locked(as_path(out)):
         store = None if out is None else _Store(as_path(out), overwrite, resume)
         try:
-            for limit in ordered:
-                saving = store.settings(limit) if store else {}
-                if done.results and saving.get("resume"):
-                    saving["start"] = None  # its checkpoint has it, while the run before may have moved on since
-                result = evolve(_with_limit(plain, number, limit), family, search, **settings | saving)
+            for limit, following in zip_longest(ordered, ordered[1:]):
+                run = partial(evolve, _with_limit(plain, number, limit), family, search, report=False, **settings)
+                result = store.run(run, limit, is_first=not done.results) if store else run()
+                is_interrupted, starts = result.stopped == INTERRUPTED, [r for r in done.results if r.feasible]
+                if starts and not is_interrupted and not (store and store.has_begun(following)):
+                    further = run(start=starts[-1])
+                    is_interrupted = further.stopped == INTERRUPTED
+                    if not is_interrupted and _is_better(further, result):
+                        result = further
+                        if store:
+                            result.save(store.place(limit), overwrite=True, report=False)
+                if store and with_reports:
+                    result.add_report(store.place(limit))
                 done = Sweep(number, (*done.limits, limit), (*done.results, result))
                 if store:
-                    store.record(done, is_whole=limit == ordered[-1] and result.stopped != INTERRUPTED)
-                if result.stopped == INTERRUPTED:
+                    store.record(done, is_whole=following is None and not is_interrupted)
+                if is_interrupted:
                     break
-                if result.feasible:
-                    settings["start"] = result.controller
         except KeyboardInterrupt:
             if not done.results:
                 raise
@@ -135,7 +163,13 @@ def sweep(
             logging.getLogger(__name__).warning(
                 "This sweep is not finished, so %s still holds the earlier one. To finish it, use --resume.", out
             )
+        elif store and with_reports:
+            files.add_report(done.report, store.folder)
     return done
+
+
+def _is_better(result: Result, other: Result) -> bool:
+    return result.feasible and (not other.feasible or result.cost < other.cost - _SAME_COST * abs(other.cost))
 
 
 class _Store:
@@ -153,23 +187,29 @@ class _Store:
             discard(folder)
         self.is_replacing = any(staging(folder).glob(f"{_PREFIX}*")) if resume else holds_sweep
 
-    def settings(self, limit: float) -> dict[str, Any]:
-        """Those of `evolve` that say where and how the run at this limit is saved."""
-        out = (staging(self.folder) if self.is_replacing else self.folder) / _folder(limit)
-        return {
-            "out": out,
-            "overwrite": self.overwrite,
-            "resume": self.resume and files.latest_checkpoint(out).exists(),
-        }
+    def place(self, limit: float) -> Path:
+        return (staging(self.folder) if self.is_replacing else self.folder) / _folder(limit)
+
+    def has_begun(self, limit: float | None) -> bool:
+        """Whether the sweep that is being resumed got as far as this limit."""
+        return self.resume and limit is not None and self.place(limit).exists()
+
+    def run(self, run: Callable[..., Result], limit: float, is_first: bool) -> Result:
+        """The fresh run at this limit; or the second one, which has no checkpoint, if that has replaced it."""
+        out = self.place(limit)
+        if not (self.resume and files.latest_checkpoint(out).exists()):
+            is_saved = self.resume and files.is_finished(out)
+            return Result.load(out) if is_saved else run(out=out, overwrite=self.overwrite)
+        # In version 0.2 a later run began from the one before it. Its checkpoint has that start.
+        return run(out=out, resume=True) if is_first else run(out=out, resume=True, start=None)
 
     def record(self, done: Sweep, is_whole: bool) -> None:
         write_document(staging(self.folder) / files.SWEEP, "sweep", FORMAT_VERSION, done.curve)
         if not self.is_replacing:
-            files.publish(self.folder, obsolete=())
+            files.publish(self.folder, obsolete=[files.REPORT])
         elif is_whole:
-            files.publish(
-                self.folder, [Path(_folder(limit), name) for limit in done.limits for name in files.RUN_FILES]
-            )
+            of_runs = (Path(_folder(limit), name) for limit in done.limits for name in files.RUN_FILES)
+            files.publish(self.folder, [files.REPORT, *of_runs])
             self.is_replacing = False
 
 

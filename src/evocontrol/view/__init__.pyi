@@ -12,5 +12,6 @@ from .progress import plot_species as plot_species
 from .responses import plot_response as plot_response
 from .responses import plot_trajectory as plot_trajectory
 from .robustness import plot_failure_map as plot_failure_map
+from .trade_off import plot_trade_off as plot_trade_off
 from .window import play as play
 from .window import watch as watch

@@ -90,18 +90,22 @@ def plot_front(result: Result, ax: Axes | None = None) -> Axes:
     sizes, costs = np.array([point.size for point in front]), drawable([point.cost for point in front])
     feasible, chosen = np.array([(point.feasible, point.chosen) for point in front]).T
     ax.plot(sizes, costs, color=style.GREY, lw=1, drawstyle="steps-post")
-    for which, look in (
-        (feasible, {"marker": "o", "color": style.BLUE, "label": "feasible"}),
-        (~feasible, {"marker": "X", "color": style.RED, "label": "not feasible"}),
-        (chosen, {"marker": "o", "color": style.INK, "mfc": "none", "ms": 13, "label": "chosen"}),
-    ):
-        if which.any():
-            ax.plot(sizes[which], costs[which], ls="", **look)
-    low, high = span(costs)
-    if low > 0 and high > 20 * low:
-        style.logarithmic(ax.yaxis)
-    ax.margins(y=0.1)
+    plot_candidates(ax, sizes, costs, feasible)
+    if chosen.any():
+        ax.plot(sizes[chosen], costs[chosen], ls="", marker="o", color=style.INK, mfc="none", ms=13, label="chosen")
     ax.set(xlabel="size of the formula (nodes)", ylabel="cost", xlim=(0, 1.05 * sizes.max() + 1))
     style.counts(ax.xaxis)
     style.legend(ax)
     return ax
+
+
+def plot_candidates(ax: Axes, places: np.ndarray, costs: np.ndarray, feasible: np.ndarray) -> None:
+    """A marker for each cost, which shows whether its controller is feasible."""
+    looks = (feasible, "o", style.BLUE, "feasible"), (~feasible, "X", style.RED, "not feasible")
+    for which, marker, color, label in looks:
+        if which.any():
+            ax.plot(places[which], costs[which], ls="", marker=marker, color=color, label=label)
+    low, high = span(costs)
+    if low > 0 and high > 20 * low:
+        style.logarithmic(ax.yaxis)
+    ax.margins(y=0.1)
