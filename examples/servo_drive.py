@@ -3,7 +3,7 @@
     evocontrol evolve examples/servo_drive.py
 
 The current loop runs at 10 kHz, the speed loop at 2 kHz and the position loop at 1 kHz. Only the current and the
-motor's angle are measured.
+motor's angle are measured. The speed loop's integral is clamped, so that it does not take a stall for a load.
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ def motor(t, x, u, p):
 def drive(f, b):
     rate = b.derivative("estimate", f.angle)
     wanted_rate = b.pid("position", f.angle_setpoint, f.angle, terms="p", limit=100, every=10)
-    wanted_amps = b.pid("speed", wanted_rate, rate, terms="pi", limit=10, every=5)
+    wanted_amps = b.pid("speed", wanted_rate, rate, terms="pi", limit=10, anti_windup="clamping", every=5)
     return [b.pid("current", b.notch("shaft", wanted_amps, every=5), f.amps, terms="pi")]
 
 

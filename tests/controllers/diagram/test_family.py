@@ -92,6 +92,7 @@ def only_sometimes(f, b):
         (lambda f, b: [b.lowpas("a", f.x)], "Did you mean 'lowpass'"),
         (lambda f, b: [b.pid("a", 0, f.x, terms="pi", kd=1)], "Unknown setting of 'a' 'kd'"),
         (lambda f, b: [b.pid("a", 0, f.x, terms="px")], "terms must be one of"),
+        (lambda f, b: [b.pid("a", 0, f.x, anti_windup="clamp")], "Did you mean 'clamping'"),
         (lambda f, b: [b.gain("a", f.x, k=f.y)], "none can be a signal"),
         (lambda f, b: [b.gain("a", [f.x, f.y])], "must be one number"),
         (lambda f, b: [b.gain("a", f.x, every=0)], "every= of 'a' must be at least 1"),

@@ -33,6 +33,33 @@ def test_a_cascade_leaves_a_long_saturation_as_it_would_take_a_step(law):
     assert 0 < undershoot(500.0) <= 1.001 * undershoot(394.99)
 
 
+def test_a_clamped_cascade_leaves_a_stall_as_it_would_take_a_step():
+    def overshoot(setpoint, anti_windup):
+        """A brake holds a mass for the first 5 s."""
+        plant = ec.Plant(
+            lambda t, x, u, p: [x.speed, u.force * p.released],
+            states=["place", "speed"],
+            inputs={"force": ec.Actuator(limit=1)},
+            params={"released": ec.Step(1.0, at=5)},
+        )
+
+        def law(f, b):
+            speed = b.pid("outer", f.place_setpoint, f.place, terms="p", kp=2, every=2)
+            return [b.pid("inner", speed, f.speed, terms="pi", kp=6, ki=8, anti_windup=anti_windup)]
+
+        problem = ec.Problem(plant, dt=0.01, duration=15, setpoints={"place": setpoint}, minimize=ec.IAE("place"))
+        return ec.simulate(problem, built(problem, law)).x["place"].max() - 0.5
+
+    assert overshoot(0.5, "clamping") == pytest.approx(overshoot(ec.Step(0.5, at=5), "clamping"), abs=1e-9)
+    assert overshoot(0.5, "conditioning") > overshoot(0.5, "clamping") + 0.01
+
+
+def test_a_clamped_integral_rises_as_far_as_the_limit_and_leaves_it_at_once():
+    controller = built(bench(limit=1), lambda f, b: [b.pid("loop", f.y_setpoint, f.y, anti_windup="clamping", **PI)])
+    commands = played(controller, np.r_[np.full(100, 0.3), -0.1])[:, 0]
+    assert commands[-2:] == pytest.approx([1, (1 - 0.3) - 0.1 - 20 * 0.01 * 0.1])
+
+
 STUCK = {
     "a clip": lambda v, f, b: np.clip(v, -1, 1),
     "Python's min": lambda v, f, b: min(v, 1.0),

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from evocontrol.controllers.diagram.block import MAX_EVERY, Block
 from evocontrol.controllers.diagram.filters import Delay, Derivative, LeadLag, Lowpass, Notch
 from evocontrol.controllers.diagram.netlist import MAX_BLOCKS, Netlist, all_slots
-from evocontrol.controllers.diagram.pid import TERMS, Pid
+from evocontrol.controllers.diagram.pid import ANTI_WINDUP, TERMS, Pid
 from evocontrol.controllers.diagram.static import Gain, Network, Point, Table
 from evocontrol.controllers.genes import Gene, stated_gene
 from evocontrol.errors import InputError, brief, finite, positive, unknown_name, whole
@@ -66,18 +66,27 @@ class Blocks:
         self.signals: dict[str, list[Any]] = {}
 
     def pid(
-        self, name: str, setpoint: Any, reading: Any, terms: str = "pid", n: float | None = None, **options: Any
+        self,
+        name: str,
+        setpoint: Any,
+        reading: Any,
+        terms: str = "pid",
+        n: float | None = None,
+        anti_windup: str = ANTI_WINDUP[0],
+        **options: Any,
     ) -> Any:
         """kp (b r − y) + ki/s (r − y) − kd s / (tf s + 1) y, with anti-windup. `n` ties the filter: tf = Td / n.
 
         `terms` is "p", "i", "pi", "pd" or "pid". The weight `b` is a gene only where `setpoint` comes of the
-        problem's setpoints alone; elsewhere it is 1, unless it is given.
+        problem's setpoints alone; elsewhere it is 1, unless it is given. With `anti_windup="clamping"` the integral
+        stands still in saturation, where by default it follows what is delivered.
         """
         terms = "".join(sorted(terms.lower(), key="pid".find)) if isinstance(terms, str) else terms
         if terms not in TERMS:
             raise InputError(f"terms must be one of {', '.join(map(repr, TERMS))}, but is {brief(terms)}.")
         ratio = None if n is None else positive(n, "The filter's ratio n")
-        return self._add(Pid, name, [setpoint, reading], options, terms=terms, n=ratio, weighted=("pi" in terms,))
+        settings = {"terms": terms, "n": ratio, "weighted": ("pi" in terms,), "anti_windup": str(anti_windup)}
+        return self._add(Pid, name, [setpoint, reading], options, **settings)
 
     def gain(self, name: str, signal: Any, **options: Any) -> Any:
         """k times the signal."""

@@ -96,7 +96,7 @@ class Flow:
         for signal, slope in zip(signals, slopes, strict=False):
             for number, effect in signal.effects.items() if slope is not None else ():
                 paths.setdefault(number, []).append(
-                    Effect(*(part if _is_zero(part) else slope * part for part in effect))
+                    Effect(*(part if is_zero(part) else slope * part for part in effect))
                 )
         found = {}
         for number, effects in paths.items():
@@ -121,14 +121,14 @@ class Flow:
         return excess * (1 / (slope + _TINY))
 
 
-def _is_zero(value: Any) -> bool:
+def is_zero(value: Any) -> bool:
     """Whether it is 0 whatever the signals are."""
     return not isinstance(value, Signal) and not np.any(value)
 
 
 def _least_move(effects: Sequence[Effect]) -> Any:
     """Of the moves that would each remove one effect's excess, the least; or 0, if they differ in sign."""
-    if not effects or any(_is_zero(effect.excess) for effect in effects):
+    if not effects or any(is_zero(effect.excess) for effect in effects):
         return 0.0
     moves = [excess * (slope / (slope * slope + _TINY)) for slope, excess in effects]
     least, most = reduce(np.minimum, moves), reduce(np.maximum, moves)

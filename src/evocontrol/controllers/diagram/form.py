@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from msgspec.structs import replace
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.diagram.block import Block, Values
 from evocontrol.controllers.diagram.filters import Lowpass
-from evocontrol.controllers.diagram.flow import OWN_EFFECT, Effect, Flow, Tracked, where
+from evocontrol.controllers.diagram.flow import OWN_EFFECT, Effect, Flow, Tracked, is_zero, where
 from evocontrol.controllers.diagram.netlist import Netlist
-from evocontrol.controllers.diagram.pid import Pid, tracking
+from evocontrol.controllers.diagram.pid import Pid
 from evocontrol.controllers.diagram.ranges import HAIR, gene_ranges
 from evocontrol.controllers.diagram.start import Start
 from evocontrol.controllers.diagram.text import describe_diagram
@@ -98,7 +99,7 @@ class DiagramForm(FixedForm):
 
     def _held_name(self, block: Block) -> str | None:
         """The memory that keeps a block's output for later steps, if any does."""
-        if block.every == 1 and block.name not in self.netlist.previous:
+        if block.name not in self.netlist.read_later and (block.every == 1 or block.name not in self.taps):
             return None
         is_kept_anyway = "output" in block.memory_names(self.period(block))
         is_kept_anyway &= not block.is_limited and block.name not in self.taps
@@ -129,7 +130,8 @@ class DiagramForm(FixedForm):
         kept = {name: f"{name}.position" for name in self.interface.input_names}
         kept |= {block.name: self._held_name(block) or "" for block in netlist.blocks}
         flow = Flow(netlist, f, [m[kept[name]] for name in netlist.previous])
-        conditioned, own_outputs = {}, {}  # by block: the memory that anti-windup moves, and its share of the move
+        # By block: the memory that anti-windup moves, and by how much for a move that its output needs.
+        conditioned, own_outputs = dict[int, tuple[str, Callable[[Any], Any]]](), dict[int, Tracked]()
         for number, block in enumerate(netlist.blocks):
             period, held = self.period(block), self._held_name(block)
             x, p, effects = flow.entering(number, slots, period)
@@ -137,22 +139,23 @@ class DiagramForm(FixedForm):
             raw, stepped = block.step(x, p, {name: m[full] for name, full in names.items()}, period)
             after |= {full: stepped[name] for name, full in names.items()}
             if isinstance(block, Pid) and block.integrates:
-                effects[number], conditioned[number] = OWN_EFFECT, ("integral", tracking(block.gains(p), period))
+                effects[number], conditioned[number] = OWN_EFFECT, ("integral", partial(block.unwinding, x, p, period))
             elif isinstance(block, Lowpass) and effects:
                 # Between two loops it would store what the inner one could not follow, and release that later.
                 share = block.share(p, period)
                 effects = {n: Effect(share * slope, share * excess) for n, (slope, excess) in effects.items()}
-                effects[number], conditioned[number] = OWN_EFFECT, ("output", due.get(block.every, 1.0))
+                effects[number], conditioned[number] = OWN_EFFECT, ("output", partial(mul, due.get(block.every, 1.0)))
             output = own_outputs[number] = Tracked(raw, effects).changed_to(block.limited(raw))
             value = output.value + injected[block.name] if block.name in injected else output.value
             if held:
                 after[held] = value = value if block.every == 1 else where(due[block.every], value, m[held])
             flow.put(number, output._replace(value=value))
         commands, delivered = self._actuated(flow, m, after)
-        for number, (name, share) in conditioned.items():
+        for number, (name, unwinding) in conditioned.items():
             is_used = any(number in each.effects for each in delivered)
             aims, sizes = (delivered, input_sizes(self.interface)) if is_used else ([own_outputs[number]], [1.0])
-            after[netlist.blocks[number].full_name(name)] += share * flow.needed_move(number, aims, sizes)
+            if not is_zero(move := flow.needed_move(number, aims, sizes)):
+                after[netlist.blocks[number].full_name(name)] += unwinding(move)
         for block in netlist.blocks:
             for name in map(block.full_name, block.memory_names(self.period(block))):
                 if block.every > 1 and name != self._held_name(block):

@@ -124,6 +124,13 @@ class Netlist(msgspec.Struct, frozen=True, dict=True):
         return self.features_in([*sinks, *(sink for n in self.upstream(sinks, without) for sink in self.sinks[n])])
 
     @cached_property
+    def read_later(self) -> set[str]:
+        """The names of what is read on a later step than it is computed: by `previous`, or between a block's steps."""
+        takers = [*zip((block.every for block in self.blocks), self.sinks, strict=True), (1, self.commands)]
+        held = (n for every, sinks in takers for n in self.feeding(sinks) if every % self.blocks[n].every)
+        return {*self.previous, *(self.names[number] for number in held)}
+
+    @cached_property
     def integrals(self) -> list[int]:
         """The numbers of the blocks that integrate."""
         return [number for number, block in enumerate(self.blocks) if block.integrates]

@@ -10,9 +10,10 @@ import numpy as np
 
 from evocontrol.controllers.diagram.block import Block, Values, corner, listed
 from evocontrol.controllers.diagram.filters import derivative_filter
-from evocontrol.errors import InputError
+from evocontrol.errors import InputError, unknown_name
 
 TERMS = ("p", "i", "pi", "pd", "pid")
+ANTI_WINDUP = ("conditioning", "clamping")
 _TINY = 1e-30  # keeps a division by gains of 0 finite, in float32 too
 
 
@@ -56,11 +57,14 @@ class Pid(Block, frozen=True, kw_only=True, tag="pid"):
     n: float | None = None  # ties the filter to the derivative time: tf = Td / n
     loops: tuple[str, ...] = ()
     weighted: tuple[bool, ...] = (False,)  # for each loop, whether it has a setpoint weight
+    anti_windup: str = ANTI_WINDUP[0]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.terms not in TERMS:
             raise InputError(f"The terms of {self.name!r} must be one of {', '.join(TERMS)}, but are {self.terms!r}.")
+        if self.anti_windup not in ANTI_WINDUP:
+            raise unknown_name(f"anti_windup of {self.name!r}:", self.anti_windup, ANTI_WINDUP)
         if any(self.weighted) and "pi" not in self.terms:
             raise InputError(f"A setpoint weight b needs the terms p and i, but {self.name!r} has {self.terms!r}.")
         if len(self.weighted) != len(self._prefixes) or not (self.n is None or 0 < self.n < math.inf):
@@ -119,6 +123,18 @@ class Pid(Block, frozen=True, kw_only=True, tag="pid"):
                 after[f"{loop}last"], after[f"{loop}derivative"] = reading, derivative
                 direct = direct + derivative
         return direct + integral, after | {"integral": integral}
+
+    def unwinding(self, x: Sequence[Any], p: Values, period: float, move: Any) -> Any:
+        """What is added to the integral, if the output would have had to make this `move` to be delivered.
+
+        Clamping takes back only what the error has just added, so the integral stays where the limit met it.
+        """
+        if self.anti_windup == "conditioning":
+            return tracking(self.gains(p), period) * move
+        added = sum(
+            gains.ki * period * (setpoint - reading) for _, _, gains, setpoint, reading in self._each_loop(x, p)
+        )
+        return np.clip(move, np.minimum(-added, 0.0), np.maximum(-added, 0.0))
 
     def named_parts(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
         parts = {"tracking": tracking(self.gains(p), period)}

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from evocontrol.controllers.diagram.block import Block
 from evocontrol.controllers.diagram.netlist import Netlist
+from evocontrol.controllers.diagram.pid import Pid
 from evocontrol.model.interface import Interface
 from evocontrol.trace.operations import OPERATIONS
 from evocontrol.trace.statements import OPERATORS, PYTHON, Text
@@ -74,4 +75,5 @@ def limit_text(block: Block) -> str:
 
 def _notes(block: Block, period: float) -> str:
     rate = f", every {block.every} steps ({period:g} s)" * (block.every > 1)
-    return f", {limit_text(block)}" * block.is_limited + rate
+    clamps = isinstance(block, Pid) and block.integrates and block.anti_windup == "clamping"
+    return f", {limit_text(block)}" * block.is_limited + ", clamping" * clamps + rate
