@@ -5,8 +5,6 @@
 The car starts off centre, and the road bends between 4 and 6 s.
 """
 
-import numpy as np
-
 import evocontrol as ec
 
 FRONT, REAR = 1.2, 1.6  # m, from the centre of mass to each axle
@@ -33,10 +31,12 @@ def jerk(s):
 
 def steering(f, b):
     on_speed = (f.speed, SPEEDS)
-    heading = b.pid("lane", f.offset_setpoint / f.speed, f.offset / f.speed, terms="pd", n=5, schedule=on_speed)
-    course = b.gain("course", heading - f.heading + b.gain("slip", f.curvature), schedule=on_speed)
+    heading = b.pid("lane", f.offset_setpoint, f.offset, terms="p", schedule=on_speed) / f.speed
+    course = b.gain("course", heading - f.heading, schedule=on_speed)
+    drift = b.gain("drift", -b.derivative("sideways", f.offset))
     damping = b.gain("damping", f.speed * f.curvature - f.yaw_rate)
-    return [course + damping + b.gain("understeer", f.speed**2 * f.curvature)]
+    ahead = b.gain("geometry", f.curvature) + b.gain("understeer", f.speed**2 * f.curvature)
+    return [course + drift + damping + ahead]
 
 
 plant = ec.Plant(
@@ -68,7 +68,7 @@ problem = ec.Problem(
     fail=lambda s: abs(s.x.offset) > 2,
     minimize=ec.IAE("offset"),
     require=[
-        np.sqrt(ec.Integral(lambda s: jerk(s) ** 2) / 12).mean() <= 0.6,
+        ec.RMS(jerk).mean().named("comfort") <= 0.6,
         ec.Peak(lambda s: abs(s.x.offset)) <= 0.5,
         ec.PeakSensitivity() <= 1.8,  # at the steering. The loop through "lane" must keep the default of 2.
     ],
