@@ -93,6 +93,7 @@ from .search.base import Search as Search
 from .search.base import Searcher as Searcher
 from .search.cmaes import CMAES as CMAES
 from .search.gp import GP as GP
+from .search.hybrid import Hybrid as Hybrid
 from .search.microbial import Microbial as Microbial
 from .search.neat import NEAT as NEAT
 from .search.space import Space as Space

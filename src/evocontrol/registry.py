@@ -32,7 +32,8 @@ FAMILIES = {
     "formula": Entry("controllers.formula:Formula", "A short formula whose form is discovered"),
 }
 SEARCHES = {
-    "cmaes": Entry("search.cmaes:CMAES", "CMA-ES with restarts, for any family with fixed genes"),
+    "hybrid": Entry("search.hybrid:Hybrid", "CMA-ES with gradient steps, the default for fixed genes"),
+    "cmaes": Entry("search.cmaes:CMAES", "CMA-ES with restarts, and nothing else"),
     "microbial": Entry("search.microbial:Microbial", "The microbial genetic algorithm, likewise"),
     "neat": Entry("search.neat:NEAT", "NeuroEvolution of Augmenting Topologies, for networks"),
     "gp": Entry("search.gp:GP", "Genetic programming, for formulas"),

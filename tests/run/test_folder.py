@@ -155,7 +155,9 @@ def test_another_start_is_still_a_change(old):
 
 
 def sweep(limits, **options):
-    return ec.sweep(PROBLEM, "effort", limits, LAW, **{"generations": 2, "report": False, **options})
+    return ec.sweep(
+        PROBLEM, "effort", limits, LAW, ec.CMAES(least_population=32), **{"generations": 2, "report": False, **options}
+    )
 
 
 def test_a_sweep_stays_whole_until_its_replacement_is_and_that_resumes(tmp_path):

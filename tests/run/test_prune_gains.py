@@ -16,7 +16,7 @@ def test_an_integral_with_nothing_to_do_ends_at_exactly_zero(load):
     ki = result.controller.genes["ki"]
     assert ki > 0.05 if load else ki == 0
     assert result.feasible
-    assert result.cost == pytest.approx(result.history[-1].champion, rel=2e-4)
+    assert -2e-3 < result.cost / result.history[-1].champion - 1 < 2e-4  # the last challenge may still gain a little
 
 
 def test_a_faded_gain_that_matters_is_kept():

@@ -101,6 +101,10 @@ class AddedForm(Form):
     def _own(self, survey: Survey) -> Any:
         return _Own(survey, self._count)
 
+    @property
+    def gene_matrices(self) -> list[tuple[int, int]]:
+        return self.addition.gene_matrices
+
     def space(self, survey: Survey) -> Any:
         return self.addition.space(self._own(survey))
 

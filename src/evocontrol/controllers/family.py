@@ -82,6 +82,11 @@ class Form(ABC):
         """The same law without the limits that margins bypass, if it has any. It takes the same candidates."""
         return self
 
+    @property
+    def gene_matrices(self) -> list[tuple[int, int]]:
+        """The shapes of the weight matrices that the first genes fill, row by row. Gradient steps make use of them."""
+        return []
+
     def linear_candidate(self, gains: np.ndarray, offsets: np.ndarray, survey: Survey) -> np.ndarray | None:
         """A candidate whose commands are about `gains` × features + `offsets`, if the form knows how to make one."""
         return None

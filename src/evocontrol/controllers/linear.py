@@ -77,6 +77,10 @@ class WeightedPowers(FixedForm):
         self._rows = [[prefix + (power_text(*term) or constant) for term in terms] for prefix in prefixes]
         self.gene_names = tuple(name for row in self._rows for name in row)
 
+    @property
+    def gene_matrices(self) -> list[tuple[int, int]]:
+        return [(len(self._rows), len(self.terms))]
+
     def space(self, survey: Survey) -> list[Gene]:
         sizes = dict(zip(self.interface.features, survey.feature_sizes, strict=True))
         genes = [

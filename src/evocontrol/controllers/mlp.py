@@ -148,6 +148,10 @@ class Layers(FixedForm):
         """An output's bias would cancel with its mirror image."""
         return not (self.family.mirrored and layer is self.layers[-1])
 
+    @property
+    def gene_matrices(self) -> list[tuple[int, int]]:
+        return [(layer.neurons, layer.fan_in + self._has_bias(layer)) for layer in self.layers]
+
     def space(self, survey: Survey) -> list[Gene]:
         known = dict(zip(self.interface.features, survey.feature_sizes, strict=True))
         times = dict(zip(self.interface.features, survey.feature_times, strict=True)) if self.rates else {}

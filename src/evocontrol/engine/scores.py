@@ -18,7 +18,7 @@ from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, MarginKey, TracedProblem
 
 # In standard deviations: 2.5 standard errors of the difference between two means of thousands of scenarios.
-_IN_HAND = 0.05
+IN_HAND = 0.05
 _SELDOM, _MISSES_KEPT = 0.25, 4
 _WORST_KEPT, _KEPT_AN_OUTLIER = 2, 3
 
@@ -135,14 +135,17 @@ class Scores:
             over = (graph(values)[0] - limit) * (1 if requirement.sense == "<=" else -1) / (abs(limit) or 1.0)
         return np.where(np.isnan(over), -1.0 if math.isinf(limit) else np.inf, over)
 
+    def excesses(self, in_hand: float) -> list[np.ndarray]:
+        """For each requirement, with means and quantiles so many standard deviations worse than they were."""
+        requirements = self.problem.scoring.requirements
+        views = [self._combined(-in_hand), self._combined(in_hand)] if in_hand and requirements else [self.combined]
+        return [np.max([self.excess(requirement, view) for view in views], axis=0) for requirement in requirements]
+
     @cached_property
     def violation(self) -> np.ndarray:
         """How far each candidate breaks the requirements. The logarithm keeps one from drowning the others."""
         total = np.zeros(len(self.endings.lost))
-        requirements = self.problem.scoring.requirements
-        views = [self._combined(-_IN_HAND), self._combined(_IN_HAND)] if self.cautious and requirements else []
-        for requirement in requirements:
-            excess = np.max([self.excess(requirement, view) for view in views or [self.combined]], axis=0)
+        for excess in self.excesses(IN_HAND * self.cautious):
             total += np.log1p(np.clip(excess, 0, 1e300))
         return total
 

@@ -16,9 +16,9 @@ from evocontrol.model.simulators import Environment, Stepped
 from evocontrol.search.base import Search
 from evocontrol.search.cmaes import CMAES
 from evocontrol.search.gp import GP
+from evocontrol.search.hybrid import EXPLORING, Hybrid
 from evocontrol.search.neat import NEAT
 
-_LEAST_POPULATION = 32  # fewer would leave lanes empty and spend the time in Python
 _SIMULATED_FORMULAS = 128  # in a generation
 
 
@@ -45,8 +45,8 @@ def default_search(family: Family, simulator: Stepped | None) -> Search:
     if isinstance(family, Formula):
         return GP(population=_SIMULATED_FORMULAS) if simulator else GP()
     if isinstance(simulator, Environment):
-        return CMAES(sigma=1.0, least_population=2 * _LEAST_POPULATION)  # its best laws often switch hard
-    return CMAES(least_population=_LEAST_POPULATION)
+        return CMAES(sigma=1.0, least_population=2 * EXPLORING.least_population)  # its best laws often switch hard
+    return EXPLORING if simulator else Hybrid()
 
 
 def checked_search(search: Search | None, family: Family, simulator: Stepped | None) -> Search:

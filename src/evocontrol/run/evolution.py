@@ -13,12 +13,14 @@ from evocontrol.run.selection import Selection
 from evocontrol.run.stopping import Patience, StoppingRule
 from evocontrol.run.task import Standings, Task
 from evocontrol.search.base import Searcher
+from evocontrol.search.objective import OutOfEvaluations
 from evocontrol.search.ranking import order, stacked
 from evocontrol.state import get_state, part, set_state, within
 
 _TRAINING, _SELECTION = 0, 1  # streams of a run's seed
 _BATCH_WORK = 5e7  # the operations that take as long as the Python around one batch
 _SHAPED_SELECTION_SHARE = 0.1  # of the training's work; while most episodes miss, selection has little to teach
+_LONGEST_GENERATION = 6  # times a usual one, so that no wait ends within a single generation
 _UNPROVEN = 3  # times the patience for which the front's progress may go without the champion's
 _AUDIT_SHARE = 0.1  # likewise, for audits before the last
 
@@ -30,7 +32,7 @@ class _Batch(NamedTuple):
 
 
 class Evolution:
-    _STATE = ("leader", "work", "selected_at", "met")
+    _STATE = ("leader", "work", "selected_at", "met", "batch_work", "age")
 
     def __init__(self, task: Task, form: Form, searcher: Searcher, seed: int) -> None:
         self.task, self.form, self.searcher, self.seed = task, form, searcher, seed
@@ -40,7 +42,9 @@ class Evolution:
         self.history: list[Generation] = []
         self.leader = np.empty(0)  # of the latest generation
         self.work = 0.0  # that training has taken
-        self.selected_at = 0  # the last generation whose leader went through the first stage
+        self.batch_work = 0.0  # that the latest generation of evolution took
+        self.age = 0  # in generations; one of gradient steps counts for as many as its work would have paid for
+        self.selected_at = 0  # the age at which its leader last went through the first stage
         self.met: list[int] = []  # which requirements candidates have met together, until one meets them all
 
     def advance(self, most_evaluations: float = np.inf, may_win: bool = True) -> bool:
@@ -48,12 +52,16 @@ class Evolution:
 
         While it is not thought that it `may_win` a race, its front does not go beyond the first stage of selection.
         """
-        selection, work_before = self.selection, self.work
+        work_before = self.work
+        if self.history and not self._descend(most_evaluations):
+            return False
+        selection, descent_work, work_before = self.selection, self.work - work_before, self.work
         batches: list[_Batch] = []
         while len(batches) < self.searcher.rounds and (batch := self._train(most_evaluations)):
             batches.append(batch)
         if not batches:
             return False
+        self.age += int(np.clip(descent_work / max(self.batch_work, 1), 1, _LONGEST_GENERATION))
         rank_keys = np.concatenate([batch.standings.rank_keys for batch in batches])
         feasible = np.concatenate([batch.standings.feasible for batch in batches])
         best, is_shaped = order(rank_keys)[0], batches[-1].is_shaped
@@ -61,21 +69,40 @@ class Evolution:
 
         allowance = self.work * (_SHAPED_SELECTION_SHARE if is_shaped else self.task.selection_share)
         may_solve = selection.reaches_goal(rank_keys[best, -1], feasible[best])
-        if not self.task.noisy or selection.preview_work <= allowance or may_solve:
+        if not self.task.noisy or selection.preview_work <= allowance or may_solve or descent_work:
             self._preview()
         if may_win or selection.reaches_goal(selection.front.rank.cost, selection.front.feasible):
             self._select(2 * allowance)
-        self.schedule.update(self._idleness, self.work - work_before)
+        if len(batches[-1].candidates) > 1 or not descent_work:  # the search's own, not a report on its descent
+            self.batch_work = self.work - work_before
+        self.schedule.update(self._idleness, self.batch_work)
         if is_shaped:  # while nearly every scenario is hard, a few show the way as well as many
             self.schedule.reset()
             selection.forget_hard()
         self._record(float(rank_keys[best, -1]), float(np.median(rank_keys[:, -1])))
         return len(batches) == self.searcher.rounds
 
+    def _descend(self, most_evaluations: float) -> bool:
+        """Offer the search the task's gradients. Returns whether the evaluations sufficed for all that it asked."""
+        searcher = self.searcher
+
+        def count(evaluations: int) -> None:
+            if searcher.evaluations + evaluations > most_evaluations:
+                raise OutOfEvaluations
+            searcher.evaluations += evaluations
+
+        if objective := self.task.objective(self.selection, self.seed, self.batch_work, count):
+            try:
+                searcher.descend(objective)
+            except OutOfEvaluations:
+                return False
+            self.work += objective.work
+        return True
+
     def _preview(self) -> None:
         if self.task.noisy:  # otherwise every batch has already been through it
             self.selection.preview(self._promising())
-        self.selected_at = len(self.history) + 1
+        self.selected_at = self.age
         front, patience = self.selection.front.rank, self._patience
         if Rank(*self.headway.mark).gains_on(front, patience.gain):  # harder scenarios were found, to learn from
             self.headway.renew(front, *self._now)

@@ -44,6 +44,7 @@ from evocontrol.run.setpoints import as_trained
 from evocontrol.run.simulator_task import SimulatorTask
 from evocontrol.run.task import Task
 from evocontrol.search.base import Search
+from evocontrol.search.hybrid import EXPLORING
 from evocontrol.staging import staging
 from evocontrol.validation.advice import explained
 
@@ -92,6 +93,8 @@ def evolve(
         family = Linear()  # which was the default before there was Auto
     if family is None or (simulator and isinstance(family, Auto)):
         family = default_family(start and as_trained(start), search, simulator)
+    if search is None and not simulator and str(saved.get("search", "")).startswith("CMAES("):
+        search = EXPLORING  # which was the default before there was Hybrid
     chosen_search = checked_search(search, checked_family(family), simulator)
     seed = whole(seed, "seed", least=0)
     with ExitStack() as stack:

@@ -20,17 +20,22 @@ from evocontrol.errors import InputError
 from evocontrol.linear.default_margin import with_defaults
 from evocontrol.linear.margins import STABILITY, for_candidates
 from evocontrol.linear.points import LoopPoint, loop_points
+from evocontrol.linear.source import Source
 from evocontrol.model import scenarios as sets
 from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import MarginKey, TracedProblem
+from evocontrol.run.plant_objective import PlantObjective
+from evocontrol.run.plant_sample import uses_episodes
 from evocontrol.run.plant_standings import PlantStandings
 from evocontrol.run.rank import Contender
 from evocontrol.run.schedule import ScenarioSchedule
+from evocontrol.run.selection import Selection
 from evocontrol.run.setpoints import following_any_setpoint
 from evocontrol.run.stopping import Patience, Wait
 from evocontrol.run.survey import PlantSurvey
 from evocontrol.run.task import CheckResult, Hurdle, ScoringOptions, Task
+from evocontrol.search.objective import Objective
 from evocontrol.validation.checks import LONGER, Check, checks_for
 from evocontrol.validation.intersample import needed_subsampling
 from evocontrol.validation.verdict import Validation, check, verdict_options
@@ -96,8 +101,7 @@ class PlantTask(Task):
         problem, scoring = self.problem, self.problem.scoring
         hurdles = [Hurdle("intersample", "audit", self._between_samples)] if not problem.discrete else []
         # With nothing random, a search ends on its limits to the last digit. Margins have their own slack.
-        used = (zip(scoring.measures, limit.formula.graph.used(0), strict=True) for limit in scoring.requirements)
-        limits_episodes = any(uses and isinstance(measure.source, int) for pairs in used for measure, uses in pairs)
+        limits_episodes = any(uses_episodes(problem, limit) for limit in scoring.requirements)
         if (limits_episodes or scoring.can_fail) and problem.wants_safety and not self.noisy:
             hurdles.append(Hurdle("arithmetic", "contender", self._in_the_verdicts_arithmetic))
         for each in self._checks.values():
@@ -128,7 +132,7 @@ class PlantTask(Task):
             return 0
         return round(count * min(1 - self.problem.pass_rate, _MOST_OUTLIERS) / 2)
 
-    def _engine_options(self, options: ScoringOptions) -> Options:
+    def engine_options(self, options: ScoringOptions) -> Options:
         if options.precise:
             return verdict_options(self.problem, self.options.threads, options.subsampling)
         return replace(self.options, subsampling=options.subsampling)
@@ -140,17 +144,26 @@ class PlantTask(Task):
         total, miss, work = None, "", 0.0
         for name, some in options.retests.items():
             batch = pack(form, candidates, len(some))
-            shortfall, taken = self._checks[name].shortfall(batch, some, self._engine_options(options))
+            shortfall, taken = self._checks[name].shortfall(batch, some, self.engine_options(options))
             total, work = shortfall.mean(axis=1) + (0 if total is None else total), work + taken
             miss = self._checks[name].miss if shortfall.any() else miss
         return PlantStandings(scores, total, miss, work)
+
+    def objective(
+        self, selection: Selection, seed: int, batch_work: float, count: Callable[[int], None]
+    ) -> Objective | None:
+        return PlantObjective(self, selection, seed, batch_work, count) if self.problem.scoring.measures else None
+
+    def margins(self, form: Form, candidates: np.ndarray) -> Source:
+        """Without the short cuts of a ranking."""
+        return for_candidates(self.stated, form, candidates, exact=True)
 
     def _scores(self, form: Form, candidates: np.ndarray, scenarios: Scenarios, options: ScoringOptions) -> Scores:
         problem, batch = self.problem, pack(form, candidates, len(scenarios))
         margins: MarginSource = for_candidates(self.stated, form, candidates, options.exact_margins)
         margins = _AtFragile(margins, options.fragile) if options.fragile else margins
         scores = score(
-            problem, batch, scenarios, self._engine_options(options), margins, random_count=options.random_count
+            problem, batch, scenarios, self.engine_options(options), margins, random_count=options.random_count
         )
         outliers = self.outliers(len(scenarios)) if options.outliers is None else options.outliers
         return replace(scores, cautious=self.noisy, outliers=outliers)
@@ -162,7 +175,7 @@ class PlantTask(Task):
         count = min(4 * check.most_scenarios, self._affordable / LONGER) if last else 0
         count = sets.whole_rounds(self.problem, int(max(count, min(check.most_scenarios, self.stages[0]))))
         some = scenarios.take(slice(count))
-        shortfall, work = check.shortfall(pack(form, candidate[None], len(some)), some, self._engine_options(options))
+        shortfall, work = check.shortfall(pack(form, candidate[None], len(some)), some, self.engine_options(options))
         failed = np.argsort(-shortfall[0], kind="stable")[: np.count_nonzero(shortfall)]
         allowed = self.noisy * len(some) * (1 - self.problem.pass_rate) / 2
         if len(failed) <= allowed or check.excuses(lambda: form.controller(candidate)):
@@ -172,7 +185,7 @@ class PlantTask(Task):
     def _between_samples(
         self, form: Form, candidate: np.ndarray, scenarios: Scenarios, options: ScoringOptions, last: bool
     ) -> CheckResult:
-        batch, engine = pack(form, candidate[None], len(scenarios)), self._engine_options(options)
+        batch, engine = pack(form, candidate[None], len(scenarios)), self.engine_options(options)
         *levels, work = needed_subsampling(self.problem, batch, scenarios, engine, _INTERSAMPLE_ERROR, _COST_ERROR)
         needed = max(levels)
         miss = "it is not yet known between samples" * (needed > options.subsampling)

@@ -75,7 +75,7 @@ class Entrant:
         """`gap` is how far it is from winning, in badness."""
         evolution, self.is_close = self.evolution, gap < _CLOSE
         if (badness := evolution.selection.least_badness) < self.mark - max(least_gain, _CATCHING_UP * min(gap, 1)):
-            self.mark, self.marked_at = badness, len(evolution.history)
+            self.mark, self.marked_at = badness, evolution.age
 
     @property
     def is_gaining(self) -> bool:

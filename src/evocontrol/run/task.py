@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,11 @@ from evocontrol.run.rank import Contender
 from evocontrol.run.schedule import ScenarioSchedule
 from evocontrol.run.stopping import Patience
 from evocontrol.search.base import Searcher
+from evocontrol.search.objective import Objective
 from evocontrol.validation.findings import Validation
+
+if TYPE_CHECKING:
+    from evocontrol.run.selection import Selection
 
 
 class Standings(ABC):
@@ -116,6 +120,12 @@ class Task(ABC):
 
     @abstractmethod
     def validate(self, controller: Controller, seed: int, subsampling: int) -> Validation: ...
+
+    def objective(
+        self, selection: Selection, seed: int, batch_work: float, count: Callable[[int], None]
+    ) -> Objective | None:
+        """For one generation, if there are gradients. `count(n)` must be told before each n evaluations."""
+        return None
 
     def outliers(self, count: int) -> int:
         """How many of `count` random scenarios a worst-case cost leaves out."""

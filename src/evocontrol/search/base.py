@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from evocontrol.controllers.family import Family
 from evocontrol.errors import InputError
+from evocontrol.search.objective import Objective
 from evocontrol.search.ranking import rank_keys
 from evocontrol.state import get_state, set_state
 
@@ -72,6 +73,10 @@ class Searcher(ABC):
         self.evaluations += len(candidates)
         self.learn(candidates, table)
 
+    def descend(self, objective: Objective) -> None:
+        """Called before each generation but the first, where there are gradients to follow."""
+        return None
+
     def favourites(self) -> np.ndarray | None:
         """Candidates worth a closer look besides each batch's best, such as a distribution's mean."""
         return None
@@ -112,7 +117,7 @@ class Searcher(ABC):
 
 
 class Search(ABC):
-    """An algorithm's settings: a frozen dataclass with at least `population`."""
+    """An algorithm's settings: a frozen dataclass."""
 
     grows: ClassVar[type[Family] | None] = None  # the family whose structure it searches; None if it tunes genes
 

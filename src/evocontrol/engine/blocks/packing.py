@@ -36,6 +36,7 @@ def pack(form: Form, candidates: np.ndarray, episodes: int) -> Batch:
 
 def continuous_columns(form: Form, candidates: np.ndarray) -> np.ndarray:
     """Which numbers of the candidates can change a little without changing their structure."""
+    form = form.addition if isinstance(form, AddedForm) else form
     found = np.full(candidates.shape, isinstance(form, FixedForm))
     if isinstance(form, Formulas):
         found[:, 1::2] = Trees(candidates[:, ::2], candidates[:, 1::2]).tunable()
@@ -46,8 +47,12 @@ def continuous_columns(form: Form, candidates: np.ndarray) -> np.ndarray:
 
 
 def by_genes(form: Form, candidates: np.ndarray, episodes: int, by_row: np.ndarray) -> np.ndarray:
-    """Derivatives by the numbers in N packed rows, as derivatives by the numbers in the N candidates."""
-    if isinstance(form, FixedForm) and by_row.shape == candidates.shape:
+    """Derivatives by the numbers in N packed rows, as derivatives by the numbers in the N candidates.
+
+    `by_row` may have further axes between those two.
+    """
+    form = form.addition if isinstance(form, AddedForm) else form
+    if isinstance(form, FixedForm) and by_row.shape[-1] == candidates.shape[1]:
         return by_row
     continuous, width = continuous_columns(form, candidates), candidates.shape[1]
 
@@ -60,6 +65,6 @@ def by_genes(form: Form, candidates: np.ndarray, episodes: int, by_row: np.ndarr
     scales, numbered = rows(2.0) - ones, rows(1 + np.arange(width) / width) - ones
     owners, places = np.nonzero(scales)
     columns = np.rint(numbered[owners, places] / scales[owners, places] * width).astype(int)
-    found = np.zeros(candidates.shape)
-    found[owners, columns] = by_row[owners, places] * scales[owners, places]
+    found = np.zeros((*by_row.shape[:-1], width))
+    found[owners, ..., columns] = (by_row[owners, ..., places].T * scales[owners, places]).T
     return found
