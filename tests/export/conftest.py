@@ -68,6 +68,16 @@ def evolved(request):
     return ec.evolve(MOTOR, FAMILIES[request.param], generations=3, start=start)
 
 
+@pytest.fixture
+def motor():
+    return MOTOR
+
+
+@pytest.fixture
+def cascade():
+    return FAMILIES["diagram"]
+
+
 @pytest.fixture(scope="session")
 def pid():
     return ec.evolve(MOTOR, ec.PID(), generations=2)

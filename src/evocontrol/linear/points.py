@@ -49,7 +49,8 @@ def loop_points(problem: TracedProblem, form: Form) -> tuple[LoopPoint, ...]:
 
 
 def loops_of(problem: TracedProblem, controller: Controller) -> tuple[LoopPoint, ...]:
-    found = rebuilt(controller.unrounded, installed(problem, controller)[0].interface)
+    controller = controller.unrounded
+    found = rebuilt(controller, installed(problem, controller)[0].interface)
     return loop_points(problem, found[0]) if found else ()
 
 

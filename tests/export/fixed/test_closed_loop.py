@@ -17,8 +17,10 @@ from evocontrol.engine.interactive import Stepper
 from evocontrol.export import write
 from evocontrol.export.fixed.widening import chosen_law
 from evocontrol.export.precision import Judge
+from evocontrol.export.structured_text import ST_PRECISIONS, as_structured_text
 from evocontrol.model import scenarios
 from evocontrol.validation.checks import LimitCycles
+from evocontrol.validation.verdict import check
 
 EXTREME_READINGS = """
 #include "controller.h"
@@ -129,6 +131,16 @@ def test_what_no_width_serves_is_refused_with_the_value_that_lacks_bits(target, 
 def test_a_limit_cycle_that_rounding_causes_is_not_excused_as_a_relay(pid):
     law, _ = chosen_law(Judge(pid.problem, pid.controller, pid.seed, pid.validation), None)
     assert not LimitCycles(pid.problem, True, 8).excuses(lambda: law.controller)
+
+
+def test_a_rounded_diagram_is_held_to_the_same_margins_as_its_original(motor, cascade):
+    genes = {"position.kp": 2, "filter.tau": 0.02, "speed.kp": 1, "speed.ki": 3}
+    problem, controller = motor.traced, ec.make_controller(motor, cascade, genes)
+    judge = Judge(problem, controller, 0, check(problem, controller, 0, scenarios=20))
+    labels = [finding.label for finding in judge.verdict.findings]
+    assert any("at='position'" in label for label in labels)
+    for version in (chosen_law(judge, None)[0].controller, as_structured_text(controller, ST_PRECISIONS["float"])):
+        assert [finding.label for finding in check(problem, version, 0, scenarios=20).findings] == labels
 
 
 def test_a_simulator_gives_the_ranges_too(tmp_path, tool):

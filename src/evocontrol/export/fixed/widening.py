@@ -20,6 +20,7 @@ _MOST_RISE = 0.02  # of the cost
 _ENOUGH_STEPS = 2**12  # a value that moves by so many steps is not what a law lacks
 _NEARLY = 8  # times
 _LARGEST_RANGE = 1e30
+_ROUNDING = 2.0**-48  # of a range; a smaller move is only the rounding of a double
 
 
 def chosen_law(judge: Judge, ranges: Mapping[str, float] | None) -> tuple[FixedLaw, ChosenPrecision]:
@@ -52,7 +53,9 @@ def _checked(ranges: Any, interface: Interface) -> dict[str, float]:
 
 def _cause(law: FixedLaw) -> str:
     """The value whose usual move is the fewest steps; or an earlier one that it comes of, if that is nearly as bad."""
-    moving = [(move / step, name, move, step, size) for name, move, step, size in _moves(law) if move]
+    moving = [
+        (move / step, name, move, step, size) for name, move, step, size in _moves(law) if move > _ROUNDING * size
+    ]
     if (fewest := min(moving, default=[math.inf])[0]) >= _ENOUGH_STEPS:
         return (
             "No value lacks bits, so the controller meets that so narrowly that any rounding can tip it. "
