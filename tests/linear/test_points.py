@@ -13,7 +13,10 @@ from scipy.optimize import minimize
 
 import evocontrol as ec
 from evocontrol.linear.default_margin import with_defaults
+from evocontrol.linear.margins import for_candidates
 from evocontrol.linear.points import loops_of
+from evocontrol.model.scenarios import draw
+from evocontrol.model.traced import MarginKey
 
 s = control.tf("s")
 
@@ -180,6 +183,20 @@ def test_a_search_meets_limits_at_points_and_baselines_are_spared_them():
     assert inner.bandwidth >= 0.7 and both.disk_margin >= 0.6
     compared = ec.validate(problem, result.controller, tolerances=False)
     assert any(each.feasible for each in compared.baselines) and "have no blocks" in str(compared)
+
+
+def test_a_training_batch_is_spared_only_the_peaks_that_are_far_within_their_limits():
+    rig, rng = Cascade(1, (4, 2, 1)), np.random.default_rng(0)
+    limits = {point: rig.margins(point).peak_sensitivity[0] * room for point, room in (("place", 2), ("speed", 1))}
+    require = [ec.PeakSensitivity(at=point) <= limit for point, limit in limits.items()]
+    problem = rig.problem().replace(require=require, setpoints={"x": ec.Uniform(0, 1)}).traced
+    form, scenarios = ec.Diagram(rig.law).bind(problem.interface), draw(problem, 4, rng)
+    candidates = form.candidate(rig.built[1]) * rng.uniform(0.95, 1.05, (128, len(form.gene_names)))
+    quick, exact = for_candidates(problem, form, candidates), for_candidates(problem, form, candidates, exact=True)
+    tight, slack = (MarginKey("PeakSensitivity", (point,)) for point in ("speed", "place"))
+    assert quick(tight, scenarios) == pytest.approx(exact(tight, scenarios), rel=1e-4)
+    assert np.ptp(quick(slack, scenarios)) == 0 < np.ptp(exact(slack, scenarios))
+    assert quick(slack, scenarios) == pytest.approx(exact(slack, scenarios), rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ _AUDIT_WORK = 2.4e10
 _FURTHER_WALK = 1.5  # what margins at named points add to the work of those at the inputs
 _FURTHER_POINT = 0.2  # and what each of the points adds to that
 _DEAR_CALLS = 16  # a table that takes the work of this many calls is scouted for sparingly, and on few plants too
-_SLACK_PEAK = 0.9  # of its limit: a peak that the scouts find below this has no say in which plants are looked at
+_SLACK_PEAK = 0.9  # of its limit: a peak that the scouts find below this is not looked at more closely
 _ENOUGH_PASSED = 32  # candidates of a batch
 _DIAGONALS = 32
 _NEAR_LIMIT = -0.1  # a strain beside which another scenario may be out of reach
@@ -139,7 +140,8 @@ class SearchSource(Source):
     """Saves what a ranking does not need. No verdict rests on it.
 
     Where only worst cases count, a few candidates scout for the scenarios that hold them. All candidates are then
-    assessed on those, and each other scenario repeats the mildest that was found.
+    assessed on those, and each other scenario repeats the mildest that was found. Where that is dear, a
+    peak that the scouts find far within its limit counts as theirs for all.
     """
 
     slack = 1 + _CAUTION
@@ -172,14 +174,16 @@ class SearchSource(Source):
         calls = self._loops_work(plants, laws) / _CALL_WORK
         is_dear = calls > _DEAR_CALLS and len(laws) > 2 * _SCOUTS
         scouts, kept = (2, 1) if is_dear else (_SCOUTS, _KEPT)
-        if not only_worst or calls <= 1 or len(plants) <= 2 * scouts * kept:
+        if not only_worst or calls <= 1 or (len(plants) <= 2 * _SCOUTS * _KEPT and not is_dear):
             return super()._table(plants, laws, keys)
         # Without any other margin, Ms tells how near a stable loop is to being unstable.
         telling = keys - {MarginKey(STABILITY)} or frozenset([MarginKey(PEAK)])
         sample = _spread(len(plants), _SAMPLED + _SUSPECTS * (len(plants) <= _SAMPLED + _SUSPECTS))
         sample = np.union1d(sample, corners(plants)) if len(sample) < len(plants) else sample
         scouted = super()._table(plants.take(sample), laws.take(_spread(len(laws), scouts)), telling)
-        graded = self._pressing({key: self._graded(key, scouted) for key in sorted(telling)})
+        seen = {key: self._graded(key, scouted) for key in sorted(telling)}
+        slack = self._slack(seen)
+        graded = [values * (1 if _worst(key) == "max" else -1) for key, values in seen.items() if key not in slack]
         graded += [scouted[()].strain[:1]] * bool(scouted[()].strain.max() > _NEAR_LIMIT)
         ranks = np.vstack(graded).argsort(axis=1).argsort(axis=1)
         mildest = sample[ranks.sum(axis=0).argmin()]
@@ -189,15 +193,21 @@ class SearchSource(Source):
             suspects = np.union1d(suspects, np.argpartition(expected, -_SUSPECTS, axis=1)[:, -_SUSPECTS:])
         places = np.full(len(plants), np.searchsorted(suspects, mildest))
         places[suspects] = np.arange(len(suspects))
-        table = super()._table(plants.take(suspects), laws, keys)
+        # Where nothing is drawn, these scores also choose the champion, and so must have each margin.
+        skipped = slack if is_dear and self.problem.is_random else set()
+        table = super()._table(plants.take(suspects), laws, keys - skipped)
+        for key in skipped:
+            own = table.setdefault(key.at, deepcopy(table[()]))
+            own.put(..., **{MARGINS[key.name].field: seen[key].max()})
         return {at: found.take(np.s_[:, places]) for at, found in table.items()}
 
-    def _pressing(self, scouted: Mapping[MarginKey, np.ndarray]) -> list[np.ndarray]:
-        """The scouts' values, higher where they are worse, of the margins that may reach their limits."""
-        ceilings = _ceilings(self.problem)
-        shares = {key: scouted[key].max() / ceilings[key] for key in scouted if ceilings.get(key, 0) > 0}
-        slack = {key for key, share in shares.items() if share < min(_SLACK_PEAK, max(shares.values()))}
-        return [values * (1 if _worst(key) == "max" else -1) for key, values in scouted.items() if key not in slack]
+    def _slack(self, seen: Mapping[MarginKey, np.ndarray]) -> set[MarginKey]:
+        """The peaks that the scouts find far within their limits, but for the nearest of all."""
+        scoring, ceilings = self.problem.scoring, _ceilings(self.problem)
+        in_cost = {measure.margin for measure in compress(scoring.measures, scoring.in_cost)}
+        peaks = [key for key in seen if MARGINS[key.name].is_peak and ceilings.get(key, 0) > 0 and key not in in_cost]
+        shares = {key: seen[key].max() / ceilings[key] for key in peaks}
+        return {key for key, share in shares.items() if share < min(_SLACK_PEAK, max(shares.values()))}
 
 
 @lru_cache(maxsize=32)
