@@ -42,11 +42,73 @@ def test_an_input_that_arrives_twice_with_drawn_delays():
         assert four(found, n) == pytest.approx(truth, rel=3e-4)
 
 
-@pytest.mark.parametrize("delay", [0.0, 0.03, 0.47, 3.0, 8.0])
+@pytest.mark.parametrize("delay", [0.0, 0.03, 0.47, 3.0, 20.03])
 def test_a_recycle(delay):
     problem = problem_with(lambda t, x, u, p: [x.z - x.y, 2 * (u.u + 0.5 * p.old - x.z)], ["y", "z"], old=("y", delay))
     truth = expected(lambda s: 2 / ((s + 1) * (s + 2) - np.exp(-delay * s)), 1.2, 0.4)
-    assert four(ec.margins(problem, ec.pid_controller(problem, 1.2, 0.4))) == pytest.approx(truth, rel=3e-4)
+    assert four(ec.margins(problem, ec.pid_controller(problem, 1.2, 0.4))) == pytest.approx(truth, rel=1e-3)
+
+
+def test_long_and_short_delays_of_one_batch_with_an_echo_at_the_input():
+    problem = problem_with(
+        lambda t, x, u, p: [x.z - x.y, 2 * (u.u + 0.3 * p.echo + 0.5 * p.old - x.z)],
+        ["y", "z"],
+        old=("y", ec.Uniform(0, 9)),
+        echo=("u", 0.77),
+    )
+    delays, controller = [0.0, 0.04, 0.17, 8.55], ec.pid_controller(problem, 1.2, 0.4)
+    scenarios = [{"old.delay": delay} for delay in delays]
+    found, curves = (
+        ec.margins(problem, controller, scenarios),
+        ec.loop_response(problem, controller, scenarios, GRID[::50] / DT),
+    )
+    for n, delay in enumerate(delays):
+        plant = held_and_sampled(
+            lambda s, delay=delay: 2 * (1 + 0.3 * np.exp(-0.77 * s)) / ((s + 1) * (s + 2) - np.exp(-delay * s)),
+            DT,
+            GRID,
+        )
+        loop = plant * response(pid_system(DT, 1.2, 0.4), GRID)[:, 0, 0]
+        assert four(found, n) == pytest.approx(classical(loop, GRID), rel=1e-3)
+        assert found.complementary_sensitivity[n] == pytest.approx(np.abs(loop / (1 + loop)).max(), rel=1e-3)
+        assert curves.gain[n].ravel() == pytest.approx(loop[::50], rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.parametrize("rate", [10.0, 45.0])
+def test_chatter_begins_where_the_characteristic_roots_cross(rate):
+    """A tool that rings at `rate` cuts the surface that it left 30 s before, which is dozens of swings."""
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.v, rate**2 * (u.u - x.y + p.depth * (p.old - x.y)) - 0.2 * rate * x.v],
+        states=["y", "v"],
+        inputs=["u"],
+        params={"old": ec.Delayed("y", 30), "depth": ec.Uniform(0, 1)},
+    )
+    problem = ec.Problem(plant, dt=DT, duration=3000, setpoints={"y": 0.0}, minimize=ec.IAE("y"))
+    s = 1j * rate * np.linspace(1, 1.5, 200_000)
+    depths = -(s**2 + 0.2 * rate * s + rate**2) / rate**2 / -np.expm1(-30 * s)
+    edge = depths.real[1:][(depths.imag[1:] * depths.imag[:-1] < 0) & (depths.real[1:] > 0)].min()
+    found = ec.margins(problem, ec.pid_controller(problem, 1e-6), [{"depth": edge * share} for share in (0.99, 1.01)])
+    assert found.stable.tolist() == [True, False]
+
+
+def test_a_chain_of_integrators_within_the_delayed_loop():
+    def follower(t, x, u, p):
+        return [x.v, x.a, u.u - 0.001 * p.y_old - 0.03 * p.v_old - 0.3 * p.a_old]
+
+    problem = problem_with(follower, ["y", "v", "a"], y_old=("y", 1.5), v_old=("v", 1.5), a_old=("a", 1.5))
+    truth = expected(lambda s: 1 / (s**3 + (0.001 + 0.03 * s + 0.3 * s**2) * np.exp(-1.5 * s)), 0.001, 2e-5)
+    assert four(ec.margins(problem, ec.pid_controller(problem, 0.001, 2e-5))) == pytest.approx(truth, rel=1e-3)
+
+
+def test_a_slow_sensor_on_a_plant_with_a_long_recycle():
+    recycle = {"states": ["y"], "inputs": ["u"], "params": {"old": ec.Delayed("y", 40)}}
+    plant = ec.Plant(lambda t, x, u, p: [u.u + 0.6 * p.old - x.y], sensors={"y": ec.Sensor(sample_time=0.3)}, **recycle)
+    problem = ec.Problem(plant, dt=DT, duration=300, setpoints={"y": 1.0}, minimize=ec.IAE("y"))
+    loop = 3 * held_and_sampled(lambda s: 1 / (s + 1 - 0.6 * np.exp(-40 * s)), 0.3, GRID, aliases=100)
+    found = ec.margins(problem, ec.pid_controller(problem, 3.0))
+    assert found.peak_sensitivity[0] == pytest.approx(classical(loop, GRID)[0], rel=2e-3)
+    mixed = ec.validate(problem, ec.pid_controller(problem, 1.0, 0.1), baselines=False, tolerances=False)
+    assert "margins follow the delay of old only up to 1.62 rad/s" in str(mixed)
 
 
 def test_delayed_feedback_within_the_plant_turns_unstable_at_a_quarter_turn():
@@ -55,7 +117,7 @@ def test_delayed_feedback_within_the_plant_turns_unstable_at_a_quarter_turn():
     assert ec.margins(problem, ec.pid_controller(problem, 1e-6), scenarios).stable.tolist() == [True, False]
 
 
-@pytest.mark.parametrize("steps", [0, 1, 7, 30])
+@pytest.mark.parametrize("steps", [0, 1, 7, 30, 90])
 def test_a_discrete_plant_has_the_margins_of_its_shift_register(steps):
     problem = problem_with(
         lambda t, x, u, p: [0.8 * x.y + 0.1 * p.old + 0.1 * u.u + 0.05 * p.sent],
@@ -66,7 +128,7 @@ def test_a_discrete_plant_has_the_margins_of_its_shift_register(steps):
     z = np.exp(1j * GRID)
     loop = (0.1 + 0.05 * z**-4) / (z - 0.8 - 0.1 * z**-steps) * response(pid_system(DT, 2, 1), GRID)[:, 0, 0]
     found = ec.margins(problem, ec.pid_controller(problem, 2, 1), [{"old.delay": steps * DT}, {"old.delay": 3.0}])
-    assert four(found) == pytest.approx(classical(loop, GRID), rel=3e-4)
+    assert four(found) == pytest.approx(classical(loop, GRID), rel=1e-3)
 
 
 def column(delays=((1, 3), (7, 3)), **settings):

@@ -116,36 +116,51 @@ class Assembled:
     @cached_property
     def loops(self) -> Loops | Periodic:
         """Broken at the plant's inputs, and if they are periodic at the taps too."""
-        return self._closing(self.plant, self.used)
+        if self.slopes.shape[1] > 1:
+            return self._closing(self.plant.transfer(self.used, self._steps))
+        return self._closing(*self._exact_plants)
 
-    def _in_units(self, plant: LinearPlant, outputs: np.ndarray) -> tuple[Transfer, np.ndarray, int]:
+    @property
+    def _steps(self) -> int:
+        return self.target.plant.problem.steps
+
+    @property
+    def _exact_plants(self) -> tuple[Transfer, int]:
+        """To the readings that are used, and the number of their lines."""
+        if (lined := self.plant.lined) is None:
+            return self.plant.transfer(self.used, self._steps), 0
+        readings = self.plant.c.shape[1]
+        return lined.with_outputs(np.r_[self.used, readings : lined.outputs]), lined.outputs - readings
+
+    def _in_units(self, plants: Transfer, lines: int) -> tuple[Transfer, np.ndarray, int]:
         """The plants and the slopes with each input counted in its own unit, and the samples in an episode."""
-        units, steps = self.target.plant.input_units, self.target.plant.problem.steps
+        units = self.target.plant.input_units
         slopes = self.slopes / np.concatenate([units, np.ones(self.slopes.shape[2] - len(units))])[:, None]
-        return plant.transfer(outputs, steps).in_units(units), slopes, max(steps // self.plant.every, 1)
+        return plants.in_units(np.r_[units, np.ones(lines)]), slopes, max(self._steps // self.plant.every, 1)
 
-    def _closing(self, plant: LinearPlant, outputs: np.ndarray) -> Loops | Periodic:
-        """The loops on plants whose first `outputs` are the readings."""
-        plants, slopes, steps = self._in_units(plant, outputs)
+    def _closing(self, plants: Transfer, lines: int = 0) -> Loops | Periodic:
+        """The loops on plants whose first outputs are the readings."""
+        plants, slopes, steps = self._in_units(plants, lines)
         if slopes.shape[1] > 1:
             return Periodic.of(plants.take(self.plant_of), slopes.take(self.law_of, axis=0), steps, len(self.taps))
         laws = as_transfer(_with_taps(slopes[:, 0], self.inputs, len(self.used), len(self.taps), []), self.inputs)
-        return Loops(plants, laws, self.plant_of, self.law_of, steps)
+        return Loops(plants, laws, self.plant_of, self.law_of, steps, lines)
 
     def tapped(self, signals: list[int]) -> Tapped:
         """Loops of one rate, with taps at these signals alone."""
-        (plants, slopes, steps), inputs, readings = self._in_units(self.plant, self.used), self.inputs, len(self.used)
+        plants, lines = self._exact_plants
+        (plants, slopes, steps), inputs, readings = self._in_units(plants, lines), self.inputs, len(self.used)
         # An input's tap adds to its command, and reads that.
         slopes = np.insert(slopes[:, 0], [readings] * inputs, np.eye(slopes.shape[2], inputs), axis=2)
         slopes = _with_taps(np.hstack([slopes[:, :inputs], slopes]), inputs, readings, inputs + len(self.taps), signals)
-        return Tapped(plants, as_transfer(slopes, inputs + len(signals)), self.plant_of, self.law_of, steps)
+        return Tapped(plants, as_transfer(slopes, inputs + len(signals)), self.plant_of, self.law_of, steps, lines)
 
     def with_task(self) -> tuple[np.ndarray, Loops | Periodic]:
         """The task's signals on each plant, and the loops with those as further outputs of their plants."""
         plant = self.plant
         signals = task_signals(self.target, np.hstack([plant.state, plant.inputs]), self.quantities)
         outputs = np.concatenate([self.used, plant.c.shape[1] + np.arange(signals.shape[1])])
-        return signals, self._closing(plant.with_signals(signals), outputs)
+        return signals, self._closing(plant.with_signals(signals).transfer(outputs, self._steps))
 
     def take(self, loops: np.ndarray) -> Assembled:
         (plants, plant_of), (laws, law_of) = (

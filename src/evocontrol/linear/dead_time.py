@@ -2,7 +2,8 @@
 
 A delayed copy of an input is one more column of b, with a delay of its own. A delayed copy of a state closes a loop
 within the plant, which then has no finite order. It becomes an all-pass filter, from the continued fraction of tanh:
-exp(-2 x) = (1 - tanh x) / (1 + tanh x). A filter of n states has the delay's phase for nearly n / 4 whole turns.
+exp(-2 x) = (1 - tanh x) / (1 + tanh x). A filter of n states has the delay's phase for about n / 4 whole turns.
+A longer delay is left to `state_lines` wherever a loop has one rate.
 """
 
 from __future__ import annotations
@@ -21,8 +22,9 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.tracer import trace
 
 MOST_FILTER_STATES = 40
+FILTER_REACH = 65.0  # the radians of the delay's phase that so many states follow
 _STATES_A_STEP, _SPARE_STATES = 3, 6  # so that a short delay is right well beyond the Nyquist frequency
-_NONE = 1e-6  # steps; a shorter delay is left out
+NO_DELAY = 1e-6  # steps; a shorter delay is left out
 _ROUNDING = 1e-13
 
 
@@ -75,31 +77,28 @@ class Channels(NamedTuple):
 
 def channels(matrix: np.ndarray, states: int, copies: Copies, dt: float, discrete: bool, most_states: int) -> Channels:
     """`matrix` is [[a, b], [c, d]] with every copy taken as its source. Filters' states follow the plant's."""
-    matrix, inputs = matrix.copy(), list(range(matrix.shape[2] - states))
-    for source, slopes in zip(copies.sources, np.moveaxis(copies.slopes, 2, 0), strict=True):
-        rest = matrix[:, :, source] - slopes
-        matrix[:, :, source] = np.where(np.abs(rest) > _ROUNDING * np.abs(slopes), rest, 0.0)
+    matrix, count, size, filtered = matrix.copy(), matrix.shape[2] - states, states, list[str]()
     of_inputs = [n for n, source in enumerate(copies.sources) if source >= states]
-    delays = np.hstack([np.zeros((len(matrix), len(inputs))), copies.delays[:, of_inputs]])
+    of_states = [
+        n for n, source in enumerate(copies.sources) if source < states and copies.delays[:, n].max() > NO_DELAY * dt
+    ]
+    for n in (*of_inputs, *of_states):
+        matrix[:, :, copies.sources[n]] = without_copy(matrix[:, :, copies.sources[n]], copies.slopes[:, :, n])
     matrix = np.dstack([matrix, copies.slopes[:, :, of_inputs]])
-    inputs += [copies.sources[n] - states for n in of_inputs]
-    size, filtered, columns = (
-        states,
-        list[str](),
-        [""] * (len(inputs) - len(of_inputs)) + [copies.names[n] for n in of_inputs],
-    )
-    for n, source in enumerate(copies.sources):
-        if source < states:
-            steps = copies.delays[:, n] / dt
-            order = _filter_states(steps.max(), discrete, most_states)
-            lag = _all_pass(steps, order, dt, discrete)
-            matrix = np.insert(np.insert(matrix, [size] * order, 0.0, axis=1), [size] * order, 0.0, axis=2)
-            slopes = np.insert(copies.slopes[:, :, n], [states] * (size + order - states), 0.0, axis=1)
-            taken, own = np.r_[size : size + order, source], slice(size, size + order)
-            matrix[:, own, taken] = lag[:, :-1]
-            matrix[:, :, taken] += slopes[:, :, None] * lag[:, -1:]
-            size += order
-            filtered += [copies.names[n]] * order
+    delays = np.hstack([np.zeros((len(matrix), count)), copies.delays[:, of_inputs]])
+    inputs = [*range(count), *(copies.sources[n] - states for n in of_inputs)]
+    columns = [""] * count + [copies.names[n] for n in of_inputs]
+    for n in of_states:
+        steps = copies.delays[:, n] / dt
+        order = _filter_states(steps.max(), discrete, most_states)
+        lag = _all_pass(steps, order, dt, discrete)
+        matrix = np.insert(np.insert(matrix, [size] * order, 0.0, axis=1), [size] * order, 0.0, axis=2)
+        slopes = np.insert(copies.slopes[:, :, n], [states] * (size + order - states), 0.0, axis=1)
+        taken, own = np.r_[size : size + order, copies.sources[n]], slice(size, size + order)
+        matrix[:, own, taken] = lag[:, :-1]
+        matrix[:, :, taken] += slopes[:, :, None] * lag[:, -1:]
+        size += order
+        filtered += [copies.names[n]] * order
     # An input that acts only through its copies needs no column of its own.
     is_used = np.array(matrix[:, :, size:].any(axis=(0, 1)))
     is_used[np.setdiff1d(inputs, np.array(inputs)[is_used])] = True
@@ -108,9 +107,19 @@ def channels(matrix: np.ndarray, states: int, copies: Copies, dt: float, discret
     return Channels(a, b, c, d, np.array(inputs)[kept], delays[:, kept], (*filtered, *(columns[n] for n in kept)))
 
 
+def without_copy(column: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The slopes by a source, less those by its copy. They are exactly 0 where only the copy acts."""
+    return np.where(np.abs(column - slopes) > _ROUNDING * np.abs(slopes), column - slopes, 0.0)
+
+
+def longest_exact_filter(discrete: bool) -> float:
+    """The steps of delay up to which a filter has all the states that it needs."""
+    return MOST_FILTER_STATES + 0.5 if discrete else (MOST_FILTER_STATES - _SPARE_STATES) / _STATES_A_STEP
+
+
 @lru_cache(maxsize=32)
 def added_states(problem: TracedProblem) -> int:
-    """How many states the filters of the nominal plant have."""
+    """Of the nominal plant's filters. Lines in their place have fewer, but take about as long."""
     steps = [nominal(problem)[copy.delay] / problem.dt for copy in problem.copies if copy.kind == "state"]
     return sum(_filter_states(each, problem.discrete, MOST_FILTER_STATES) for each in steps)
 
@@ -146,7 +155,7 @@ def _all_pass(steps: np.ndarray, order: int, dt: float, discrete: bool) -> np.nd
 
     A discrete delay of n steps is exp(-2 n artanh w), with w = (z - 1) / (z + 1). Its fraction ends after n terms.
     """
-    is_none, identity, terms = steps < _NONE, np.eye(order), np.arange(1, order)
+    is_none, identity, terms = steps < NO_DELAY, np.eye(order), np.arange(1, order)
     steps = np.where(is_none, 1.0, steps.round() if discrete else steps)[:, None]
     links = np.sqrt(np.maximum(1 - discrete * (terms / steps) ** 2, 0) / (4 * terms**2 - 1))
     inertia = np.tile(np.diag(identity[0]), (len(steps), 1, 1))

@@ -12,6 +12,7 @@ import numpy as np
 from evocontrol.linear.dead_time import MOST_FILTER_STATES, Channels, Copies, channels, dead_times
 from evocontrol.linear.equations import Equations
 from evocontrol.linear.reduction import LARGE, reduced
+from evocontrol.linear.state_lines import Lines, long_copies, with_lines
 from evocontrol.linear.transfer import Transfer, balancing, held_input_response, stepped_input_response
 from evocontrol.model.traced import input_delay, sensor_delay
 
@@ -66,8 +67,9 @@ class LinearPlant:
             return self
         arrays = {name: array[scenarios] for name, array in self._arrays.items()}
         taken = replace(self, **arrays, copies=self.copies and self.copies.take(scenarios))
-        if "sampled" in vars(self):
-            vars(taken)["sampled"] = self.sampled.take(scenarios)
+        for name in ("sampled", "lined"):
+            if known := vars(self).get(name):
+                vars(taken)[name] = known.take(scenarios)
         return taken
 
     def slower(self, every: int, sensors: np.ndarray, lags: np.ndarray) -> LinearPlant:
@@ -110,7 +112,11 @@ class LinearPlant:
         if self.copies is None:
             inputs = self.b.shape[2]
             return Channels(self.a, self.b, self.c, self.d, np.arange(inputs), self.input_delays, ("",) * inputs)
-        found = channels(self._matrix, self.a.shape[1], self.copies, self.dt, self.discrete, most_filter_states)
+        return self._channels(self._matrix, self.copies, most_filter_states)
+
+    def _channels(self, matrix: np.ndarray, copies: Copies, most_filter_states: int = MOST_FILTER_STATES) -> Channels:
+        states = matrix.shape[1] - self.c.shape[1]
+        found = channels(matrix, states, copies, self.dt, self.discrete, most_filter_states)
         return found._replace(delays=found.delays + self.input_delays[:, found.inputs])
 
     def transfer(self, readings: np.ndarray, steps: int) -> Transfer:
@@ -136,7 +142,16 @@ class LinearPlant:
         """From commands to readings."""
         return self._sampled(self.channels())
 
-    def _sampled(self, plant: Channels) -> Transfer:
+    @cached_property
+    def lined(self) -> Transfer | None:
+        """As `sampled`, with a last input and output for each line, if the plant delays a state for long."""
+        given = self.a.shape[1], self.sample_time, self.discrete
+        if self.copies is None or (self.discrete and self.every > 1) or not long_copies(self.copies, *given):
+            return None
+        matrix, copies, lines = with_lines(self._matrix, self.copies, *given)
+        return self._sampled(self._channels(matrix, copies), lines)
+
+    def _sampled(self, plant: Channels, lines: Lines | None = None) -> Transfer:
         sent, seen = (_in_steps(delays / self.dt) for delays in (plant.delays, self.sensor_delays))
         sent, seen = (np.floor(sent), np.ceil(seen)) if self.discrete else (sent, seen)
         sent, seen = _in_steps(sent / self.every), _in_steps(seen / self.every)
@@ -167,7 +182,12 @@ class LinearPlant:
             late[rows, sensors, inputs] = np.einsum("sx,sxy,sy->s", c[rows, sensors], between, b[rows, :, inputs])
             direct, c = [direct[0] + late, direct[1] + until_tap @ b - late], c + until_tap @ a
         terms = np.stack([np.hstack(term) for term in zip(pushes, direct, strict=True)], axis=2)
-        return _transfer(np.hstack([a @ whole, c]), terms, plant.inputs, np.floor(sent), np.ceil(seen))
+        own, taken, sent, seen = np.hstack([a @ whole, c]), plant.inputs, np.floor(sent), np.ceil(seen)
+        if lines:
+            own, terms = lines.as_signals(own, terms, sizes)
+            taken = np.r_[taken, self.b.shape[2] + np.arange(lines.delays.shape[1])]
+            sent, seen = np.hstack([sent, 0 * lines.delays]), np.hstack([seen, lines.delays])
+        return _transfer(own, terms, taken, sent, seen)
 
 
 def _transfer(own: np.ndarray, terms: np.ndarray, inputs: np.ndarray, sent: np.ndarray, seen: np.ndarray) -> Transfer:

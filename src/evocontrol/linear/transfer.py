@@ -153,13 +153,17 @@ class Transfer:
 
 @dataclass(frozen=True, eq=False)
 class Loops:
-    """Loop number n is plant `plant_of[n]` under law `law_of[n]`. `steps` is the length of an episode."""
+    """Loop number n is plant `plant_of[n]` under law `law_of[n]`. `steps` is the length of an episode.
+
+    The plants' last outputs feed their own last inputs, if they have any `lines`.
+    """
 
     plants: Transfer  # each with pairs of terms in its sums
     laws: Transfer  # each with one, and no delay
     plant_of: np.ndarray
     law_of: np.ndarray
     steps: int
+    lines: int = 0
 
     def __len__(self) -> int:
         return len(self.plant_of)
@@ -179,9 +183,14 @@ class Loops:
 
     def gain(self, loop: int, frequencies: np.ndarray) -> np.ndarray:
         """L at the plant's input, as frequencies × inputs × inputs."""
-        return -self.laws.response(self.law_of[loop], frequencies) @ self.plants.response(
-            self.plant_of[loop], frequencies
-        )
+        return -self.laws.response(self.law_of[loop], frequencies) @ self._plant_response(loop, frequencies)
+
+    def _plant_response(self, loop: int, frequencies: np.ndarray) -> np.ndarray:
+        whole, n = self.plants.response(self.plant_of[loop], frequencies), self.lines
+        if not n:
+            return whole
+        returning = np.linalg.solve(np.eye(n) - whole[:, -n:, -n:], whole[:, -n:, :-n])
+        return np.asarray(whole[:, :-n, :-n] + whole[:, :-n, -n:] @ returning)
 
 
 class Tapped(Loops):
@@ -189,7 +198,7 @@ class Tapped(Loops):
 
     @property
     def inputs(self) -> int:
-        return self.plants.delays.shape[2]
+        return self.plants.delays.shape[2] - self.lines
 
     @property
     def taps(self) -> int:
@@ -198,7 +207,7 @@ class Tapped(Loops):
     def gain(self, loop: int, frequencies: np.ndarray) -> np.ndarray:
         """L at the taps, with all else closed."""
         law, inputs = self.laws.response(self.law_of[loop], frequencies), self.inputs
-        plant = self.plants.response(self.plant_of[loop], frequencies)
+        plant = self._plant_response(loop, frequencies)
         around = np.concatenate([law[..., : plant.shape[1]] @ plant, law[..., plant.shape[1] :]], axis=2)
         closed = np.linalg.solve(np.eye(inputs) - around[:, :inputs, :inputs], around[:, :inputs, inputs:])
         return np.linalg.pinv(around[:, inputs:, inputs:] + around[:, inputs:, :inputs] @ closed, 0) - np.eye(self.taps)

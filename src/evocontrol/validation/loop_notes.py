@@ -10,13 +10,16 @@ from msgspec.structs import replace
 from evocontrol.controllers.controller import Controller
 from evocontrol.linear.assembly import Plants, assemble, distinct
 from evocontrol.linear.assessment import PEAK, assess, stability_and_peak
+from evocontrol.linear.dead_time import FILTER_REACH
 from evocontrol.linear.default_margin import USUAL_PEAK, default_peak, lowest_peak
 from evocontrol.linear.faults import LoopFault
 from evocontrol.linear.law import Laws
 from evocontrol.linear.marginal import signals_adrift
 from evocontrol.linear.margins import chosen_scenarios
 from evocontrol.linear.operating import operating_steps
+from evocontrol.linear.periodic import Periodic
 from evocontrol.linear.reach import why_out_of_reach
+from evocontrol.linear.state_lines import long_copies
 from evocontrol.linear.target import Target, target
 from evocontrol.model.traced import MAX_PERIOD, TracedProblem
 from evocontrol.validation.findings import Finding, Scenario, misses
@@ -50,6 +53,7 @@ def explained_loop(
         each.worst for each in missed if (each.kind == "stability" or each.unstable) and each.worst is not None
     ]:
         notes = _what_is_wrong(aim, controller, worst[0])
+    notes += _on_filtered_delays(aim, controller) if has_margins else []
     if any(note in _NO_MARGIN.values() for note in notes):
         findings = [replace(each, no_margin=each.unstable) for each in findings]
     elif defaults := [each for each in findings if each.is_default and each.margin == PEAK]:
@@ -63,6 +67,22 @@ def is_out_of_reach(problem: TracedProblem, missed: Sequence[Finding]) -> bool:
     if not scenarios or (aim := target(problem)) is None:
         return False
     return bool(distinct(aim, chosen_scenarios(problem, scenarios), (problem.steps - 1,))[0].strain.max() > 0)
+
+
+def _on_filtered_delays(aim: Target, controller: Controller) -> list[str]:
+    """A note if a long delay of a state is followed only up to some frequency."""
+    problem = aim.plant.problem
+    if not any(copy.kind == "state" for copy in problem.copies):
+        return []
+    (part,) = assemble(Plants(aim, aim.quantities[None]), Laws.of_controller(problem, controller))
+    if (copies := part.plant.copies) is None or (not isinstance(part.loops, Periodic) and part.loops.lines):
+        return []
+    step = problem.dt if problem.discrete else part.plant.sample_time
+    return [
+        f"With several rates, margins follow the delay of {copies.names[n]} only up to "
+        f"{FILTER_REACH / copies.delays[0, n]:.3g} rad/s. If the loop acts or rings above that, trust the simulation."
+        for n in long_copies(copies, len(problem.states), step, problem.discrete)
+    ]
 
 
 def _on_default_peaks(aim: Target, defaults: Sequence[Finding], missed: Sequence[Finding]) -> list[str]:

@@ -29,6 +29,7 @@ class Crossings:
         self.walk, self.gain = walk, gain
         self._last, self._new = (Vector(walk.code.array(2 * gain.inputs)) for _ in range(2))
         self._found = State(walk.code, gain=-math.log(FAINT), phase=math.inf, delay=math.inf, crossover=math.inf)
+        self._ripple = log(gain.ripple.widen())
         self._start = State(walk.code, has_begun=0.0)
 
     @property
@@ -66,7 +67,7 @@ class Crossings:
         on_circle = (old.real > 0) ^ (new.real > 0)
         on_axis = ((old.imag > 0) ^ (new.imag > 0)) & (abs(new.imag - old.imag) < math.pi)
         off_circle, off_axis = at_most(abs(old.real), abs(new.real)), at_most(abs(old.imag), abs(new.imag))
-        matters = on_circle | (off_circle <= self._found.gain)
+        matters = on_circle | (off_circle <= self._found.gain + self._ripple)
         # A curve that runs close beside the axis or the circle may cross it and come back.
         grazes = ((4 * off_circle < stride) & ~on_circle) | ((4 * off_axis < stride) & ~on_axis)
         roughness = at_least(stride * select(grazes, 1 / _MOST_GRAZING_STRIDE, 1 / _MOST_STRIDE), walk.sweep)

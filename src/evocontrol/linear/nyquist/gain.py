@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
-from evocontrol.codegen.ir import Array, Value
+from evocontrol.codegen.ir import Array, Value, Variable
 from evocontrol.codegen.maths.basic import at_least, at_most, sqrt
 from evocontrol.codegen.maths.circular import cos, sin
 from evocontrol.codegen.maths.exponential import exp
@@ -16,7 +18,17 @@ from evocontrol.linear.nyquist.singular import largest_square
 from evocontrol.linear.nyquist.system import TriangularSystem
 
 PLANT, LAW = range(2)
+_RIPPLE = 3.0  # the factor by which an echo of half its strength makes a response's size swing
 RESOLUTION = 1e-13  # beside a huge L, rounding hides a singular value of I + L that is less than this share of it
+
+
+class _Point(NamedTuple):
+    """log z = growth + i frequency, and the square of the distance from there to the nearest pole so far."""
+
+    frequency: Value
+    growth: Value
+    z_less_one: Complex
+    nearest_pole: Variable
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,7 @@ class Gain:
     inputs: int
     sizes: Array  # four numbers for each system
     space: Vector  # its first `own_space` numbers are for L
+    lines: int = field(default=0, kw_only=True)  # the plant's last outputs, which feed its last inputs
 
     @staticmethod
     def own_space(inputs: int) -> int:
@@ -39,46 +52,57 @@ class Gain:
         """L, which becomes I + L; and beside it, with several inputs, S = (I + L)⁻¹."""
         return ComplexMatrix(self.space, 2 * self.inputs)
 
+    @property
+    def readings(self) -> Value:
+        return self.system(PLANT).outputs - self.lines
+
+    @property
+    def _columns(self) -> int:
+        """Of each term in the plant's sums."""
+        return self.inputs + self.lines
+
     def delays(self) -> tuple[Value, Value]:
         """The shortest, and the longest with what memory may add to it."""
         code, plant = self.space.code, self.system(PLANT)
         found = State(code, shortest=math.inf, longest=0.0)
-        with code.count(plant.outputs * self.inputs) as index:
+        with code.count(plant.outputs * self._columns) as index:
             delay = plant.delays[index].real
             found.set(shortest=at_most(found.shortest, delay), longest=at_least(found.longest, delay))
         further = State(code, lag=0.0)
-        with code.when(self._pairs > 1), code.count(self._pairs * self.inputs) as index:
-            further.set(lag=at_least(further.lag, plant.lags(self.inputs)[index].real))
+        with code.when(self._pairs > 1), code.count(self._pairs * self._columns) as index:
+            further.set(lag=at_least(further.lag, plant.lags(self._columns)[index].real))
         return found.shortest, found.longest + further.lag + 1 + self.system(LAW).states.to("double")
+
+    @property
+    def ripple(self) -> Value:
+        """The factor by which L's size may rise between two points a turn of the delay apart."""
+        code = self.space.code
+        return code.constant(_RIPPLE) if self.lines else code.select(self._pairs > 1, _RIPPLE, 1.0)
 
     @property
     def _pairs(self) -> Value:
         """Of terms in the plant's sums."""
         plant = self.system(PLANT)
-        return (self.space.code.value(plant.matrix.width) - plant.states) // (2 * self.inputs)
+        return (self.space.code.value(plant.matrix.width) - plant.states) // (2 * self._columns)
 
     def evaluate(self, frequency: Value, growth: Value) -> tuple[Value, Value]:
         """At log z = growth + i frequency. Returns a bound on L's size, and how far z is from the nearest pole."""
         code, plant, law, inputs = frequency.code, self.system(PLANT), self.system(LAW), self.inputs
         z_less_one = less_one(frequency, growth)
-        back = Complex(z_less_one.real + 1, z_less_one.imag).inverse
         nearest_pole, sums = code.variable(), State(code, squares=0.0)
         nearest_pole.set(4.0)
+        at = _Point(frequency, growth, z_less_one, nearest_pole)
+        if self.lines:
+            self._close_lines(at)
         with each(code, inputs) as column:
-            with code.count(self._pairs) as pair:
-                terms = plant.inputs.after(pair * (2 * inputs))
-                with each(code, inputs) as other:
-                    terms[other] = terms[inputs + other] = Complex.of(code, 0)
-                terms[column] = Complex.of(code, 1)
-                with code.when(self._pairs > 1):
-                    terms[column] = _late(plant.lags(inputs)[pair * inputs + column].real, frequency, growth)
-                terms[inputs + column] = terms[column] * back
-            plant.drive(z_less_one, nearest_pole)
-            with code.count(plant.outputs) as reading:
-                law.inputs[reading], delay = plant.output(reading), plant.delays[reading * inputs + column].real
+            self._drive(column, at)
+            if self.lines:
+                self._feed_lines(at)
+            with code.count(self.readings) as reading:
+                law.inputs[reading], delay = plant.output(reading), plant.delays[reading * self._columns + column].real
                 with code.when(code.any_lane(delay > 0)):
                     law.inputs[reading] *= _late(delay, frequency, growth)
-            readings_end = law.states + plant.outputs
+            readings_end = law.states + self.readings
             law.drive(z_less_one, nearest_pole, readings_end)
             with each(code, inputs) as row:
                 entry = self.pair[row, column] = law.output(row, readings_end) * -1.0
@@ -86,35 +110,65 @@ class Gain:
             self.driven(column, readings_end)
         return sqrt(sums.squares), sqrt(nearest_pole.get())
 
+    def _drive(self, column: Index, at: _Point) -> None:
+        """Find the plant's states for a sine at one of its inputs."""
+        code, plant, columns = self.space.code, self.system(PLANT), self._columns
+        back = Complex(at.z_less_one.real + 1, at.z_less_one.imag).inverse
+        with code.count(self._pairs) as pair:
+            terms = plant.inputs.after(pair * (2 * columns))
+            with each(code, columns) as other:
+                terms[other] = terms[columns + other] = Complex.of(code, 0)
+            terms[column] = Complex.of(code, 1)
+            with code.when(self._pairs > 1):
+                terms[column] = _late(plant.lags(columns)[pair * columns + column].real, at.frequency, at.growth)
+            terms[columns + column] = terms[column] * back
+        plant.drive(at.z_less_one, at.nearest_pole)
+
+    @cached_property
+    def _of_lines(self) -> ComplexMatrix:
+        """A row for each line: -M, for the gain M round the lines, and (I - M)⁻¹. Then a row with their delays' factors
+        and their outputs, and one with det(I - M)."""
+        return ComplexMatrix(Vector(self.space.code.array(4 * self.lines * (self.lines + 2))), 2 * self.lines)
+
+    @property
+    def within_plant(self) -> Complex:
+        """After `evaluate`: the factor that the lines add to the plant's characteristic polynomial."""
+        return self._of_lines[self.lines + 1, 0]
+
+    def _close_lines(self, at: _Point) -> None:
+        code, plant, lines, table = self.space.code, self.system(PLANT), self.lines, self._of_lines
+        found = State(code, delay=0.0)
+        with code.count(lines) as line:
+            delay = plant.delays[(self.readings + line) * self._columns + self.inputs].real
+            table[lines, line] = _late(delay, at.frequency, at.growth)
+            found.set(delay=at_least(found.delay, delay))
+        with code.count(lines) as column:
+            self._drive(column + self.inputs, at)
+            with code.count(lines) as line:
+                table[line, column] = plant.output(self.readings + line) * table[lines, line] * -1.0
+        determinant = table[lines + 1, 0] = _invert_one_plus(table, lines)
+        # Newton's step to the nearest pole that the lines give the plant, if the delay is what turns their gain.
+        turning = (determinant - Complex.of(code, 1)).square * found.delay * found.delay
+        at.nearest_pole.set(at_most(at.nearest_pole.get(), determinant.square / (turning + 1e-300)))
+
+    def _feed_lines(self, at: _Point) -> None:
+        """After `_drive`: add what comes back through the lines."""
+        code, plant, lines, table = self.space.code, self.system(PLANT), self.lines, self._of_lines
+        sent = table.row(lines).after(lines)
+        with code.count(lines) as line:
+            sent[line] = plant.output(self.readings + line) * table[lines, line]
+        with code.count(lines) as line:
+            plant.inputs[line + self.inputs] = table.row(line).after(lines).dot(sent, 0, lines)
+        plant.drive(at.z_less_one, at.nearest_pole)
+
     def driven(self, column: Index, readings_end: Value) -> None:
         """Called while the law's signals are those that one of the plant's inputs gives."""
 
     def close(self) -> Complex:
         """det(I + L). With several inputs, this also finds S."""
-        code, pair, inputs = self.space.code, self.pair, self.inputs
-        one, zero = Complex.of(code, 1), Complex.of(code, 0)
-        if inputs == 1:
-            return pair[0, 0] + one
-        with code.count(inputs) as row:
-            with code.count(inputs) as column:
-                pair[row, inputs + column] = zero
-            pair[row, row], pair[row, inputs + row] = pair[row, row] + one, one
-        product = State(code, real=1.0, imag=0.0)
-        with code.count(inputs) as pivot:
-            top, length = pair.row(pivot).after(pivot), 2 * inputs - pivot
-            with code.count(inputs, pivot + 1) as row:
-                lower = pair.row(row).after(pivot)
-                Rotation.clearing(top[0], lower[0], lower[0].square > 0).turn(top, lower, length)
-            grown, inverse = Complex(product.real, product.imag) * top[0], top[0].inverse
-            product.set(real=grown.real, imag=grown.imag)
-            with code.count(length) as index:
-                top[index] *= inverse
-            with code.count(pivot) as row:
-                upper = pair.row(row).after(pivot)
-                share = upper[0]
-                with code.count(length) as index:
-                    upper[index] -= top[index] * share
-        return Complex(product.real, product.imag)
+        if self.inputs == 1:
+            return self.pair[0, 0] + Complex.of(self.space.code, 1)
+        return _invert_one_plus(self.pair, self.inputs)
 
     def one_input(self, index: Index) -> Complex:
         """After `close`: the loop gain that one input sees, with the others closed."""
@@ -145,6 +199,10 @@ class LiftedGain(Gain):
 
     def delays(self) -> tuple[Value, Value]:
         return self.space.code.constant(0), (self._period + self.system(PLANT).states).to("double")
+
+    @property
+    def ripple(self) -> Value:
+        return self.space.code.constant(1.0)  # its delays are states, whose poles keep the steps short
 
     def lifted_response(self, frequency: Value, growth: Value) -> Value:
         """Put S - I into `pair`. Returns how far z is from the nearest pole."""
@@ -187,6 +245,32 @@ def _powers(base: Complex, count: Value) -> Iterator[tuple[Value, Complex]]:
         power = Complex(kept.real, kept.imag)
         yield exponent, power
         kept.set(real=(power * base).real, imag=(power * base).imag)
+
+
+def _invert_one_plus(pair: ComplexMatrix, size: int) -> Complex:
+    """For M in the left half, put (I + M)⁻¹ into the right one. Returns det(I + M)."""
+    code = pair.entries.code
+    one, zero = Complex.of(code, 1), Complex.of(code, 0)
+    with code.count(size) as row:
+        with code.count(size) as column:
+            pair[row, size + column] = zero
+        pair[row, row], pair[row, size + row] = pair[row, row] + one, one
+    product = State(code, real=1.0, imag=0.0)
+    with code.count(size) as pivot:
+        top, length = pair.row(pivot).after(pivot), 2 * size - pivot
+        with code.count(size, pivot + 1) as row:
+            lower = pair.row(row).after(pivot)
+            Rotation.clearing(top[0], lower[0], lower[0].square > 0).turn(top, lower, length)
+        grown, inverse = Complex(product.real, product.imag) * top[0], top[0].inverse
+        product.set(real=grown.real, imag=grown.imag)
+        with code.count(length) as index:
+            top[index] *= inverse
+        with code.count(pivot) as row:
+            upper = pair.row(row).after(pivot)
+            share = upper[0]
+            with code.count(length) as index:
+                upper[index] -= top[index] * share
+    return Complex(product.real, product.imag)
 
 
 def _late(steps: Value, frequency: Value, growth: Value) -> Complex:

@@ -35,8 +35,12 @@ class Sought(IntEnum):
 
 def follow(loops: Loops, sought: Sought, with_poles: bool = False) -> np.ndarray:
     """Three results × loops. `with_poles` adds those of `Nyquist.near_circle`."""
-    kernel = _kernel(_at_inputs, loops.inputs, isinstance(loops, Lifted))
-    has_fallback = loops.inputs > 1 and not isinstance(loops, Lifted) and _closed_states(loops) <= _MOST_EIGENVALUES
+    kernel = _kernel(_at_inputs, loops.inputs, loops.lines, isinstance(loops, Lifted))
+    has_fallback = (
+        loops.inputs > 1
+        and not (isinstance(loops, Lifted) or loops.lines)
+        and _closed_states(loops) <= _MOST_EIGENVALUES
+    )
     results = _run(kernel, loops, [sought, has_fallback], 0, _RESULTS)
     if sought != Sought.CROSSINGS and (undecided := np.isnan(results[0])).any():
         results[0, undecided] = Periodic.of_one_rate(loops.take(undecided)).growth
@@ -67,7 +71,7 @@ def tap_crossings(loops: Tapped | Lifted) -> np.ndarray:
 
 
 def _at_taps_of(loops: Tapped | Lifted, settings: list[int], results: int) -> np.ndarray:
-    kernel = _kernel(_at_taps, loops.inputs, isinstance(loops, Lifted))
+    kernel = _kernel(_at_taps, loops.inputs, loops.lines, isinstance(loops, Lifted))
     return _run(kernel, loops, [loops.taps, *settings], TapGain.tap_space(loops.inputs, loops.taps), results)
 
 
@@ -87,7 +91,7 @@ def _run(kernel: _Kernel, loops: Loops, settings: list[int], further_space: int,
     space, results = np.empty(2 * LANES * place + ALIGNMENT // 8), np.empty((count, groups * LANES))
     aligned = space[-address_of(space) % ALIGNMENT // 8 :]
     arrays = np.array(job, np.int64), starts, numbers, aligned, results
-    job_work = len(loops) * work(loops.inputs, sum(table.shape[1] for table in tables))
+    job_work = len(loops) * work(loops.inputs + loops.lines, sum(table.shape[1] for table in tables))
     kernel.ready_for(job_work)(*map(address_of, arrays))
     return results[:, : len(loops)]
 
@@ -100,8 +104,8 @@ def work(inputs: int, entries: int) -> float:
 class _Kernel:
     """Compiled in haste, which is enough for most runs, and again with care once that has been outrun."""
 
-    def __init__(self, body: Callable[[_Job], None], inputs: int, is_lifted: bool) -> None:
-        self._code = _emitted(body, inputs, is_lifted)
+    def __init__(self, body: Callable[[_Job], None], inputs: int, lines: int, is_lifted: bool) -> None:
+        self._code = _emitted(body, inputs, lines, is_lifted)
         self._compiled: dict[bool, Compiled] = {}
         self._work = 0.0
 
@@ -125,13 +129,13 @@ class _Job(NamedTuple):
     put: Callable[[Index, Value], None]  # a row of the results
 
 
-def _emitted(body: Callable[[_Job], None], inputs: int, is_lifted: bool) -> Code:
+def _emitted(body: Callable[[_Job], None], inputs: int, lines: int, is_lifted: bool) -> Code:
     code = Code("double", LANES)
     job, starts = (Array(code.parameter("ptr"), "i64") for _ in range(2))
     numbers = Array(code.parameter("ptr"), "double")
     space, results = (Array(code.parameter("ptr"), "double", wide=True) for _ in range(2))
     (groups, steps), lengths = job.first(2), job.after(10)
-    gain = (LiftedGain if is_lifted else Gain)(inputs, job.after(2), Vector(space))
+    gain = (LiftedGain if is_lifted else Gain)(inputs, job.after(2), Vector(space), lines=lines)
     with code.count(groups) as group:
         with code.count(2) as number:
             system = gain.system(number)
@@ -155,7 +159,7 @@ def _at_taps(job: _Job) -> None:
     code, (taps, for_crossings, together, twice_the_skew, is_structured) = job.steps.code, job.settings.first(5)
     kind = LiftedTapGain if isinstance(job.gain, LiftedGain) else TapGain
     gain, for_crossings = (
-        kind(job.gain.inputs, job.gain.sizes, job.gain.space, taps, together.differs(0)),
+        kind(job.gain.inputs, job.gain.sizes, job.gain.space, taps, together.differs(0), lines=job.gain.lines),
         for_crossings.differs(0),
     )
     walk = Walk(job.steps, job.tolerance, gain.delays()[1])

@@ -62,7 +62,9 @@ class Peaks:
             is_lower = (value < least.real) & (probing | walk.goes_on)
             kept[3 * curve + 2] = least = Complex(value, frequency).where(is_lower, least)
             # Where feedback does little, no turn of the delay can raise the curve above its peak so far.
-            found.set(1 - self._skew + 1.1 * values[curve].imag > 1 / sqrt(least.real) + 1e-4, matters=1.0)
+            found.set(
+                1 - self._skew + 1.1 * self._gain.ripple * values[curve].imag > 1 / sqrt(least.real) + 1e-4, matters=1.0
+            )
             found.set(self._dip.curve.equals(curve.to("double")), probed=value)
         ratio = determinant * Complex(walked.real, walked.imag).inverse
         bent = (ratio - Complex.of(code, 1)).square / sqrt(ratio.square) * _MOST_BEND**-2

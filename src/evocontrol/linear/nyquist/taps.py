@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evocontrol.codegen.ir import Value
 from evocontrol.linear.nyquist.algebra import Complex, ComplexMatrix, Index, Vector, each
-from evocontrol.linear.nyquist.gain import LAW, PLANT, Gain, LiftedGain, less_one
+from evocontrol.linear.nyquist.gain import LAW, Gain, LiftedGain, less_one
 from evocontrol.linear.nyquist.singular import WORK_MATRICES
 
 _BLURRED = 1e11  # beside a loop gain of this size at one input, rounding hides what the other inputs do
@@ -53,7 +53,7 @@ class TapGain(Gain):
         determinant, z_less_one = self.close(), less_one(frequency, growth)
         direct, closed = through_plant.row(self.taps), through_plant.row(self.taps + 1)
         with code.count(self.taps) as tap:
-            column = law.states + self.system(PLANT).outputs + tap
+            column = law.states + self.readings + tap
             law.drive_by_one(z_less_one, column)
             with each(code, inputs) as row:
                 direct[row] = law.output(row, law.states) + law.matrix[law.states + row, column]
@@ -87,7 +87,7 @@ class OneTap:
     inputs = 1
 
     def __init__(self, gain: TapGain) -> None:
-        self._gain = gain
+        self._gain, self.ripple = gain, gain.ripple
 
     def one_input(self, index: Index) -> Complex:
         sensitivity = self._gain.sensitivity[0, 0]

@@ -92,13 +92,17 @@ class Nyquist:
         code, walk, last, found, probing = self.walk.code, self.walk, self._last, self._found, self.dips.probing
         determinant = sqrt(difference.square)
         phasor, distance = difference * (1 / determinant), self.gain.distance(determinant, size)
+        if self.gain.lines:  # the poles that they give the plant are not among its own, so they count here
+            whole = difference * self.gain.within_plant
+            determinant = sqrt(whole.square)
+            phasor = whole * (1 / determinant)
         found.set((distance < found.nearest) & (probing | walk.goes_on), nearest=distance, frequency=frequency)
 
         turn = phasor * Complex(last.real, -last.imag)
         turned, ratio = 2 - 2 * turn.real, determinant / last.determinant
         bent = code.select(at_most(distance, last.distance) < 4, turned + ratio + 1 / ratio - 2, 0.0)
         # Where L is small, the curve can neither go round -1 nor come nearer to it than it has elsewhere.
-        matters = 1.1 * at_least(size, last.size) > at_least(1 - found.nearest, 1e-4)
+        matters = 1.1 * self.gain.ripple * at_least(size, last.size) > at_least(1 - found.nearest, 1e-4)
         closely = code.select(matters, at_least(bent * _MOST_BEND**-2, walk.sweep * walk.sweep), 0.0)
         roughness = sqrt(at_least(closely, turned * _MOST_TURN**-2))
         blur = code.select((distance <= RESOLUTION * size) & self._may_give_up, 1.0, 0.0)
