@@ -16,6 +16,7 @@ from tools.boards.boards import BOARDS
 CONTROLLERS = {
     "PID (`servo`)": ("servo", ec.PID()),
     "Linear, 4 gains (`cartpole`)": ("cartpole", ec.Linear()),
+    "Observer (`two-mass-spring`)": ("two-mass-spring", ec.Observer()),
     "Polynomial (`arm`)": ("arm", None),
     "MLP, 4-8-1 (`cartpole`)": ("cartpole", ec.MLP()),
 }
@@ -26,12 +27,13 @@ TARGETS = [
     ("ATmega328", "float", "cycles"),
     ("ATmega328", "fixed", "cycles"),
 ]
-EXAMPLES = ["aircraft", "buck_converter", "four_tanks", "kiln", "mountain_car", "pendulum", "reactor"]
+EXAMPLES = sorted(path.stem for path in (ROOT / "examples").glob("*.py") if "\nproblem = " in path.read_text("utf-8"))
 
 
 def board_rows(label, name, family):
     setup = ec.builtin(name)
-    result = ec.evolve(setup.problem, family or setup.family, generations=5)
+    # A named search gets no classical start, which would leave most of a network's weights at 0.
+    result = ec.evolve(setup.problem, family or setup.family, ec.CMAES(), generations=5)
     for board, precision, unit in TARGETS:
         with tempfile.TemporaryDirectory() as folder:
             result.export(folder, precision=precision)
@@ -49,9 +51,10 @@ def fixed_point_row(name, result):
     except ec.InputError as error:
         return [*cells, f"Refused: {error}", "", ""]
     seconds = time.process_time() - began
-    exact, fixed = (
-        check(problem, c, seed, scenarios=verdict.scenarios).cost for c in (result.controller, law.controller)
+    costs = (
+        check(problem, c, seed, scenarios=verdict.scenarios).objective for c in (result.controller, law.controller)
     )
+    exact, fixed = (cost.aimed_at if cost else 0.0 for cost in costs)
     change = f"{(fixed - exact) / abs(exact):+.3%}" if exact else "no cost"
     return [*cells, 31 if law.width.is_wide else 16, change, f"{seconds:.1f}"]
 
