@@ -14,11 +14,16 @@ import types
 
 import numpy as np
 
-TOP, SAMPLE_TIME, START_ROWS, GOAL = 10.0, 4.0, 50, 0.24
+TOP = 10.0
+SAMPLE_TIME = 4.0
+RUN_OFF = 3.0  # seconds
+START_ROWS = 50
+GOAL = 0.24  # the RMS error on the second record
+MOST_STARTS = 8
 RATES = "pump", "upper_outlet", "lower_inlet", "lower_outlet"
 RANGES = {
     **dict.fromkeys(RATES, (0.005, 0.5)),
-    **dict.fromkeys(("upper_leak", "lower_leak"), (-0.05, 0.05)),
+    **dict.fromkeys(("upper_leak", "leak_inlet", "lower_leak"), (-0.05, 0.05)),
     "spill": (0, 3),
     "offset": (-2, 2),
 }
@@ -28,9 +33,9 @@ def tanks(t, x, u, p):
     """Square-root outflows with linear corrections. A share of what the upper tank spills runs into the lower."""
     upper, lower = min(max(x.upper, 0), TOP), min(max(x.lower, 0), TOP)
     filling = p.pump * u.pump - p.upper_outlet * math.sqrt(upper) - p.upper_leak * upper
-    # What stands above the brim runs off within two samples.
-    spilled, lost = max(x.upper - TOP, 0) / 8, max(x.lower - TOP, 0) / 8
-    inflow = p.lower_inlet * (math.sqrt(upper) + p.upper_leak / p.upper_outlet * upper) + p.spill * spilled
+    # What stands above the brim runs off within a sample.
+    spilled, lost = max(x.upper - TOP, 0) / RUN_OFF, max(x.lower - TOP, 0) / RUN_OFF
+    inflow = p.lower_inlet * math.sqrt(upper) + p.leak_inlet * upper + p.spill * spilled
     return [filling - spilled, inflow - p.lower_outlet * math.sqrt(lower) - p.lower_leak * lower - lost]
 
 
@@ -54,7 +59,7 @@ def with_fit(path, seed):
 
 
 def with_scipy(path, seed):
-    """From random starts, until one gets there. It may look at the second record to know that, which `fit` may not."""
+    """From random starts, until one gets there or they run out. It may look at the second record to know that, which `fit` may not."""
     from scipy.optimize import least_squares
 
     first_input, second_input, first, second = records(path)
@@ -89,9 +94,10 @@ def with_scipy(path, seed):
         return rms(found.fun), rms(simulate(np.r_[params, start.x], second_input) - second)
 
     rng = np.random.default_rng(seed)
-    while (errors := attempt(rng.uniform(low, high)))[1] > GOAL:
-        pass
-    return errors
+    found = []
+    while len(found) < MOST_STARTS and not (found and found[-1][1] <= GOAL):
+        found.append(attempt(rng.uniform(low, high)))
+    return min(found, key=lambda errors: errors[1])
 
 
 def records(path):

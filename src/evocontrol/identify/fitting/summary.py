@@ -77,7 +77,7 @@ class FitSummary(msgspec.Struct, frozen=True):
     @property
     def param_rows(self) -> list[list[str]]:
         """Of a table, under their headings."""
-        return [["Param", "Estimate", "95% interval", "Prior", "Unit"]] + [
+        return [["Param", "Estimate", "95% interval", "95% of the prior", "Unit"]] + [
             [
                 name,
                 f"{own.estimate:.5g}",
