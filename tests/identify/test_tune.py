@@ -160,6 +160,9 @@ def test_the_command_prints_the_model_and_repeats_the_library(oven, tmp_path, mo
     assert (status, output) == (2, "")
     assert "--input-before" in errors
     assert not Path("runs/late").exists()
+    for gains, message in {"kp=1, ki=slow": "takes numbers", "3": "NAME=VALUE", "kp=1,kp=2": "each name once"}.items():
+        status, _, errors = run(str(SAMPLE), "--present", gains)
+        assert status == 2 and message in errors
 
 
 def test_a_model_based_baseline_does_not_know_the_load_beforehand():
@@ -196,6 +199,7 @@ def test_a_block_with_no_setpoint_weight_overshoots_a_long_lag_no_more_than_its_
     assert result.feasible and control.step_info(control.feedback(loop))["Overshoot"] <= 20
 
 
+@pytest.mark.slow
 def test_a_valve_gets_a_schedule_that_is_saved_as_a_run(tmp_path):
     rng = np.random.default_rng(0)
     rig = known.rigs(rng)["equal-percentage valve"]

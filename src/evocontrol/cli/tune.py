@@ -11,7 +11,7 @@ from click import argument, command, option
 from evocontrol.cli import options
 from evocontrol.cli.destination import destination
 from evocontrol.cli.output import finish_run
-from evocontrol.errors import InputError, unknown_name
+from evocontrol.errors import InputError, brief, unknown_name
 from evocontrol.files import as_path
 
 
@@ -81,5 +81,5 @@ def tune(
 def _numbers(gains: dict[str, str]) -> dict[str, float]:
     try:
         return {name: float(text) for name, text in gains.items()}
-    except ValueError as error:
-        raise InputError(f"--present takes numbers, as in kp=3,ki=0.04, but {error}.") from None
+    except ValueError:
+        raise InputError(f"--present takes numbers, as in kp=3,ki=0.04, but got {brief(gains)}.") from None
