@@ -59,7 +59,7 @@ def with_fit(path, seed):
 
 
 def with_scipy(path, seed):
-    """From random starts, until one gets there or they run out. It may look at the second record to know that, which `fit` may not."""
+    """From random starts, until one reaches the goal. To know that it sees the second record, which `fit` may not."""
     from scipy.optimize import least_squares
 
     first_input, second_input, first, second = records(path)
