@@ -119,6 +119,67 @@ def _cells(n):
     ec.tune("log.xlsx")
 
 
+def _matlab(n):
+    from scipy.io import savemat
+
+    savemat("log.mat", {"signals": np.zeros((min(n, 100_000_000) // 10 + 1, 10), np.uint8)}, do_compression=True)
+    ec.tune("log.mat")
+
+
+def _nested(n):
+    from scipy.io import savemat
+
+    value = np.arange(30.0)
+    for _ in range(min(n, 100)):
+        value = {"inner": value}
+    savemat("log.mat", value)
+    ec.tune("log.mat")
+
+
+def _preamble(n):
+    Path("log.csv").write_text("a remark\n" * n + "".join(f"{row},{row // 20},{row}\n" for row in range(2 * n)))
+    ec.tune("log.csv")
+
+
+def _step_test(rows=30):
+    times = np.arange(float(rows))
+    return {"time": times, "heat": 1.0 * (times > 5), "level": 1 - np.exp(-np.maximum(times - 6, 0) / 4)}
+
+
+def _tuned(outputs=1, inputs=1):
+    times, heat, level = _step_test().values()
+    log = np.column_stack([times, *[heat] * min(inputs, 900), *[level] * min(outputs, 900)])
+    first_output = 2 + min(inputs, 900)
+    ec.tune(log, time=1, input=list(range(2, first_output)), output=list(range(first_output, log.shape[1] + 1)))
+
+
+def _fitted(logs, unknowns=1):
+    params = {f"gain{i}": ec.Uniform(0, 2) for i in range(min(unknowns, 3000))}
+    plant = ec.Plant(lambda t, x, u, p: [p.gain0 * u.heat - x.level], states=["level"], inputs=["heat"], params=params)
+    ec.fit(plant, logs)
+
+
+def _gap(n):
+    log = _step_test()
+    log["time"][15:] += n
+    _fitted(log)
+
+
+def _slow_sensor(n):
+    plant = ec.Plant(_lag, states=["level"], inputs=["heat"], sensors={"level": ec.Sensor(sample_time=n)})
+    ec.Problem(plant, dt=1, duration=10)
+
+
+def _diagram(blocks):
+    """`blocks(b, signal)` gives the signals that are summed to make the input."""
+    ec.gene_names(_problem(), ec.Diagram(lambda f, b: [sum(blocks(b, f.level))]))
+
+
+def _rates(n):
+    slower = min(int(n**0.5) + 1, 999)
+    _diagram(lambda b, signal: [b.gain(f"every {every}", signal, every=every) for every in (slower, slower + 1)])
+
+
 def _study(n):
     from evocontrol.studies import arm
 
@@ -134,6 +195,7 @@ REQUESTS = {
     "Steps in an episode": lambda n: _problem(steps=n),
     "Steps of dead time": lambda n: ec.simulate(*_loop(delay=n)),
     "Integration steps in a control step": lambda n: _problem(substeps=n),
+    "Steps after which all sensors sample together": _slow_sensor,
     "Points in a picture": _picture,
     "Operations": _operations,
     "Paths": _paths,
@@ -152,6 +214,11 @@ REQUESTS = {
     ),
     "Nodes of a `Formula`": lambda n: ec.Formula(max_size=n),
     "Memories of a `Formula`": lambda n: ec.Formula(memory=n),
+    "Blocks": lambda n: _diagram(lambda b, signal: [b.gain(f"gain {i}", signal) for i in range(n)]),
+    "Steps after which all its rates come round together": _rates,
+    "Points of a schedule or a table": lambda n: _diagram(lambda b, signal: [b.table("table", signal, range(n))]),
+    "Steps of its own by which a block delays": lambda n: _diagram(lambda b, signal: [b.delay("wait", signal, n)]),
+    "Weights of an `mlp` block": lambda n: _diagram(lambda b, signal: [b.mlp("net", [signal], hidden=n // 3 + 1)]),
     "Candidates × genes": lambda n: ec.CMAES(population=n // 100 + 1).start([(0, 1)] * 100),
     "Genes of `CMAES(diagonal=False)`": lambda n: ec.CMAES(diagonal=False).start([(0, 1)] * min(n, 100_000)),
     "Population of `NEAT`": lambda n: ec.NEAT(population=n),
@@ -174,7 +241,15 @@ REQUESTS = {
     "Megabytes": _file,
     "Megabytes of a workbook, unpacked": _packed,
     "Columns of a log": _columns,
+    "Lines above a log's table": _preamble,
     "Cells of a sheet": _cells,
+    "Numbers in a .mat file": _matlab,
+    "Depth of its structs and cells": _nested,
+    "Loops": lambda n: _tuned(outputs=n, inputs=n),
+    "Inputs and measured disturbances": lambda n: _tuned(inputs=n),
+    "Logs": lambda n: _fitted([_step_test()] * n),
+    "Unknowns, with each log's start states": lambda n: _fitted(_step_test(), unknowns=n),
+    "Sample times in the gaps of the logs": _gap,
 }
 
 

@@ -17,7 +17,7 @@ from evocontrol.identify.fitting.record import Record, white_noise
 from evocontrol.identify.fitting.unknowns import Unknowns
 from evocontrol.model.traced import sensor_delay
 
-MAX_STEPS = 2_000_000  # of integration over all records, at one a sample
+MAX_GAP_STEPS = 2_000_000  # over all records; a gap is simulated as finely as the rows around it
 _JITTER = 1.3  # a row this much later than usual is still reached in one step
 _MOST_SUBSTEPS = 48  # in a sample
 _NOTHING = np.zeros(1)
@@ -59,19 +59,22 @@ class Experiment:
     aliases: tuple[tuple[str, str], ...] = ()  # quantities that take a shared unknown of another name
 
     def __post_init__(self) -> None:
-        steps = sum((record.times[-1] - record.start) / self._longest_step(record) for record in self.records)
-        if steps > MAX_STEPS:
+        steps = sum((each.times[-1] - each.start) / self._step(each) + 1 - len(each.times) for each in self.records)
+        if steps > MAX_GAP_STEPS:
             raise InputError(
-                f"The log spans {steps:.3g} of its usual steps, and the limit is {MAX_STEPS:,}. "
-                "Cut it where it has long gaps, and give the parts as separate logs."
+                f"The log's gaps last {steps:,.0f} of its usual steps, and the limit is {MAX_GAP_STEPS:,}. "
+                "Cut it at the long gaps, and give the parts as separate logs."
             )
 
-    def _longest_step(self, record: Record) -> float:
+    def _step(self, record: Record) -> float:
         problem = self.equations.problem
         if problem.discrete:
             return problem.dt
         # Rows were averaged only where little happens between them.
-        return _JITTER * max(record.sample_time, float(np.quantile(np.diff(record.times), 0.9))) / self.fineness
+        return max(record.sample_time, float(np.quantile(np.diff(record.times), 0.9)))
+
+    def _longest_step(self, record: Record) -> float:
+        return self._step(record) * (1.0 if self.equations.problem.discrete else _JITTER / self.fineness)
 
     @cached_property
     def points(self) -> Points:
