@@ -194,8 +194,12 @@ def score(
     *,
     paired: bool = False,
     random_count: int | None = None,
+    spares_margins: Callable[[Scores], bool] | None = None,
 ) -> Scores:
-    """Run the episodes that the problem's measures need: these scenarios, and again for each `given`."""
+    """Run the episodes that the problem's measures need: these scenarios, and again for each `given`.
+
+    `spares_margins` says from the episodes alone that the margins will not count.
+    """
     runs: dict[tuple[tuple[str, float], ...], Episodes] = {}
 
     @cache
@@ -220,6 +224,8 @@ def score(
         perfect = np.broadcast_to(0.0, (len(batch.rows), len(scenarios) // (len(batch.rows) if paired else 1)))
         ideal = [perfect if isinstance(m.source, str) else source(n) for n, m in enumerate(problem.scoring.measures)]
         scores = Scores(problem, main, ideal, 0, random_count)
+        if spares_margins and spares_margins(scores):
+            return np.arange(0)
         ranked = np.lexsort(scores.rank_keys.T[::-1])
         return ranked[scores.endings.failures[ranked] < 1]
 

@@ -22,6 +22,9 @@ from evocontrol.model.traced import TracedProblem
 _GUESSES, _SAMPLED = 24, 16
 _MOST_CHORD_STEPS = 40
 _PROBED = np.geomspace(1e-3, 1e3, 13)  # how far a state is moved from the target, in its own sizes
+_MOVES = np.geomspace(1e-4, 3, 12)  # of a state in a compass search, in its own sizes
+_MOST_MOVES = 40  # of that search
+_BEYOND_LIMITS = 2  # the place of that key among a resting place's
 _MOMENTS = 12  # steps of an episode at which a resting place is judged
 
 
@@ -116,7 +119,7 @@ def target(problem: TracedProblem) -> Target | None:
     while rest is not None:
         points, found = rest.nearest(guesses, quantities)
         if found.any():
-            point, is_wanted = _preferred(plant, points[found], guesses[3:], quantities)
+            point, is_wanted = _preferred(rest, points[found], guesses[3:], quantities)
             return Target(plant, quantities, point, rest, guesses, is_wanted, _floats(rest, point, quantities))
         rest = rest.looser
     if plant.slopes.are_constant:
@@ -148,28 +151,65 @@ def _guesses(plant: Equations, quantities: np.ndarray) -> np.ndarray:
     return np.vstack([*likely, halfway + spread * reach])
 
 
-def _preferred(
-    plant: Equations, points: np.ndarray, others: np.ndarray, quantities: np.ndarray
-) -> tuple[np.ndarray, bool]:
-    """The first of the best points, and whether the problem likes it better than most places that are not at rest."""
-    problem = plant.problem
-    scores = _staying(plant, np.vstack([points, others]), quantities)
-    rank_keys = np.nan_to_num(np.column_stack([scores.shortfalls, scores.cost]), posinf=1e300, neginf=-1e300)
-    own, elsewhere = rank_keys[: len(points)], rank_keys[len(points) :]
-    beyond_limits = plant.beyond_range(points[:, plant.states :]).max(axis=(1, 2)) > 0
-    best = np.arange(len(points))
-    for level in (*own.T[:2], beyond_limits * 1.0, *own.T[2:]):
+def _preferred(rest: Rest, points: np.ndarray, others: np.ndarray, quantities: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The best equilibrium, and whether the problem likes it better than most places that are not at rest."""
+    plant, problem = rest.plant, rest.plant.problem
+    point = points[_first_of_best(_resting_keys(plant, points, quantities))]
+    if problem.interface.setpoints:
+        return point, True
+    # On a line of equilibria, such as a cart's positions, the specs alone say where the plant is to stop.
+    point = _descended(plant, point, quantities, rest)
+    own, *elsewhere = np.delete(_resting_keys(plant, np.vstack([point, others]), quantities), _BEYOND_LIMITS, axis=1)
+    differences = np.where(np.isclose(elsewhere, own, 1e-6, 1e-12), 0, elsewhere - own)
+    verdicts = differences[np.arange(len(elsewhere)), (differences != 0).argmax(axis=1)]
+    if (verdicts > 0).sum() <= 3 * (verdicts < 0).sum() or own[:2].any():
+        return point, False
+    if plant.beyond_range(point[None, plant.states :]).max() > 0:
+        return point, False
+    # Nor is it wanted if the specs rule it out, and would let the plant be elsewhere, as on a swing that is to go on.
+    if violation := own[2]:
+        moving = _resting_keys(plant, np.vstack([_descended(plant, point, quantities), others]), quantities)
+        if (moving[~moving[:, :2].any(axis=1), -2] < violation / 2).any():
+            return point, False
+    return point, not problem.scoring.can_succeed or _is_a_stop(plant, point, quantities)
+
+
+def _resting_keys(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> np.ndarray:
+    """Points × (failure, timeout, inputs beyond their range, violation, cost) of a plant that stood there."""
+    scores = _staying(plant, points, quantities)
+    keys = np.nan_to_num(np.column_stack([scores.shortfalls, scores.cost]), posinf=1e300, neginf=-1e300)
+    return np.insert(keys, _BEYOND_LIMITS, plant.beyond_range(points[:, plant.states :]).max(axis=(1, 2)) > 0, axis=1)
+
+
+def _first_of_best(keys: np.ndarray) -> int:
+    """An earlier row is kept unless a later one is clearly better."""
+    best = np.arange(len(keys))
+    for level in keys.T:
         least, most = level[best].min(), level[best].max()
         best = best[level[best] <= least + 1e-3 * abs(least) + 1e-6 * min(most - least, 1e3) + 1e-12]
-    differences = np.where(np.isclose(elsewhere, own[best[0]], 1e-6, 1e-12), 0, elsewhere - own[best[0]])
-    verdicts = differences[np.arange(len(elsewhere)), (differences != 0).argmax(axis=1)]
-    is_wanted = (verdicts > 0).sum() > 3 * (verdicts < 0).sum() and not own[best[0], :2].any()
-    # Nor is it wanted if the specs rule it out, and would let the plant be elsewhere, as on a swing that is to go on.
-    is_wanted &= not (elsewhere[~elsewhere[:, :2].any(axis=1), 2] < own[best[0], 2] / 2).any()
-    is_held = is_wanted and not beyond_limits[best[0]]
-    if is_held and problem.scoring.can_succeed:
-        is_held = _is_a_stop(plant, points[best[0]], quantities)
-    return points[best[0]], bool(problem.interface.setpoints or is_held)
+    return int(best[0])
+
+
+def _descended(plant: Equations, start: np.ndarray, quantities: np.ndarray, rest: Rest | None = None) -> np.ndarray:
+    """The best place near `start`, by a compass search; among the equilibria, if `rest` is given.
+
+    It is `start` itself if ever further is ever better, as in a race.
+    """
+    if plant.states >= LARGE:
+        return start
+    point, directions = start, np.eye(plant.states, len(start))
+    for _ in range(_MOST_MOVES):
+        tried = point + np.multiply.outer(np.outer([-1, 1], _MOVES), directions * (np.abs(point) + 1))
+        tried = tried.reshape(-1, len(start))
+        if rest:
+            tried, found = rest.nearest(tried, quantities)
+            tried = tried[found & (np.abs(tried - point) > 1e-7 * (np.abs(point) + 1)).any(axis=1)]
+        keys = _resting_keys(plant, np.vstack([point, tried]), quantities) if len(tried) else np.zeros((1, 1))
+        best = np.lexsort(keys.T[::-1])[0]
+        if not _first_of_best(keys[[0, best]]):
+            return point
+        point = tried[best - 1]
+    return start
 
 
 def _is_a_stop(plant: Equations, point: np.ndarray, quantities: np.ndarray) -> bool:

@@ -54,8 +54,11 @@ _CHOICES_SEARCH = CMAES(least_population=32)
 _PID_WORTH = 0.4  # a PID goes into any controller's block and can be retuned by hand, which is worth this share of cost
 _EXPLORING = 40  # generations that a search from nothing may go without a gain
 _NARROW, _WIDE = 4, 8  # hidden neurons
-# Operations before a run without a feasible controller gives up: about 30 s of one core, and a quarter of that.
-_EFFORT, _FAMILY_EFFORT = 4e11, 1e11
+# A search keeps to the first way to a far target that it finds. So several are made, with networks of these widths.
+_HAND_OVERS = (_NARROW,) * 4 + (_WIDE,) * 2 + (_NARROW,) * 2
+_FURTHER_NETWORKS = (_WIDE, 2 * _WIDE)
+_EFFORT = 1e12  # operations before a run without a feasible controller gives up: half a minute of one core, or so
+_FAMILY_EFFORT = _EFFORT / 4  # likewise, with a family named
 
 
 def evolution(
@@ -64,6 +67,11 @@ def evolution(
     """`stream` gives it other random numbers than another search of the same run."""
     seeds = np.random.SeedSequence([seed, _SEARCH_STREAM, *[stream] * bool(stream)])
     return Evolution(task, form, search.start(form.space(task.survey), seeds, start=first, noisy=task.noisy), seed)
+
+
+def _is_mirrored(stream: int) -> bool:
+    """Every other try is. A mirrored law has half as much to learn, but is slow to leave a start near the middle."""
+    return stream % 2 == 0
 
 
 def alone(task: Task, family: Family, search: Search, seed: int, start: Controller | None) -> Race:
@@ -120,10 +128,7 @@ class Lineup:
         def designed(name: str, kind: type[Family], complexity: int, *given: Any, **settings: Any) -> Entry:
             return Entry(name, partial(self._designed, kind, *given), complexity, **settings)
 
-        far, reserve = (
-            bool(is_read(self.problem) and turning(self.problem)),
-            {"least_wait": _EXPLORING, "is_reserve": True},
-        )
+        far = bool(is_read(self.problem) and turning(self.problem))
         own = [Entry("the start's family", partial(self._named, None, start), 1)] if start else []
         pid = named("PID", PID(), 1, worth=_PID_WORTH, is_favoured=True)
         feedback, observer = designed("state feedback", StateFeedback, 3), designed("observer", Observer, 4)
@@ -131,26 +136,32 @@ class Lineup:
         with suppress(InputError):
             if is_read(self.problem) and self._recipe(StateFeedback).is_static:
                 feedback = designed("linear", Linear, 2)
-        hand_over = designed("hand-over", HandOver, 5, _NARROW, least_wait=_EXPLORING, is_reserve=not far)
         network = named("network", MLP(_NARROW if far else _WIDE), 6, least_wait=_EXPLORING if far else 12)
-        regulators = feedback.name, observer.name
-        polished = Entry("gain by gain", self._polished, builds_on=(*regulators, hand_over.name))
-        added = Entry("added network", partial(self._built_on, MLP(_WIDE)), 7, (*regulators, polished.name, pid.name))
-        second_tries = [
-            designed("wider hand-over", HandOver, 5, _WIDE, 1, **reserve),
-            named("wider network", MLP(2 * _WIDE), 6, 1, **reserve),
+        again = {"least_wait": _EXPLORING, "is_retry" if far else "is_reserve": True}
+        hand_overs = [
+            designed(f"hand-over, try {n + 1}" if n else "hand-over", HandOver, 5, hidden, n, **again)
+            for n, hidden in enumerate(_HAND_OVERS[: None if far else 2])
         ]
+        networks = [
+            [named(f"network, try {n + 1}", MLP(hidden), 6, n, least_wait=_EXPLORING, is_reserve=True)]
+            for n, hidden in enumerate(_FURTHER_NETWORKS, start=1)
+        ]
+        regulators = feedback.name, observer.name
+        polished = Entry("gain by gain", self._polished, builds_on=(*regulators, *(each.name for each in hand_overs)))
+        added = Entry("added network", partial(self._built_on, MLP(_WIDE)), 7, (*regulators, polished.name, pid.name))
         if not is_read(self.problem):
             compensator = named("compensator", Compensator(), 3, is_reserve=True)
-            return [[*own, pid], [named("linear", Linear(), 2)], [network, compensator], second_tries[1:]]
+            return [[*own, pid], [named("linear", Linear(), 2)], [network, compensator], *networks]
         if far:
-            return [[*own, hand_over, feedback], [polished, network], second_tries]
+            retries = [[each] for each in hand_overs[2:]]
+            return [[*own, *hand_overs[:2], feedback], [network], *retries, [polished], *networks]
         return [
             [*own, pid],
             [observer, feedback],
             [polished, *[linear] * (feedback.name != linear.name)],
-            [added, network, hand_over],
-            second_tries,
+            [added, network, hand_overs[0]],
+            hand_overs[1:],
+            *networks,
         ]
 
     def _rescue(self, family: Family) -> list[list[Entry]]:
@@ -170,12 +181,12 @@ class Lineup:
         search = checked_search(self.search, form.family, None)
         return evolution(self.task(form.interface, form.family), form, search, self.seed, first, stream)
 
-    def _bound(self, family: Family, interface: Interface | None = None) -> Form:
+    def _bound(self, family: Family, interface: Interface | None = None, stream: int = 0) -> Form:
         """By default, on the features that suit it."""
         problem = self.problem
         if interface is None and family.takes_any_features:
             interface = read_interface(problem, family.has_bias, family.is_nonlinear)
-            family = family.suited(reading_for(problem, interface, with_mirror=self._is_sided))
+            family = family.suited(reading_for(problem, interface, with_mirror=_is_mirrored(stream) and self._is_sided))
         task = self.task(interface or problem.interface, family)
         return family.bind(task.interface, task.survey)
 
@@ -191,7 +202,7 @@ class Lineup:
         if start is not None:
             return self._from(family, start)
         assert family is not None
-        form = self._bound(family)
+        form = self._bound(family, stream=stream)
         is_helped = self.search is None and not (turning(self.problem) and not family.grows and family.is_nonlinear)
         return self._evolution(
             form,
@@ -226,7 +237,7 @@ class Lineup:
             raise InputError(f"The {family.name} family can start from another only if their inputs and limits agree.")
         return self._evolution(form, imitating(self.task(form.interface, form.family), form, start))
 
-    def _recipe(self, kind: type[Family], hidden: int = _NARROW) -> Any:
+    def _recipe(self, kind: type[Family], hidden: int = _NARROW, stream: int = 0) -> Any:
         problem = self.problem
         if not required_target(problem).is_wanted:
             raise InputError("the problem does not ask for rest at a target")
@@ -235,7 +246,7 @@ class Lineup:
         model = design_model(problem)
         if kind is not HandOver:
             return LQG(model) if kind is Observer else ProjectedLQR(model)
-        image, survey = mirror(problem), self.task(plain_interface(problem.interface)).survey
+        image, survey = _is_mirrored(stream) and mirror(problem), self.task(plain_interface(problem.interface)).survey
         flips = (
             (*image.readings, *(image.inputs if len(image.inputs) < len(problem.interface.inputs) else ()))
             if image
@@ -245,7 +256,7 @@ class Lineup:
 
     def _designed(self, kind: type[Family], hidden: int = _NARROW, stream: int = 0) -> Evolution:
         try:
-            recipe = self._recipe(kind, hidden)
+            recipe = self._recipe(kind, hidden, stream)
             form = recipe.form
         except InputError as reason:
             raise InputError(f"{kind.__name__} does not apply to this problem: {str(reason).rstrip('.')}.") from reason

@@ -25,6 +25,7 @@ from evocontrol.model import scenarios as sets
 from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import MarginKey, TracedProblem
+from evocontrol.run.fitness_shaping import guided
 from evocontrol.run.plant_objective import PlantObjective
 from evocontrol.run.plant_sample import uses_episodes
 from evocontrol.run.plant_standings import PlantStandings
@@ -163,7 +164,13 @@ class PlantTask(Task):
         margins: MarginSource = for_candidates(self.stated, form, candidates, options.exact_margins)
         margins = _AtFragile(margins, options.fragile) if options.fragile else margins
         scores = score(
-            problem, batch, scenarios, self.engine_options(options), margins, random_count=options.random_count
+            problem,
+            batch,
+            scenarios,
+            self.engine_options(options),
+            margins,
+            random_count=options.random_count,
+            spares_margins=(lambda ideal: guided(ideal) is not None) if options.training else None,
         )
         outliers = self.outliers(len(scenarios)) if options.outliers is None else options.outliers
         return replace(scores, cautious=self.noisy, outliers=outliers)

@@ -45,6 +45,7 @@ class Entry:
     least_wait: float = 12  # generations; with infinity it runs until its own stopping rule ends it
     may_win: bool = True  # if not, it is only there to be built on
     is_reserve: bool = False  # it runs only while nothing is feasible
+    is_retry: bool = False  # it runs only until a second search has come close to the best
 
 
 class Entrant:
@@ -184,9 +185,10 @@ class Race:
         while not self._is_settled:
             if gaining := [entrant for entrant in self.entrants.values() if entrant.is_gaining]:
                 return min(gaining, key=lambda each: each.work)
-            if self.considered == len(self.entries):
+            if self.considered < len(self.entries):
+                self._begin_round()
+            elif not self._call_reserve():
                 break
-            self._begin_round()
         if not self._eligible:
             return None
         leader, going = self.leader, [each for each in self._eligible if not each.evolution.searcher.finished]
@@ -204,12 +206,30 @@ class Race:
         for number in range(self.considered, end):
             entry = self.entries[number]
             sources = {n: each for n, each in self.entrants.items() if each.entry.name in entry.builds_on}
-            if (entry.is_reserve and is_feasible) or (entry.builds_on and not sources):
+            is_needless = is_feasible and (entry.is_reserve or (entry.is_retry and self._is_confirmed))
+            if is_needless or (entry.builds_on and not sources):
                 continue
             source = min(sources, key=lambda n: (sources[n] is not self.leader, sources[n].rank), default=-1)
             if source < 0 or not is_feasible or self._gap(sources[source]) < sources[source].entry.worth * 4:
                 self._enter(number, source, sources[source].best.candidate if sources else np.empty(0))
         self.considered = end
+
+    @property
+    def _is_confirmed(self) -> bool:
+        """Whether two searches that began apart have both found the lowest cost. A third then seldom does better."""
+        feasible = [each for each in self._eligible if each.best.feasible and not each.entry.builds_on]
+        best, *others = sorted(feasible, key=lambda each: each.rank) or [self.leader]
+        return any(self._handicapped(each) <= log_cost(best.rank.cost) for each in others)
+
+    def _call_reserve(self) -> bool:
+        """Enter one that was passed over for a leader that has since proved not to be feasible."""
+        if not self._eligible or self.leader.best.feasible or self.work > self._effort:
+            return False
+        for number, entry in enumerate(self.entries):
+            if number not in (*self.entrants, *self.refusals) and not entry.builds_on:
+                self._enter(number, -1, np.empty(0))
+                return True
+        return False
 
     def _enter(self, number: int, source: int, origin: np.ndarray) -> None:
         entry = self.entries[number]
@@ -302,8 +322,8 @@ class Race:
     def enter_as_in(self, state: dict[str, Any]) -> None:
         """Build the entrants that a saved state has, so that it can be checked against them."""
         self.considered = int(state["considered"])
-        for number in range(self.considered):
-            if number in state["entrants"] and number not in self.entrants:
+        for number in state["entrants"].tolist():
+            if number in range(len(self.entries)) and number not in self.entrants:
                 self._enter(number, int(state[f"{number}.race.source"]), state[f"{number}.race.origin"])
 
     def restore(self, state: dict[str, Any], history: list[Generation]) -> None:
