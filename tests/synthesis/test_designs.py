@@ -11,9 +11,9 @@ from evocontrol.synthesis.projection import ProjectedLQR
 from evocontrol.synthesis.recipe import optimal_gain
 
 
-def designs(recipe, count=4):
+def designs(recipe, count=4, between=(0.4, 0.6)):
     space = Space(recipe.choices)
-    choices = space.unscale(np.random.default_rng(0).uniform(0.4, 0.6, (count, space.size)))
+    choices = space.unscale(np.random.default_rng(0).uniform(*between, (count, space.size)))
     return [recipe.form.controller(genes) for genes in recipe.genes(choices)]
 
 
@@ -39,6 +39,7 @@ def test_any_choice_steadies_the_nominal_plant(recipe, sensors):
 @pytest.mark.parametrize("recipe", [LQG, ProjectedLQR])
 def test_a_design_leaves_no_offset_under_a_load(recipe):
     problem = tank(leak=ec.Uniform(-0.5, 0.5))
-    for controller in designs(recipe(design_model(problem.traced)), 2):
+    # Gentle ones, since state feedback cannot see the commands that are still on their way.
+    for controller in designs(recipe(design_model(problem.traced)), 2, (0.2, 0.35)):
         run = ec.simulate(problem, controller, {"leak": -0.5, "level_setpoint": 0.6}, duration=600)
         assert run.x.level[-1] == pytest.approx(0.6, abs=1e-3)

@@ -27,7 +27,10 @@ _LEAST_GAIN = 0.01  # in badness
 _LONG_RUN = 1.5e11  # operations, beyond which a gain must be ever larger to be worth the wait
 _CATCHING_UP = 0.3  # the share of its gap that an entrant must keep closing
 _WAIT_SHARE = 0.5  # of an entrant's generations up to its last gain, for which it may then go without one
-_CLOSE, _PATIENCE_SHARE = 0.1, 0.2  # within this gap of winning, it also gets this share of its search's patience
+_CLOSE = 0.1  # a gap to winning, in badness
+_PATIENCE_SHARE = 0.2  # of its search's patience, which an entrant also gets when it is that close
+_NEAR_MISS = 0.5  # a shortfall from the specs that further work often closes
+_NEAR_MISS_EFFORT = 2.5  # times the usual effort, which a run with such a miss gets
 _CERTIFIED = 0.01  # the share by which the winner's champion may cost more than its front
 _BESIDE_FAVOURED = 0.5  # times a favoured leader's work, within which others must show that they are worth more
 
@@ -180,6 +183,11 @@ class Race:
             return False
         return self.work - leader.work > _SETUP_WORK + _BESIDE_FAVOURED * leader.work
 
+    @property
+    def _is_spent(self) -> bool:
+        """Whether a run with nothing feasible has had all its effort."""
+        return self.work > self._effort * (_NEAR_MISS_EFFORT if self._gap(self.leader) < _NEAR_MISS else 1)
+
     def _choose(self) -> Entrant | None:
         """Who runs the next generation; None when the race is over."""
         while not self._is_settled:
@@ -195,7 +203,7 @@ class Race:
         if leader.best.feasible:
             is_done = leader.is_certified and not leader.is_gaining and leader.evolution.selection.is_audited
             return None if leader.has_ended or is_done else leader
-        if not going or self.work > self._effort:
+        if not going or self._is_spent:
             return None
         # The nearer that one is to the specs, the larger its share.
         return min(going, key=lambda each: each.work * (0.1 + self._gap(each)))
@@ -223,7 +231,7 @@ class Race:
 
     def _call_reserve(self) -> bool:
         """Enter one that was passed over for a leader that has since proved not to be feasible."""
-        if not self._eligible or self.leader.best.feasible or self.work > self._effort:
+        if not self._eligible or self.leader.best.feasible or self._is_spent:
             return False
         for number, entry in enumerate(self.entries):
             if number not in (*self.entrants, *self.refusals) and not entry.builds_on:
@@ -301,13 +309,14 @@ class Race:
         return leader.evolution
 
     def standings(self) -> tuple[Standing, ...]:
-        """Nothing if there was only one entry to choose from."""
+        """Nothing if there was only one entry to choose from. A kind that does not apply is listed once."""
+        first_tries = {self.entries[n].complexity: n for n in sorted(self.refusals, reverse=True)}.values()
+        reasons = {n: str(self.refusals[n].__cause__ or self.refusals[n]) for n in first_tries}
         found = {
-            n: Standing(self.entries[n].name, missed=str(why.__cause__ or why).partition(". ")[0].rstrip("."))
-            for n, why in self.refusals.items()
+            n: Standing(self.entries[n].name, missed=why.partition(". ")[0].rstrip(".")) for n, why in reasons.items()
         }
         for number, entrant in self.entrants.items():
-            cost, best = entrant.evolution.selection.front.rank.cost, entrant.best
+            cost, best = entrant.best.first_cost, entrant.best
             outcome = cost if math.isfinite(cost) else None, best.feasible, best.missed, entrant is self.leader
             found[number] = Standing(entrant.entry.name, len(entrant.evolution.history), *outcome)
         return tuple(found[number] for number in sorted(found) if len(found) > 1)
