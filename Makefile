@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-slow lint docs bench
 
 demo: $(VENV)/.has-base
-	$(BIN)/evocontrol evolve cartpole-pushed
+	$(BIN)/evocontrol evolve examples/cart_and_rod.py
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto -q -m "not slow"

@@ -4,6 +4,7 @@ NAMES = [
     "specs",
     "differential",
     "plain",
+    "unaided",
     "swing",
     "example_plants",
     "engine",
