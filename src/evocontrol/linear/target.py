@@ -24,6 +24,7 @@ _MOST_CHORD_STEPS = 40
 _PROBED = np.geomspace(1e-3, 1e3, 13)  # how far a state is moved from the target, in its own sizes
 _MOVES = np.geomspace(1e-4, 3, 12)  # of a state in a compass search, in its own sizes
 _MOST_MOVES = 40  # of that search
+_ENDLESS = 1e9  # times its own size, by which a state moves only if there is no best place for it
 _BEYOND_LIMITS = 2  # the place of that key among a resting place's
 _MOMENTS = 12  # steps of an episode at which a resting place is judged
 
@@ -158,7 +159,9 @@ def _preferred(rest: Rest, points: np.ndarray, others: np.ndarray, quantities: n
     if problem.interface.setpoints:
         return point, True
     # On a line of equilibria, such as a cart's positions, the specs alone say where the plant is to stop.
-    point = _descended(plant, point, quantities, rest)
+    start, point = point, _descended(plant, point, quantities, rest)
+    if (np.abs(point) > _ENDLESS * (np.abs(start) + 1)).any():  # ever further is ever better, as in a race
+        return start, False
     own, *elsewhere = np.delete(_resting_keys(plant, np.vstack([point, others]), quantities), _BEYOND_LIMITS, axis=1)
     differences = np.where(np.isclose(elsewhere, own, 1e-6, 1e-12), 0, elsewhere - own)
     verdicts = differences[np.arange(len(elsewhere)), (differences != 0).argmax(axis=1)]
@@ -191,10 +194,7 @@ def _first_of_best(keys: np.ndarray) -> int:
 
 
 def _descended(plant: Equations, start: np.ndarray, quantities: np.ndarray, rest: Rest | None = None) -> np.ndarray:
-    """The best place near `start`, by a compass search; among the equilibria, if `rest` is given.
-
-    It is `start` itself if ever further is ever better, as in a race.
-    """
+    """The best place near `start`, by a compass search; among the equilibria, if `rest` is given."""
     if plant.states >= LARGE:
         return start
     point, directions = start, np.eye(plant.states, len(start))
@@ -207,9 +207,9 @@ def _descended(plant: Equations, start: np.ndarray, quantities: np.ndarray, rest
         keys = _resting_keys(plant, np.vstack([point, tried]), quantities) if len(tried) else np.zeros((1, 1))
         best = np.lexsort(keys.T[::-1])[0]
         if not _first_of_best(keys[[0, best]]):
-            return point
+            break
         point = tried[best - 1]
-    return start
+    return point
 
 
 def _is_a_stop(plant: Equations, point: np.ndarray, quantities: np.ndarray) -> bool:
