@@ -1,4 +1,4 @@
-"""Ten further kinds of rig. They were written before `tune`'s present models, and set aside while those were built."""
+"""A second ten kinds of rig. They were written before `tune`'s models, and set aside while those were built."""
 
 import math
 

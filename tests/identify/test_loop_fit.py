@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from scipy import linalg, signal
 
+from benchmarks.rigs import set_aside
 from evocontrol.errors import InputError
 from evocontrol.identify.logs.log import read_log
 from evocontrol.identify.tuning.loop_fit import fit_loop
 from evocontrol.identify.tuning.loop_log import LoopLog
 from evocontrol.identify.tuning.process import ProcessModel
+from evocontrol.identify.tuning.slow_sensor import at_updates
 
 TIMES = np.arange(800) * 0.1
 STEP = np.where(TIMES < 5, 1.0, 3.0)
@@ -137,6 +139,33 @@ def test_a_log_that_cannot_support_a_model_is_refused(name):
         fit(inputs, outputs)
 
 
+def test_a_log_that_settles_after_each_step_is_not_refused_for_its_steady_gain():
+    rng = np.random.default_rng(0)
+    for name, rig in set_aside.rigs(rng).items():
+        times, inputs, outputs = rig.log(rng)
+        if name == "valve with a slow motor":  # its rate limit passes for a slow pole with a zero
+            break
+    assert fit(inputs, outputs, times).model.gain > 0
+
+
+@pytest.mark.parametrize("period", [2, 4, 7.5])
+def test_repeats_of_a_slow_sensor_are_left_out_and_its_age_is_allowed_for(period):
+    updates = np.ceil(np.floor((np.arange(800) + 1) / period) * period).astype(int) - 1
+    outputs = simulate(2, [8, 1], 1.3, INPUTS["doublet"])[updates.clip(0)]
+    log = at_updates(read_log(time=TIMES, input=INPUTS["doublet"], output=outputs))
+    found = fit_loop(LoopLog(log, 0, 0, None))
+    assert len(log.times) == pytest.approx(800 / period, abs=2)
+    assert (found.model.kind, found.model.gain) == ("first order", pytest.approx(2, rel=0.01))
+    assert found.dead_times[1] > 1.3 + 0.1 * period
+
+
+@pytest.mark.parametrize("noise", [0, 0.001, 0.01])
+@pytest.mark.parametrize("denominator", [[8, 1], [40, 0]])
+def test_a_coarse_sensor_is_not_taken_for_a_slow_one(denominator, noise):
+    log = read_log(time=TIMES, input=STEP, output=np.round(simulate(2, denominator, 1.3, STEP, noise) * 10))
+    assert at_updates(log) is log
+
+
 def test_a_step_hidden_in_a_gap_is_refused():
     with pytest.raises(InputError, match=r"during a gap.*between 1\.9 s and 6\.1 s"):
         fit(STEP[SHOWN], simulate(2, [8, 1], 2, STEP)[SHOWN], times=TIMES[SHOWN])
@@ -176,6 +205,22 @@ def test_a_plant_that_runs_away_is_found_from_a_closed_loop(pole):
     frequencies = np.geomspace(0.7, 3, 5)
     assert (found.model.unstable, found.model.twice) == (bool(pole), not pole)
     np.testing.assert_allclose(found.model.response(frequencies), -2 / (frequencies**2 + pole**2), rtol=0.1)
+
+
+@pytest.mark.slow
+def test_a_drone_with_drag_is_not_given_zeros_that_turn_its_gain_round():
+    height, speed, rotor, integral, last, rate, rows = 2.0, 0.0, 45.0, 45.0, 2.0, 0.0, []
+    for row, noise in enumerate(np.random.default_rng(1).normal(0, 0.01, 2000)):
+        error = [2, 3.5, 1.5, 3, 2][row // 400] - (reading := height + noise)
+        integral, rate, last = integral + 0.03 * error, 0.7 * rate + 15 * (reading - last), reading
+        rows.append((6 * error + integral - 5 * rate, reading))
+        for _ in range(20):
+            height += 0.001 * speed
+            speed += 0.001 * (9.81 * ((rotor / 45) ** 2 - 1) - 0.25 * speed * abs(speed))
+            rotor += 0.001 * (rows[max(row - 2, 0)][0] - rotor) / 0.08
+    model = fit(*np.transpose(rows), 0.02 * np.arange(2000)).model
+    assert model.gain > 0
+    assert model.response(np.array([2.0]))[0] == pytest.approx(-2 * 9.81 / 45 / 4, rel=0.25)
 
 
 def test_a_disturbance_is_not_taken_for_the_response():

@@ -8,7 +8,7 @@ import pytest
 from scipy import signal
 
 import evocontrol as ec
-from benchmarks.rigs import known
+from benchmarks.rigs import known, later, set_aside
 from benchmarks.rigs.main import trial
 from evocontrol.cli.main import main
 from evocontrol.identify.logs.log import read_log
@@ -217,6 +217,33 @@ def test_a_valve_gets_a_schedule_that_is_saved_as_a_run(tmp_path):
 def test_an_imperfect_rig_gets_sound_gains(name):
     rng = np.random.default_rng(1)
     assert trial(known.rigs(rng)[name], rng) == "sound"
+
+
+@pytest.mark.slow
+def test_a_gain_that_peaks_in_the_middle_of_the_range_keeps_its_margin():
+    rng = np.random.default_rng(0)
+    assert trial(set_aside.rigs(rng)["titration curve"], rng) == "sound"
+
+
+@pytest.mark.slow
+def test_a_loop_that_is_far_slower_at_one_end_is_searched_again_on_longer_episodes(tmp_path):
+    rng = np.random.default_rng(5)
+    rig = later.rigs(rng)["conical tank"]
+    times, inputs, outputs = rig.log(rng)
+    result = ec.tune(time=times, input=inputs, output=outputs, out=tmp_path, report=False, schedule=False)
+    saved = ec.Result.load(tmp_path)
+    assert saved.feasible and saved.start and saved.controller.genes == result.controller.genes
+    assert rig.judge(result.controller, result.settings.dt) == "sound"
+
+
+def test_a_loop_that_a_resonance_holds_back_overshoots_no_more_than_its_verdict_says():
+    plant = control.tf(4, [1, 0.12, 4, 0])
+    result = ec.tune(**step_test(plant, 0.1), limits=(-1, 3))
+    genes, s = result.controller.genes, control.tf("s")
+    feedback = genes["kp"] + genes["ki"] / s + genes["kd"] * s / (genes["tf"] * s + 1)
+    response = (genes["b"] * genes["kp"] + genes["ki"] / s) * control.feedback(plant, feedback)
+    assert result.feasible
+    assert 0.99 < control.step_response(response, np.arange(0, 1000, 0.5)).outputs.max() < 1.1
 
 
 @pytest.mark.slow

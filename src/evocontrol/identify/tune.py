@@ -25,6 +25,7 @@ from evocontrol.identify.tuning.loop_log import LoopLog
 from evocontrol.identify.tuning.pairing import paired_fits
 from evocontrol.identify.tuning.process import ProcessModel
 from evocontrol.identify.tuning.settings import Settings, checked_limits, choose_settings
+from evocontrol.identify.tuning.slow_sensor import at_updates
 from evocontrol.linear.default_margin import USUAL_PEAK, default_peak
 from evocontrol.linear.source import required_target
 from evocontrol.run import folder as files
@@ -36,7 +37,8 @@ from evocontrol.validation.verdict import check
 
 SEARCH = CMAES(population=24, sigma=0.12)
 MOST_GENERATIONS = 100
-SCHEDULE_SEARCH = CMAES(population=24, sigma=0.04)  # it starts from the fixed gains, so it is nearly there
+NEAR_SEARCH = CMAES(population=24, sigma=0.04)  # from the gains of an earlier search, which are nearly there
+STRETCH = 4  # times as long, for the episodes of a second search
 SCHEDULE_GENERATIONS = 25
 SCHEDULED = "scheduled"  # the folder within the run's
 
@@ -130,7 +132,7 @@ def tune(
                 "show. Give it with --limits."
             )
     with one_thread():
-        logs, fits, notes = paired_fits(data, input_before)
+        logs, fits, notes = paired_fits(at_updates(data), input_before)
     limits = [limits[each.order[0]] for each in logs]
     loops = coupled(fits, choose_settings(logs, fits, limits, dt, ms or USUAL_PEAK))
     sources = [
@@ -153,23 +155,38 @@ def tune(
     if len(loops) > 1:
         family = replace(family, loops={loop.named("y"): loop.named("u") for loop in loops})
     running = None if present is None else rivals.present_controller(present, loops, problem.traced, family)
-    standings = {}
-    if running:
-        standings["Present"] = rivals.standing(
-            problem.traced, running, check(problem.traced, running, seed, threads, UNSEEN)
-        )
 
-    task = partial(CornerTask, problem.traced, in_hand, Options(threads=threads))
+    def task() -> CornerTask:
+        return CornerTask(problem.traced, in_hand, Options(threads=threads))
+
+    def on_trial() -> dict[str, dict[str, Any]]:
+        if not running:
+            return {}
+        verdict = check(problem.traced, running, seed, threads, UNSEEN)
+        return {"Present": rivals.standing(problem.traced, running, verdict)}
+
+    standings = on_trial()  # before the search, so that a controller that does not suit the plant is refused at once
     details = wording.details(logs, loops, [*notes, *_on_limits(logs, loops)])
     run = run_task(
         task(), family, SEARCH, budget, seed=seed, out=out, overwrite=overwrite, resume=resume, callback=callback,
         details=details,
     )  # fmt: skip
+    if not run.feasible and run.stopped != INTERRUPTED:
+        # Where the loop must be slower than its model suggests, what is left of the load passes for overshoot.
+        problem, in_hand = stated(loops, stretch=STRETCH)
+        budget = BriefBudget.of(None, None, MOST_GENERATIONS)
+        again = run_task(
+            task(), family, NEAR_SEARCH, budget, seed=seed, start=run.controller, callback=callback, details=details
+        )
+        if again.feasible:
+            run, standings = again, on_trial()
+            if out is not None:
+                run.save(out, overwrite=True, report=False)
     result = Tuning(**vars(run), loops=tuple(loops))
     wanted = schedule and len(loops) == 1 and not family.form and run.feasible and run.stopped != INTERRUPTED
     if start := rivals.scheduled_start(problem.traced, loops[0], run.controller) if wanted else None:
         brief = BriefBudget.of(None, None, SCHEDULE_GENERATIONS)
-        scheduled = run_task(task(), start[0], SCHEDULE_SEARCH, brief, seed=seed, start=start[1], details=details)
+        scheduled = run_task(task(), start[0], NEAR_SEARCH, brief, seed=seed, start=start[1], details=details)
         result = replace(result, scheduled=scheduled if scheduled.feasible and scheduled.cost < run.cost else None)
     result = _compared(result, standings)
     if out is not None:

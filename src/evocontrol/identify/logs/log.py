@@ -48,6 +48,7 @@ class Log:
     time_source: SignalSource | None  # None if the rows were timed by a given sample time
     time_unit: str  # how the times were understood
     notes: tuple[str, ...] = ()
+    is_stale: bool = False  # whether the sensor keeps its own pace, so that a controller may get a reading a row old
 
     @cached_property
     def sample_time(self) -> float:

@@ -13,6 +13,7 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
+from evocontrol.identify.tuning.operating_points import POINTS
 from evocontrol.linear.margins import PEAK, for_candidates
 from evocontrol.model import scenarios as sets
 from evocontrol.model.scenarios import Scenarios
@@ -107,14 +108,19 @@ def _corners(problem: TracedProblem, rng: np.random.Generator) -> Scenarios:
     if 2**size <= _TRAINED:
         return _scenarios(problem, np.array(list(product((0.0, 1.0), repeat=size))), rng)
     ranks = rng.permuted(np.tile(np.arange(_TRAINED), (size, 1)), axis=1).T
-    is_spread = [name.startswith("operating_point") for name in problem.drawn]
-    return _scenarios(problem, np.where(is_spread, ranks / (_TRAINED - 1), ranks % 2), rng)
+    return _scenarios(problem, _at_each_point(problem, ranks % 2, ranks), rng)
+
+
+def _at_each_point(problem: TracedProblem, shares: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """With the operating points taken in turn. The plant is interpolated between them, so its gain peaks at one."""
+    is_point = [name.startswith("operating_point") for name in problem.drawn]
+    return np.where(is_point, ranks % POINTS / (POINTS - 1), shares)
 
 
 def _pool(problem: TracedProblem, rng: np.random.Generator) -> Scenarios:
     """Each quantity is at an end of its range three times in four."""
     shares = np.clip(rng.uniform(-1.5, 2.5, (_POOL, len(problem.drawn))), 0, 1)
-    pool = _scenarios(problem, shares, rng)
+    pool = _scenarios(problem, _at_each_point(problem, shares, rng.integers(POINTS, size=shares.shape)), rng)
     # A delay between samples smooths, and so hides, a derivative that rings from sample to sample.
     for name in map(input_delay, problem.interface.input_names):
         delays = pool.column(name)

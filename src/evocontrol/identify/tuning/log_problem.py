@@ -15,7 +15,7 @@ from evocontrol.identify.tuning.loop_fit import Fit
 from evocontrol.identify.tuning.process import LAGS, SidePath
 from evocontrol.identify.tuning.settings import LOAD, PHASE, Settings, loop_response_time
 from evocontrol.identify.tuning.standard import NUMERATOR
-from evocontrol.identify.tuning.uncertainty import JITTER, LEAST_SPREAD
+from evocontrol.identify.tuning.uncertainty import JITTER, LEAST_SPREAD, resonance_time
 from evocontrol.model.distributions import Uniform
 from evocontrol.model.hardware import Actuator, Sensor
 from evocontrol.model.joint import Joint
@@ -134,7 +134,8 @@ class Loop:
 
     @cached_property
     def response(self) -> float:
-        return max(loop_response_time(self.fit, self.settings.span), self.settings.dt)
+        times = loop_response_time(self.fit, self.settings.span), resonance_time(self.fit.model), self.settings.dt
+        return max(times)
 
     @cached_property
     def push(self) -> float:
@@ -174,15 +175,20 @@ def coupled(fits: Sequence[Fit], settings: Sequence[Settings]) -> list[Loop]:
 
 
 def log_problem(
-    loops: Sequence[Loop], name: str, units: dict[str, str], is_unweighted: bool, overshoot: float | None
+    loops: Sequence[Loop],
+    name: str,
+    units: dict[str, str],
+    is_unweighted: bool,
+    overshoot: float | None,
+    stretch: int = 1,
 ) -> tuple[Problem, list[float]]:
     """A load step, and then a setpoint step, on plants drawn from the fits' spread.
 
     With the share of each requirement's limit that a search should keep in hand. If the PID `is_unweighted`, it
-    passes setpoint steps on to its proportional term.
+    passes setpoint steps on to its proportional term. The episodes are `stretch` times as long as usual.
     """
     dt = loops[0].settings.dt
-    responses = PHASE * (_UNWEIGHTED_PHASES if is_unweighted else 1)
+    responses = PHASE * stretch * (_UNWEIGHTED_PHASES if is_unweighted else 1)
     phase = round(responses * max(loop.response for loop in loops) / dt) * dt
     usual = UNWEIGHTED_OVERSHOOT if is_unweighted else OVERSHOOT * len(loops)
     costs, setpoints = [], {}

@@ -189,11 +189,14 @@ class LoopLog:
 
     @cached_property
     def unseen_delay(self) -> float:
-        """In samples. A move that was first seen after a short gap may have come as soon as the gap began."""
+        """In samples. A move that was first seen after a short gap may have come as soon as the gap began.
+
+        A sensor that keeps its own pace adds one more.
+        """
         times, sizes = self.moves
         rows = np.minimum(np.searchsorted(self.times, times), len(self.times) - 1)
         pauses = self.times[rows] - self.times[np.maximum(rows - 1, 0)]
-        return float(np.average(np.where(pauses > _SHORT_GAP, pauses - 1, 0), weights=sizes**2))
+        return float(np.average(np.where(pauses > _SHORT_GAP, pauses - 1, 0), weights=sizes**2)) + self.log.is_stale
 
     @cached_property
     def resolution(self) -> float:

@@ -140,7 +140,11 @@ class ProcessModel:
     def __str__(self) -> str:
         factors = ["s^2" if self.twice else "s"] * self.integrating + _factors(self.poles, "- 1")
         below = factors[0] if len(factors) == 1 else f"({' '.join(factors)})"
-        above = [f"{self.gain:.4g}", *_factors(self.zeros, "+ 1"), f"exp(-{self.dead_time:.4g} s)"]
+        above = [
+            f"{self.gain:.4g}",
+            *_factors(self.zeros, "+ 1"),
+            *[f"exp(-{self.dead_time:.4g} s)"] * bool(self.dead_time),
+        ]
         return f"{' '.join(above)} / {below}"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,6 +19,8 @@ _STEP_TEST = (
     "Start from rest, step the input well clear of the noise, and log until the output levels off or climbs steadily."
 )
 _NEW_SHARE = 1e-3  # of a signal's variance; with less that is its own, it is a copy
+_LONG_HOLD = 0.1  # of the log
+_SETTLED = 0.05  # of the readings' change between two holds, by which they may still move in the last third of each
 
 
 def check_excitation(log: LoopLog) -> None:
@@ -106,7 +109,7 @@ def _check_variety(model: Candidate) -> None:
 
 def _check_sign(model: Candidate) -> None:
     """Integral action runs away if the steady gain has the other sign. With zeros, quick motion cannot tell it."""
-    if not model.is_mostly_transient:
+    if not model.is_mostly_transient or _shows_steady_gain(model):
         return
     estimate, row, swing = model.estimate, model.free.index("gain"), model.swing_through(["gain"])
     plain = estimate.changed(plain_weight=0.0)
@@ -117,3 +120,24 @@ def _check_sign(model: Candidate) -> None:
             "which way a steady input moves it, and integral action needs that. Hold each step of the input until the "
             "output settles. If it always comes back, no PID can hold it at a setpoint."
         )
+
+
+def _shows_steady_gain(model: Candidate) -> bool:
+    """Whether the readings settle after two long holds of the input in turn, and as far apart as to leave no doubt."""
+    log, (times, sizes) = model.log, model.log.moves
+    starts, inputs = np.r_[0.0, times], np.r_[0.0, np.cumsum(sizes)]
+    ends, holds = np.r_[times, log.times[-1]], []
+    for hold in np.flatnonzero(ends - starts > _LONG_HOLD * log.span):
+        first, last = np.searchsorted(log.times, [(starts[hold] + 2 * ends[hold]) / 3, ends[hold]])
+        late = log.scaled_readings[first:last]
+        if len(late := late[np.isfinite(late)]) >= 4:
+            earlier, later = map(np.mean, np.array_split(late, 2))
+            holds.append((inputs[hold], later, abs(later - earlier)))
+    changes = [
+        ((later - earlier) * np.sign((after - before) * model.p.gain), max(creep, next_creep))
+        for (before, earlier, creep), (after, later, next_creep) in pairwise(holds)
+        if abs(after - before) > LARGE_MOVE
+    ]
+    # The scaled readings span 2, so a change of 1 is half of all their motion.
+    is_clear = any(change > 1 and creep < _SETTLED * change for change, creep in changes)
+    return is_clear and all(change > 0 for change, _ in changes)

@@ -47,7 +47,8 @@ def best_model(log: LoopLog) -> Candidate:
     twice = ramp.changed({"inner_leak": 0.0, "inner_rate": 10 / log.span})
     if _slowest(model, 1) > log.span / 4:
         other = grown(_from_grid([twice]))
-        model = other if unexplained(other.estimate) < unexplained(model.estimate) + _AS_CLOSE else model
+        if unexplained(other.estimate) < unexplained(model.estimate) + _AS_CLOSE and not other.is_mostly_transient:
+            model = other
     is_closed_loop = model.estimate.is_finite and has_feedback(model.estimate)
     is_doubtful = is_closed_loop or _slowest(model) > log.span / 2
     if not model.is_explained and unexplained(model.estimate) > (0.0 if is_doubtful else _ASTRAY):

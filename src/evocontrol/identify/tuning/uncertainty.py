@@ -27,6 +27,7 @@ _LATE = math.pi / 2 + 1  # the phase lag of an integrator with a dead time, at t
 _MOST_GAIN_SPREAD = 0.5
 _HIDDEN_SHARE = 0.4  # of what noise could hide, which counts toward gain and dead time if only white noise is left
 _MOST_SHELF = 10.0
+_UNDER_A_PEAK = 2.0  # radians of a resonance in a response time, for each unit of its peak
 
 Cause = Literal["", "misfit", "noise"]
 
@@ -66,6 +67,18 @@ def response_time(model: ProcessModel, dead_time: float, noise_share: float) -> 
     if model.twice:  # it needs a derivative, and room for its lead
         return max(3 * delay, 3 * math.sqrt(noisy), ringing)
     return max(delay * (2 if model.unstable else 1), min(noisy, slowest), ringing)
+
+
+def resonance_time(model: ProcessModel) -> float:
+    """The response time of a loop whose gain is so low that it stays under 1 at each resonance above the main lag.
+
+    In episodes much shorter than that allows, a loop would pass for having no overshoot by putting it off.
+    """
+    poles = model.poles[0 if model.integrating else 2 if model.poles[0].imag else 1 :]
+    frequencies = np.abs(poles[poles.imag > 0])
+    # Each peak is set against the slope of an integrator, drawn from an octave below it.
+    peaks = 2 * np.abs(model.response(frequencies) / model.response(frequencies / 2))
+    return float(np.max(_UNDER_A_PEAK * peaks / frequencies, initial=0))
 
 
 def doubt(
