@@ -18,6 +18,20 @@ def judge(problem, controller):
     return ec.validate(problem, controller, baselines=False, tolerances=False)
 
 
+def test_a_networks_margins_are_the_same_in_nanometres():
+    def peak(length):
+        plant = ec.Plant(
+            lambda t, x, u, p: [x.speed, u.push * length],
+            states={"place": length, "speed": 0.0},
+            inputs={"push": ec.Actuator(limit=4)},
+        )
+        problem = ec.Problem(plant, dt=0.1, duration=4, minimize=ec.IAE("place"))
+        law = ec.MLP(()).bind(problem.traced.interface).controller(np.array([-0.3 / length, -0.5 / length, 0.0]))
+        return ec.margins(problem, law).peak_sensitivity[0]
+
+    assert 1 < peak(1.0) < 2 and peak(1e-9) == pytest.approx(peak(1.0), rel=1e-6)
+
+
 @pytest.fixture(scope="module")
 def oven():
     plant = ec.Plant(

@@ -62,7 +62,9 @@ class Settled:
         self._input_sizes = self._rest.scales.sizes[equations.states :]
         at_start = equations.outputs(np.hstack([quantities[:, : equations.states], plant.inputs]), quantities)
         moves = finite_or_zero(np.abs(at_start[:, equations.states :] - plant.readings).max(axis=0))
-        self.law = law = SteppedLaws(laws, plant.setpoints, np.where(moves > 1e-12, moves, 1.0))
+        # A reading that starts at rest shows no size of its own. Where the others are all tiny, it probably is too.
+        unmoved = min(moves.max(), 1.0) if (moves > 1e-12).any() else 1.0
+        self.law = law = SteppedLaws(laws, plant.setpoints, np.where(moves > 1e-12, moves, unmoved))
 
         loops = np.arange(len(laws) * len(quantities))
         self._row, equilibria = loops % len(quantities), np.hstack([plant.state, plant.inputs])
