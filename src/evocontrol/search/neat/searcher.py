@@ -22,6 +22,8 @@ MOST_SPECIES, MOST_DISTANCES = 500, 25_000_000  # so that no threshold makes the
 PATIENCE = 20  # generations
 # Under noise, a newcomer counts as having ranked this far down the population in the batch before.
 NEWCOMER = 0.1
+FREE_GENES = 12  # that a genome may have beyond twice the first ones' size
+PARSIMONY = 0.02  # the share of the population by which each further gene sets it back
 
 
 class NEATSearcher(Searcher):
@@ -81,6 +83,7 @@ class NEATSearcher(Searcher):
         elif self._is_trapped(costs[order[0]]):
             self.restarts += 1
             return self._begin()
+        order, ranks = self._parsimonious(order, ranks, lasting if self.noisy else ranks)
         sizes = np.bincount(self._homes)
         members = order[self._homes[order].argsort(kind="stable")]  # by species, the best first
         firsts = sizes.cumsum() - sizes
@@ -100,6 +103,21 @@ class NEATSearcher(Searcher):
         alive = quotas.nonzero()[0]
         self._species.keep(alive)
         self._populate(children, self._genomes.take(champions[alive]))
+
+    def _parsimonious(self, order: np.ndarray, ranks: np.ndarray, record: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The order and ranks with large genomes set back, so that genes which do nothing cannot pile up.
+
+        Genes are added more often than removed, and once costs differ only by chance nothing else opposes that.
+        """
+        settings, space = self.settings, self.space
+        first_size = (space.inputs + 1) * space.outputs + settings.initial_hidden * (space.inputs + 1 + space.outputs)
+        free = 2 * max(first_size, 0 if self._start is None else int(self._start.sizes[0])) + FREE_GENES
+        setbacks = PARSIMONY * np.maximum(self._genomes.sizes - free, 0)
+        if not (setbacks.any() and (settings.remove_link or settings.remove_node)):
+            return order, ranks
+        setbacks -= setbacks.min()
+        setbacks[order[0]] = 0
+        return order[(record + setbacks)[order].argsort(kind="stable")], np.minimum(ranks + setbacks, 1)
 
     def _is_trapped(self, lowest: np.ndarray) -> bool:
         """Whether the whole population has stopped improving. Each restart waits longer than the last."""
