@@ -22,6 +22,8 @@ from evocontrol.run.first_guess import first_guess
 
 _EPISODES, _FRAMES = 32, 200
 _MOST_STEPS = 20_000
+_RUNAWAY = 100  # growth over the second half of an episode, which a chain of up to six integrators stays below
+_E_FOLDINGS = 3  # of such growth, after which the rest of the episode is left out
 
 
 class PlantSurvey:
@@ -93,7 +95,20 @@ def _excited(problem: TracedProblem) -> dict[str, np.ndarray]:
     scenarios, options = sets.draw(problem, episodes, rng), Options("float64", threads=1)
     every = max(1, horizon // _FRAMES) if not problem.scoring.can_fail else 1
     run = run_episodes(problem, batch, scenarios, options, paired=True, horizon=horizon, record_every=every)
-    return by_channel(problem, run.records[:, 0])
+    return _before_runaway(by_channel(problem, run.records[:, 0]))
+
+
+def _before_runaway(run: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """An unstable plant's readings grow without bound, and only their first frames are like those under control."""
+    with np.errstate(all="ignore"):
+        reach = np.fmax.accumulate(np.abs(run["y"]), axis=1)
+        frames = np.isfinite(run["y"]).all(axis=2).sum(axis=1)
+        quarter, half, whole = (reach[np.arange(len(reach)), np.maximum(frames // n - 1, 0)] for n in (4, 2, 1))
+        is_exponential = (whole > _RUNAWAY * half) & (half > _RUNAWAY**0.5 * quarter) & (quarter > 0)
+        growth = np.where(is_exponential, np.log(whole / half), 0).max(axis=1, initial=0)  # over half of the frames
+        kept = np.maximum(_E_FOLDINGS * frames / (2 * growth), 2)
+    is_late = (np.arange(reach.shape[1]) >= kept[:, None])[..., None]
+    return {name: np.where(is_late, np.nan, values) for name, values in run.items()}
 
 
 def _typical(values: np.ndarray, otherwise: Any) -> np.ndarray:
