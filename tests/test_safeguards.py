@@ -35,8 +35,9 @@ def network(kind, problem, feature, gain):
 
 def test_the_champion_is_not_whoever_had_the_luckiest_scenarios():
     # Every law but push = 0 costs more on average, though on a few scenarios one side or the other pays.
+    # The luck is cubed, since training matches the mean and the variance of its draws.
     plant = ec.Plant(lambda t, x, u, p: [0.0], states=["place"], inputs=PUSH, params={"luck": ec.Normal(0, 1)})
-    cost = ec.Integral(lambda s: 1 + s.u.push**2 + 2 * s.p.luck * s.u.push)
+    cost = ec.Integral(lambda s: 1 + s.u.push**2 + s.p.luck**3 * s.u.push)
     problem = ec.Problem(plant, dt=0.5, duration=1, minimize=cost, rank="cost")
     result = ec.evolve(problem, ec.Law(lambda f, g, m: [g.push], genes={"push": (-1, 1)}), generations=40)
     assert min(generation.best for generation in result.history) < 0.9

@@ -53,8 +53,8 @@ def test_one_seed_gives_one_controller_with_any_threads_and_lanes(family, monkey
 
 
 def test_it_trains_selects_and_reports_on_different_scenarios(monkeypatch):
-    drawn, draw = [], scenarios.draw
-    monkeypatch.setattr(scenarios, "draw", lambda *given, **more: drawn.append(draw(*given, **more)) or drawn[-1])
+    drawn, draw = [], scenarios.from_shares
+    monkeypatch.setattr(scenarios, "from_shares", lambda *args, **more: drawn.append(draw(*args, **more)) or drawn[-1])
     ec.evolve(CART, ec.Linear(), ec.CMAES(), generations=5)
     training = [each for each in drawn if len(each) == 16]
     selection, *_, report = (each for each in drawn if len(each) > 1000)

@@ -103,7 +103,8 @@ def test_an_early_audit_hands_the_worst_margin_of_a_dear_set_to_training(monkeyp
 def test_the_audit_finds_a_worst_margin_that_the_short_cut_missed(monkeypatch):
     def mildest_only(source, plants, *rest):
         mildest = plants.quantities[:, problem.traced.quantities.index("size")].argmin(keepdims=True)
-        return Source._table(source, plants.take(mildest), *rest).take(np.s_[:, np.zeros(len(plants), int)])
+        table = Source._table(source, plants.take(mildest), *rest)
+        return {at: found.take(np.s_[:, np.zeros(len(plants), int)]) for at, found in table.items()}
 
     monkeypatch.setattr(SearchSource, "_table", mildest_only)
     problem = lag()

@@ -169,3 +169,26 @@ def test_a_network_that_is_added_to_a_law_has_its_gradient():
     result = ec.evolve(REGULATOR, ec.MLP(4), start=base, generations=6)
     assert result.controller.design.family == "added"
     assert result.cost == pytest.approx(np.trace(RICCATI), rel=0.1)
+
+
+def unstable_problem():
+    """Left alone it grows by e⁴⁰. The LQR's gain is -(2 + √5), for a continuous law."""
+    plant = ec.Plant(lambda t, x, u, p: [2 * x.y + u.u], states={"y": ec.Normal(0, 1)}, inputs=["u"])
+    cost = ec.Integral(lambda s: s.x.y**2 + s.u.u**2)
+    return ec.Problem(plant, dt=0.01, duration=20, minimize=cost, require=[NO_MARGIN])
+
+
+def test_the_genes_of_an_unstable_plant_have_ranges_that_a_search_can_use():
+    result = ec.evolve(unstable_problem(), ec.Linear(), ec.CMAES(), generations=40)
+    assert result.controller.genes["y"] == pytest.approx(-2 - 5**0.5, rel=0.03)
+
+
+def test_free_ranges_are_stretched_to_hold_a_start():
+    genes = [ec.Gene(name, -1, 1, bounded=False) for name in "abc"] + [ec.Gene("d", -1, 1)]
+    assert [gene.high for gene in Space(genes).widened([300, -20, 0, 5]).genes] == [300, 20, 20, 1]
+
+
+def test_a_run_that_has_converged_stops_sooner_than_its_search_would_wait():
+    result = ec.evolve(REGULATOR, ec.Linear())
+    assert exact_cost(result.controller) == pytest.approx(np.trace(RICCATI), rel=1e-3)
+    assert len(result.history) < ec.Hybrid().start([(-1, 1)] * 6).patience

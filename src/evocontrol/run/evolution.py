@@ -10,7 +10,7 @@ from evocontrol.controllers.family import Form
 from evocontrol.run.history import Generation
 from evocontrol.run.rank import Rank
 from evocontrol.run.selection import Selection
-from evocontrol.run.stopping import Patience, StoppingRule
+from evocontrol.run.stopping import Patience, StoppingRule, Wait
 from evocontrol.run.task import Standings, Task
 from evocontrol.search.base import Searcher
 from evocontrol.search.objective import OutOfEvaluations
@@ -23,6 +23,7 @@ _SHAPED_SELECTION_SHARE = 0.1  # of the training's work; while most episodes mis
 _LONGEST_GENERATION = 6  # times a usual one, so that no wait ends within a single generation
 _UNPROVEN = 3  # times the patience for which the front's progress may go without the champion's
 _AUDIT_SHARE = 0.1  # likewise, for audits before the last
+_CONVERGED_WAIT = Wait(generations=8, work=6e9, work_share=0.1)  # once the search is at a minimum
 
 
 class _Batch(NamedTuple):
@@ -100,11 +101,13 @@ class Evolution:
         return True
 
     def _preview(self) -> None:
+        selection, is_refuted = self.selection, True
         if self.task.noisy:  # otherwise every batch has already been through it
-            self.selection.preview(self._promising())
+            is_refuted = selection.is_front_stale or selection.front.rank.hurdles_left == np.inf
+            selection.preview(self._promising())
         self.selected_at = self.age
-        front, patience = self.selection.front.rank, self._patience
-        if Rank(*self.headway.mark).gains_on(front, patience.gain):  # harder scenarios were found, to learn from
+        front, patience = selection.front.rank, self._patience
+        if is_refuted and Rank(*self.headway.mark).gains_on(front, patience.gain):  # there is more to learn from
             self.headway.renew(front, *self._now)
         self.headway.observe(front, *self._now, patience)
 
@@ -164,7 +167,11 @@ class Evolution:
 
     @property
     def _patience(self) -> Patience:
-        return self.task.patience(self.selection.champion, self.searcher.patience, self._now[1])
+        champion = self.selection.champion
+        patience = self.task.patience(champion, self.searcher.patience, self._now[1])
+        if self.searcher.has_converged and champion.feasible and self.task.stop_at is None:
+            return patience._replace(waits=(*patience.waits, _CONVERGED_WAIT))
+        return patience
 
     @property
     def _idleness(self) -> float:

@@ -57,6 +57,9 @@ class PlantObjective:
             self, *self._with_hard(self.selection.scenarios.take(slice(sets.whole_rounds(self.problem, size)))), near
         )
 
+    def rng(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, _STREAM, stream])
+
     def _with_hard(self, scenarios: Scenarios) -> tuple[Scenarios, ScoringOptions]:
         return self.selection.for_training(scenarios) if self.task.noisy else (scenarios, self.selection.options)
 
@@ -73,7 +76,7 @@ class PlantObjective:
     def minibatch(self, stream: int, candidate: np.ndarray) -> Minibatch:
         self.count(1)
         problem, objective = self.problem, self.problem.scoring.objective
-        rng = np.random.default_rng([self.seed, _STREAM, stream])
+        rng = self.rng(stream)
         fresh = self.task.draw(sets.whole_rounds(problem, LANES), rng) if self.task.noisy else self.selection.first
         limits, none = [limit for limit in self.limits if uses_episodes(problem, limit)], np.empty((0, len(candidate)))
         if self._cost_weights is not None and not limits:  # the reverse's own forward run gives all that is needed

@@ -16,8 +16,9 @@ from evocontrol.engine.closed_loop import closed_loop
 from evocontrol.engine.scores import IN_HAND, Scores, score
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, MeasureFormula, TracedProblem
+from evocontrol.run.law_probes import features_at_rest, response_gradients
 from evocontrol.run.task import ScoringOptions
-from evocontrol.search.objective import Values
+from evocontrol.search.objective import LocalMargins, Values
 
 if TYPE_CHECKING:
     from evocontrol.run.plant_objective import PlantObjective
@@ -28,6 +29,7 @@ _WORTH_A_REVERSE = 1.5e8  # operations saved on each gradient, which pay for its
 _MARGIN_CALL_WORK = 6e7
 _WATCHED_WORK = 1e7  # for one candidate's margins,
 _LEAST_WATCHED, _MOST_WATCHED = 6, 32  # on so many scenarios
+_SCANNED = 64  # scenarios among which those are sought; the hard ones come last
 _DIFFERENCED_SHARE = 0.25  # of those, the worst, on which margins are differenced
 _FAR_INSIDE = -0.3  # the excess below which a requirement's gradient is not taken
 _STANDARD_ERRORS = 1.5  # by which a mean on a sample must be inside its limit, to be so on other scenarios too
@@ -75,7 +77,8 @@ class PlantSample:
         self._watched = list(range(len(scenarios)))
         count = int(np.clip(_WATCHED_WORK / max(self._loop_work, 1), _LEAST_WATCHED, _MOST_WATCHED))
         if self._margin_measures and self._only_worst_count and len(scenarios) > count:
-            self._watched = self._worst(self._margins(near, self._watched), self._watched, count)
+            scanned = self._watched[-_SCANNED:]  # selection has looked at the others
+            self._watched = self._worst(self._margins(near, scanned), scanned, count)
 
     def _margins(self, candidates: np.ndarray, places: Sequence[int], others: Margins | None = None) -> Margins:
         """On the scenarios at these places. The rest have the values of `others`, or else repeat the first."""
@@ -144,16 +147,22 @@ class PlantSample:
         differenced = max(2, round(_DIFFERENCED_SHARE * len(self._watched)))
         return self._pieces(scores, self._margins_near(centre, differenced)[1](candidates))
 
-    def margins(self, centre: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        if not (limits := [limit for limit in self.objective.limits if not uses_episodes(self.problem, limit)]):
-            return np.empty(0), lambda candidates: np.empty((len(candidates), 0))
+    def margins(self, centre: np.ndarray) -> LocalMargins:
+        limits = [limit for limit in self.objective.limits if not uses_episodes(self.problem, limit)]
 
         def excesses(margins: Margins) -> np.ndarray:
             scores = self._alone(margins)
             return np.column_stack([scores.excess(limit, scores.combined) for limit in limits])
 
-        here, nearby = self._margins_near(centre, max(1, len(limits) - 1))
-        return excesses(here)[0], lambda candidates: excesses(nearby(candidates))
+        def span(stream: int) -> np.ndarray:
+            worst = self.scenarios.take(self._worst(here, self._watched, 1))
+            features = features_at_rest(self.task.stated, self.form, centre, worst)
+            self.objective.work += 2 * _MARGIN_CALL_WORK
+            sizes, rng = np.array(self.task.survey.feature_sizes), self.objective.rng(stream)
+            return response_gradients(self.form, centre, features, sizes, rng, LANES)
+
+        here, nearby = self._margins_near(centre, max(1, len(limits) - 1)) if limits else ({}, lambda _: {})
+        return LocalMargins(excesses(here)[0] if limits else np.empty(0), lambda rows: excesses(nearby(rows)), span)
 
     def _episodes(self, candidates: np.ndarray) -> Scores:
         self.objective.count(len(candidates))

@@ -25,6 +25,7 @@ from evocontrol.model import scenarios as sets
 from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import MarginKey, TracedProblem
+from evocontrol.run.balanced_draws import balanced_draws
 from evocontrol.run.fitness_shaping import guided
 from evocontrol.run.plant_objective import PlantObjective
 from evocontrol.run.plant_sample import uses_episodes
@@ -53,7 +54,7 @@ _COST_ERROR = 0.02  # likewise for the cost, which only has to rank the candidat
 
 _GAIN, _NOISY_GAIN = 1e-3, 1e-2  # the share of the cost that counts as progress
 _CHEAP_WAIT = 6e9  # operations; a cheap problem can afford to look for this long, however many generations that is
-_DEAR_WAIT = 6e9  # operations after which a third of the search's usual patience must do
+_DEAR_WAIT = 3e10  # operations after which a third of the search's usual patience must do
 _UNFINISHED = 4  # times as long is waited for a controller that is not yet good enough
 
 
@@ -111,7 +112,7 @@ class PlantTask(Task):
         return hurdles + [Hurdle("trials", "goal", self._trials)] * bool(problem.trials)
 
     def draw(self, count: int, rng: np.random.Generator) -> Scenarios:
-        return sets.draw(self.problem, count, rng)
+        return balanced_draws(self.problem, count, rng)
 
     def schedule(self) -> ScenarioSchedule:
         return ScenarioSchedule(sets.whole_rounds(self.problem, _TRAINING_SIZE), _MOST_DOUBLINGS * self.noisy)
@@ -121,7 +122,7 @@ class PlantTask(Task):
         waits = [Wait(longer * search_patience, longer * _CHEAP_WAIT)]
         if champion.rank.only_breaks_limits or (self.noisy and self.stop_at is None and not champion.rank.falls_short):
             longer = _UNFINISHED if champion.rank.falls_short else 1
-            waits.append(Wait(longer**0.5 * search_patience / 3, longer**2 * _DEAR_WAIT, longer * 0.4))
+            waits.append(Wait(longer**0.5 * search_patience / 3, longer * _DEAR_WAIT, longer * 0.4))
         return Patience(_NOISY_GAIN if self.noisy else _GAIN, tuple(waits))
 
     def outliers(self, count: int) -> int:

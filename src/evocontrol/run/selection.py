@@ -21,6 +21,7 @@ _MOST_FRAGILE = 8  # of the hard ones, on which training takes its margins
 _MOST_RETESTS = 4  # scenarios for each hurdle; each is as expensive as several episodes
 _HARD_AT_HURDLES = 4  # hard scenarios, which lead the ones that a hurdle is given
 _WORTH_AUDIT = 5e-3  # the least gain in cost for which an expensive audit is repeated
+_LUCK = 0.015  # the share by which a cost may rise at a later stage before the first stage's is taken for luck
 
 
 class Selection:
@@ -199,6 +200,8 @@ class Selection:
             if stage:
                 (standings, places), best = self._stage(candidate[None], size), 0
             rank, feasible = Rank.of(standings.rank_keys[best], len(stages) + 1 - stage), bool(standings.feasible[best])
+            if stage and not rank.falls_short:
+                self._correct_front(candidate, rank.cost)
             costs_more = champion.has_passed and first_cost >= champion.first_cost and rank.cost >= champion.rank.cost
             loses = costs_more and not self.reaches_goal(rank.cost, feasible)
             # Only the stage that it stops at, so that milder scenarios do not push the telling ones out.
@@ -209,6 +212,12 @@ class Selection:
             if loses:
                 return None
         return self._cleared(Contender(candidate, rank._replace(hurdles_left=0), first_cost, feasible), "contender")
+
+    def _correct_front(self, candidate: np.ndarray, cost: float) -> None:
+        """A front that was lucky at the first stage would keep better candidates from ever challenging the champion."""
+        front = self.front
+        if np.array_equal(candidate, front.candidate) and cost - front.rank.cost > _LUCK * abs(cost):
+            self.front = front._replace(rank=front.rank._replace(cost=cost))
 
     def _stage(self, candidates: np.ndarray, size: int) -> tuple[Standings, np.ndarray]:
         """On the first `size` scenarios and the hard ones. With the places of all."""

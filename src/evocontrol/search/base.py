@@ -96,6 +96,11 @@ class Searcher(ABC):
         return 1
 
     @property
+    def has_converged(self) -> bool:
+        """Whether it has found a minimum, so that a short wait without progress is enough to stop on."""
+        return False
+
+    @property
     def patience(self) -> int:
         """How many generations without progress are normal for this search as it now stands."""
         return 30

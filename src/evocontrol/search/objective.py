@@ -32,11 +32,15 @@ class Sample(Protocol):
     def values_near(self, centre: np.ndarray, candidates: np.ndarray) -> Values:
         """As `values`, for candidates so near the centre that they may be extrapolated from its gradient."""
 
-    def margins(self, centre: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        """The excesses of the requirements that take no episodes, of which a `Minibatch` has no gradients.
+    def margins(self, centre: np.ndarray) -> LocalMargins: ...
 
-        With them comes a function that gives the same for candidates near the centre, in less time.
-        """
+
+class LocalMargins(NamedTuple):
+    """The requirements that take no episodes, of which a `Minibatch` has no gradients."""
+
+    excesses: np.ndarray  # of one candidate
+    nearby: Callable[[np.ndarray], np.ndarray]  # gives the same for candidates near that one, in less time
+    span: Callable[[int], np.ndarray]  # gives, for a stream, a few rows of which their gradients are nearly sums
 
 
 class Minibatch(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,6 +63,18 @@ class Space:
         confined = self.bounded.copy()
         confined[self._log] |= values[self._log] * self._sign <= 0
         return np.where(confined, values.clip(self._low, self._high), values)
+
+    def widened(self, candidate: ArrayLike) -> Space:
+        """With each free gene's range stretched to hold this candidate, which knows their sizes better than a guess."""
+        is_free = np.array([not (gene.bounded or gene.log or gene.saturates) for gene in self.genes])
+        if not is_free.any():
+            return self
+        middles, halves = (self._high + self._low) / 2, (self._high - self._low) / 2
+        factors = np.abs(self.nearest(candidate) - middles) / halves
+        # A gene that happens to be near 0 probably has as poor a range as the others.
+        halves = halves * np.maximum(factors, max(float(np.median(factors[is_free])), 1.0))
+        ends = zip(self.genes, is_free, middles - halves, middles + halves, strict=True)
+        return Space(replace(gene, low=low, high=high) if free else gene for gene, free, low, high in ends)
 
     def confined(self, candidates: np.ndarray) -> np.ndarray:
         return candidates.clip(self._least, self._most)

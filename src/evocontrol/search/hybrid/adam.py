@@ -22,14 +22,14 @@ _LEAST_RATE = 1e-5
 _WARM_UP = 20  # steps over which the rate rises
 _MOMENTUM, _SQUARES_DECAY = 0.9, 0.99
 _FLOOR = 1e-3  # of the gradient's root mean square; a direction with less is not amplified further
-_STRETCH = 10  # steps between two looks at the eigenvectors and the margins
-_STRETCHES = 5  # in a generation
+_STEPS = 100  # in a generation
+_FACTORING, _LOOKING = 10, 20  # steps from one look at the eigenvectors to the next, and likewise at the margins
 _CLIP = 5.0  # times the median episode's gradient, to which any longer one is cut
-_JUDGING_SIZE = 128  # scenarios on which generations are compared
-_LEAST_GAIN = 1e-3  # in the merit, for a generation
+_JUDGING_SIZE = 256  # scenarios on which generations are compared
+_LEAST_GAIN = 2e-3  # in the merit, for a generation
 _SLOWING, _BACKING_OFF = 0.5, 0.3  # of the rate, after a generation that gained too little, or lost ground
 _LOST_GROUND, _RUNAWAY = 0.1, 2.0  # in the merit over a generation, and in the cost's logarithm within one
-_IDLE_GENERATIONS = 3  # in a row, which end the descent
+_IDLE_GENERATIONS = 2  # in a row, which end the descent
 _PENALTY, _FAILURE_PENALTY = 0.3, 10.0  # in the merit, beside the logarithm of the cost
 _SLACK = 0.01  # the share by which it aims inside each limit
 _MOST_CAUTION, _FADING = 0.1, 0.7  # more slack, and the share of it that a generation leaves
@@ -105,27 +105,26 @@ class Adam(Descent):
         """Returns the average of its later points, in which their noise cancels."""
         basis, costs = Eigenbasis(objective.matrices, self.space.size, self.covariances), []
         average, bundle = self.point, self.bundle
-        for step in range(_STRETCH * _STRETCHES):
-            if step % _STRETCH == 0 and step and objective.work > GENERATION_WORK:
+        for step in range(_STEPS):
+            if step % _LOOKING == 0 and step and objective.work > GENERATION_WORK:
                 break
             self.steps, self.age = self.steps + 1, self.age + 1
             batch = objective.minibatch(self.stream + self.steps, self.space.decode(self.point))
             costs.append(float(logarithmic(np.array(batch.cost), TINY)))
-            if min(costs[-_STRETCH:]) > costs[0] + _RUNAWAY:
+            if min(costs[-_FACTORING:]) > costs[0] + _RUNAWAY:
                 return self.point
             scales = self._scales(self.point) if self._has_bends else self._widths
             gradient = _clipped_direction(batch.gradients, scales)
             basis.observe(gradient)
-            if step % _STRETCH == 0 or self.age < _STRETCH // 2:
+            if step % _FACTORING == 0 or self.age < _FACTORING // 2:
                 basis.factor()
             self.momentum = _MOMENTUM * self.momentum + (1 - _MOMENTUM) * gradient
             self.squares = _SQUARES_DECAY * self.squares + (1 - _SQUARES_DECAY) * basis.rotated(gradient) ** 2
             sizes = np.sqrt(self.squares / (1 - _SQUARES_DECAY**self.age)) + _FLOOR / math.sqrt(self.space.size)
             rate = self.rate * min(1, self.age / _WARM_UP)
             move = -rate / (1 - _MOMENTUM**self.age) * basis.rotated(self.momentum) / sizes
-            if step % _STRETCH == 0:
-                gradients = [self.momentum, *(batch.gradients * scales)]
-                bundle.look(sample, self.point, gradients, basis, sizes)
+            if step % (_LOOKING // 2 if bundle.is_broken else _LOOKING) == 0:
+                bundle.look(sample, self.point, self.stream + self.steps, scales)
             excesses = np.r_[batch.excesses + self.caution, bundle.excesses + bundle.caution] + _SLACK
             normals = [basis.rotated(normal) for normal in (*(batch.excess_gradients * scales), *bundle.normals)]
             move = basis.rotated(_projected(move, excesses, normals, sizes, rate), back=True)

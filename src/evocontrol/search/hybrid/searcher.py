@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +22,13 @@ _MOST_WEIGHTS_FOR_SQP = 200  # a network would learn a small sample by heart
 _EXPLORATION = 25  # generations without failures before the first descent
 _FEW = 40  # genes; under noise, evolution from nothing tunes so few as soon and as well as it does with descents
 _MOST_MENDS = 6  # of one descent
-_SETTLED_PATIENCE = 30  # generations, once a descent has converged
+_SETTLED_PATIENCE = 30  # generations, once a descent has converged or a second one has ended
+_GATHERED = 5e-3  # the share of the cost within which half of a batch is as good as its best
+_GATHERED_BATCHES = 5  # in a row, which show that evolution has converged
+_STATE = (
+    *("descents", "gradient_steps", "debt", "is_descending", "is_settled"),
+    *("origin", "wait", "version", "mends", "gathered"),
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,8 @@ class Hybrid(Search):
         start: np.ndarray | None = None,
         noisy: bool = False,
     ) -> HybridSearcher:
-        return HybridSearcher(Space(space), seed, start, noisy)
+        genes = Space(space)
+        return HybridSearcher(genes if start is None else genes.widened(start), seed, start, noisy)
 
 
 class HybridSearcher(CMAESSearcher):
@@ -59,18 +67,8 @@ class HybridSearcher(CMAESSearcher):
         self.wait = 0 if self._is_local else _EXPLORATION
         self._is_idle = noisy and not self._is_local and space.size <= _FEW
         self.version, self.mends = 0, 0  # of the objective at the last step; how often the descent may yet resume
-        own = (
-            "descents",
-            "gradient_steps",
-            "debt",
-            "is_descending",
-            "is_settled",
-            "origin",
-            "wait",
-            "version",
-            "mends",
-        )
-        self.STATE = (*self.STATE, *own, *(f"descent.{name}" for name in self.descent.STATE))
+        self.gathered = 0  # batches in a row
+        self.STATE = (*self.STATE, *_STATE, *(f"descent.{name}" for name in self.descent.STATE))
 
     def descend(self, objective: Objective) -> None:
         descent = self.descent
@@ -79,7 +77,9 @@ class HybridSearcher(CMAESSearcher):
                 steps = descent.steps
                 self.is_descending, self.version = descent.advance(objective), objective.version
                 self.gradient_steps += descent.steps - steps
-                self.is_settled |= descent.has_converged and self._is_local
+                self.is_settled |= self._is_local and (
+                    descent.has_converged or (descent.is_sound and self.descents > 1)
+                )
                 self._has_descended, self._asked = True, None
         self.debt += objective.work * 2.0**self.descents
 
@@ -116,6 +116,9 @@ class HybridSearcher(CMAESSearcher):
         is_sound = np.isfinite(keys).all() and (self.descent.bears_failures or not keys[:-2].any())
         self.origin = self.space.encode(self.space.nearest(candidates[self.order[0]])) if is_sound else np.empty(0)
         self.wait = max(self.wait - bool(is_sound), 0)
+        if self.noisy and self.gathered < _GATHERED_BATCHES:
+            is_gathered = not keys[:-1].any() and math.isclose(keys[-1], np.median(costs[:, -1]), rel_tol=_GATHERED)
+            self.gathered = (self.gathered + 1) * is_gathered
         super().learn(candidates, costs)
 
     def favourites(self) -> np.ndarray:
@@ -125,6 +128,12 @@ class HybridSearcher(CMAESSearcher):
     @property
     def patience(self) -> int:
         return min(_SETTLED_PATIENCE, super().patience) if self.is_settled else super().patience
+
+    @property
+    def has_converged(self) -> bool:
+        """Without noise, a batch may also gather on a step of a rough cost, which a restart would leave."""
+        is_at_minimum = self.is_settled or self.descent.has_converged or self.gathered >= _GATHERED_BATCHES
+        return is_at_minimum and not self.is_descending
 
     def statistics(self) -> dict[str, Any]:
         return super().statistics() | {"gradient_steps": self.gradient_steps}

@@ -119,8 +119,7 @@ class SQP(Descent):
 
     @property
     def _tolerance(self) -> float:
-        """A small sample is not worth solving closely."""
-        return _NOISY_TOLERANCE * math.sqrt(_LARGEST_SAMPLE / self.size) if self.noisy else _TOLERANCE
+        return _NOISY_TOLERANCE if self.noisy else _TOLERANCE
 
     @property
     def _slack(self) -> float:
