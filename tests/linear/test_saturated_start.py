@@ -132,3 +132,17 @@ def test_a_law_that_rests_against_its_own_limit_has_no_margin(most):
 
     problem = problem_of(1 / (s + 1), 0.1, delay=0.5)
     assert not ec.margins(problem, written(problem, law, i=-50)).peak_sensitivity[0] < 100
+
+
+def test_a_gate_that_is_fully_open_at_the_target_sends_no_one_to_another_rest():
+    """Far from the target this law has a second rest, near y = 1.2, at which none of its limits is reached."""
+    plant = ec.Plant(lambda t, x, u, p: [x.v, u.u], states=["y", "v"], inputs=["u"])
+    problem = ec.Problem(plant, dt=0.02, duration=10, minimize=ec.IAE("y"))
+
+    def gated(f, g, m):
+        near, far, share = m.offset - f.y - f.v, 1 - 2.85 * f.y + 4 * f.y**2, np.clip(2 - f.y**2, 0, 1)
+        return [far + share * (near - far)], {"offset": 0.9 * m.offset}
+
+    found = ec.margins(problem, written(problem, gated, offset=0.0))
+    expected = ec.margins(problem, written(problem, lambda f, g, m: [-f.y - f.v]))
+    assert found.stable[0] and found.peak_sensitivity == pytest.approx(expected.peak_sensitivity, rel=1e-4)

@@ -116,15 +116,20 @@ class Settled:
         self.points[loops], self.given[loops] = self._first_points[loops], self._first_given[loops]
 
     def _is_limited(self, loops: np.ndarray, rests: np.ndarray) -> np.ndarray:
-        """Whether each rests with one of the law's own limits reached. A law without memory counts only if it is flat,
-        since a network's rectifiers are limits too."""
+        """Whether each rests with one of the law's own limits reached.
+
+        Rectifiers and gates are limits too. So a law that has no memory, or holds the very target, counts only if its
+        commands have no slope there.
+        """
         found, law = np.zeros(len(loops), bool), self.law
         if self._can_tell_limits and rests.any():
             some, given = loops[rests], self.given[loops[rests], None]
             own, free = (each.run(some, given, self.period[some]) for each in (law, self._free_law))
             found[rests] = ~np.isclose(own, free, rtol=_STILL, atol=0).all(axis=(1, 2))
-        if found.any() and not law.memory_size:
-            found[found] = ~self._slopes(loops[found]).any(axis=(1, 2))
+        at_target = np.isclose(self.points[loops], self._first_points[loops], _STILL, _STILL**2).all(axis=1)
+        if (may_be_a_gate := found & (at_target | (not law.memory_size))).any():
+            slopes = self._slopes(loops[may_be_a_gate])
+            found[may_be_a_gate] = ~slopes[:, : law.inputs, : law.readings].any(axis=(1, 2))
         return found
 
     def _seek_past_limits(self, loops: np.ndarray, rested: np.ndarray) -> np.ndarray:
