@@ -1,4 +1,4 @@
-"""What a search ranks by while most of its episodes are far from meeting the specs.
+"""What a search ranks by while its candidates are far from meeting the specs.
 
 The strict order is a trap there: doing nothing never crashes, so it beats a candidate that swings a pendulum up in
 fifteen episodes and crashes in one, and a worst case cannot tell that candidate from one that never gets there.
@@ -20,15 +20,27 @@ _FAR = np.log(2)  # a miss by as much again as the limit
 _MISS_WEIGHT = 0.3  # beside the logarithm of the cost, which is the smoother guide
 
 
+def is_far(scores: Scores) -> bool:
+    """Whether every candidate has an episode that fails or misses a spec by far. Margins can then wait."""
+    return _may_shape(scores) and bool(_far_misses(scores, _misses(scores)).any(axis=1).all())
+
+
+def _may_shape(scores: Scores) -> bool:
+    return scores.problem.wants_safety and not scores.problem.scoring.limits_failures
+
+
+def _far_misses(scores: Scores, misses: np.ndarray) -> np.ndarray:
+    return np.asarray((time_lost(scores.steps, scores.outcome, scores.problem.steps) > 0) | (misses >= _FAR))
+
+
 def guided(scores: Scores) -> np.ndarray | None:
     """Rank keys that begin with how far each candidate's average episode falls short. None once that is not needed."""
     problem = scores.problem
-    if not problem.wants_safety or problem.scoring.limits_failures or scores.feasible.mean() > 0.5:
+    if not _may_shape(scores) or scores.feasible.mean() > 0.5:
         return None
     lost, misses = time_lost(scores.steps, scores.outcome, problem.steps), _misses(scores)
-    failed = lost > 0
-    missed = failed | (misses >= _FAR)
-    if np.median(missed[:, : scores.random_count].mean(axis=1)) <= 0.5:
+    failed, shares = lost > 0, _far_misses(scores, misses)[:, : scores.random_count].mean(axis=1)
+    if np.median(shares) <= 0.5 and not shares.all():  # most do fairly well, and one comes near in all its episodes
         return None
     worst = misses.max(initial=0, where=~failed)
     at_a_deadline = np.isclose(scores.steps, np.median(scores.steps), rtol=_SAME_TIME).mean() > 0.5

@@ -26,7 +26,7 @@ from evocontrol.model.interface import Interface
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import MarginKey, TracedProblem
 from evocontrol.run.balanced_draws import balanced_draws
-from evocontrol.run.fitness_shaping import guided
+from evocontrol.run.fitness_shaping import guided, is_far
 from evocontrol.run.plant_objective import PlantObjective
 from evocontrol.run.plant_sample import uses_episodes
 from evocontrol.run.plant_standings import PlantStandings
@@ -171,7 +171,7 @@ class PlantTask(Task):
             self.engine_options(options),
             margins,
             random_count=options.random_count,
-            spares_margins=(lambda ideal: guided(ideal) is not None) if options.training else None,
+            spares_margins=(lambda ideal: is_far(ideal) or guided(ideal) is not None) if options.training else None,
         )
         outliers = self.outliers(len(scenarios)) if options.outliers is None else options.outliers
         return replace(scores, cautious=self.noisy, outliers=outliers)
