@@ -46,6 +46,11 @@ def test_a_candidate_that_meets_everything_stays_ahead_of_a_cheaper_one():
     assert order(guided(scores))[0] == 3
 
 
+def test_the_average_counts_while_every_candidate_misses_somewhere():
+    scores = scored([0, 0.98, 1, 1.02], require=[ARRIVES])
+    assert order(scores.rank_keys)[0] == 0 and order(guided(scores))[-1] == 0
+
+
 def test_a_candidate_that_diverges_is_last():
     assert order(guided(scored([np.nan, 0, 0.2, 8], require=[ARRIVES], minimize=ERROR)))[-1] == 0
 
@@ -53,7 +58,7 @@ def test_a_candidate_that_diverges_is_last():
 @pytest.mark.parametrize(
     ("pushes", "specs"),
     [
-        ([0.98, 1, 1.02, 0], {"require": [ARRIVES]}),
+        ([0.98, 1, 0.85, 0], {"require": [ARRIVES], "cases": CASES[:1]}),
         ([0.85, 0.86, 0.88], {"require": [ARRIVES], "cases": CASES[:1]}),
         ([0, 0.2, 0.5], {"require": [ARRIVES], "rank": "cost", "minimize": ERROR}),
         ([2.2, 3, 5, 8], {"minimize": ec.Effort()}),

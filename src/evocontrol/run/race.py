@@ -24,11 +24,15 @@ from evocontrol.state import get_state, part, set_state, within
 
 _SETUP_WORK = 4e9  # operations that take as long as designing and compiling an entrant
 _LEAST_GAIN = 0.01  # in badness
-_LONG_RUN = 1.5e11  # operations, beyond which a gain must be ever larger to be worth the wait
+_LONG_RUN = 1.5e11  # operations, beyond which a gain must be larger in proportion to be worth the wait
+_LARGEST_GAIN = 0.03  # that is ever asked for
+_LONGEST_WAIT = 2.5e11  # operations that an entrant may spend without a gain, once something is feasible
 _CATCHING_UP = 0.3  # the share of its gap that an entrant must keep closing
 _WAIT_SHARE = 0.5  # of an entrant's generations up to its last gain, for which it may then go without one
 _CLOSE = 0.1  # a gap to winning, in badness
-_PATIENCE_SHARE = 0.2  # of its search's patience, which an entrant also gets when it is that close
+_CLOSE_WAIT = 40  # generations that an entrant may go without a gain when it is that close
+_MENDS = 3  # how often an entrant's wait begins anew because selection has refuted its best
+_STALLED_HANDICAP = 5  # while nothing is feasible, a search that has stalled gets so many times less work
 _NEAR_MISS = 0.5  # a shortfall from the specs that further work often closes
 _NEAR_MISS_EFFORT = 2.5  # times the usual effort, which a run with such a miss gets
 _CERTIFIED = 0.01  # the share by which the winner's champion may cost more than its front
@@ -52,12 +56,13 @@ class Entry:
 
 
 class Entrant:
-    STATE = ("mark", "marked_at", "has_ended", "is_close", "origin", "source")
+    STATE = ("mark", "marked_at", "deadline", "mends", "has_ended", "is_close", "origin", "source")
 
     def __init__(self, entry: Entry, evolution: Evolution, source: int, origin: np.ndarray) -> None:
         self.entry, self.evolution = entry, evolution
         self.source, self.origin = source, origin  # the entry and the candidate that it was built on
         self.mark, self.marked_at = math.inf, 0  # its badness at its last gain, and that generation
+        self.deadline, self.mends = math.inf, 0  # the work by which it must gain again; its refutations so far
         self.has_ended = self.is_close = False
 
     @property
@@ -75,27 +80,27 @@ class Entrant:
     def rank(self) -> Rank:
         return self.best.rank._replace(hurdles_left=int(not self.best.feasible))
 
-    def observe(self, gap: float, least_gain: float) -> None:
-        """`gap` is how far it is from winning, in badness."""
+    def observe(self, gap: float, least_gain: float, longest_wait: float, is_refuted: bool) -> None:
+        """`gap` is how far it is from winning, in badness. It `is_refuted` if that generation has cost it the lead."""
         evolution, self.is_close = self.evolution, gap < _CLOSE
-        if (badness := evolution.selection.least_badness) < self.mark - max(least_gain, _CATCHING_UP * min(gap, 1)):
-            self.mark, self.marked_at = badness, evolution.age
+        badness, may_mend = evolution.selection.least_badness, is_refuted and self.mends < _MENDS
+        if may_mend or badness < self.mark - max(least_gain, _CATCHING_UP * min(gap, 1)):
+            self.mark, self.marked_at, self.deadline = badness, evolution.age, math.inf
+        self.deadline, self.mends = min(self.deadline, self.work + longest_wait), self.mends + may_mend
 
     @property
     def is_gaining(self) -> bool:
-        wait = max(
-            self.entry.least_wait,
-            _WAIT_SHARE * self.marked_at,
-            self.evolution.searcher.patience * _PATIENCE_SHARE * self.is_close,
-        )
-        return not self.has_ended and self.evolution.selected_at - self.marked_at < wait
+        close_wait = min(self.evolution.searcher.patience, _CLOSE_WAIT) * self.is_close
+        wait = max(self.entry.least_wait, _WAIT_SHARE * self.marked_at, close_wait)
+        is_in_time = self.work < self.deadline or self.entry.least_wait == math.inf
+        return not self.has_ended and is_in_time and self.evolution.selected_at - self.marked_at < wait
 
     @property
     def is_certified(self) -> bool:
         """Whether a candidate that is nearly as good as its front has passed all of selection."""
         selection = self.evolution.selection
         champion, front = selection.champion, selection.front
-        return champion.feasible and log_cost(champion.rank.cost) <= log_cost(front.rank.cost) + _CERTIFIED
+        return champion.feasible and log_cost(champion.first_cost) <= log_cost(front.first_cost) + _CERTIFIED
 
 
 class Race:
@@ -206,7 +211,7 @@ class Race:
         if not going or self._is_spent:
             return None
         # The nearer that one is to the specs, the larger its share.
-        return min(going, key=lambda each: each.work * (0.1 + self._gap(each)))
+        return min(going, key=lambda each: each.work * (0.1 + self._gap(each)) * _STALLED_HANDICAP**each.has_ended)
 
     def _begin_round(self) -> None:
         end = next(end for end in self._ends if end > self.considered)
@@ -257,12 +262,14 @@ class Race:
         if others and not evolution.searcher.evaluations and others + len(evolution.searcher.ask()) > most_evaluations:
             return False
         before, leads = len(evolution.history), entrant is self.leader
-        is_last = not entrant.is_gaining and entrant.is_certified
+        is_last, was_feasible = not entrant.is_gaining and entrant.is_certified, leads and entrant.best.feasible
         is_whole = evolution.advance(most_evaluations - others, may_win=leads)
         if len(evolution.history) > before:
             if leads and is_last:
                 evolution.selection.audit(is_last=True)
-            entrant.observe(self._gap(entrant), _LEAST_GAIN * max(1, self.work / _LONG_RUN) ** 2)
+            least_gain = float(np.clip(_LEAST_GAIN * self.work / _LONG_RUN, _LEAST_GAIN, _LARGEST_GAIN))
+            longest_wait = _LONGEST_WAIT if self.leader.best.feasible else math.inf
+            entrant.observe(self._gap(entrant), least_gain, longest_wait, was_feasible and not entrant.best.feasible)
             entrant.has_ended = leads and bool(evolution.searcher.finished or evolution.stalled)
             entrant.has_ended |= not entrant.best.feasible and bool(evolution.searcher.finished or evolution.stalled)
             self._record(entrant)
