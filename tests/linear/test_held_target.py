@@ -233,3 +233,17 @@ def test_the_verdict_says_when_there_is_no_equilibrium_to_check():
     plant = ec.Plant(lambda t, x, u, p: [1 + u.u**2], states=["y"], inputs=["u"])
     problem = ec.Problem(plant, dt=0.1, duration=1, setpoints={"y": 1.0}, minimize=ec.IAE("y"))
     assert "stability and margins were not checked" in judge(problem, ec.pid_controller(problem, 1)).notes[0]
+
+
+def test_rounding_does_not_set_a_signal_adrift_that_no_input_reaches():
+    """A car at rest cannot be steered, however hard its law would steer it."""
+    plant = ec.Plant(
+        lambda t, x, u, p: [u.v * np.cos(x.h), u.v * np.sin(x.h), u.v * u.steer],
+        states=["x", "y", "h"],
+        inputs=["v", "steer"],
+    )
+    problem = ec.Problem(plant, dt=0.1, duration=9, minimize=ec.Integral(lambda s: s.x.x**2 + s.x.y**2 + s.x.h**2))
+    problem = with_defaults(problem.traced)
+    gains = np.random.default_rng(0).uniform([-9, 0, 0, 0, -300, -300], [-1, 0, 0, 0, 300, 300], (300, 6))
+    margins = for_candidates(problem, ec.Linear(features=["x", "y", "h"]).bind(problem.interface), gains)
+    assert not margins("Instability", sets.draw(problem, 1, np.random.default_rng(0))).any()

@@ -76,12 +76,19 @@ def _on_circle(poles: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     return numbers, np.abs(np.angle(np.column_stack([poles, np.ones(len(poles))])[numbers, which]))
 
 
+def _beyond_rounding(signals: np.ndarray, solved: np.ndarray) -> np.ndarray:
+    """The size of each signal's response. One that no input reaches gets 0, whatever the solver's rounding left."""
+    sizes = np.abs(signals @ solved).max(axis=2)
+    rounding = np.finfo(float).eps * np.abs(signals).max(axis=2) * np.abs(solved).max(axis=(1, 2))[:, None]
+    return np.where(sizes > rounding, sizes, 0.0)
+
+
 def _of_periodic(loops: Periodic, turns: np.ndarray) -> np.ndarray:
     change, pushes = loops.monodromy - np.eye(loops.a.shape[2]), loops.over_a_period[0]
 
     def response(rows: np.ndarray, growth: float) -> np.ndarray:
         matrices = np.expm1(growth + turns[rows])[:, None, None] * np.eye(change.shape[1]) - change[rows]
-        return np.asarray(np.abs(loops.shown[rows] @ np.linalg.solve(matrices, pushes[rows])).max(axis=2))
+        return _beyond_rounding(loops.shown[rows], np.linalg.solve(matrices, pushes[rows]))
 
     return _adrift(response, len(loops), loops.periods)
 
@@ -105,6 +112,6 @@ def _of_loops(loops: Loops, readings: int, turns: np.ndarray) -> np.ndarray:
         is_input = np.repeat([False, True, False], [n, inputs, memory])
         matrices += np.eye(len(is_input)) * np.where(is_input, 1, np.expm1(log_z))
         solved = np.linalg.solve(matrices, np.eye(len(is_input))[None, :, is_input])
-        return np.asarray(np.abs(outputs[:, readings:] @ solved[:, : n + inputs]).max(axis=2))
+        return _beyond_rounding(outputs[:, readings:], solved[:, : n + inputs])
 
     return _adrift(response, len(loops), loops.steps)
