@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+import re
 import runpy
 import sys
 import types
@@ -49,7 +50,9 @@ def test_the_c_compiles_cleanly_and_passes_its_self_test(evolved, compiler, tmp_
 def test_the_self_test_notices_a_changed_law(pid, tmp_path, tool):
     pid.export(tmp_path)
     path = tmp_path / "controller.c"
-    path.write_text(path.read_text().replace("results[0] = ", "results[0] = 1.001f * "))
+    changed, count = re.subn(r"(?<=#define KP )\S+", r"(1.001 * \g<0>)", path.read_text())
+    assert count == 1
+    path.write_text(changed)
     tool("gcc", "test/controller_test.c", "controller.c", "-lm", "-o", "self_test", cwd=tmp_path)
     with pytest.raises(AssertionError, match=r"Vector \d+ failed"):
         tool(tmp_path / "self_test")
