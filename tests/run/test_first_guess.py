@@ -48,6 +48,22 @@ def test_a_cascade_starts_stable_and_brisk(units):
     assert ec.simulate(problem, controller).x["place"][1600:] == pytest.approx(units.get("metre", 1), rel=0.15)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_inner_loop_gets_its_sign_though_only_the_outer_one_can_stop_a_runaway(sign):
+    plant = ec.Plant(
+        lambda t, x, u, p: [(x.core + 2 * x.jacket) / 200, (3 * sign * u.u + 0.2 * x.core - x.jacket) / 30],
+        states=["core", "jacket"],
+        inputs={"u": ec.Actuator(delay=2)},
+    )
+    problem = ec.Problem(plant, dt=1, duration=1500, setpoints={"core": 1.0}, minimize=ec.IAE("core"))
+
+    def law(f, b):
+        return [b.pid("jacket", b.pid("core", f.core_setpoint, f.core, terms="pi"), f.jacket, terms="pi")]
+
+    controller = guessed(problem, law)
+    assert controller.genes["jacket.kp"] * sign > 0 and ec.margins(problem, controller).peak_sensitivity[0] < 2
+
+
 def test_gains_that_stabilise_only_together_are_found_one_after_another():
     def feedback(f, b):
         return [b.gain("speed", f.speed) + b.gain("place", f.place_error)]

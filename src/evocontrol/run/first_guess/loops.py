@@ -166,10 +166,10 @@ class LoopClosing:
         ]
         if not tried:
             return None
-        # The plant's inputs hardly show how well an outer loop is damped, and show other cascades' peaks too.
+        # The plant's inputs hardly show how well an outer loop is damped, and show other cascades' peaks too. They
+        # show no peak at all while the plant waits for an outer loop to stabilise it.
         is_outer = any(self._is_inner(other, number) for other in self._order)
-        has_neighbours = self._is_nested(number) and len(self._netlist.commands) > 1
-        at = block.name if block.ports and (is_outer or has_neighbours) else None
+        at = block.name if block.ports and (is_outer or self._is_nested(number)) else None
         genes = [trials.setting(block, values) for values, _ in tried]
         growth, peak = trials.robustness([closed, *({**closed, **own} for own in genes)], plants, at)
         is_inner = any(outer in self._order for outer in self._outer[number])
