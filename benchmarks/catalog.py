@@ -7,6 +7,7 @@ NAMES = [
     "unaided",
     "swing",
     "example_plants",
+    "diagrams",
     "engine",
     "latency",
     "commands",

@@ -2,7 +2,7 @@
 
     evocontrol evolve examples/servo_drive.py
 
-The current loop runs at 10 kHz, the speed loop at 2 kHz and the position loop at 1 kHz. Only the current and the
+The current loop runs at 10 kHz, the speed loop at 5 kHz and the position loop at 2.5 kHz. Only the current and the
 motor's angle are measured. The speed loop's integral is clamped, so that it does not take a stall for a load.
 """
 
@@ -27,9 +27,9 @@ def motor(t, x, u, p):
 
 def drive(f, b):
     rate = b.derivative("estimate", f.angle)
-    wanted_rate = b.pid("position", f.angle_setpoint, f.angle, terms="p", limit=100, every=10)
-    wanted_amps = b.pid("speed", wanted_rate, rate, terms="pi", limit=10, anti_windup="clamping", every=5)
-    return [b.pid("current", b.notch("shaft", wanted_amps, every=5), f.amps, terms="pi")]
+    wanted_rate = b.pid("position", f.angle_setpoint, f.angle, terms="p", limit=100, every=4)
+    wanted_amps = b.pid("speed", wanted_rate, rate, terms="pi", limit=10.8, anti_windup="clamping", every=2)
+    return [b.pid("current", b.notch("shaft", wanted_amps, every=2), f.amps, terms="pi")]
 
 
 plant = ec.Plant(
