@@ -23,7 +23,6 @@ def quadrotor():
 def tangle(f, b):
     first = b.gain("$\\frac{<b>", f.x, k=1)
     second = b.lowpass("a name that is far too long for any box", first + b.previous("u"), tau=1, every=2, limit=1)
-    b.point("unused", first)
     weights = {f"w0_{n}": 1 for n in range(8)}
     return [
         b.mlp("net", [f.x, f.y, f.z, f.x * f.y, f.y * f.z, 1.0, second, first], 1, bias0=0, out0=1, **weights) + first

@@ -90,7 +90,8 @@ def gene_names(problem: Problem | TracedProblem, family: Family) -> tuple[str, .
 
 def checked_family(family: Any) -> Family:
     if not isinstance(family, Family):
-        hint = f"{family.__name__}()" if isinstance(family, type) else "Linear()"
+        usual = "Diagram(fn) or ec.Law(fn)" if callable(family) else "Linear()"
+        hint = f"{family.__name__}()" if isinstance(family, type) else usual
         raise InputError(f"Expected a family such as ec.{hint}, but got {brief(family)}.")
     return family
 

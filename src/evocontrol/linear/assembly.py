@@ -227,6 +227,9 @@ def _parts(plants: Plants, laws: Laws) -> Iterator[Assembled]:
     law_of, rows = np.divmod(np.arange(len(laws) * len(plants)), len(plants))
     readings, every_loop = np.arange(plant.c.shape[1]), np.arange(len(rows))
     inputs, taps, sizes = plant.b.shape[2], len(laws.taps), np.ones(len(readings))
+    strains = plants.strain[rows]
+    if laws.block_limits:
+        strains = np.maximum(strains, laws.block_limits.strain(target, plant, quantities).ravel())
 
     def with_taps_first(slopes: np.ndarray) -> np.ndarray:
         """From slopes in which the taps are the last memory."""
@@ -237,7 +240,7 @@ def _parts(plants: Plants, laws: Laws) -> Iterator[Assembled]:
 
     def whole(plant_of: np.ndarray, slopes: np.ndarray, slopes_of: np.ndarray, fault: np.ndarray) -> Assembled:
         fault = np.maximum(fault, LoopFault.FLAT * is_numb(target, plant)[plant_of])
-        given = plant, quantities, plant_of, with_taps_first(slopes), slopes_of, readings, fault, plants.strain[rows]
+        given = plant, quantities, plant_of, with_taps_first(slopes), slopes_of, readings, fault, strains
         return Assembled(target, law_of, rows, *given, sizes, laws.taps)
 
     if not target.floats and (exact := linear_slopes(target.plant.problem, laws, plant.readings, plant.setpoints)):

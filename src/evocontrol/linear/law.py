@@ -19,6 +19,7 @@ from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.blocks.straight import Straight
 from evocontrol.errors import InputError, unknown_name
+from evocontrol.linear.block_limits import BlockLimits
 from evocontrol.linear.bypass import without_limits
 from evocontrol.linear.equations import Slopes, dependence, equations, on_arrays
 from evocontrol.linear.scheduled import ScheduledLaw, as_scheduled
@@ -42,19 +43,22 @@ class Laws:
     finished: tuple[TracedProblem, Controller] | None = None  # if that is what the batch was made of
     taps: tuple[str, ...] = ()  # the blocks whose taps are the last memory, as in a `TappedForm`
     rates: tuple[int, ...] = ()  # that the first memory counts up to, if the laws are diagrams
+    block_limits: BlockLimits | None = None  # that were bypassed, and may keep a loop from its target
 
     @classmethod
     def of_candidates(cls, form: Form, candidates: np.ndarray, points: Iterable[str] = ()) -> Laws:
         """`points` name the blocks and inputs at which the loops are to be broken."""
+        candidates = np.atleast_2d(candidates)
+        limits = BlockLimits(form, candidates) if isinstance(form, DiagramForm) and form.held_blocks else None
         form, rates = form.unlimited, tuple[int, ...]()
         blocks = form.netlist.names if isinstance(form, DiagramForm) else ()
         taps = _checked_taps(points, blocks, form.interface)
         if isinstance(form, DiagramForm):
             form, rates = tapped(form, taps) if taps else form, form.netlist.rates
-        batch = pack(form, np.atleast_2d(candidates), 16)
+        batch = pack(form, candidates, 16)
         block = batch.block
         slopes = _exact_slopes(block.step_graph, batch.rows) if isinstance(block, Straight) else None
-        return cls(form.interface, batch, slopes, None, taps, rates)
+        return cls(form.interface, batch, slopes, None, taps, rates, limits)
 
     @classmethod
     def of_controller(cls, problem: TracedProblem, controller: Controller, points: Iterable[str] = ()) -> Laws:
@@ -102,7 +106,9 @@ class Laws:
             return self
         block, rows, order = self.batch
         batch = Batch(block, rows[chosen if order is None else np.argsort(order)[chosen]])
-        return replace(self, batch=batch, slopes=None if self.slopes is None else self.slopes[chosen])
+        slopes = None if self.slopes is None else self.slopes[chosen]
+        limits = self.block_limits and self.block_limits._replace(candidates=self.block_limits.candidates[chosen])
+        return replace(self, batch=batch, slopes=slopes, block_limits=limits)
 
 
 def _checked_taps(points: Iterable[str], blocks: tuple[str, ...], interface: Interface) -> tuple[str, ...]:

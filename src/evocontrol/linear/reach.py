@@ -49,26 +49,38 @@ def is_numb(target: Target, plant: LinearPlant) -> np.ndarray:
         moved[:, :states] |= reached[:, :states]
 
 
+def _late_moments(target: Target, share: float, quantities: np.ndarray) -> np.ndarray:
+    """Moments × rows of quantities, within this last share of the episode."""
+    earlier, steps = np.repeat(quantities[None], len(_MOMENTS), axis=0), target.plant.problem.steps
+    earlier[..., -1] = np.maximum(earlier[..., -1] - np.round(share * steps * _MOMENTS)[:, None], 0)
+    return earlier
+
+
+def is_forced(target: Target, points: np.ndarray, quantities: np.ndarray) -> np.ndarray:
+    """For each equilibrium, whether a load or a setpoint still moves at the end."""
+    moments = _late_moments(target, _STAY, quantities)
+    unrest = target.plant.unrest(np.broadcast_to(points, (len(moments), *points.shape)), moments)
+    return np.asarray((unrest != unrest[0]).any(axis=(0, 2)))
+
+
 def _lasting_excess(target: Target, points: np.ndarray, quantities: np.ndarray, excess: np.ndarray) -> np.ndarray:
     """Under forcing, only what is beyond the same limit at all late moments. No input need cancel a passing pulse."""
-    equations, steps = target.plant, target.plant.problem.steps
-
-    def before(share: float, rows: np.ndarray) -> np.ndarray:
-        earlier = np.repeat(quantities[None, rows], len(_MOMENTS), axis=0)
-        earlier[..., -1] = np.maximum(earlier[..., -1] - np.round(share * steps * _MOMENTS)[:, None], 0)
-        return earlier
-
-    moments = before(_STAY, np.arange(len(points)))
-    unrest = equations.unrest(np.broadcast_to(points, (len(moments), *points.shape)), moments)
-    forced = np.flatnonzero((unrest != unrest[0]).any(axis=(0, 2)))
-    if len(forced):
-        others, found = target.equilibria(before(_PASSING, forced).reshape(-1, quantities.shape[1]))
+    equations = target.plant
+    if len(forced := np.flatnonzero(is_forced(target, points, quantities))):
+        moments = _late_moments(target, _PASSING, quantities[forced])
+        others, found = target.equilibria(moments.reshape(-1, quantities.shape[1]))
         each = np.where(found[:, None, None], equations.beyond_range(others[:, equations.states :]), np.inf)
         excess[forced] = each.reshape(len(_MOMENTS), len(forced), 2, -1).min(axis=0)
     # Setpoints that contradict each other have no one target, so the inputs of a compromise say nothing.
-    errors = (unrest[0] * target.rest.scales.weights)[:, equations.states :]
+    errors = (equations.unrest(points, quantities) * target.rest.scales.weights)[:, equations.states :]
     excess[(np.abs(errors) > _MET * (1 + np.abs(points).max(axis=1, keepdims=True))).any(axis=1)] = -1.0
     return excess
+
+
+def held_goal(target: Target, plant: LinearPlant) -> str:
+    """What one plant is to be held at, in words."""
+    setpoints = zip(target.plant.problem.interface.setpoints, plant.setpoints[0], strict=True)
+    return " and ".join(f"{name} at {value:.4g}" for name, value in setpoints) or "the plant at rest"
 
 
 def why_out_of_reach(target: Target, plant: LinearPlant) -> str:
@@ -76,8 +88,7 @@ def why_out_of_reach(target: Target, plant: LinearPlant) -> str:
     equations, faces = target.plant, target.plant.problem.interface
     if not (steered := _steered(target, plant)[0]).all():
         return f"No input moves {faces.setpoints[steered.argmin()]}, so nothing holds it at its setpoint."
-    held = [f"{name} at {value:.4g}" for name, value in zip(faces.setpoints, plant.setpoints[0], strict=True)]
-    goal = " and ".join(held) or "the plant at rest"
+    goal = held_goal(target, plant)
     if not plant.found[0]:
         return f"No steady input was found that holds {goal}."
     side, which = divmod(int(equations.beyond_range(plant.inputs[0]).argmax()), equations.inputs)

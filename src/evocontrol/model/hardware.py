@@ -49,7 +49,7 @@ def limit_bounds(limit: Any, owner: str) -> tuple[float, float]:
             for end, open_end in zip(limit, (-math.inf, math.inf), strict=True)
         )
         return low, high
-    return interval(limit, f"the {owner}'s limit")
+    return interval(limit, f"the limit of {owner}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +85,7 @@ class Actuator:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        return limit_bounds(self.limit, "Actuator")
+        return limit_bounds(self.limit, "an Actuator")
 
 
 @dataclass(frozen=True)

@@ -110,8 +110,10 @@ def _what_is_wrong(aim: Target, controller: Controller, scenario: Scenario) -> l
     plants = distinct(aim, chosen_scenarios(problem, scenario), operating_steps(aim, laws.are_linear(problem)))[0]
     found, notes = assess(plants, laws, ()).take(0), []
     if found.strain.max() > 0:
-        plant = plants.linear.take(np.array([found.strain.argmax()]))
-        notes.append(why_out_of_reach(aim, plant) + ("" if plant.found[0] else f" {_NO_REST_NEEDED}"))
+        plant = plants.linear.take(np.array([worst := found.strain.argmax()]))
+        blocks = laws.block_limits if plants.strain[worst] <= 0 else None
+        why = blocks.why_out_of_reach if blocks else why_out_of_reach
+        notes.append(why(aim, plant) + ("" if plant.found[0] else f" {_NO_REST_NEEDED}"))
     notes += [text for fault, text in _NO_MARGIN.items() if (found.fault == fault).any()]
     if (found.fault == LoopFault.ADRIFT).any():
         names = _names_adrift(plants.take(np.array([found.growth.argmax()])), laws)

@@ -25,6 +25,15 @@ def test_genes_are_declared_fixed_shared_and_bounded():
     assert 3 <= genes["first.kp[1]"] <= 4 and 1 <= genes["first.ki[0]"] <= 2 and "outer.b" not in genes
 
 
+def test_a_list_sets_each_point_of_a_schedule_and_a_tuple_is_a_range():
+    def law(f, b):
+        return [b.table("valve", f.x, [0, 2], value=[1, 5]) + b.table("trim", f.y, [0, 1], value=[0, (1, 2)])]
+
+    assert played(built(bench(), law, {"trim.value[1]": 2}), x=[0, 1, 9], y=[0, 0, 0.5])[:, 0].tolist() == [1, 3, 6]
+    names = ec.gene_names(bench(), ec.Diagram(law, {"valve.value": (1, 5)}))
+    assert names == ("valve.value[0]", "valve.value[1]", "trim.value[1]")
+
+
 def test_it_prints_block_by_block():
     def law(f, b):
         wanted = b.pid("y", f.y_setpoint, f.y, terms="p", kp=4, limit=2, every=5)
@@ -90,7 +99,7 @@ def only_sometimes(f, b):
         (lambda f, b: [b.pid(f.y_setpoint, f.y, f.x)], "first argument must be its name"),
         (lambda f, b: [b.gain("a", f.x) + b.gain("a", f.y)], "Two blocks are named 'a'"),
         (lambda f, b: [b.lowpas("a", f.x)], "Did you mean 'lowpass'"),
-        (lambda f, b: [b.pid("a", 0, f.x, terms="pi", kd=1)], "Unknown setting of 'a' 'kd'"),
+        (lambda f, b: [b.pid("a", 0, f.x, terms="pi", kd=1)], "Unknown setting of 'a': 'kd'"),
         (lambda f, b: [b.pid("a", 0, f.x, terms="px")], "terms must be one of"),
         (lambda f, b: [b.pid("a", 0, f.x, anti_windup="clamp")], "Did you mean 'clamping'"),
         (lambda f, b: [b.gain("a", f.x, k=f.y)], "none can be a signal"),
@@ -102,13 +111,17 @@ def only_sometimes(f, b):
         (lambda f, b: [b.gain("a", f.x, like="b")], "Unknown earlier block"),
         (lambda f, b: [b.gain("a", f.x, k="a.k")], "shares its gene with itself"),
         (lambda f, b: [b.gain("a", f.x, k="b.k")], "Unknown gene for a.k to share"),
-        (lambda f, b: [b.notch("a", f.x, hz=60)], "a.hz must be from 0 to 49"),
+        (lambda f, b: [b.notch("a", f.x, hz=60)], "a.hz must be from 0 to 49 at its rate of 100 Hz"),
         (lambda f, b: [b.lowpass("a", f.x, tau=(-1, 1))], "a.tau must be at least 0"),
         (lambda f, b: [b.delay("a", f.x)], "needs its seconds"),
         (lambda f, b: [b.delay("a", f.x, 5)], "Run it more slowly"),
         (lambda f, b: [b.previous("w")], "previous()"),
         (lambda f, b: [f.x, f.y], "returned 2 values for 1 input"),
         (lambda f, b: [sum(b.gain(f"g{n}", f.x) for n in range(200))], "at most 128 blocks"),
+        (lambda f, b: [b.gain("a", f.x, limit=(1, 0))], "the limit of 'a', (1, 0), is reversed"),
+        (lambda f, b: [b.table("a", f.x, [0, 1, 2], value=[1, 2])], "a.value is scheduled on 3 points"),
+        (lambda f, b: [b.gain("a", f.x), b.gain("b", f.y)][1:], "the block 'a' gives reaches an input"),
+        (lambda f, b: [b.gain("a", b.previous("a")), f.x][1:], "the block 'a' gives reaches an input"),
         (only_sometimes, "only one side of an if"),
     ],
 )

@@ -53,7 +53,8 @@ class Blocks:
     """Each method declares a block under a name of its own, and returns its output.
 
     A parameter is a gene, `NAME.PARAMETER`, unless it is given: a number fixes it, a pair or a distribution is its
-    range, and a text such as `"roll.kp"` shares that gene. Every block also takes:
+    range, and a text such as `"roll.kp"` shares that gene. With a schedule, a list has one of those for each point.
+    Every block also takes:
 
     - `every=n`: it runs on each nth step, and holds its output in between;
     - `limit=`: a bound on its output, as a number (±) or a pair;
@@ -158,7 +159,8 @@ class Blocks:
         axis, points = _schedule(options.get("schedule"))
         if wrong := [signal for signal in [*ports, *axis] if not is_scalar(signal)]:
             raise InputError(f"Each signal of {name!r} must be one number, such as a feature, not {brief(wrong[0])}.")
-        low, high = (float(end) if math.isfinite(end) else None for end in limit_bounds(options.get("limit"), name))
+        bounds = limit_bounds(options.get("limit"), repr(name))
+        low, high = (float(end) if math.isfinite(end) else None for end in bounds)
         every = whole(options.get("every", 1), f"every= of {name!r}", most=MAX_EVERY)
         block = kind(name=name, every=every, limit=(low, high), points=points, **settings)
         own = self._settings(block, options)
@@ -172,7 +174,7 @@ class Blocks:
     def _settings(self, block: Block, options: Mapping[str, Any]) -> dict[str, Setting]:
         parameters, found = block.parameter_names(), dict[str, Setting]()
         if unknown := [key for key in options if key not in (*parameters, *_OPTIONS)]:
-            raise unknown_name(f"setting of {block.name!r}", unknown[0], (*parameters, *_OPTIONS))
+            raise unknown_name(f"setting of {block.name!r}:", unknown[0], (*parameters, *_OPTIONS))
         if (other := options.get("like")) is not None:
             if not isinstance(other, str) or other not in self.signals:
                 raise unknown_name("earlier block in like=", other, self.signals)
@@ -181,7 +183,17 @@ class Blocks:
                 raise InputError(f"{block.name!r} is a {block.kind}, so it cannot be like {other!r}.")
             found = {block.full_name(parameter): f"{other}.{parameter}" for parameter in shared}
         given = {block.full_name(key): options[key] for key in parameters if options.get(key) is not None}
-        return found | {name: setting(name, value) for name, value in given.items()}
+        for name, value in given.items():
+            if not (block.points and isinstance(value, list | np.ndarray)):
+                found[name] = setting(name, value)
+            elif np.shape(np.array(value, object))[:1] == (len(block.points),):
+                found |= {slot: setting(slot, own) for slot, own in zip(block.slots(name), value, strict=True)}
+            else:
+                raise InputError(
+                    f"{name} is scheduled on {len(block.points)} points, so a list must have a value for each, "
+                    f"but is {brief(value)}. Write a range as a tuple."
+                )
+        return found
 
 
 def setting(name: str, given: Any) -> Setting:
@@ -235,9 +247,8 @@ def trace_diagram(
         valid = [*declared.blocks, *interface.input_names]
         raise unknown_name(f"block or input in previous(), in {function_name(fn)}:", unknown[0], valid)
     graph = trace(wiring, sizes[0], len(declared.blocks), len(declared.previous))
-    return _resolved(
-        list(declared.blocks.values()), graph, tuple(declared.previous), {**declared.settings, **settings}, interface
-    )
+    own = {name: each for name, each in declared.settings.items() if name.partition("[")[0] not in settings}
+    return _resolved(list(declared.blocks.values()), graph, tuple(declared.previous), {**own, **settings}, interface)
 
 
 def _resolved(
@@ -248,6 +259,8 @@ def _resolved(
     if unknown := [name for name in settings if name not in wholes and name not in wholes.values()]:
         raise unknown_name("gene", unknown[0], dict.fromkeys(wholes.values()))
     netlist = Netlist(tuple(blocks), wiring, {slot: slot for slot in wholes}, previous)
+    if unused := netlist.unused():
+        raise InputError(f"Nothing that the block {unused[-1]!r} gives reaches an input. Use its output, or remove it.")
     for block, sinks in zip(blocks, netlist.sinks, strict=True):
         if isinstance(block, Pid) and not _is_reference(netlist, interface, sinks[0]):
             settings.setdefault(f"{block.name}.b", 1.0)

@@ -25,7 +25,9 @@ from evocontrol.controllers.family import Family, FixedForm, Survey, as_saved, w
 from evocontrol.controllers.genes import Gene
 from evocontrol.errors import InputError
 from evocontrol.model.interface import Interface
+from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named
+from evocontrol.trace.tracer import trace
 
 FADE_STEPS = 100  # of the slowest block: the time constant with which the rest of a hand-over's offset dies away
 
@@ -70,7 +72,8 @@ class DiagramForm(FixedForm):
                     value = genes.get(source, low) if isinstance(source, str) else source
                     if not low <= value <= high:
                         allowed = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-                        raise InputError(f"{slot} must be {allowed}, but is given {value:g}.")
+                        rate = f" at its rate of {1 / self.period(block):g} Hz" * (parameter == "hz")
+                        raise InputError(f"{slot} must be {allowed}{rate}, but is given {value:g}.")
 
     @cached_property
     def _start(self) -> Start:
@@ -205,6 +208,23 @@ class DiagramForm(FixedForm):
     def signals_at_rest(self, features: Sequence[Any], genes: Values, sinks: Sequence[int]) -> list[Any]:
         """Once these features have stood still for long, with every integrating block's output at 0."""
         return self._start.signals(features, self.slot_values(genes), sinks)
+
+    @cached_property
+    def held_blocks(self) -> list[Block]:
+        """Those with a limit, whose steady output is known from the plant's equilibrium."""
+        blocks = enumerate(self.netlist.blocks)
+        return [block for number, block in blocks if block.is_limited and self._start.is_determined(number)]
+
+    @cached_property
+    def steady_outputs(self) -> Graph:
+        """(features, inputs, genes) -> what the `held_blocks` must give for those inputs, whatever their limits."""
+
+        def outputs(features: list[Any], held: list[Any], genes: list[Any]) -> list[Any]:
+            slots = self.slot_values(dict(zip(self.gene_names, genes, strict=True)))
+            found = self.unlimited._start.memory(features, slots, held, 1.0)[1]
+            return [found[block.name] for block in self.held_blocks]
+
+        return trace(outputs, len(self.interface.features), len(self.interface.inputs), len(self.gene_names))
 
     def with_netlist(self, netlist: Netlist) -> DiagramForm:
         """The same kind of form, for the same blocks with other slots."""

@@ -123,6 +123,16 @@ class Netlist(msgspec.Struct, frozen=True, dict=True):
         sinks = list(sinks)
         return self.features_in([*sinks, *(sink for n in self.upstream(sinks, without) for sink in self.sinks[n])])
 
+    def unused(self) -> list[str]:
+        """The names of the blocks from which no path leads to a command, in this step or a later one."""
+        used, sinks = set[int](), list(self.commands)
+        while more := (self.feeding(sinks) | self._numbers(self.previous_in(sinks))) - used:
+            used, sinks = used | more, [sink for number in more for sink in self.sinks[number]]
+        return [name for number, name in enumerate(self.names) if number not in used]
+
+    def _numbers(self, names: Iterable[str]) -> set[int]:
+        return {self.names.index(name) for name in names if name in self.names}
+
     @cached_property
     def read_later(self) -> set[str]:
         """The names of what is read on a later step than it is computed: by `previous`, or between a block's steps."""

@@ -25,6 +25,7 @@ class Sizes(NamedTuple):
     outputs: list[float]  # that each block must be able to give, to move the inputs by their sizes
 
 
+@np.errstate(invalid="ignore")  # a diagram may divide by a signal that is 0
 def signal_sizes(netlist: Netlist, dt: float, features: Sequence[float], inputs: Sequence[float]) -> Sizes:
     blocks, wiring, rng = netlist.blocks, netlist.wiring, np.random.default_rng(0)
     signs = [rng.choice([-1.0, 1.0], (count, _SAMPLES)) for count in wiring.arguments]

@@ -51,6 +51,10 @@ class _Group(NamedTuple):
     aims: list[int]
     is_linear: bool
 
+    @property
+    def is_exact(self) -> bool:
+        return self.is_linear and len(self.aims) == len(self.integrals)
+
 
 class Start:
     def __init__(self, netlist: Netlist, interface: Interface) -> None:
@@ -81,8 +85,14 @@ class Start:
 
     def is_exact(self, command: int) -> bool:
         """Whether the integrals can always be set to give this command."""
-        groups = (group for group in self._groups if command in group.aims)
-        return any(group.is_linear and len(group.aims) == len(group.integrals) for group in groups)
+        return any(group.is_exact for group in self._groups if command in group.aims)
+
+    def is_determined(self, number: int) -> bool:
+        """Whether a block's output comes of integrals to which the held inputs leave only one value."""
+        behind = self._netlist.upstream(self._netlist.sinks[number]) | {number}
+        places = {place for place, integral in enumerate(self._netlist.integrals) if integral in behind}
+        exact = (place for group in self._groups if group.is_exact for place in group.integrals)
+        return bool(places) and places <= set(exact)
 
     def _pass(self, given: _Given, outputs: Sequence[Any] | None) -> _Pass:
         """With these `outputs` of the integrating blocks; or with None, as if no PID gave anything."""
@@ -120,7 +130,7 @@ class Start:
         outputs = [first.flow.needed_move(number, aims, sizes) for number in self._netlist.integrals]
         flat = [*given.features, *given.previous, *given.slots.values(), given.handover]
         for group in self._groups:
-            is_done = group.is_linear and len(group.aims) == len(group.integrals) == 1
+            is_done = group.is_exact and len(group.aims) == 1
             for _ in range(0 if is_done else 1 if group.is_linear else _NEWTON_STEPS):
                 values = self._aims(outputs, flat)
                 slopes = np.reshape(np.array(self._slopes(outputs, flat), object), (len(values), len(outputs)))
