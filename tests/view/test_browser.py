@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from evocontrol.view.page import Page
+
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="Chromium is not installed")
@@ -84,3 +86,15 @@ def test_nothing_overlaps_or_overflows(browser, reports, name, width):
         assert page.locator("figure svg").count() >= 5
         assert page.evaluate(COLLISIONS) == []
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize("duration", [90, 900, 1800])
+def test_the_last_tick_of_a_time_axis_is_whole(browser, duration, tmp_path):
+    def draw(ax):
+        ax.plot([0, duration], [0, 1])
+        ax.set(xlim=(0, duration), ylabel="valve")
+
+    page = Page("ticks")
+    page.figure(draw)
+    with opened(browser, page.save(tmp_path / "page.html")) as shown:
+        assert shown.evaluate(COLLISIONS) == []

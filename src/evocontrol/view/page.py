@@ -104,8 +104,11 @@ def svg(draw: Callable[[Axes], Any], size: tuple[float, float] = style.FIGURE_SI
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
         figure = Figure(size, dpi=72)
         canvas, text = FigureCanvasSVG(figure), io.StringIO()
-        draw(figure.add_subplot())
+        draw(ax := figure.add_subplot())
+        ticks = list(ax.get_xticks())
         figure.tight_layout(pad=0.5)  # in half the time that constrained layout takes
+        if list(ax.get_xticks()) != ticks:  # wider axes get other ticks, and the last label may then stick out
+            figure.tight_layout(pad=0.5)
         canvas.print_svg(text, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     drawn = text.getvalue()
     # A tenth of a point is fine enough for a line, and halves its size.

@@ -60,6 +60,10 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
+def signs(text: str) -> str:
+    return text.replace("<= ", "≤\N{NO-BREAK SPACE}").replace(">= ", "≥\N{NO-BREAK SPACE}")
+
+
 def labelled(name: str, unit: str | None) -> str:
     """An axis label, such as "angle (rad)"."""
     return plain(name, 26) + (f" ({plain(unit, 12)})" if unit else "")

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
     from evocontrol.run.sweep import Curve, Sweep
 
-_WIDE = (6.6, 3.4)  # inches
-
 
 def plot_trade_off(sweep: Sweep, ax: Axes | None = None) -> Axes:
     """The cost against the limit. A line joins the feasible controllers."""
@@ -42,20 +40,20 @@ def sweep_report(curve: Curve) -> Page:
     page = Page(curve.problem, f"What {curve.requirement} costs, in {curve.objective}.")
     feasible = [point for point in curve.points if point.feasible]
     if feasible:
-        tightest = f"The tightest limit that was met is {curve.sense} {feasible[0].limit:g}."
+        tightest = style.signs(f"The tightest limit that was met is {curve.sense} {feasible[0].limit:g}.")
         page.verdict(True, f"Feasible at {len(feasible)} of {len(curve.points)} limits", tightest)
     else:
         page.verdict(False, "No limit gave a feasible controller")
     caption = "Each point is a controller of its own, with the cost that its verdict found."
-    page.figure(partial(_plot_curve, curve), caption, _WIDE)
+    page.figure(partial(_plot_curve, curve), caption)
     page.table(
         ["Limit", "Reached", "Cost", "Verdict", "Run folder"],
         [
             [
-                f"{curve.sense} {point.limit:g}",
+                style.signs(f"{curve.sense} {point.limit:g}"),
                 point.reached,
                 point.cost,
-                Mark(point.feasible, point.verdict),
+                Mark(point.feasible, style.signs(point.verdict)),
                 point.folder,
             ]
             for point in curve.points

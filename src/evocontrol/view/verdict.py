@@ -9,6 +9,7 @@ from evocontrol.baselines import NAMES
 from evocontrol.validation import wording
 from evocontrol.validation.findings import Comparison, Finding, Validation
 from evocontrol.view.page import Mark, Page
+from evocontrol.view.style import signs
 
 THOROUGH = "“evocontrol report RUN --thorough”"
 
@@ -23,7 +24,7 @@ def add_verdict(page: Page, validation: Validation, compared: Validation | None 
     for status, label, *rest in rows:
         decided = status in ("met", "MISSED")
         marked.append(
-            [Mark(status == "met", label) if decided else f"{status.capitalize()}: {label}", *map(_signs, rest)]
+            [Mark(status == "met", label) if decided else f"{status.capitalize()}: {label}", *map(signs, rest)]
         )
     _add_table(page, [header, *marked])
     notes = [*wording.remarks(validation), *wording.baseline_remarks(compared)]
@@ -61,11 +62,7 @@ def _short(finding: Finding) -> str:
     """Without the options that the table above has already given."""
     label = re.sub(r"\(\)|\.(worst|mean|sum)\(\)$|, \w+=[^,()]+", "", finding.label)
     label = label.replace("(", "\N{ZERO WIDTH SPACE}(")  # where a narrow column may break it
-    return _signs(label if finding.limit is None else f"{label} {finding.sense} {finding.limit:g}")
-
-
-def _signs(text: str) -> str:
-    return text.replace("<= ", "≤\N{NO-BREAK SPACE}").replace(">= ", "≥\N{NO-BREAK SPACE}")
+    return signs(label if finding.limit is None else f"{label} {finding.sense} {finding.limit:g}")
 
 
 def add_tolerances(page: Page, validation: Validation) -> None:
