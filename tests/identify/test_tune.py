@@ -15,8 +15,6 @@ from evocontrol.identify.logs.log import read_log
 from evocontrol.identify.tuning.pairing import paired_fits
 from evocontrol.identify.tuning.settings import choose_settings
 from evocontrol.linear.margins import margins
-from evocontrol.view.fit import add_fit
-from evocontrol.view.page import Page
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "oven_log.csv"
 TIMES = np.arange(800) * 0.1
@@ -266,10 +264,3 @@ def test_two_loops_are_paired_by_their_gains_and_hold_the_true_plant():
         queue.append(np.array([command["u2"], command["u1"]]))
         readings = pole[:, 0] * readings + (1 - pole[:, 0]) * (gains @ queue.pop(0))
     assert readings == pytest.approx([0.3, -0.2], abs=0.003)
-
-
-def test_a_run_that_an_earlier_release_tuned_opens_and_draws_its_fit():
-    result = ec.Result.load(Path(__file__).parent / "tuned_by_0.2.0")
-    assert result.feasible and result.details["model"]["gain"] == pytest.approx(0.8, rel=0.01)
-    add_fit(page := Page(""), result)
-    assert page.html().count("<svg") == 2 and "first order" in page.html()

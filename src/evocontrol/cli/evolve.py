@@ -50,16 +50,15 @@ def evolve(
     import evocontrol as ec
     from evocontrol.cli.problems import find_setup, in_form, quiet_stdout
     from evocontrol.cli.progress import progress
-    from evocontrol.run.checkpoint import resumed_start
     from evocontrol.run.evolve import starting_controller
 
     with quiet_stdout():
         setup = find_setup(problem, family, search)
         if form is not None:
             setup = in_form(setup, form, is_family_named=family is not None, is_search_named=search is not None)
-        first = None if start is None else starting_controller(setup.problem, start)
+        first = None if resume else starting_controller(setup.problem, start)
         with destination(out, Path(problem).stem, resume) as folder, progress() as show:
-            first = resumed_start(folder, first) if resume else first
+            first = starting_controller(setup.problem, start, folder) if resume else first
             if first and setup.family and family is None:
                 kinds = {first.design.family, setup.family.name}
                 is_other_kind = (len(kinds) > 1 and kinds != {"pi", "pid"}) or "form" in first.design.structure

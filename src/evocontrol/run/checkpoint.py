@@ -163,6 +163,8 @@ def resumed_start(folder: Path, given: Controller | None) -> Controller | None:
     """
     path = latest_checkpoint(folder)
     saved = _arrays(path, only=_START).get(_START) if path.exists() else None
+    if saved is None and given is None and saved_settings(folder).get("start") and is_finished(folder):
+        return load(folder)  # version 1 kept no copy, but the result has the same features and the same model
     if saved is None or (given is not None and not (is_finished(folder) and given == load(folder))):
         return given
     return Controller(decode_document(saved.tobytes(), path, "controller", CONTROLLER_VERSION, Design))

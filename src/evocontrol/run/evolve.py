@@ -48,6 +48,8 @@ from evocontrol.search.hybrid import EXPLORING
 from evocontrol.staging import staging
 from evocontrol.validation.advice import explained
 
+Start = Controller | Result | str | Path
+
 _FINISHING_STEPS = prune_gains, choose_from_front  # each may put a simpler candidate in the champion's place
 
 
@@ -60,7 +62,7 @@ def evolve(
     seconds: float | None = None,
     evaluations: int | None = None,
     generations: int | None = None,
-    start: Controller | Result | str | Path | None = None,
+    start: Start | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -85,9 +87,8 @@ def evolve(
     budget = Budget.of(seconds, evaluations, generations)
     simulator = simulator_of(problem)
     problem = simulator or traced(problem)
-    start = None if start is None else starting_controller(problem, start)
-    if resumed := as_path(out) if resume and out is not None else None:
-        start = resumed_start(resumed, start)
+    resumed = as_path(out) if resume and out is not None else None
+    start = starting_controller(problem, start, resumed)
     saved = saved_settings(resumed) if resumed else {}
     if family is None and start is None and str(saved.get("family", "Auto()")).startswith("Linear("):
         family = Linear()  # which was the default before there was Auto
@@ -113,6 +114,7 @@ def evolve(
             task = partial(Lineup(problem, options, search, seed).race, family, start)
             if saved and "features" not in saved:  # version 0.2 began it, on the features as they were stated
                 task = PlantTask(problem, options, installed(problem, start)[0].interface if start else None)
+                del task.identity["features"]  # so that its later checkpoints are known by the same sign
         result = run_task(
             task, family, chosen_search, budget, seed=seed, start=start, out=out, overwrite=overwrite, resume=resume,
             callback=callback, precision=precision,
@@ -201,10 +203,14 @@ def _versions() -> dict[str, str]:
     return {**versions, "python": platform.python_version(), "processor": host().cpu}
 
 
-def starting_controller(problem: Any, start: Controller | Result | str | Path) -> Controller:
+def starting_controller(problem: Any, start: Start | None, resumed: Path | None = None) -> Controller | None:
+    """What `start=` stands for, in a new run or in the one that is `resumed` from a folder."""
     if isinstance(start, str | Path) and str(start) in BASELINES and not Path(start).exists():
-        return baseline(problem, str(start))
+        # Another version may design another baseline by this name, so a resumed run keeps its own.
+        saved = resumed_start(resumed, None) if resumed else None
+        return baseline(problem, str(start)) if saved is None else saved
     start = start.controller if isinstance(start, Result) else start
-    if not isinstance(start, Controller | str | PathLike):
+    if not isinstance(start, Controller | str | PathLike | None):
         raise InputError(f"start must be a controller, a result, the path of one or a baseline, but is {brief(start)}.")
-    return start if isinstance(start, Controller) else load(start)
+    given = start if isinstance(start, Controller | None) else load(start)
+    return resumed_start(resumed, given) if resumed else given

@@ -54,8 +54,14 @@ def from_version_1(saved: dict[str, Any], fresh: dict[str, Any]) -> dict[str, An
 def as_in_version_1(run: dict[str, Any]) -> dict[str, Any]:
     """What a run began with, less what today's code derives differently from the same problem.
 
-    That is the graphs, whose operations depend on the tracer, and the requirements that are added by default.
+    That is the graphs, whose operations depend on the tracer, the requirements that are added by default, the
+    start's printed law, and the field that `Gene` has gained since.
     """
+    run = {
+        **run,
+        "family": re.sub(r", natural_bounds=\w+", "", str(run.get("family"))),
+        "start": bool(run.get("start")),
+    }
     problem = run.get("problem")
     if not (isinstance(problem, dict) and isinstance(scoring := problem.get("scoring"), dict)):
         return {name: _without_graphs(value) for name, value in run.items() if name not in ("law", "features")}
