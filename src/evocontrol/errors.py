@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
-_LONGEST_SHOWN = 120
+_LONGEST_SHOWN = 120  # characters of a value in a message
 
 
 class InputError(ValueError):

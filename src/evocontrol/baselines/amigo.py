@@ -9,8 +9,8 @@ import numpy as np
 from evocontrol.baselines.paths import Path, parallel
 from evocontrol.errors import InputError
 
-_POINTS = 600
-_MOST_OVERSHOOT = 0.2
+_POINTS = 600  # of the step response
+_MOST_OVERSHOOT = 0.2  # the rule is for responses that are essentially monotone
 
 
 def tangent_fit(path: Path) -> tuple[float, float]:

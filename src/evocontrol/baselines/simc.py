@@ -12,7 +12,7 @@ from evocontrol.errors import InputError
 _LEAST_DAMPING = 0.5  # of a pair of poles that is to pass for two lags
 _MINOR = 0.2  # of the slowest lag
 _ENDLESS = 1e9  # dead times; an integrator is taken as a lag this long
-_PASSES = 3
+_PASSES = 3  # of the reduction, which depends on the delay that it gives
 
 
 class Reduced(NamedTuple):

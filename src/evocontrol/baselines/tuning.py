@@ -23,8 +23,11 @@ from evocontrol.search.cmaes import CMAES
 from evocontrol.search.ranking import order
 
 _STREAM = 5  # apart from the scenarios that any verdict draws
-_POPULATION, _GENERATIONS, _ROUNDS = 24, 5, 5
-_SCENARIOS, _FINAL_SCENARIOS = 48, 1000
+_POPULATION = 24  # designs in a generation
+_GENERATIONS = 5  # of CMA-ES in a round
+_ROUNDS = 5  # each adds the scenarios that broke the last one's winner
+_SCENARIOS = 48  # that designs are trained on
+_FINAL_SCENARIOS = 1000  # that each round's winner is checked on
 _WORK = 3e10  # operations for the search, and again for the finals
 _IN_HAND = 0.01  # the share by which limits are tightened, so that they still hold on unseen scenarios
 

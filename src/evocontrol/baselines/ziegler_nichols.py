@@ -9,7 +9,8 @@ import numpy as np
 from evocontrol.baselines.paths import Path, parallel
 from evocontrol.errors import InputError
 
-_POINTS, _PASSES = 2000, 3
+_POINTS = 2000  # frequencies in each pass
+_PASSES = 3  # of the search for the ultimate frequency
 
 
 def ultimate(path: Path) -> tuple[float, float]:

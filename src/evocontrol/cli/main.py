@@ -22,7 +22,7 @@ from evocontrol.cli.validate import validate
 from evocontrol.cli.watch import play, watch
 from evocontrol.errors import InputError
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # imports and traces make many objects that last, so collecting is wasted
 
 
 @click.group(

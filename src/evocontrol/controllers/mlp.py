@@ -28,8 +28,8 @@ from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
 MAX_WEIGHTS = 100_000
-# Weights, beyond which a network runs as loops. Unrolled, a network shares its first products with its mirror image.
-_MOST_UNROLLED, _MOST_UNROLLED_WITH_EXTRAS = 80, 1_000
+_MOST_UNROLLED = 80  # weights, beyond which a network runs as loops
+_MOST_UNROLLED_WITH_EXTRAS = 1_000  # with rates or a mirror image, which shares its first products if unrolled
 _LAG = "lag"
 _WORKING_POINTS = {"relu": 1.0, "abs": 1.0, "square": 1.0, "gauss": -0.7}  # where these activations have a slope
 _GENTLE = 0.5  # the sum at which a neuron that only hands a command on gives the whole of it

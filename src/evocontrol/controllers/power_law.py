@@ -25,7 +25,8 @@ from evocontrol.model.fixed import settle
 from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
 
-MAX_TERMS, MAX_GENES = 200, 10_000
+MAX_TERMS = 200  # for each input
+MAX_GENES = 10_000  # in all
 _MOST_JOINED = 31  # features, of which one term reads all by default
 FLOOR = 1e-6  # of a feature's magnitude, so that a negative power of zero is finite
 _EXPONENTS = (0.1, 3.0)

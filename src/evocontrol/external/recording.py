@@ -15,7 +15,8 @@ from evocontrol.external.session import USUAL_LIMIT
 from evocontrol.external.workers import Workers
 from evocontrol.model.simulators import Environment
 
-_EPISODES, _ENOUGH_STEPS = 100, 30_000
+_EPISODES = 100  # that are recorded, at most
+_ENOUGH_STEPS = 30_000  # after which no further episode is recorded
 
 
 class _Request(NamedTuple):

@@ -21,7 +21,7 @@ from evocontrol.trace.blame import describe_error
 # How an episode ended. CUT is at the time limit that evocontrol set; a function's episode is always TRUNCATED.
 TERMINATED, TRUNCATED, CUT, RAISED, CRASHED, HUNG = range(6)
 BETWEEN = -1  # in the pulse: no episode is running
-FEWEST_AT_ONCE = 4
+FEWEST_AT_ONCE = 4  # environments that a worker keeps, however slow they are to make
 _MOST_MAKING = 0.3  # seconds
 RESULT = np.dtype(
     [("cost", float), ("steps", int), ("ending", np.int8), ("least_reward", float), ("most_reward", float)]

@@ -36,9 +36,12 @@ from evocontrol.model.simulators import Environment, Simulator, Stepped
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
-USUAL_LIMIT, LONGEST_LIMIT = 1000, 10_000  # steps, for an environment that states none
-_SIDE_BY_SIDE, _CALLS = 64, 16  # the most episodes in a piece
-_TRIAL_EPISODES, _TRIAL_STEPS = FEWEST_AT_ONCE, 100
+USUAL_LIMIT = 1000  # steps, for an environment that states no limit
+LONGEST_LIMIT = 10_000  # if its idle episodes end by themselves after the usual one
+_SIDE_BY_SIDE = 64  # the most episodes of an environment that a worker is given at once
+_CALLS = 16  # likewise, for a simulator that is a function
+_TRIAL_EPISODES = FEWEST_AT_ONCE  # that show whether episodes side by side disturb each other
+_TRIAL_STEPS = 100  # of each
 _RESET_STEPS = 10  # what beginning an episode is worth
 _LEAST_CALL_STEPS = 200  # what a call of a function is worth, at least
 

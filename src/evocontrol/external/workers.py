@@ -29,7 +29,7 @@ from evocontrol.trace.blame import describe_error
 
 _POLL = 0.1  # seconds
 _LEAST_SETUP = 120.0  # seconds that imports and the making of an environment may take
-_MOST_FALSE_STARTS = 3
+_MOST_FALSE_STARTS = 3  # times that a worker may die before it has run an episode
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 # In a worker: its pickled player with the file of its pulse, and the Environments or Calls made from those.

@@ -20,7 +20,7 @@ from evocontrol.trace.signal import LOGICAL
 from evocontrol.trace.tracer import trace
 
 SERIES_REACH = 5  # the series is for |eigenvalue| × time up to 2 ** -this
-SERIES_ORDER = 5
+SERIES_ORDER = 5  # of the Taylor series that the doubling starts from
 _STEPWISE = LOGICAL | {"floor", "ceil", "sign"}
 
 

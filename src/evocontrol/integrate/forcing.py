@@ -32,8 +32,9 @@ _POINTS = 4  # states and scenarios that are tried, besides the extremes of what
 _SAMPLES = 2**17  # times, shared among the steps that are suspect
 _CLOSE_LOOKS = 4  # steps that are also sampled at four times the most subdivisions
 _CHUNK = 2**14  # steps that are scanned at once
-_MOST_ENTRIES = 2**16
-_QUICK_PHASE, _QUICK_CHANGE = 0.25, 0.05  # in a step: radians, and the share of a value's range
+_MOST_ENTRIES = 2**16  # of the table of subdivisions; longer episodes share an entry among several steps
+_QUICK_PHASE = 0.25  # radians in a step, beyond which a wave is forcing within it
+_QUICK_CHANGE = 0.05  # likewise, the share of a value's range
 
 _Timings = tuple[tuple[float, ...], ...]  # for each of some scenarios, the quantities that time the forcing
 

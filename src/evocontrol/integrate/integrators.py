@@ -14,7 +14,8 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.signal import is_zero
 from evocontrol.trace.tracer import trace
 
-STATE, INPUTS = 3, 4  # positions among the arguments
+STATE = 3  # the position of the state among a graph's arguments
+INPUTS = 4  # and that of the inputs
 TIME = 1  # its place in the clock, and so among all of a graph's values
 
 

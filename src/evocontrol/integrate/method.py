@@ -23,13 +23,17 @@ from evocontrol.trace.tracer import trace
 
 _STABLE = 1.8  # the largest |eigenvalue| × step; RK4 is unstable from about 2.8
 _DRIFT = 5e-3  # the error that a mode may gather over its life
-_USUAL_ERROR, _WORST_ERROR = 1e-4, 2e-2  # of a step, as a share of the state's range
+_USUAL_ERROR = 1e-4  # that a typical step may make, as a share of the state's range
+_WORST_ERROR = 2e-2  # and that the worst step may make
 _MOST_EXPLICIT = 16  # beyond these RK4 steps for stability's sake, the adaptive method is quicker
-_FOR_JUMPS = 128
-_SAMPLES = 128
-_FEWEST_MODES, _MODES_WORK = 8, 20_000_000  # sets of eigenvalues, and their cubed sizes in all
-# States for the exact method: with an easy plant, at any cost, and at all if its matrix is fixed and if it is not.
-_FEW_STATES, _SOME_STATES, _MOST_FIXED_STATES, _MOST_KEPT_STATES = 8, 12, 200, 100
+_FOR_JUMPS = 128  # substeps for equations that jump, on which no method reaches its order
+_SAMPLES = 128  # points at which a step's error is measured
+_FEWEST_MODES = 8  # points at which eigenvalues are taken, however large the plant
+_MODES_WORK = 20_000_000  # the sum of their matrices' cubed sizes, beyond which points are left out
+_FEW_STATES = 8  # up to which even an easy linear plant is integrated exactly
+_SOME_STATES = 12  # up to which the exact method is worth any cost
+_MOST_FIXED_STATES = 200  # for the exact method, if its matrix is the same in all scenarios
+_MOST_KEPT_STATES = 100  # and if each lane must keep its own
 
 
 def choose(problem: TracedProblem, scenarios: Scenarios, fixed_lengths: bool) -> Method:

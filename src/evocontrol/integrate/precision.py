@@ -17,7 +17,7 @@ from evocontrol.trace.graph import Graph
 # Each step rounds by 6e-8 of a value, and at worst always the same way. So many steps may come to 0.1% of it.
 _MOST_ROUNDINGS = 20_000
 _SAFE_SIZES = 1e-15, 1e15  # float32 holds their squares
-_JACOBIANS = 16
+_JACOBIANS = 16  # points at which the growth of rounding errors is estimated
 _FINEST_COUNT = 1e-5  # of a sensor, as a share of its reading
 
 

@@ -14,9 +14,11 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.rollout import rollout
 
-_STARTS, _PROBES = 120, 12
+_STARTS = 120  # scenarios whose start states are looked at
+_PROBES = 12  # open-loop episodes
 _BUDGET = 1e7  # operations for all probes together
-_LEAST_STEPS, _CHUNK = 32, 128
+_LEAST_STEPS = 32  # integration steps of each, whatever they cost
+_CHUNK = 128  # integration steps between looks for episodes that have failed
 _ASTRAY = 3  # a probe ends this many times further from a setpoint than it began
 
 

@@ -20,12 +20,13 @@ from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
 
 MAX_SUBSAMPLES = 16_384
-_MOST_USUAL = 1024
+_MOST_USUAL = 1024  # subsamples in a control step, unless a verdict finds that it needs more
 _TOLERANCE = 0.005  # of how far a signal moves in _RESPONSE_STEPS
 _RESPONSE_STEPS = 8  # few loops respond in fewer samples
 _SLOW = 0.15  # a mode whose |eigenvalue| × dt is below this is as good as straight within a step
 _POINTS = 4  # at which the plant is linearised
-_FEWEST_CELLS, _MOST_CELLS = 8, 256
+_FEWEST_CELLS = 8  # into which a control step is cut where a delayed copy moves within it
+_MOST_CELLS = 256  # likewise
 _CELLS_A_MODE = 32  # in the time constant of the fastest mode; a copy is then wrong by about 1e-4 of that mode's size
 MIDDLE = 7  # the intersample graph's argument that holds the state at which integrands are taken
 

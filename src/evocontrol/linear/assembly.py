@@ -27,7 +27,7 @@ from evocontrol.model.scenarios import Scenarios
 _MOST_NUMBERS = 2**19  # in the matrices of the plants and laws that are worked on at once
 _MOST_LARGE_NUMBERS = 2**22  # the same, for large plants
 _MOST_PERIODIC_NUMBERS = 2**23  # and for periodic loops, which seldom need all that is reckoned with
-_LEAST_BATCH = 256
+_LEAST_BATCH = 256  # loops that are assembled at once, if memory allows
 
 
 class Plants:

@@ -30,8 +30,11 @@ from evocontrol.model.margins import (
 )
 from evocontrol.model.traced import MarginKey, TracedProblem
 
-STABILITY, PEAK = Instability.__name__, PeakSensitivity.__name__
-GAIN, PHASE, DELAY = GainMargin.__name__, PhaseMargin.__name__, DelayMargin.__name__
+STABILITY = Instability.__name__
+PEAK = PeakSensitivity.__name__
+GAIN = GainMargin.__name__
+PHASE = PhaseMargin.__name__
+DELAY = DelayMargin.__name__
 _CROSSINGS = GAIN, PHASE, DELAY
 # The margins that come of the same kernel as stability does. Any other takes a further walk along the curve.
 _OF_FIRST_WALK = frozenset(map(MarginKey, (STABILITY, PEAK, *_CROSSINGS)))
@@ -41,7 +44,7 @@ _WORK_A_CUBED_STATE = 120.0  # of a periodic loop, for its poles
 _WORK_A_PERIODIC_ENTRY = 4000.0  # of its matrices at each step, which NumPy puts together and multiplies
 # Grades of loops that do not grow, as an `Instability`. One that has only just turned unstable has about 1e-3.
 _ADRIFT = 1e-3  # for each signal of the task that no feedback holds
-_RESTLESS = 1e-2
+_RESTLESS_GROWTH = 1e-2  # a law that finds no rest ranks as a loop that grows by this much
 _OUT_OF_REACH = 1e-6  # no law can mend this, so it must not hide what one can
 
 
@@ -205,7 +208,7 @@ def _of_loops(part: Assembled, names: Collection[str]) -> Margins:
     fault = np.maximum(
         part.fault, np.select([growth > 0, adrift > 0], [LoopFault.UNSTABLE, LoopFault.ADRIFT], LoopFault.NONE)
     )
-    found.put(..., fault=fault, growth=growth + _ADRIFT * adrift + _RESTLESS * (fault == LoopFault.RESTLESS))
+    found.put(..., fault=fault, growth=growth + _ADRIFT * adrift + _RESTLESS_GROWTH * (fault == LoopFault.RESTLESS))
     sound = fault == LoopFault.NONE
     if PEAK in names:
         found.put(sound, peak_sensitivity=peak[sound], peak_frequency=frequency[sound] / sample_time)

@@ -21,7 +21,8 @@ from evocontrol.linear.running import SteppedLaws, each_group, new_code
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import MAX_PERIOD, TracedProblem
 
-_SHORTEST_WATCH, _LONGEST_WATCH = 256, 2**16  # steps for which clocks that do not repeat are watched
+_SHORTEST_WATCH = 256  # steps for which clocks that do not repeat are watched, however short the episode
+_LONGEST_WATCH = 2**16  # and however long it is
 _NUDGE = 10  # times the step of a central difference, which lifts the response well clear of rounding
 _SAME = 1e-6  # the share by which two responses may differ
 _CREEP = 0.01  # the share by which a response that moves smoothly may change, and still count as resting

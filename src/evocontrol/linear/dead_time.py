@@ -21,11 +21,12 @@ from evocontrol.model.scenarios import nominal
 from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.tracer import trace
 
-MOST_FILTER_STATES = 40
+MOST_FILTER_STATES = 40  # of the all-pass filter that stands for one delayed state
 FILTER_REACH = 65.0  # the radians of the delay's phase that so many states follow
-_STATES_A_STEP, _SPARE_STATES = 3, 6  # so that a short delay is right well beyond the Nyquist frequency
+_STATES_A_STEP = 3  # of that filter, for each control step of the delay
+_SPARE_STATES = 6  # so that a short delay is right well beyond the Nyquist frequency
 NO_DELAY = 1e-6  # steps; a shorter delay is left out
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # the relative size below which a difference of two derivatives is only rounding
 
 
 class Copies(NamedTuple):

@@ -27,7 +27,7 @@ from evocontrol.model.traced import Limit, MarginKey, Measure, MeasureFormula, S
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
-USUAL_PEAK = 2.0
+USUAL_PEAK = 2.0  # the default limit on Ms, which guarantees a gain margin of 2 and a phase margin of 29°
 # The default lies this many times as far above 1 as the least Ms does. A PID that is tuned for margin alone needs up
 # to 3, and the rest is left for performance.
 _ROOM = 4

@@ -21,7 +21,7 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
 _KINKS = frozenset(["min", "max", "abs", "where", "sign", "copysign"])
-_NUDGE = 1e-9
+_NUDGE = 1e-9  # the relative step to each side of a kink
 _ON_LIMIT = 1e-7  # an input that passes its limit by less than this share of its span does so by rounding
 
 

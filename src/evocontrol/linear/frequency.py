@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 
 MAX_RESPONSE_VALUES = 20_000_000
 _FREQUENCIES_AT_ONCE = 1000  # each takes a matrix of the states while it is solved for
-_POINTS, _MOST_POINTS, _HALVINGS = 600, 20_000, 12
+_POINTS = 600  # frequencies of a response's first, even grid
+_MOST_POINTS = 20_000  # and of that grid once it is refined
+_HALVINGS = 12  # of an interval across which the response jumps
 _MOST_MOVE = 0.3  # of L between two points, as a share of its size
 
 

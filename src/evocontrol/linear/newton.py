@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-_TOLERANCE = 1e-9
-_MOST_CONDITION = 1e8
+_TOLERANCE = 1e-9  # the relative residual at which a point is a solution
+_MOST_CONDITION = 1e8  # the condition number beyond which a step takes the pseudo-inverse
 _SHARES = 3.0 ** -np.arange(8)  # of a step
 
 OnRows = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of some points, and the numbers of their rows

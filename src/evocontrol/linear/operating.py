@@ -12,9 +12,10 @@ from evocontrol.model import scenarios as sets
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import TracedProblem
 
-_PROBES, _MOMENTS = 16, 400  # scenarios, and steps of each, that are looked at
+_PROBES = 16  # scenarios in which operating points are looked for
+_MOMENTS = 400  # steps of each that are looked at
 _SHORTEST_STAY = 0.05  # of the episode
-_MOST_EARLIER = 3
+_MOST_EARLIER = 3  # operating points besides the last
 _ROOM = 1e-6  # of an input's span
 _ALIKE = 0.01  # the share by which each slope of two plants may differ
 

@@ -19,9 +19,11 @@ from evocontrol.linear.transfer import Loops, Transfer, tolerance
 
 MAX_STATES = 1000  # of a periodic loop, with one for each step of delay
 _HELD = 1e-7  # a command that changes by less than this share of its size has been held
-_GAIN_STRIDE, _MOST_GAIN = 0.2, np.log(1e4)  # the first steps of a search over the gain's logarithm, and its end
+_GAIN_STRIDE = 0.2  # the first steps of the search for a gain margin, in the gain's logarithm
+_MOST_GAIN = np.log(1e4)  # where that search ends, and the margin counts as infinite
 _LONGEST_RESONANT = 128  # steps of a period; over a longer one, a swing that is not about to grow anyway dies out
-_NEAR, _PRECISION = 0.02, 1e-4  # of that logarithm: how far the suspected margin is usually off, and the result may be
+_NEAR = 0.02  # how far the suspected margin is usually off, in its logarithm
+_PRECISION = 1e-4  # and how far the result may be
 
 
 def changes(slopes: np.ndarray, reading_sizes: np.ndarray) -> np.ndarray:

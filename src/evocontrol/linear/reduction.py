@@ -15,9 +15,11 @@ from evocontrol.linear.transfer import tolerance
 
 LARGE = 32  # states, from which a plant is worth reducing
 _MOST_KEPT = 56  # states
-_FIRST_POINTS = 5
-_SLOWEST, _FASTEST = 0.1, 10.0  # radians in an episode, and in a step; a hold lets little through beyond that
-_ERROR, _FLOOR = 1e-6, 1e-3  # the share of a response that it may be off by, down to this share of its largest
+_FIRST_POINTS = 5  # frequencies at which the first reduced model is exact
+_SLOWEST = 0.1  # the lowest of them, in radians an episode
+_FASTEST = 10.0  # the highest, in radians a step; a hold lets little through beyond that
+_ERROR = 1e-6  # the share of a response by which the reduced one may be off
+_FLOOR = 1e-3  # of the largest response; a smaller one is held to the error allowed at this size
 
 
 class Reduced(NamedTuple):

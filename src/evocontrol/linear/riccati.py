@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-_MOST_DOUBLINGS = 50
-_SETTLED, _DIVERGED = 1e-12, 1e100
+_MOST_DOUBLINGS = 50  # each doubles the horizon
+_SETTLED = 1e-12  # the relative change at which the iteration has converged
+_DIVERGED = 1e100  # the size at which it has no solution
 
 
 def solve_dare(a: np.ndarray, b: np.ndarray, q: np.ndarray, r: np.ndarray) -> np.ndarray:

@@ -22,8 +22,8 @@ from evocontrol.linear.running import SteppedLaws
 from evocontrol.linear.target import Target
 
 _ROUNDS = 8  # of running the clocks, solving for the rest, and linearising the plant again there
-_ITERATIONS = 25
-_MOST_REWINDS = 2
+_ITERATIONS = 25  # Newton steps towards the loop's rest
+_MOST_REWINDS = 2  # times that idle memory is set back, and the rest is sought anew
 _STILL = 1e-6  # a relative change that counts as none
 _ROUNDING = 10  # times the solver's usual tolerance, since a law's slopes are only differences
 _NEARLY_STILL = 1e-3  # a move on the flat that leaves about its square to be done on the true equilibria

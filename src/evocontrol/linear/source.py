@@ -23,15 +23,18 @@ from evocontrol.model.traced import MarginKey, Measure, TracedProblem
 
 _CAUTION = 1e-5  # a search ends on its limits, and must not be found beyond them by a verdict's rounding
 _CALL_WORK = 6e7  # roughly how many of a kernel's operations it is worth to set out to find margins
-_AUDIT_WORK = 2.4e10
+_AUDIT_WORK = 2.4e10  # operations for each operating point, up to which an audit takes every scenario's margins
 _FURTHER_WALK = 1.5  # what margins at named points add to the work of those at the inputs
 _FURTHER_POINT = 0.2  # and what each of the points adds to that
 _DEAR_CALLS = 16  # a table that takes the work of this many calls is scouted for sparingly, and on few plants too
 _SLACK_PEAK = 0.9  # of its limit: a peak that the scouts find below this is not looked at more closely
 _ENOUGH_PASSED = 32  # candidates of a batch
-_DIAGONALS = 32
+_DIAGONALS = 32  # directions in which the most extreme plants are sought
 _NEAR_LIMIT = -0.1  # a strain beside which another scenario may be out of reach
-_SCOUTS, _SAMPLED, _SUSPECTS, _KEPT = 3, 96, 48, 2
+_SCOUTS = 3  # candidates that look for the worst plants on behalf of a whole batch
+_SAMPLED = 96  # plants that the scouts are assessed on
+_SUSPECTS = 48  # further plants, which a trend through that sample expects to be worst
+_KEPT = 2  # worst plants of the sample, for each scout and margin
 
 Hopeful = Callable[[], np.ndarray]  # as `MarginSource` takes it
 

@@ -19,8 +19,9 @@ from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import nominal
 from evocontrol.model.traced import TracedProblem
 
-_GUESSES, _SAMPLED = 24, 16
-_MOST_CHORD_STEPS = 40
+_GUESSES = 24  # random points from which equilibria are sought
+_SAMPLED = 16  # of the scenarios without an equilibrium, which are tried first to see whether more effort pays
+_MOST_CHORD_STEPS = 40  # Newton steps that reuse the nominal plant's Jacobian
 _PROBED = np.geomspace(1e-3, 1e3, 13)  # how far a state is moved from the target, in its own sizes
 _MOVES = np.geomspace(1e-4, 3, 12)  # of a state in a compass search, in its own sizes
 _MOST_MOVES = 40  # of that search

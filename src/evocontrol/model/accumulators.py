@@ -18,7 +18,7 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.named import Named
 from evocontrol.trace.tracer import trace
 
-_MAX_LATCH_SEARCHES = 8
+_MAX_LATCH_SEARCHES = 8  # traces, each of which may meet a `Once` that was hidden behind another
 
 Arguments = Sequence[Sequence[Any]]
 

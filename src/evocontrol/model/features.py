@@ -17,7 +17,8 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.model.tracing import default_features
 from evocontrol.trace.tracer import trace
 
-_SCENARIOS, _MOMENTS = 128, 64  # at which the setpoints are looked at
+_SCENARIOS = 128  # in which the setpoints are looked at
+_MOMENTS = 64  # and steps of each
 _DEPENDENT = 1e-9  # what may be left of a signal that others add up to, as a share of its spread
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from evocontrol.model.problem import Problem
 
 NOISE_SEED = "noise_seed"
-_CHECKED_POINTS = 3
+_CHECKED_POINTS = 3  # at which a graph is compared with the user's function
 
 
 class Frame:

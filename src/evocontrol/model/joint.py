@@ -12,7 +12,8 @@ import numpy as np
 from evocontrol.model.distributions import Distribution, Quantity
 from evocontrol.trace.tracer import call
 
-_MARGINAL_DRAWS, _MARGINAL_POINTS = 20_000, 401
+_MARGINAL_DRAWS = 20_000  # from which each quantity's own distribution is estimated
+_MARGINAL_POINTS = 401  # quantiles that stand for it
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ Kind = Literal["line", "polygon", "circle"]
 Color = Literal["black", "grey", "blue", "orange", "green", "red", "purple", "sky"]
 GROUPS = ("x", "u", "y", "true", "p", "r")
 MAX_NUMBERS = 2000
-_COILS = 6
+_COILS = 6  # of a drawn spring
 
 
 class Shape(NamedTuple):

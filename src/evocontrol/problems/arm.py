@@ -26,7 +26,9 @@ RANGES = {
     "B2": (-0.9, 0.9),
     "B3": (-0.9, 0.9),
 }
-MAX_FORCE, SLOPE, GRAVITY = 20.0, 2.0, 9.81
+MAX_FORCE = 20.0  # N
+SLOPE = 2.0  # of the actuator's tanh
+GRAVITY = 9.81  # m/s²
 
 
 def _with_friction(x: Any, drive: Any, grip: Any, dt: float) -> list[Any]:

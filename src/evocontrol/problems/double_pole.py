@@ -11,8 +11,11 @@ import numpy as np
 import evocontrol as ec
 from evocontrol.problems.setup import Setup
 
-DT, MAX_FORCE = 0.02, 10.0
-SOLVED_STEPS, SHORT_STEPS, DAMPED_STEPS = 100_000, 1_000, 100
+DT = 0.02  # s
+MAX_FORCE = 10.0  # N
+SOLVED_STEPS = 100_000  # of balance that count as a solution
+SHORT_STEPS = 1_000  # of an episode without velocities
+DAMPED_STEPS = 100  # the last ones, over which the fitness rewards stillness
 # The usual scaling of what a controller reads.
 SCALES = {"x": 4.8, "v": 2.0, "angle1": 0.52, "rate1": 2.0, "angle2": 0.52, "rate2": 2.0}
 POSITIONS = ("x", "angle1", "angle2")

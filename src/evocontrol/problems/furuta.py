@@ -10,7 +10,8 @@ import evocontrol as ec
 from evocontrol.problems.setup import Setup
 from evocontrol.problems.swing_up import DEADLINE, is_late, wrapped
 
-COUNT, DT = 2 * np.pi / 2048, 0.004
+COUNT = 2 * np.pi / 2048  # rad, of each encoder
+DT = 0.004  # s
 
 
 def arm_and_pendulum(t: Any, x: Any, u: Any, p: Any) -> list[Any]:

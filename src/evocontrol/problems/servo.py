@@ -10,7 +10,7 @@ import evocontrol as ec
 from evocontrol.problems.setup import Setup
 
 COUNT = 2 * np.pi / 1024
-LOAD_TIME = 1.5
+LOAD_TIME = 1.5  # s
 
 
 def motor(t: Any, x: Any, u: Any, p: Any) -> list[Any]:

@@ -9,7 +9,9 @@ import numpy as np
 import evocontrol as ec
 from evocontrol.problems.setup import Setup
 
-TRACK, UPRIGHT, DEADLINE = 1.0, 0.1, 5.0
+TRACK = 1.0  # m to each side
+UPRIGHT = 0.1  # rad from the top
+DEADLINE = 5.0  # s, from which the rod must be upright
 
 
 def cart_and_rod(t: Any, x: Any, u: Any, p: Any) -> list[Any]:

@@ -14,7 +14,8 @@ from evocontrol.linear.plant import LinearPlant
 from evocontrol.linear.target import Target
 from evocontrol.model import scenarios as sets
 
-_SCENARIOS, _MOMENTS = 96, 5
+_SCENARIOS = 96  # whose operating points are compared
+_MOMENTS = 5  # steps of each, if anything is scheduled
 _WORTH_SCHEDULING = 0.3  # the share of its size by which a signal must change one of the plant's slopes
 _EXPLAINED = 0.5  # the share of that slope's variance that the signal must explain
 

@@ -11,7 +11,7 @@ from evocontrol.linear.equations import on_arrays
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 
-_POINTS = 24
+_POINTS = 24  # random points at which the problem's graphs are compared
 
 
 class Points(NamedTuple):

@@ -10,8 +10,8 @@ from scipy import stats
 
 from evocontrol.view.style import number
 
-SIGNIFICANCE = 0.05
-_RESAMPLES = 2_000
+SIGNIFICANCE = 0.05  # of tests and intervals
+_RESAMPLES = 2_000  # of a bootstrap
 
 
 class Estimate(NamedTuple):

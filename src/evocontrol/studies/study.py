@@ -23,7 +23,7 @@ from evocontrol.view.page import Page
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_RUNS = 1_000
+MOST_RUNS = 1_000  # for each condition
 _PLACES = (*files.RUN_FILES, "tables", "figures", "controllers")
 _READING = (
     "Brackets hold 95% intervals. A claim that one thing beats another holds only if the runs show it at p < 0.05, "

@@ -12,11 +12,11 @@ from evocontrol.trace.arrays import fillable
 from evocontrol.trace.blame import Untraceable
 from evocontrol.trace.signal import Signal, ancestors, decide, is_scalar, typed_as_either
 
-MOST_PATHS = 1024
-MOST_CONDITIONS = 200
+MOST_PATHS = 1024  # through one function, each of which is traced on its own
+MOST_CONDITIONS = 200  # along one path; more suggest a loop that never ends
 # A loop on a condition that is already decided adds no new one.
 _MOST_QUESTIONS = 20_000
-_DEEPEST_SHARING = 100
+_DEEPEST_SHARING = 100  # levels of two paths' results that are searched for operations in common
 _SIGNS = {"lt": {-1}, "le": {-1, 0}, "eq": {0}, "ne": {-1, 1}}
 _ANY_SIGN = {-1, 0, 1}
 #: The value of a variable that a path has not set.

@@ -17,7 +17,7 @@ Point = Sequence[Sequence[float]]
 
 _EXACT = {"neg", "abs", "sign", "floor", "ceil", "min", "max", "copysign", "fmod", "where"}
 _ROUNDING = OPERATIONS.keys() - _EXACT - LOGICAL
-_CANDIDATES = 256
+_CANDIDATES = 256  # random points from which those for the comparison are chosen
 _MOST_FURTHER_POINTS = 6  # each costs a call of the function and of its graph
 
 

@@ -12,7 +12,7 @@ from evocontrol.trace.blame import Untraceable
 from evocontrol.trace.handlers import raise_if_handled
 from evocontrol.trace.signal import Signal, apply, is_zero, where
 
-LARGEST_MATRIX = 20
+LARGEST_MATRIX = 20  # rows; the graph grows as their cube
 
 
 def _triangular(matrix: np.ndarray, right: np.ndarray) -> tuple[list[list[Any]], Any]:

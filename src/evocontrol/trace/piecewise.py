@@ -12,7 +12,7 @@ from evocontrol.trace.signal import Signal, where
 from evocontrol.trace.table import Table
 
 FEW_POINTS = 32  # up to here, comparing with each point in turn is quicker than reading tables
-MOST_POINTS = 1_000_000
+MOST_POINTS = 1_000_000  # of one table
 _ROUNDING = 1e-6  # more than a few operations in float32 can move a number by, as a share of it
 
 

@@ -22,8 +22,8 @@ from evocontrol.trace.signal import Signal
 
 #: Values of these types hold nothing.
 ATOMS = frozenset([bool, int, float, complex, str, bytes, type(None), np.float64, np.int64, np.bool_, Signal])
-# A sequence's elements move from place to place, so it has just two keys: for all of them, and for those appended.
-_WHOLE, _APPENDED = object(), object()
+_WHOLE = object()  # the key for all of a sequence's elements, since they move from place to place
+_APPENDED = object()  # and for those that were appended
 # Of a longer container, which is a table or a log, so many elements at each end are looked into.
 _FOLLOWED_AT_EACH_END = 250
 _SEQUENCES = (list, deque, set, bytearray, array.array, np.ndarray)

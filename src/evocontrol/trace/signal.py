@@ -16,8 +16,8 @@ from evocontrol.trace.handlers import raise_if_handled
 from evocontrol.trace.operations import OPERATIONS
 from evocontrol.trace.table import Table, table_name
 
-MOST_OPERATIONS = 1_000_000
-LARGEST_PRODUCT_POWER = 16
+MOST_OPERATIONS = 1_000_000  # of one trace
+LARGEST_PRODUCT_POWER = 16  # whole powers up to this become multiplications
 LOGICAL = frozenset({"lt", "le", "eq", "ne", "and", "or", "not"})
 NO_INDEX = (
     "A signal cannot be an integer, an index, a key or a loop's length. "

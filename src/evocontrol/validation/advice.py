@@ -28,7 +28,7 @@ from evocontrol.validation.wording import limit_text, listing
 
 _NEAR_BOUND = 0.005  # of a gene's range
 _LARGEST_CONFLICT = 4  # specs
-_MOST_CONFLICTS = 3
+_MOST_CONFLICTS = 3  # that are named
 _MOST_NAMED = 6  # genes
 
 

@@ -8,10 +8,12 @@ from functools import lru_cache
 
 import numpy as np
 
-CONFIDENCE = 0.95
-_HALVINGS = 40
-_RESAMPLED_VALUES, _LONGEST_RESAMPLE = 1_000_000, 10_000
-_MOST_RESAMPLES, _LEAST_RESAMPLES = 1000, 100
+CONFIDENCE = 0.95  # of every bound in a verdict
+_HALVINGS = 40  # of the bisection for a pass rate's bound
+_RESAMPLED_VALUES = 1_000_000  # in all resamples of one bootstrap
+_LONGEST_RESAMPLE = 10_000  # values; a longer sample is resampled in part
+_MOST_RESAMPLES = 1000  # for a short sample
+_LEAST_RESAMPLES = 100  # for a long one
 
 
 @lru_cache(maxsize=256)

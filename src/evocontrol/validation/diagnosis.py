@@ -17,7 +17,8 @@ from evocontrol.trace.tracer import trace
 from evocontrol.validation.findings import Validation
 from evocontrol.validation.wording import number, percent
 
-_SCENARIOS, _STREAM = 32, 6
+_SCENARIOS = 32  # on which a poor outcome is looked into
+_STREAM = 6  # of random numbers, apart from training's and the verdict's
 _HARDLY = 0.1  # the share of the cost that a controller must save to be clearly better than none
 _SATURATED = 0.25  # the share of the time at a limit from which an actuator is blamed
 _MOST_STEPS = 20_000  # that are recorded

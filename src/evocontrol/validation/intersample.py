@@ -29,7 +29,8 @@ from evocontrol.trace.tracer import trace
 VERDICT_REFINEMENT = 2  # times the usual integration steps
 _CONVERGING = 8  # times the tolerance; an error that stays above this with the shortest steps is not going away
 SCENARIOS = 8  # that are tried at once
-_LEAST_FINER, _USUAL_FINER = 4, 16  # times as many subsamples, in the episodes that stand for the truth
+_LEAST_FINER = 4  # times as many subsamples, at least, in the episodes that stand for the truth
+_USUAL_FINER = 16  # and where that can be afforded
 _FOR_A_MODE = 8  # subsamples in the time constant of the fastest
 _MOST_WORK = 3e8  # operations for one of those episodes
 _MOST_WORK_AGAIN = 1e10  # likewise, where a first reference has turned out too coarse

@@ -20,7 +20,7 @@ from evocontrol.model.traced import Limit, Measure, MeasureFormula, TracedProble
 from evocontrol.validation.confidence import allowed_misses, bootstrap_bound, least_rate
 from evocontrol.validation.findings import Finding, Kind, Scenario
 
-_SCENARIOS_FOR_OUTLIER = 1000
+_SCENARIOS_FOR_OUTLIER = 1000  # the usual cost leaves out one worst scenario in so many, if the pass rate allows
 _LEAST_ROUNDS = 30  # of the cases; the bootstrap says little about fewer
 
 

@@ -17,8 +17,9 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.reading.probe import noise_sizes
 from evocontrol.validation.wording import limit_text
 
-_SCENARIOS, _STEPS = 32, 24
-_NUDGE = 1e-6
+_SCENARIOS = 32  # in which the made-up responses are scored
+_STEPS = 24  # of each
+_NUDGE = 1e-6  # of a state, for the readings' finite differences
 
 
 def blind_spots(problem: TracedProblem, scenarios: Scenarios) -> list[str]:

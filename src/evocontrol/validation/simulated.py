@@ -20,9 +20,11 @@ if TYPE_CHECKING:
 
 PASS_RATE = 0.99  # the share of episodes that must not break
 SEEN_SEEDS = 2**30  # a run trains and selects on lower seeds, and is validated on higher ones
-_STREAM = 2
-_FEWEST, _USUAL = 100, 1000  # episodes
-_QUICK, _THOROUGH = 250_000, 1_000_000  # steps
+_STREAM = 2  # of the seed's random numbers, apart from training's
+_FEWEST = 100  # episodes of a verdict on a random simulator
+_USUAL = 1000  # and where they are cheap
+_QUICK = 250_000  # steps that the verdict at the end of a run may take
+_THOROUGH = 1_000_000  # and that `validate` may take
 _BREAKS = {RAISED: "ended in an error", CRASHED: "crashed", HUNG: "hung"}
 
 

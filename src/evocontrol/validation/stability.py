@@ -17,7 +17,8 @@ from evocontrol.model.traced import Limit, MarginKey, TracedProblem
 from evocontrol.validation.findings import Finding
 from evocontrol.validation.judging import Sample
 
-_WORK, _FEWEST = 3e9, 16  # operations and scenarios, for margins that are only shown
+_WORK = 3e9  # operations, for margins that are only shown
+_FEWEST = 16  # scenarios for those, whatever they cost
 _SHOWN_AT_INPUTS = PeakSensitivity, GainMargin, PhaseMargin, DelayMargin
 _SHOWN_AT_POINTS = PeakSensitivity, GainMargin, PhaseMargin, Bandwidth
 

@@ -25,7 +25,8 @@ _REACH = 10.0  # a param is tried up to this factor beyond its declared range
 _LONGEST_DELAY = 2000  # steps beyond the declared one
 _LADDER = np.geomspace(0.002, 1, 12)
 _FINER = np.arange(1, 6) / 6
-_GROUP, _LEAST_GROUP = 16, 4  # scenarios at each point
+_GROUP = 16  # scenarios at each value of a swept quantity
+_LEAST_GROUP = 4  # where episodes are expensive
 _PATIENCE = 10  # times an effort's work, beyond which sensors without a delay are not each given one
 _UNSTABLE, _FAILS, _LATE = "stability", "failure", "success in time"
 Fault: TypeAlias = int | str  # a requirement's number, or one of those three
@@ -40,7 +41,8 @@ class Resolution(NamedTuple):
     one_kernel: bool = False  # it runs slower than three that each vary less, but compiles once
 
 
-FULL, QUICK = Resolution(2, 15, 3e10, True), Resolution(1, 11, 4e9, False, one_kernel=True)
+FULL = Resolution(2, 15, 3e10, True)
+QUICK = Resolution(1, 11, 4e9, False, one_kernel=True)
 ROUGH = Resolution(0, 7, 1e9, False, stride=3)  # enough to place the map, but not to state edges
 
 

@@ -41,10 +41,12 @@ __all__ = ["Validation", "check", "compare", "validate", "with_tolerances"]
 
 MAX_SCENARIOS = 1_000_000
 _STREAM = 2  # keeps these scenarios apart from those that a run with the same seed trains and selects on
-_USUAL, _ENOUGH = 5000, 1000  # scenarios
+_USUAL = 5000  # scenarios of a verdict
+_ENOUGH = 1000  # heavy episodes get fewer, but fewer than this only if they take `_OVERRUN` times the work
 _WATCHED = 128  # scenarios that are looked at for limit cycles and margins
-# Operations. Heavy episodes get fewer scenarios, but fewer than _ENOUGH only at _PATIENCE times the work.
-_QUICK, _THOROUGH, _PATIENCE = 1e10, 1e11, 10
+_QUICK = 1e10  # operations that the verdict at the end of a run may take
+_THOROUGH = 1e11  # and that `validate` may take
+_OVERRUN = 10  # times that work, to reach `_ENOUGH` scenarios
 _LATE_SHARE = 0.2  # of that again goes to the longer horizon
 _HEAVY = 2e7  # operations for the fewest scenarios that are ever run
 _INTERSAMPLE_ERROR = 0.006  # the share of a metric that may be missed between samples
@@ -121,7 +123,7 @@ def _sample(bench: ValidationSetup, seed: int, count: int | None, work: float) -
     drawn = verdict_scenarios(problem, seed, count or _USUAL)
     if count is None:
         fit = work / (bench.episode_work(drawn) + bench.margin_work)
-        drawn = drawn.take(slice(affordable(problem, max(fit, min(_PATIENCE * fit, _ENOUGH)), _USUAL)))
+        drawn = drawn.take(slice(affordable(problem, max(fit, min(_OVERRUN * fit, _ENOUGH)), _USUAL)))
     return Sample(problem, drawn, bench.options)
 
 

@@ -14,9 +14,9 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.view import style
 from evocontrol.view.signals import Channel, drawable, span, thinned, traced_channels
 
-FRAME_RATE = 25
+FRAME_RATE = 25  # frames a second
 _SHORTEST = 1.5  # seconds of playing; what is over sooner is slowed down
-_BINS = 300
+_BINS = 300  # of a strip's curve, each of which keeps its extremes
 _FURTHEST = 20  # times the first frame's size; a picture that goes further has run away
 _ENDINGS = {Outcome.SUCCESS: "succeeded", Outcome.FAILURE: "failed", Outcome.DIVERGED: "diverged"}
 

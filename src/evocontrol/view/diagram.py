@@ -24,10 +24,14 @@ from evocontrol.view import style
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FONT = 8.0
-_LETTER, _LINE = 0.64 * _FONT, 1.45 * _FONT  # the room for a letter of a fixed-width font, and for a line
-_PADDING, _GAP, _WIRE_ROOM = 4.0, 10.0, 30.0  # within a box, between two in a column, and between columns
-_LETTERS, _MOST_LINES = 20, 3  # of one signal's expression
+_FONT = 8.0  # points, as are all lengths here
+_LETTER = 0.64 * _FONT  # the room for a letter of a fixed-width font
+_LINE = 1.45 * _FONT  # and for a line
+_PADDING = 4.0  # within a box
+_GAP = 10.0  # between two boxes of a column
+_WIRE_ROOM = 30.0  # between columns
+_LETTERS = 20  # in a line of one signal's expression
+_MOST_LINES = 3  # of that expression
 _MOST_PORTS = 6  # that are written out; the wires of any others go to the last
 _MARGINS = 10.0  # that a page leaves around its axes
 _POINTS_AN_INCH = 72

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from evocontrol.identify.fitting.summary import FitSummary, Traces
 
 _MOST_SIGNALS = 4  # of a log's sensors, and of its inputs
-_MOST_PAIRS = 4
-_CORRELATED = 0.8
-_DRAWS = 300
+_MOST_PAIRS = 4  # of params whose joint distribution is drawn
+_CORRELATED = 0.8  # the correlation from which a pair is worth drawing
+_DRAWS = 300  # points in each such plot
 
 
 def fit_report(summary: FitSummary, figures: bool = True) -> Page:

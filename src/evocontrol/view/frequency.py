@@ -14,7 +14,8 @@ from evocontrol.view.signals import extremes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BINS, _MOST_POINTS = 400, 3000
+_BINS = 400  # of a Bode curve, each of which keeps its extremes
+_MOST_POINTS = 3000  # of a Nyquist curve
 
 
 def _curves(response: LoopResponse, labels: Sequence[str]) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:

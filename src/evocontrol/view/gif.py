@@ -20,7 +20,7 @@ from evocontrol.view.painter import BAR, STRIP, Painter
 from evocontrol.view.replay import episode
 
 MAX_SECONDS = 120
-_WIDTH = 560
+_WIDTH = 560  # pixels
 _LAST_FRAME = 1000  # milliseconds
 
 

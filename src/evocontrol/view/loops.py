@@ -16,7 +16,7 @@ from evocontrol.view import style
 from evocontrol.view.frequency import plot_gain
 from evocontrol.view.page import Page
 
-_MOST_PLOTS = 4
+_MOST_PLOTS = 4  # of loops; the rest are only in the table
 _COLUMNS = {
     "Ms": kinds.PeakSensitivity,
     "Mt": kinds.ComplementarySensitivity,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FAMILIES = ("network", "mlp")
-_MOST_LINKS = 400
+_MOST_LINKS = 400  # the strongest are drawn
 _MOST_NAMED = 18  # nodes in a column
 
 

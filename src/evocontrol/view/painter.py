@@ -14,9 +14,12 @@ from evocontrol.model.picture import Picture
 from evocontrol.view import style
 from evocontrol.view.clip import Strip, View, split
 
-BAR, STRIP = 26, 64  # heights, in pixels
+BAR = 26  # the status line's height; all lengths here are in pixels
+STRIP = 64  # a signal's height
 _FINE = 2  # Pillow does not smooth edges, so shapes are drawn this many times as large and then reduced
-_MARGIN, _SCALE_WIDTH, _LABEL = 12, 66, 18
+_MARGIN = 12  # at each side
+_SCALE_WIDTH = 66  # for a strip's numbers
+_LABEL = 18  # the height of a strip's name
 
 
 @lru_cache

@@ -10,7 +10,7 @@ from evocontrol.view import style
 from evocontrol.view.clip import Clip, Strip, View, clock_text, split
 
 _WIDTH = 2000  # whole numbers are then finer than a screen's pixels
-_CHART = 1000
+_CHART = 1000  # the width of a strip, in the units of its SVG
 _MOST_NUMBERS = 70_000  # that move, in all frames of a clip; past this, frames are dropped
 
 

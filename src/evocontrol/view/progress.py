@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from evocontrol.run.front import FrontPoint
     from evocontrol.run.result import Result
 
-_BINS = 300
-_MOST_GENERATIONS, _MOST_SPECIES = 120, 60  # drawn
+_BINS = 300  # of a curve, each of which keeps its extremes
+_MOST_GENERATIONS = 120  # that the plot of species shows
+_MOST_SPECIES = 60  # the largest are drawn
 
 
 def plot_progress(result: Result, ax: Axes | None = None) -> Axes:

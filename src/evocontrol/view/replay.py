@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 _PLAIN = Options("float64")
 _STREAM = 20  # of a run's seed
-_MOST_SCENARIOS, _FEWEST_SCENARIOS = 200, 20
+_MOST_SCENARIOS = 200  # behind a band of responses
+_FEWEST_SCENARIOS = 20  # where episodes are long
 _MOST_NUMBERS = 6_000_000  # recorded at once
 _STILL = 0.02  # of a signal's range
 

@@ -34,8 +34,9 @@ if TYPE_CHECKING:
     from evocontrol.run.front import FrontPoint
     from evocontrol.run.result import Result
 
-_MOST_OUTPUTS, _MOST_INPUTS = 6, 4
-_PLAYING_SECONDS = 20
+_MOST_OUTPUTS = 6  # that get a plot
+_MOST_INPUTS = 4  # likewise
+_PLAYING_SECONDS = 20  # of an animation
 _HEAVIEST = 2e8  # operations for one cell of the map
 _LONGEST_LAW = 20_000  # letters
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from evocontrol.run.result import Result
 
 FEW = 12  # up to this many scenarios are drawn one by one
-_BINS = 300
+_BINS = 300  # of a curve, each of which keeps its extremes
 _SMALLEST_STEP = 0.01  # of the largest; a share of a smaller one would show nothing but noise and loads
 
 

@@ -21,12 +21,13 @@ from evocontrol.view.live import Live
 from evocontrol.view.painter import BAR, Painter
 
 SIZE = (840, 620)
-_FRAME_RATE = 50
+_FRAME_RATE = 50  # frames a second
 _LONGEST_FRAME = 0.1  # seconds; after a longer stall the plant does not try to catch up
 _STEPPING_TIME = 0.03  # seconds of each frame; a plant that needs more runs slower than real time
 _GENTLE = 0.3  # of an input's reach
 _SETPOINT_RATE = 0.4  # of its step, in a second
-_SLOWEST, _FASTEST = 2.0**-20, 2.0**20
+_SLOWEST = 2.0**-20  # simulated seconds in a real one
+_FASTEST = 2.0**20  # likewise
 _WATCH_INSTEAD = (
     "To see the run without one, save a GIF with `evocontrol watch RUN --save run.gif`, or open its report.html."
 )

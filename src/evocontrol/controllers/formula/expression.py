@@ -13,7 +13,7 @@ import numpy as np
 
 Expression: TypeAlias = "float | str | tuple[Any, ...]"
 
-LEAST_DIVISOR = 1e-12
+LEAST_DIVISOR = 1e-12  # protected division keeps its divisor this far from 0
 LARGEST = 1e30  # leaves room in float32 for a sum of many such values
 EXPONENTS = (0.1, 5.0)
 

@@ -37,8 +37,10 @@ from evocontrol.model.interface import Interface
 from evocontrol.trace.tracer import trace
 
 SETTINGS = tuple(dict.fromkeys(operator.setting for operator in OPERATORS.values()))
-MAX_SIZE, MAX_MEMORY = 200, 16
-_USUAL_SIZE, _SIZE_OF_EXTRA_TREE = 30, 10
+MAX_SIZE = 200  # nodes of all of a formula's trees
+MAX_MEMORY = 16  # values that it keeps between steps
+_USUAL_SIZE = 30  # the default limit on nodes, for one tree
+_SIZE_OF_EXTRA_TREE = 10  # and what each further input or memory adds
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from evocontrol.errors import InputError
 
-PLACE_BITS = 22
+PLACE_BITS = 22  # of a node's place in the order of evaluation; a link's marking holds two places and a flag
 PLACES = 1 << PLACE_BITS
 MARKING_BITS = 2 * PLACE_BITS + 1
 MARKING = (1 << MARKING_BITS) - 1

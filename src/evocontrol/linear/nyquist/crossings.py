@@ -17,7 +17,8 @@ from evocontrol.linear.nyquist.taps import OneTap
 from evocontrol.linear.nyquist.walk import Objection, Walk
 
 FAINT = 1e-4  # a crossing at a gain below this, or above its inverse, is none
-_MOST_STRIDE, _MOST_GRAZING_STRIDE = 0.8, 0.15  # of log L in a step
+_MOST_STRIDE = 0.8  # the most by which log L may change in a step
+_MOST_GRAZING_STRIDE = 0.15  # likewise, where the curve nearly touches the unit circle or the axis
 _LAST_STEP = 0.01  # a crossing in it is hidden by the one at π
 _ACCURACY = 4e-6  # of a straight line through a crossing
 

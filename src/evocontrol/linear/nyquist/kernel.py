@@ -22,7 +22,7 @@ from evocontrol.linear.periodic import Lifted, Periodic
 from evocontrol.linear.transfer import Loops, Tapped, tolerance
 
 LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
-_RESULTS = 5
+_RESULTS = 5  # numbers that the kernel writes for each loop
 _MOST_EIGENVALUES = 200  # of a closed loop with its delays, which decide its stability if rounding hides its curve
 _WORTH_CARE = 1e10  # operations; by then, haste has lost as much time as a careful compile takes
 

@@ -9,9 +9,10 @@ from evocontrol.linear.nyquist.algebra import ComplexMatrix, Index, State, Vecto
 
 WORK_MATRICES = 3  # that these functions need room for
 _MOST_SQUARINGS = 18  # the largest singular value is then within a millionth, however near the others are
-_BALANCING_SWEEPS = 4
-_POWERS, _ROUNDS = 5, 4  # the scales are refined for the norms of order 4, 8, ... 64, so many times for each
-_TINY = 1e-30
+_BALANCING_SWEEPS = 4  # of Osborne's balancing, which gives the first scales
+_POWERS = 5  # the scales are refined for the norms of order 4, 8, ... 64
+_ROUNDS = 4  # so many times for each
+_TINY = 1e-30  # keeps a logarithm or a quotient finite where a row is zero
 
 
 def _times_adjoint(factor: ComplexMatrix, product: ComplexMatrix, scaled: ComplexMatrix, size: Index) -> Value:

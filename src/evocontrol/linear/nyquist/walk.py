@@ -10,10 +10,12 @@ from evocontrol.codegen.maths.basic import at_least, at_most
 from evocontrol.linear.nyquist.algebra import State
 
 _MOST_SWEEP = 0.7  # radians that the delay may turn the curve by within a step that matters
-_WIDEST, _TOWARD_POLE = 0.26, 0.6  # a step's share of the frequency, and of the distance from the nearest pole
+_WIDEST = 0.26  # a step's share of the frequency, at most
+_TOWARD_POLE = 0.6  # and its share of the distance from the nearest pole
 _MOST_GROWTH = 2.5  # of a step over the last, so that the curve cannot make a whole turn unseen
 _NARROWEST = 1e-9  # of the widest step
-_PATIENCE, _PATIENCE_FOR_DELAY = 20_000, 200  # points, and more for each step of delay; only rounding noise needs more
+_MOST_POINTS = 20_000  # of one walk; only rounding noise needs more
+_POINTS_FOR_DELAY = 200  # further points for each step of delay, which turns the curve
 
 
 class Objection(NamedTuple):
@@ -35,7 +37,7 @@ class Walk:
         """`steps` is the length of an episode, and `delay` the longest in the loop."""
         self.code, self.tolerance, self._delay = steps.code, tolerance, delay
         self._slow = at_most(0.5 / steps, 0.01)
-        self._state = State(self.code, at=0.0, width=0.0, widest=0.0, left=_PATIENCE + _PATIENCE_FOR_DELAY * delay)
+        self._state = State(self.code, at=0.0, width=0.0, widest=0.0, left=_MOST_POINTS + _POINTS_FOR_DELAY * delay)
 
     @property
     def at(self) -> Value:

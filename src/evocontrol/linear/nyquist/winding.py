@@ -17,7 +17,8 @@ from evocontrol.linear.nyquist.algebra import Complex, State
 from evocontrol.linear.nyquist.gain import LAW, PLANT, RESOLUTION, Gain
 from evocontrol.linear.nyquist.walk import Objection, Walk
 
-_MOST_BEND, _MOST_TURN = 0.5, 1.13  # in a step: of log det(I + L) where that is small, and of its phasor anywhere
+_MOST_BEND = 0.5  # of log det(I + L) in a step, where the determinant is small
+_MOST_TURN = 1.13  # of the determinant's phasor in a step, anywhere
 _PROBES = 7  # of a dip: three points round its likeliest bottom, three closer ones, and the bottom that these give
 AT_ONE = 1e-5  # rounding scatters a repeated pole at z = 1 by up to this much
 _LOW = 8  # a very low frequency, in tolerances

@@ -18,8 +18,8 @@ from evocontrol.studies.study import Study
 
 _FULL_SIGNAL = 10.0  # the actuator's tanh of this is 1
 _SHOWN_CASE = 5  # 3.4 kg over 1.733 m
-_LONG_STEP = 0.2
-_FIRST_LAWS = 5_000
+_LONG_STEP = 0.2  # seconds, for the trial of slow control
+_FIRST_LAWS = 5_000  # random laws, which show what a first generation is like
 
 
 def _switching(f: Any, g: Any, m: Any) -> list[Any]:

@@ -23,7 +23,7 @@ _VARIANTS = {
     "two terms, as printed": (2, True, True),
     "two terms, corrected": (2, True, False),
 }
-_EVALUATIONS = 20_000
+_EVALUATIONS = 20_000  # for each run of the library's own search
 
 
 def power_laws(study: Study, bench: ArmExperiments) -> None:

@@ -24,8 +24,8 @@ from evocontrol.problems import arm
 from evocontrol.run.survey import PlantSurvey
 from evocontrol.studies.statistics import difference, median, percent
 
-NOISE = 0.02
-TOURNAMENTS = 400
+NOISE = 0.02  # the paper's level
+TOURNAMENTS = 400  # in one of the paper's runs
 SUMMARY = ["Best (s)", "Median (s)", "Solve all 8 (%)"]
 FRESH_DRAWS = 100  # of the noise, for each case
 

@@ -26,7 +26,8 @@ from evocontrol.studies.study import Study, StudyTable
 
 LIGHTEST = {"mass": arm.MASSES[0], "x_setpoint": arm.DISTANCES[0]}
 MOST_CALM_SWINGS = 2  # one to brake, and one to correct that
-_PAIRS, _GRID = 1_000, 16
+_PAIRS = 1_000  # of mass and distance, on which winners are tested
+_GRID = 16  # masses, and as many distances, in a map of successes
 
 
 def _pooled(samples: Mapping[ArmCondition, np.ndarray], **levels: int) -> np.ndarray:

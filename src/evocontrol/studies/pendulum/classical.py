@@ -18,7 +18,8 @@ from evocontrol.studies.study import Study
 
 # Standard deviations, in SI units.
 SENSOR_NOISE = {"rod_velocity": 0.05, "angle": 0.005, "cart_velocity": 0.05, "cart_position": 0.005}
-_EPISODES, _EVALUATIONS = 1_000, 3_000
+_EPISODES = 1_000  # that each design is tested on
+_EVALUATIONS = 3_000  # for each design that is evolved
 
 
 def _with_noise(problem: ec.Problem) -> ec.Problem:

@@ -32,7 +32,7 @@ Found = Mapping[PendulumCondition, Runs]
 
 _STAGES = {"first": "first balancer", "last": f"generation {GENERATIONS}"}
 _RELIABLY = 0.9  # of runs, or of episodes
-_SHOWN_SECONDS = 12.0
+_SHOWN_SECONDS = 12.0  # of a plotted episode
 
 
 def solving(study: Study, found: Found) -> None:

@@ -18,10 +18,11 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.problems import cartpole
 from evocontrol.run.evolution import stacked
 
-POPULATION, GENERATIONS = 150, 30
-FRESH_EPISODES = 100
+POPULATION = 150  # as in the paper
+GENERATIONS = 30  # likewise
+FRESH_EPISODES = 100  # that each winner is tested on
 MIDDLING = 12.0  # seconds; a tenth of the goal
-_RUNS_IN_A_BATCH = 25
+_RUNS_IN_A_BATCH = 25  # whose generations are simulated together
 
 
 class PendulumCondition(NamedTuple):

@@ -21,7 +21,7 @@ from evocontrol.controllers.pid.forms.convention import (
 )
 from evocontrol.errors import InputError
 
-_FULL_SCALE = 255.0
+_FULL_SCALE = 255.0  # the output that stands for the heater's full power
 _SAME_PERIOD = 0.03  # the share by which dt may miss the firmware's, as 0.16 s does Marlin's
 _LEAST_CHANGE = 0.05  # of the most power; Klipper does not send a smaller change before a refresh is due
 _HEAT_TIMEOUT = 3.0  # seconds for which Klipper's microcontroller heats without a refresh

@@ -20,7 +20,7 @@ from evocontrol.controllers.pid.forms.convention import (
     typed,
 )
 
-_MINUTE = 60.0
+_MINUTE = 60.0  # seconds
 _LONGEST = 1e9  # seconds; an integral time that stands for no integral
 _TINY = 1e-30  # keeps a division by a gain of 0 finite, in float32 too
 _ANTI_WINDUP = {
