@@ -38,7 +38,7 @@ class ProblemEnv(gymnasium.Env[np.ndarray, np.ndarray], EzPickle):
             raise InputError(f"The cost holds {margins[0]}, which no episode shows. Move it to require=.")
         self.problem, self.dt = problem, problem.dt
         self._stepper: Stepper | None = None
-        self._failure_cost = 0.0 if failure_cost is None and problem.rank == "cost" else failure_cost
+        self._failure_cost = 0.0 if failure_cost is None and not problem.wants_safety else failure_cost
         self.observation_space = gymnasium.spaces.Box(
             -np.inf, np.inf, (len(interface.readings + interface.setpoints),), np.float64
         )

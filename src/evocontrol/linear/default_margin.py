@@ -61,7 +61,7 @@ def _with_all_defaults(problem: TracedProblem, loops: tuple[LoopPoint, ...]) -> 
 def _with_defaults(problem: TracedProblem, scoring: Scoring, loops: tuple[LoopPoint, ...]) -> Scoring:
     vacuous = _vacuous(scoring)
     asked = [m for place, m in enumerate(scoring.measures) if is_stated(m) and place not in vacuous]
-    if problem.rank == "cost" and not asked and not vacuous:
+    if not problem.wants_safety and not asked and not vacuous:
         return scoring
     aim = required_target(problem) if asked else target(problem)
     if aim is None:
@@ -70,7 +70,7 @@ def _with_defaults(problem: TracedProblem, scoring: Scoring, loops: tuple[LoopPo
     limits = [(scoring.measures[place], limit.limit) for place, limit in _lone_limits(scoring).items()]
     allowed = [most for m, most in limits if (m.source, m.combine, m.given) == (STABILITY, "max", ())]
     has_margin = any(measure.source != STABILITY for measure in asked)
-    is_held = problem.rank != "cost" and (aim.is_wanted or has_margin) and not any(most > 0 for most in allowed)
+    is_held = problem.wants_safety and (aim.is_wanted or has_margin) and not any(most > 0 for most in allowed)
     if vacuous or any(measure.origin == "stand-in" for measure in scoring.measures):
         return _lifted(scoring, 0.0 if is_held else math.inf)
     if not is_held:

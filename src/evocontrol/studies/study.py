@@ -23,6 +23,7 @@ from evocontrol.view.page import Page
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_FORMAT_VERSION = 1
 MOST_RUNS = 1_000  # for each condition
 _PLACES = (*files.RUN_FILES, "tables", "figures", "controllers")
 _READING = (
@@ -161,7 +162,7 @@ class Study:
         for name, controller in self.controllers.items():
             controller.save(folder / "controllers" / f"{name}.json")
         page.save(folder / files.REPORT)
-        write_document(folder / files.SUMMARY, "study", files.FORMAT_VERSION, self.summary)
+        write_document(folder / files.SUMMARY, "study", _FORMAT_VERSION, self.summary)
 
     def __str__(self) -> str:
         claims = (f"{claim}\n    {claim.evidence}" for claim in self.claims)

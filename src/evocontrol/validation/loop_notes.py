@@ -41,7 +41,7 @@ def explained_loop(
 ) -> tuple[list[Finding], list[str]]:
     """The findings with each margin marked that is missed for want of one, and the notes."""
     has_margins = any(isinstance(measure.source, str) for measure in problem.scoring.measures)
-    if not has_margins and not (problem.interface.setpoints and problem.rank != "cost"):
+    if not has_margins and not (problem.interface.setpoints and problem.wants_safety):
         return findings, []
     if (aim := target(problem)) is None:
         held = listing(problem.interface.setpoints)

@@ -67,7 +67,6 @@ class Value:
     __floordiv__, __mod__ = _arithmetic("", "sdiv"), _arithmetic("", "srem")
     __and__, __or__, __xor__ = _logic("and"), _logic("or"), _arithmetic("", "xor")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
-    shift_signed = _arithmetic("", "ashr")
     __lt__, __le__ = _arithmetic("fcmp olt", "icmp slt"), _arithmetic("fcmp ole", "icmp sle")
     __gt__, __ge__ = _arithmetic("fcmp ogt", "icmp sgt"), _arithmetic("fcmp oge", "icmp sge")
     equals, differs = _arithmetic("fcmp oeq", "icmp eq"), _arithmetic("fcmp une", "icmp ne")
