@@ -1,6 +1,6 @@
 """Small runs of every family, as fixtures of a release's file formats: python tests/saved_runs.py FOLDER [NAME...]
 
-It uses only names that every release has, or skips the run. So an earlier release can add a run to its own folder.
+With an earlier release on the path, and the names of runs that it can make, it adds those to that release's folder.
 """
 
 import json
@@ -47,26 +47,28 @@ def _cascade(f, b):
     return [b.pid("inner", b.pid("outer", f.place_setpoint, f.place, terms="p"), f.speed, terms="pi")]
 
 
+# Each is made only when it is used, since an earlier release lacks some.
+FAMILIES = {
+    "compensator": lambda: ec.Compensator(),
+    "default": lambda: None,
+    "diagram": lambda: ec.Diagram(_cascade),
+    "formula": lambda: ec.Formula(),
+    "hand-over": lambda: ec.HandOver(),
+    "law": lambda: ec.Law(lambda f, g, m: _saturating(f, g), genes={"gain": (0, 10)}),
+    "mlp": lambda: ec.MLP(hidden=(2,), recurrent=True),
+    "network": lambda: ec.Network(),
+    "observer": lambda: None,
+    "pi": lambda: ec.PI(),
+    "pid": lambda: ec.PID(),
+    "polynomial": lambda: ec.Polynomial(order=2),
+    "power-law": lambda: ec.PowerLaw(terms=2),
+    "simulator": lambda: ec.Linear(),
+    "state-feedback": lambda: ec.StateFeedback(),
+}
+
+
 def arguments(name):
     """Those of `evolve` for the run of this name."""
-    families = {
-        "auto": lambda: ec.Auto(),
-        "compensator": lambda: ec.Compensator(),
-        "default": lambda: None,
-        "diagram": lambda: ec.Diagram(_cascade),
-        "formula": lambda: ec.Formula(),
-        "hand-over": lambda: ec.HandOver(),
-        "law": lambda: ec.Law(lambda f, g, m: _saturating(f, g), genes={"gain": (0, 10)}),
-        "mlp": lambda: ec.MLP(hidden=(2,), recurrent=True),
-        "network": lambda: ec.Network(),
-        "observer": lambda: None,
-        "pi": lambda: ec.PI(),
-        "pid": lambda: ec.PID(),
-        "polynomial": lambda: ec.Polynomial(order=2),
-        "power-law": lambda: ec.PowerLaw(terms=2),
-        "simulator": lambda: ec.Linear(),
-        "state-feedback": lambda: ec.StateFeedback(),
-    }
     searches = {
         "default": None,
         "formula": ec.GP(population=16),
@@ -75,7 +77,7 @@ def arguments(name):
     }
     return {
         "problem": simulated_cart() if name == "simulator" else cart(),
-        "family": families[name](),
+        "family": FAMILIES[name](),
         "search": searches.get(name, ec.CMAES(population=8)),
         "start": "lqg" if name == "observer" else None,
         "threads": 1,
@@ -91,10 +93,21 @@ def commands(controller):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     expected = json.loads(path.read_text()) if (path := folder / "expected.json").exists() else {}
-    for name in sys.argv[2:]:
+    for name in sys.argv[2:] or [*FAMILIES, "sweep"]:
         if name == "sweep":
-            ec.sweep(cart(), "Overshoot", [0.1, 0.3], ec.PI(), generations=GENERATIONS, out=folder / name, report=False)
+            ec.sweep(
+                cart(),
+                "Overshoot",
+                [0.1, 0.3],
+                ec.PI(),
+                generations=GENERATIONS,
+                out=folder / name,
+                overwrite=True,
+                report=False,
+            )
             continue
-        ec.evolve(**arguments(name), generations=GENERATIONS, out=folder / name)
+        ec.evolve(**arguments(name), generations=GENERATIONS, out=folder / name, overwrite=True)
         expected[name] = commands(ec.load(folder / name))
     path.write_text(json.dumps(expected, indent=1) + "\n")
+    for lock in folder.rglob(".lock"):
+        lock.unlink()

@@ -16,7 +16,7 @@ from evocontrol.view.page import Page
 HERE = Path(__file__).parent
 RUNS = sorted(path.parent for path in HERE.glob("*/*/checkpoint.npz"))
 QUICK = ("pid", "observer", "power-law")
-DESIGNED = ("auto", "hand-over", "state-feedback")
+DESIGNED = ("default", "hand-over", "state-feedback")
 
 
 def label(folder):
