@@ -139,6 +139,18 @@ def test_a_law_that_neither_rests_nor_repeats_has_no_margin(oven, name):
         ec.loop_response(oven, controller)
 
 
+def test_a_law_too_steep_for_its_rest_to_be_found_does_not_rank_before_a_milder_unstable_one():
+    plant = ec.Plant(lambda t, x, u, p: [u.speed], states={"place": 1.0}, inputs={"speed": ec.Actuator(limit=3)})
+    problem = ec.Problem(plant, dt=0.1, duration=20, minimize=ec.IAE("place"))
+
+    def instability(gain):
+        law = written(problem, lambda f, g, m: ([-2 * np.tanh(gain * (f.place + 0.2))], [0.0]), spare=0.0)
+        return ec.margins(problem, law).instability[0]
+
+    stable, unstable, steep = map(instability, (1, 12, 500))
+    assert stable == 0 < unstable < steep
+
+
 def test_a_thermostat_is_feasible_once_it_need_not_rest(oven):
     lifted = oven.replace(require=[ec.Instability() <= math.inf])
     assert judge(lifted, written(lifted, thermostat, i=0, other=0)).feasible

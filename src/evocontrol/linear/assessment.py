@@ -44,8 +44,10 @@ _WORK_A_CUBED_STATE = 120.0  # of a periodic loop, for its poles
 _WORK_A_PERIODIC_ENTRY = 4000.0  # of its matrices at each step, which NumPy puts together and multiplies
 # Grades of loops that do not grow, as an `Instability`. One that has only just turned unstable has about 1e-3.
 _ADRIFT = 1e-3  # for each signal of the task that no feedback holds
-_RESTLESS_GROWTH = 1e-2  # a law that finds no rest ranks as a loop that grows by this much
 _OUT_OF_REACH = 1e-6  # no law can mend this, so it must not hide what one can
+# The growth in a step that a loop with no rest is graded at. Were it ahead of unstable loops, a search would flee from
+# those into ever steeper laws, whose rest is not found and where no grade shows the way back.
+_RESTLESS_GROWTH = 10.0
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,8 @@ def _of_loops(part: Assembled, names: Collection[str]) -> Margins:
     fault = np.maximum(
         part.fault, np.select([growth > 0, adrift > 0], [LoopFault.UNSTABLE, LoopFault.ADRIFT], LoopFault.NONE)
     )
-    found.put(..., fault=fault, growth=growth + _ADRIFT * adrift + _RESTLESS_GROWTH * (fault == LoopFault.RESTLESS))
+    growth += _ADRIFT * adrift + _RESTLESS_GROWTH * loops.steps * (fault == LoopFault.RESTLESS)
+    found.put(..., fault=fault, growth=growth)
     sound = fault == LoopFault.NONE
     if PEAK in names:
         found.put(sound, peak_sensitivity=peak[sound], peak_frequency=frequency[sound] / sample_time)
