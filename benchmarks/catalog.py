@@ -12,6 +12,7 @@ NAMES = [
     "latency",
     "commands",
     "peers",
+    "python_control",
     "sizes",
     "neat_breeding",
     "neat_solving",
