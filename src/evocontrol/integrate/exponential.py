@@ -32,7 +32,7 @@ class Exponential:
 
     @cached_property
     def full(self) -> np.ndarray:
-        """Which entries the integral has: it is as full as the states' reach on one another."""
+        """Which entries of the integral may be other than 0: those where one state has a path to another."""
         reach = (self.entries != 0) | np.eye(self.size, dtype=bool)
         for _ in range(self.size.bit_length()):
             reach = reach @ reach

@@ -139,7 +139,7 @@ def _needs(modes: np.ndarray, steps: int, share: float = 1.0) -> tuple[int, int]
 
 @lru_cache(maxsize=64)
 def _slopes(problem: TracedProblem, varying: tuple[str, ...]) -> Graph:
-    """By the present state: to an integrator, a delayed copy of a state comes from outside."""
+    """The Jacobian by the present state alone. To an integrator, a delayed copy of a state is an outside input."""
     copies = [copy for copy in problem.copies if copy.kind == "state"]
     given = *(name for name in varying if not name.endswith((PAST, PRESENT))), *(copy.past for copy in copies)
     slopes = jacobian(folded(problem, given, problem.dynamics), STATE)
@@ -175,7 +175,7 @@ def _sample(points: Points) -> Points:
 
 @lru_cache(maxsize=64)
 def visited(problem: TracedProblem) -> Points:
-    """Some of the places that the plant can get to."""
+    """A sample of the states and inputs that the open-loop probes reach."""
     if not (problem.substeps or problem.motion.is_linear_in(STATE)):
         unforced = _time_held(problem)
         if (method := _for_nonlinear(unforced)).name == "rk4":  # probes cannot run the adaptive method
@@ -227,7 +227,7 @@ def _probed_range(problem: TracedProblem, varying: tuple[str, ...]) -> tuple[np.
 
 
 def unusual_rows(problem: TracedProblem, scenarios: Scenarios) -> list[int]:
-    """Those that lie furthest outside what the problem draws."""
+    """The scenarios that lie furthest outside what the problem draws."""
     low, high = _probed_range(problem, scenarios.names)
     table = scenarios.table
     outside = (table < low) | (table > high)

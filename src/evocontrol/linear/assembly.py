@@ -66,7 +66,7 @@ def _linearised(target: Target, table: bytes, count: int) -> LinearPlant:
 
 @lru_cache(maxsize=8)
 def distinct(target: Target, scenarios: Scenarios, steps: tuple[int, ...]) -> tuple[Plants, np.ndarray]:
-    """The plants that differ in what matters here, and as scenarios × steps the row of each among them."""
+    """The plants that differ in what matters to the loop, and each scenario's row among them at each step."""
     quantities = at_steps(target.plant.problem, scenarios, steps)
     relevant = set(compress(target.plant.problem.quantities, target.plant.relevant))
     drawn = (scenarios.column(name) for name in scenarios.names if name in relevant)
@@ -156,7 +156,7 @@ class Assembled:
         return Tapped(plants, as_transfer(slopes, inputs + len(signals)), self.plant_of, self.law_of, steps, lines)
 
     def with_task(self) -> tuple[np.ndarray, Loops | Periodic]:
-        """The task's signals on each plant, and the loops with those as further outputs of their plants."""
+        """The task's signals on each plant, and the loops with those signals as further outputs of their plants."""
         plant = self.plant
         signals = task_signals(self.target, np.hstack([plant.state, plant.inputs]), self.quantities)
         outputs = np.concatenate([self.used, plant.c.shape[1] + np.arange(signals.shape[1])])
@@ -264,7 +264,10 @@ def _parts(plants: Plants, laws: Laws) -> Iterator[Assembled]:
 
 
 def simplified(part: Assembled, taps: tuple[str, ...]) -> Iterator[Assembled]:
-    """With only these taps and what they and the commands need, by how long all those are held, each at that rate."""
+    """The loops with only these taps, less the readings and memory that neither taps nor commands depend on.
+
+    They come in groups, by how many steps all those signals are held for, each group resampled to that slower rate.
+    """
     kept = [part.taps.index(name) for name in taps]
     part = replace(part, slopes=_with_taps(part.slopes, part.inputs, len(part.used), len(part.taps), kept), taps=taps)
     if part.slopes.shape[1] == 1:

@@ -42,7 +42,7 @@ _STEPS_FOR_SLOPE = 8  # of a nonlinear law: two for each of the few Newton steps
 _LONG_DELAY = 16  # steps
 _WORK_A_CUBED_STATE = 120.0  # of a periodic loop, for its poles
 _WORK_A_PERIODIC_ENTRY = 4000.0  # of its matrices at each step, which NumPy puts together and multiplies
-# Grades of loops that do not grow, as an `Instability`. One that has only just turned unstable has about 1e-3.
+# The `Instability` given to faults other than growth. A loop that has only just turned unstable has about 1e-3.
 _ADRIFT = 1e-3  # for each signal of the task that no feedback holds
 _OUT_OF_REACH = 1e-6  # no law can mend this, so it must not hide what one can
 # The growth in a step that a loop with no rest is graded at. Were it ahead of unstable loops, a search would flee from
@@ -103,7 +103,10 @@ class Margins:
         return Margins(*(values[index] for values in vars(self).values()))
 
     def worst(self, rows: np.ndarray) -> Margins:
-        """Of a table of laws × plants, for each row of plants' numbers: a scenario at each of its operating points."""
+        """Reduce a table of laws × plants to laws × scenarios, by the worst of each scenario's operating points.
+
+        Each row of the argument holds one scenario's plants, by their numbers.
+        """
         each = self.take(np.s_[:, rows])
         if rows.shape[1] == 1:
             return each.take(np.s_[..., 0])
@@ -124,7 +127,7 @@ _UNSTABLE = (
     | dict.fromkeys(_PEAKS, np.inf)
     | dict.fromkeys(_BETTER_IF_LARGE, 0)
 )
-# An earlier operating point that cannot be held, which is then never the worst.
+# An earlier operating point that cannot be held does not count, so it must never come out as the worst.
 _IDLE = _UNSTABLE | dict.fromkeys(_PEAKS, 0) | dict.fromkeys(_BETTER_IF_LARGE, np.inf)
 _IDLE |= {"fault": LoopFault.NONE, "growth": 0, "strain": -1}
 
@@ -138,9 +141,9 @@ def loop_work(problem: TracedProblem, law: Block) -> float:
 
 
 def periodic_work(plants: Plants, laws: Laws) -> float:
-    """What adds to `loop_work` if a loop has mixed rates. Each step of delay is then a state.
+    """What a loop with mixed rates adds to `loop_work`, since each step of delay is then a state.
 
-    The first law on the first plant stands for all. It is looked at only if that work could matter.
+    It is estimated from the first law on the first plant, and only if it could be large enough to matter.
     """
     problem = plants.target.plant.problem
     longest = plants.quantities[0, :-1][np.char.endswith(problem.quantities, "delay")].max() / problem.dt

@@ -57,7 +57,7 @@ def _fed(step: Graph) -> set[int]:
 
 
 def _compared(step: Graph, condition: int) -> set[int]:
-    """The values whose size a condition asks about."""
+    """The values whose magnitude a condition compares with something."""
     if condition < step.first_operation:
         return {condition}
     name, operands = step.operations[condition - step.first_operation]

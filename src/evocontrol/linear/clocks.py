@@ -33,7 +33,7 @@ _MOST_RECORDED = 2**22  # responses at once
 
 
 class Clocks(NamedTuple):
-    """For each loop."""
+    """What running each loop's clocks showed. Every array has a row for each loop."""
 
     memory: np.ndarray  # with the clocks run on
     reached: np.ndarray  # which memory is no clock
@@ -142,7 +142,7 @@ def _watch(
 
 
 def _uneven(count: int) -> np.ndarray:
-    """Weights near 1, of which no simple sum cancels."""
+    """Weights near 1 that differ irregularly, so that no sum or difference of a few of them cancels."""
     return np.asarray(0.5 + np.sqrt(np.arange(count) + np.pi) * np.e % 1)
 
 

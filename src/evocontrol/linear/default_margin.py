@@ -176,7 +176,7 @@ def _requiring(scoring: Scoring, margin: MarginKey, most: float) -> Scoring:
 
 
 def _keeping(scoring: Scoring, kept: Sequence[bool]) -> Scoring:
-    """Without the other measures, and without the requirements on any of those."""
+    """The scoring with only these measures, and only the requirements that need no other."""
     if all(kept):
         return scoring
     requirements = [limit for limit in scoring.requirements if all(compress(kept, limit.formula.graph.used(0)))]

@@ -61,12 +61,12 @@ class Slopes:
         self._kinked = not self.are_constant and any(name in _KINKS for name, _ in graph.operations)
 
     def depend_on(self, element: int) -> bool:
-        """Of the second argument."""
+        """Whether any derivative depends on this element of the graph's second argument."""
         return self._graph.used(1)[element]
 
     def __call__(self, point: np.ndarray, *rest: np.ndarray) -> np.ndarray:
         if self._kinked:
-            # Unequal nudges, so that a kink on the difference of two values is left too.
+            # The nudges are unequal, so that they also step off a kink in the difference of two values.
             nudge = _NUDGE * (np.abs(point) + 1e-6) * np.linspace(1, 2, point.shape[-1])
             sides = finite_or_zero(on_arrays(self._graph, np.stack([point + nudge, point - nudge]), *rest))
             flat = np.where(np.abs(sides[0]) >= np.abs(sides[1]), sides[0], sides[1])

@@ -111,7 +111,7 @@ def _check_size(scenarios: int, frequencies: int, inputs: int) -> None:
 
 
 def _telling(loops: Loops) -> np.ndarray:
-    """A grid with the first loop's poles and peak on it, halved wherever its curve jumps."""
+    """A frequency grid that includes the first loop's poles and peak, and is refined wherever its curve jumps."""
     loops, slowest = loops.take(np.arange(1)), min(0.3 / loops.steps, 0.003)
     poles, delay = loops.landmarks(0)
     beside = poles[:, None] * (1 + np.array([-1e-6, 1e-6]))  # on an undamped pole, L is inf

@@ -59,7 +59,10 @@ def signals_adrift(part: Assembled, results: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _suspects(loops: Loops, results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `_on_circle`: at z = 1, at the plant's undamped swings, and at a very high peak of sensitivity."""
+    """Where a closed-loop pole may lie on the unit circle, in the form that `_on_circle` gives.
+
+    That is at z = 1, at the plant's undamped modes, and at a very high peak of the sensitivity.
+    """
     growth, peaks, at, rise, from_circle = results
     swinging = np.flatnonzero((growth == 0) & (from_circle < _UNDAMPED * tolerance(loops.steps)))
     plants, plant_of = np.unique(loops.plant_of[swinging], return_inverse=True)

@@ -17,7 +17,7 @@ _UNMOVED = 1e-7  # the share by which rounding may move a pole
 
 
 def _seen(problem: TracedProblem, features: Sequence[str]) -> tuple[LinearPlant, np.ndarray]:
-    """The nominal plant or the first case, and these features × its readings."""
+    """The linearised nominal plant (or first case), and the Jacobian of these features by its readings."""
     plant, interface = linearised(problem, chosen_scenarios(problem, None).take([0])), problem.interface
     to_features = feature_slopes(interface.featurize)(np.hstack([plant.readings, plant.setpoints]))[0]
     return plant, to_features[[interface.features.index(name) for name in features], : len(interface.readings)]

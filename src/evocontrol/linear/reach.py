@@ -15,7 +15,7 @@ _MET = 1e-6  # the most that a scaled equation is off by at a solution
 
 
 def strain(target: Target, plant: LinearPlant, quantities: np.ndarray) -> np.ndarray:
-    """For each plant, how far its most strained input lies beyond its range, as a share of that.
+    """For each plant, how far the input that it needs most lies beyond its range, as a share of that range.
 
     It is negative where there is room, and 1 where no inputs hold the target.
     """

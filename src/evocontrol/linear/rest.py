@@ -17,7 +17,10 @@ _NO_EFFECT = 1e-9  # the singular value of scaled slopes below which a direction
 
 @dataclass(frozen=True, eq=False)
 class Rest:
-    """At its strictest, no state moves and each setpoint is met. A plant that cannot do that gets a `looser` kind."""
+    """What counts as an equilibrium.
+
+    At its strictest, no state moves and each setpoint is met. A plant that cannot do that gets a `looser` kind.
+    """
 
     plant: Equations
     scales: Scales
@@ -44,7 +47,7 @@ class Rest:
 
     @cached_property
     def looser(self) -> Rest | None:
-        """First states may run on, and then comes a compromise."""
+        """The next kind to try: first states may drift, and then setpoints are met only by least squares."""
         plant, drifting = self.plant, self.drifting
         if drifting is not self and ((drifting.scales.weights != self.scales.weights).any() or drifting._shifts_any):
             return drifting
@@ -54,7 +57,7 @@ class Rest:
 
     @cached_property
     def anywhere(self) -> Rest:
-        """Whatever the setpoints."""
+        """The kind of rest in which no state moves, whether or not the setpoints are met."""
         weights = self.scales.weights * (np.arange(len(self.scales.weights)) < self.plant.states)
         return replace(self, scales=Scales(weights, self.scales.sizes), is_compromise=False)
 
@@ -70,7 +73,7 @@ class Rest:
         return self.drifts is not None and self.drifts.size > 0
 
     def _along_shifts(self, rates: np.ndarray) -> np.ndarray | float:
-        """Of points × states × anything."""
+        """The rates (points × states × anything), projected onto the directions in which the state may drift."""
         return 0.0 if self.drifts is None or not self._shifts_any else self.drifts @ (self.drifts.T @ rates)
 
     def running_on(self, rates: np.ndarray) -> np.ndarray:

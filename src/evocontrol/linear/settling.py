@@ -34,7 +34,7 @@ _REWINDS = np.outer([1, -1], np.geomspace(1e-4, 1e7, 267)).ravel()
 
 
 class _Flat(NamedTuple):
-    """Equilibria near a point, as weighted sums of a few moves. Each array has a last axis for the moves."""
+    """The tangent space of the plant's equilibria at a point. Each array has a last axis for its directions."""
 
     points: np.ndarray
     readings: np.ndarray
@@ -245,7 +245,7 @@ class Settled:
         return found
 
     def _commands(self, loops: np.ndarray, given: np.ndarray) -> np.ndarray:
-        """For long enough that each part of the law has acted."""
+        """The law's commands, run for long enough that each of its parts has acted."""
         return self.law.run(loops, given, 2 * self.period[loops] + self.law.memory_size)[..., : self.law.inputs]
 
     def _depends_on(self, loops: np.ndarray, idle: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ _CALL_WORK = 6e7  # roughly how many of a kernel's operations it is worth to set
 _AUDIT_WORK = 2.4e10  # operations for each operating point, up to which an audit takes every scenario's margins
 _FURTHER_WALK = 1.5  # what margins at named points add to the work of those at the inputs
 _FURTHER_POINT = 0.2  # and what each of the points adds to that
-_DEAR_CALLS = 16  # a table that takes the work of this many calls is scouted for sparingly, and on few plants too
+_EXPENSIVE_CALLS = 16  # a table that takes the work of this many calls gets fewer scouts, and keeps fewer plants
 _SLACK_PEAK = 0.9  # of its limit: a peak that the scouts find below this is not looked at more closely
 _ENOUGH_PASSED = 32  # candidates of a batch
 _DIAGONALS = 32  # directions in which the most extreme plants are sought
@@ -61,7 +61,7 @@ def points_in(keys: Iterable[MarginKey]) -> set[str]:
 
 
 def _worst(key: MarginKey) -> str:
-    """How scenarios combine, if only the worst counts."""
+    """How scenarios combine if only the worst counts: "max" or "min"."""
     return "max" if MARGINS[key.name].is_peak or key.is_highest else "min"
 
 
@@ -140,11 +140,12 @@ class Source:
 
 
 class SearchSource(Source):
-    """Saves what a ranking does not need. No verdict rests on it.
+    """Margins for ranking a search's candidates, with short cuts that a verdict never takes.
 
-    Where only worst cases count, a few candidates scout for the scenarios that hold them. All candidates are then
-    assessed on those, and each other scenario repeats the mildest that was found. Where that is dear, a
-    peak that the scouts find far within its limit counts as theirs for all.
+    If only the worst case of each margin counts, a few candidates (the *scouts*) are assessed on many scenarios, to
+    find the scenarios with the worst margins. The whole batch is then assessed on those alone, and every other scenario
+    gets the values of the mildest one. If even that is expensive, a peak that the scouts find far within its limit is
+    not computed for the others: they all get the scouts' value.
     """
 
     slack = 1 + _CAUTION
@@ -175,9 +176,9 @@ class SearchSource(Source):
     def _table(self, plants: Plants, laws: Laws, keys: frozenset[MarginKey]) -> Table:
         only_worst = keys == self._keys and all(measure.combine == _worst(key) for measure, key in self._measures)
         calls = self._loops_work(plants, laws) / _CALL_WORK
-        is_dear = calls > _DEAR_CALLS and len(laws) > 2 * _SCOUTS
-        scouts, kept = (2, 1) if is_dear else (_SCOUTS, _KEPT)
-        if not only_worst or calls <= 1 or (len(plants) <= 2 * _SCOUTS * _KEPT and not is_dear):
+        is_expensive = calls > _EXPENSIVE_CALLS and len(laws) > 2 * _SCOUTS
+        scouts, kept = (2, 1) if is_expensive else (_SCOUTS, _KEPT)
+        if not only_worst or calls <= 1 or (len(plants) <= 2 * _SCOUTS * _KEPT and not is_expensive):
             return super()._table(plants, laws, keys)
         # Without any other margin, Ms tells how near a stable loop is to being unstable.
         telling = keys - {MarginKey(STABILITY)} or frozenset([MarginKey(PEAK)])
@@ -197,7 +198,7 @@ class SearchSource(Source):
         places = np.full(len(plants), np.searchsorted(suspects, mildest))
         places[suspects] = np.arange(len(suspects))
         # Where nothing is drawn, these scores also choose the champion, and so must have each margin.
-        skipped = slack if is_dear and self.problem.is_random else set()
+        skipped = slack if is_expensive and self.problem.is_random else set()
         table = super()._table(plants.take(suspects), laws, keys - skipped)
         for key in skipped:
             own = table.setdefault(key.at, deepcopy(table[()]))
@@ -205,7 +206,7 @@ class SearchSource(Source):
         return {at: found.take(np.s_[:, places]) for at, found in table.items()}
 
     def _slack(self, seen: Mapping[MarginKey, np.ndarray]) -> set[MarginKey]:
-        """The peaks that the scouts find far within their limits, but for the nearest of all."""
+        """The peaks that the scouts find far within their limits. The one nearest to its limit is never among them."""
         scoring, ceilings = self.problem.scoring, _ceilings(self.problem)
         in_cost = {measure.margin for measure in compress(scoring.measures, scoring.in_cost)}
         peaks = [key for key in seen if MARGINS[key.name].is_peak and ceilings.get(key, 0) > 0 and key not in in_cost]
@@ -254,7 +255,10 @@ def _coordinates(plants: Plants) -> tuple[np.ndarray, np.ndarray]:
 
 @lru_cache(maxsize=8)
 def corners(plants: Plants) -> np.ndarray:
-    """The plants furthest along diagonals. A second peak may top the first there alone, which no trend shows."""
+    """The plants at the corners of the spread.
+
+    A second resonance may give the highest peak only there, which a trend fitted to the other plants would not predict.
+    """
     standard, steps = _coordinates(plants)
     size = standard.shape[1]
     if 2**size <= _DIAGONALS:
@@ -273,6 +277,6 @@ def _parabolas(plants: Plants) -> np.ndarray:
 
 
 def _trend(plants: Plants, sample: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Rows of values on a sample, carried to all plants by a parabola in each quantity at each operating point."""
+    """Extrapolate rows of values from a sample to all plants: a parabola in each quantity, at each operating point."""
     terms = _parabolas(plants)
     return np.linalg.lstsq(terms[:, sample].T, values.T)[0].T @ terms

@@ -112,7 +112,10 @@ class Target:
 
 @lru_cache(maxsize=32)
 def target(problem: TracedProblem) -> Target | None:
-    """None if the nominal plant is never at rest while it does its task, and is not the same everywhere."""
+    """The equilibrium that the problem asks for.
+
+    None if the nominal plant is never at rest while it does its task, unless it is linear and so the same everywhere.
+    """
     plant, values = equations(problem), {**nominal(problem), **(problem.cases[0] if problem.cases else {})}
     quantities = np.array([*(values[name] for name in problem.quantities), problem.steps - 1])
     guesses = _guesses(plant, quantities)
@@ -154,7 +157,7 @@ def _guesses(plant: Equations, quantities: np.ndarray) -> np.ndarray:
 
 
 def _preferred(rest: Rest, points: np.ndarray, others: np.ndarray, quantities: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The best equilibrium, and whether the problem likes it better than most places that are not at rest."""
+    """The equilibrium that the specs score best, and whether they prefer it to most states that are not at rest."""
     plant, problem = rest.plant, rest.plant.problem
     point = points[_first_of_best(_resting_keys(plant, points, quantities))]
     if problem.interface.setpoints:

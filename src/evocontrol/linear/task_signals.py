@@ -39,7 +39,7 @@ def task_signals(target: Target, points: np.ndarray, quantities: np.ndarray) -> 
 
 @lru_cache(maxsize=32)
 def _meters(target: Target) -> np.ndarray:
-    """Which elements of a point only add up something that never changes sign."""
+    """Which elements of a point only accumulate something that never changes sign, as an odometer does."""
     plant, n = target.plant, target.plant.states
     moves = np.random.default_rng(0).normal(size=(_PROBES, len(target.point))) * target.rest.scales.sizes
     near = target.point + 1e-3 * np.vstack([moves, -moves])

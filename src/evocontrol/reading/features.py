@@ -22,7 +22,10 @@ from evocontrol.trace.tracer import trace
 
 
 def is_read(problem: TracedProblem) -> bool:
-    """A user's own features rule, and so do the rules of a problem that is ranked by cost alone."""
+    """Whether features are chosen from the plant's structure.
+
+    They are not if the user has stated features, or if the problem is a benchmark that is ranked by cost alone.
+    """
     return problem.wants_safety and problem.interface == plain_interface(problem.interface)
 
 
@@ -58,7 +61,7 @@ def _source(feature: str, interface: Interface) -> str:
 
 
 def reading_for(problem: TracedProblem, interface: Interface, with_mirror: bool) -> Reading:
-    """In terms of the features of a `read_interface`."""
+    """What was read from the plant, named by the features of a `read_interface`."""
     if not is_read(problem):
         return Reading()
     graph, points = interface.featurize, np.random.default_rng(0).normal(size=(sum(interface.featurize.arguments), 8))

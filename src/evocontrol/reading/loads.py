@@ -30,9 +30,10 @@ class Load(NamedTuple):
 def loads_of(
     operation: Operation, nodes: LinearPlant, sizes: np.ndarray, input_sizes: np.ndarray, at_inputs: bool
 ) -> list[Load]:
-    """`sizes` are those of the states and then of the readings; 0 for one that the model leaves out.
+    """The constant disturbances that a design model needs, to explain how the plant's equilibria shift.
 
-    With `at_inputs`, a load at each input is wanted whatever the rests show.
+    `sizes` are those of the states and then of the readings; 0 for one that the model leaves out. With `at_inputs`,
+    there is a load at each input even if no equilibrium calls for one.
     """
     n, middle = nodes.a.shape[1], len(nodes.a) // 2
     rates = nodes.a[middle] - np.eye(n) * nodes.discrete
@@ -82,7 +83,7 @@ def _by_schedule(operation: Operation, differences: np.ndarray) -> np.ndarray | 
 
 
 def _from_params(operation: Operation, nodes: LinearPlant) -> Iterator[Load]:
-    """What each param does that changes with time, and then each that is drawn."""
+    """A candidate load for each param that changes with time, and then for each that is drawn."""
     plant, rows = operation.target.plant, operation.nodes
     problem, points = plant.problem, np.hstack([nodes.state, nodes.inputs])
     high = np.r_[problem.draw([_HIGH] * len(problem.quantities)), problem.steps - 1]

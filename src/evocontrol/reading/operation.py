@@ -22,7 +22,10 @@ _EXPLAINED = 0.5  # the share of that slope's variance that the signal must expl
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """A *row* is the problem's quantities and then a step, as `Equations` takes them."""
+    """The range of conditions that a plant runs in.
+
+    A *row* is the problem's quantities and then a step, as `Equations` takes them.
+    """
 
     target: Target
     is_plain: bool = False  # as a textbook would take it: at one operating point, before any step in a param
@@ -57,7 +60,7 @@ class Operation:
 
     @property
     def plants(self) -> LinearPlant:
-        """At the rows where it can be held at rest."""
+        """The plant, linearised at each row where it has an equilibrium."""
         return self._sample[1]
 
     @cached_property

@@ -67,7 +67,7 @@ def outputs(problem: TracedProblem, points: Points) -> Outputs:
 
 
 def alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Over the points, for each element."""
+    """For each element, whether the values agree at all points."""
     with np.errstate(all="ignore"):
         size = np.abs(np.nan_to_num(second, posinf=0, neginf=0)).max(axis=-2, keepdims=True)
         is_same = (first == second) | (np.abs(first - second) <= 1e-8 * size + 1e-12) | np.isnan(first + second)

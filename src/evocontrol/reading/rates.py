@@ -17,7 +17,10 @@ _NEW = 1e-3  # the share of a rate that the readings and earlier rates must leav
 
 @lru_cache(maxsize=16)
 def hidden_rates(problem: TracedProblem) -> tuple[str, ...]:
-    """At the target, or else near the start."""
+    """The readings whose rates of change tell something that the readings do not.
+
+    The plant is linearised at the target, or else near the start.
+    """
     plant, aim, points = equations(problem), target(problem), probe_points(problem)
     place = (
         (aim.point, aim.quantities)

@@ -15,7 +15,7 @@ from evocontrol.reading.symmetry import mirror
 
 
 def findings(problem: TracedProblem, operation: Operation | None, loads: Sequence[Load]) -> list[str]:
-    """`operation` and `loads` are those of the design model, if the plant has one."""
+    """What was read from the plant, in words. `operation` and `loads` are those of its design model, if any."""
     found = []
     if turns := turning(problem):
         found.append(f"{', '.join(turns)} may turn all the way round")

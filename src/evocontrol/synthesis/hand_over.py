@@ -49,7 +49,10 @@ class HandOverRecipe:
 
 
 def _narrowed(choice: Gene) -> Gene:
-    """These get no signal until the network finds the way, and must not wander off meanwhile."""
+    """A design choice with a narrow, bounded range.
+
+    It has no effect on the cost until the network reaches the target, and must not drift away meanwhile.
+    """
     middle, half = (choice.low + choice.high) / 2, (choice.high - choice.low) / 2
     half /= 2 if choice.name.startswith("state") else 1
     low, high = _GENTLE.get(choice.name, (middle - half, middle + half))

@@ -182,7 +182,7 @@ def nominal_plant(problem: TracedProblem) -> LinearPlant:
 
 
 def _hold(plant: LinearPlant, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """The state's move, and a held input's push, over a share of the control step."""
+    """The zero-order hold over a share of the control step: the state's transition, and a held input's effect."""
     a, b = plant.a[0], plant.b[0]
     if plant.discrete:
         return a, b

@@ -50,7 +50,11 @@ def explained(
     met: Collection[int],
     is_family_to_blame: bool = True,
 ) -> Validation:
-    """The verdict with what the search learnt. `space` is what it explored, and `met` all it got of `met_together`."""
+    """The verdict, with notes on what the search learnt.
+
+    `space` holds the genes' ranges, and `met` every set of requirements that one candidate met, as `met_together`
+    gives.
+    """
     notes = []
     if isinstance(problem, TracedProblem):
         notes, options = idle_inputs(problem), Options("float64", threads=1)

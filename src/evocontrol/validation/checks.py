@@ -54,7 +54,7 @@ class Check(ABC):
         """For the verdict, with the scenarios that are left for the next check."""
 
     def excuses(self, controller: Callable[[], Controller]) -> bool:
-        """Whether this law may fall short."""
+        """Whether this kind of law is exempt from the check, as a relay is from that for limit cycles."""
         return False
 
 
@@ -78,7 +78,7 @@ def horizon(problem: TracedProblem) -> int:
 
 
 class LateFailures(Check):
-    """Noise and pulses go on."""
+    """Failures after the declared horizon, with noise and pulses going on."""
 
     name, miss = "late", "episodes fail if they run on"
 
@@ -130,7 +130,10 @@ class _Cycles(NamedTuple):
 
 
 class LimitCycles(Check):
-    """With noise off and schedules held at the declared end, nothing drives the loop but itself."""
+    """Oscillations that never die.
+
+    Noise is off and schedules are held at the declared end, so nothing drives the loop but itself.
+    """
 
     name, miss = "cycle", "an input keeps swinging between its limits"
 

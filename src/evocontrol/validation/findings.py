@@ -64,7 +64,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Edge(msgspec.Struct, frozen=True):
-    """The last value of a quantity at which all was well, and what broke beyond it; nothing if the search ended."""
+    """One end of a tolerance: the last value at which every spec held, and what broke beyond it, if anything did."""
 
     value: float
     broke: str = ""

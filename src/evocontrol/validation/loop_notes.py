@@ -39,7 +39,7 @@ _NO_MARGIN = {
 def explained_loop(
     problem: TracedProblem, controller: Controller, findings: list[Finding]
 ) -> tuple[list[Finding], list[str]]:
-    """The findings with each margin marked that is missed for want of one, and the notes."""
+    """The findings, with each margin marked that was missed because the loop has none; and notes on why."""
     has_margins = any(isinstance(measure.source, str) for measure in problem.scoring.measures)
     if not has_margins and not (problem.interface.setpoints and problem.wants_safety):
         return findings, []

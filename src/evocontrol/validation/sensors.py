@@ -47,7 +47,7 @@ def blind_spots(problem: TracedProblem, scenarios: Scenarios) -> list[str]:
 
 
 def _blurs(problem: TracedProblem) -> dict[int, tuple[float, str]]:
-    """For each imperfect sensor, the error that it cannot see, and that in words."""
+    """For each sensor with noise or a resolution, the largest error that it cannot see, and that in words."""
     names, found = problem.interface.readings, {}
     for n, (name, resolution, noise) in enumerate(zip(names, problem.resolutions, noise_sizes(problem), strict=True)):
         if size := max(resolution, noise):

@@ -51,7 +51,7 @@ def stability_measure(problem: TracedProblem, requirement: Limit | None = None) 
 
 
 def stability_finding(sample: Sample, instability: np.ndarray) -> Finding:
-    """Unlike a spec, it must hold in every scenario."""
+    """Stability at the target. Unlike a spec, it must hold in every scenario."""
     finding = sample.count("stability", "Stable at the target", instability > 0, instability)
     return replace(finding, met=finding.passed == finding.tried)
 

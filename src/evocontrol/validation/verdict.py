@@ -114,7 +114,7 @@ def _bench(
 
 
 def verdict_scenarios(problem: TracedProblem, seed: int, count: int) -> sets.Scenarios:
-    """The first of those that a verdict with this seed rests on."""
+    """The first scenarios of those that a verdict with this seed uses."""
     return sets.draw(problem, sets.whole_rounds(problem, count), np.random.default_rng([seed, _STREAM]))
 
 

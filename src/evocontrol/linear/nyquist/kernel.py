@@ -24,7 +24,7 @@ from evocontrol.linear.transfer import Loops, Tapped, tolerance
 LANES = 8  # on any processor, since a lane's rounding may depend on its neighbours
 _RESULTS = 5  # numbers that the kernel writes for each loop
 _MOST_EIGENVALUES = 200  # of a closed loop with its delays, which decide its stability if rounding hides its curve
-_WORTH_CARE = 1e10  # operations; by then, haste has lost as much time as a careful compile takes
+_WORTH_OPTIMISING = 1e10  # operations; by then, unoptimised code has lost as much time as optimising it takes
 
 
 class Sought(IntEnum):
@@ -102,7 +102,7 @@ def work(inputs: int, entries: int) -> float:
 
 
 class _Kernel:
-    """Compiled in haste, which is enough for most runs, and again with care once that has been outrun."""
+    """Compiled without optimisation at first, which is enough for most runs, and optimised once that would pay."""
 
     def __init__(self, body: Callable[[_Job], None], inputs: int, lines: int, is_lifted: bool) -> None:
         self._code = _emitted(body, inputs, lines, is_lifted)
@@ -111,7 +111,7 @@ class _Kernel:
 
     def ready_for(self, work: float) -> Compiled:
         self._work += work
-        if (unoptimised := self._work < _WORTH_CARE) not in self._compiled:
+        if (unoptimised := self._work < _WORTH_OPTIMISING) not in self._compiled:
             self._compiled[unoptimised] = Compiled(self._code, pointers=5, unoptimised=unoptimised)
         return self._compiled[unoptimised]
 
