@@ -167,9 +167,9 @@ def _reopened(record: SimulatorRecord) -> Environment:
             "Name the problem yourself: with --problem, or in Python in place of result.problem."
         )
     interface = record.interface
-    return Environment(
-        record.gym_id, readings=interface.readings, inputs=interface.input_names, steps=record.steps, name=record.name
-    )
+    choices = interface.action.choices if interface.action else ()  # the inputs are then their options' scores
+    inputs = [choice.name for choice in choices] or interface.input_names
+    return Environment(record.gym_id, readings=interface.readings, inputs=inputs, steps=record.steps, name=record.name)
 
 
 def _sample_time(env: Any) -> float:
