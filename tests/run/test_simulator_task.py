@@ -180,9 +180,13 @@ def test_a_saved_run_names_no_code_that_is_run(on_switched, tmp_path, monkeypatc
         ec.validate(Switched, other)
 
 
-def test_an_id_that_only_this_process_has_registered_is_validated_from_the_run_folder(tmp_path, monkeypatch):
-    spec = gymnasium.envs.registration.EnvSpec("Drift-v0", Drift, max_episode_steps=5)
+@pytest.mark.parametrize(("make", "threshold"), [(Drift, -100), (Switched, 1)])
+def test_an_id_that_only_this_process_has_registered_is_validated_from_the_run_folder(
+    make, threshold, tmp_path, monkeypatch
+):
+    spec = gymnasium.envs.registration.EnvSpec("Drift-v0", make, reward_threshold=threshold, max_episode_steps=5)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     ran = ec.evolve("gym:Drift-v0", ec.Linear(), SMALL, generations=1, out=tmp_path, threads=1, report=False)
     loaded = ec.Result.load(tmp_path)
     assert ec.validate(loaded.problem, loaded.controller, threads=1).cost == ran.cost
+    assert ("Short of its goal: Return" in str(loaded.validation).splitlines()[0]) == (threshold > 0)

@@ -70,7 +70,14 @@ def headline(validation: Validation) -> str:
         claims.append("each mean or quantile is within its limit")
     sure = f": with {confidence:.0%} confidence, {', and '.join(claims)}" if claims else ""
     close = [finding.label for finding in bounded if finding.is_close]
-    return f"Feasible on {where}{sure}." + (f" Too close to the limit to be sure: {'; '.join(close)}." if close else "")
+    # A simulator is feasible once it runs without breaking, which must not pass for its task being done.
+    short = [
+        f"{requirement_text(finding)}, with {value_text(finding)}"
+        for finding in validation.findings
+        if finding.kind == "trial" and not (finding.met or finding.decisive) and finding.value is not None
+    ]
+    caveats = {"Too close to the limit to be sure": close, "Short of its goal": short}
+    return f"Feasible on {where}{sure}." + "".join(f" {k}: {'; '.join(v)}." for k, v in caveats.items() if v)
 
 
 def number(value: float, apart_from: float | None = None, digits: int = 4) -> str:
