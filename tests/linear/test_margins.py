@@ -137,6 +137,13 @@ def test_an_unstable_plant_has_a_margin_for_falling_gain():
     assert not ec.margins(problem, ec.pid_controller(problem, 0.9)).stable[0]
 
 
+def test_a_plant_that_overflows_within_a_step_is_unstable_without_a_warning(recwarn):
+    plant = ec.Plant(lambda t, x, u, p: [p.a * x.y + u.u], states=["y"], inputs=["u"], params={"a": ec.Uniform(-2, -1)})
+    problem = ec.Problem(plant, dt=1, duration=20, setpoints={"y": 1}, minimize=ec.IAE("y"))
+    found = ec.margins(problem, ec.pid_controller(problem, 0.1, 0.1), [{"a": -1}, {"a": 2000}])
+    assert (found.stable.tolist(), recwarn.list) == ([True, False], [])
+
+
 def test_an_unstable_loop_with_a_small_peak_is_not_feasible():
     problem = problem_of(1 / (s - 0.01), 0.1, require=[ec.PeakSensitivity() <= 2])
     controller = ec.pid_controller(problem, 1e-4)

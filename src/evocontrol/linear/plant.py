@@ -151,6 +151,7 @@ class LinearPlant:
         matrix, copies, lines = with_lines(self._matrix, self.copies, *given)
         return self._sampled(self._channels(matrix, copies), lines)
 
+    @np.errstate(over="ignore", invalid="ignore")  # a plant that overflows within a step is then found unstable
     def _sampled(self, plant: Channels, lines: Lines | None = None) -> Transfer:
         sent, seen = (_in_steps(delays / self.dt) for delays in (plant.delays, self.sensor_delays))
         sent, seen = (np.floor(sent), np.ceil(seen)) if self.discrete else (sent, seen)
