@@ -136,15 +136,15 @@ def _on_the_ridge(estimate: Estimate, moves: np.ndarray) -> tuple[np.ndarray, np
             found = np.column_stack([(errors**2 - linear**2).sum(axis=1), (errors - linear) @ slopes.T])
         return np.where(np.isfinite(found).all(axis=1, keepdims=True), found, np.r_[np.inf, np.zeros(len(free))])
 
+    # Not the estimate's covariance, which is wider by what coloured noise could explain: its steps would overshoot.
+    normal = slopes @ slopes.T + estimate.prior_information
     bent, first = moves, None
     for number in range(_CORRECTIONS + 1):
         found = np.vstack(list(map(surprises, np.array_split(moves, parts), np.array_split(bent, parts))))
         if first is None and np.mean((first := found[:, 0]) > _BEND) < 0.03:
             return best + moves, None
         if number < _CORRECTIONS:
-            bent = (
-                np.clip(best + bent + found[:, 1:] @ estimate.covariance, unknowns.low[free], unknowns.high[free])
-                - best
-            )
+            steps = solved(normal, found[:, 1:].T).T
+            bent = np.clip(best + bent + steps, unknowns.low[free], unknowns.high[free]) - best
     kept = found[:, 0] <= max(_BEND, np.quantile(found[:, 0], 0.5, method="lower"))
     return best + bent[kept], first
