@@ -2,6 +2,7 @@
 
 import json
 import sys
+from types import SimpleNamespace as Space
 
 import numpy as np
 import pytest
@@ -94,6 +95,23 @@ def test_outliers_and_coloured_noise_leave_the_truth_within_three_deviations():
         assert abs(found.params[name] - value) < 3 * np.ptp(found.intervals[name]) / 3.92 < 0.2 * value
 
 
+@pytest.mark.parametrize("unit", ["_C", " degC", " in °C", "/°C", "_kg_per_s", "_furlongs"])
+def test_a_unit_may_follow_a_columns_name(unit):
+    log, plant = oven_log(), OVEN.replace(units={"heat": "furlongs"})
+    columns = {"time": TIMES, "heat_ref": TIMES**2, "power_W": log["power"], f"Heat{unit}": log["heat"]}
+    (read,) = Reading().logs(plant, columns)
+    np.testing.assert_array_equal([read.inputs[0], read.outputs[0]], [log["power"], log["heat"]])
+
+
+def test_a_unit_that_differs_is_noted_and_one_that_may_be_a_tag_is_refused():
+    log, plant = oven_log(), OVEN.replace(units={"power": "W", "heat": "°C"})
+    columns = {"time": TIMES, "power_kW": log["power"], "heat_degC": log["heat"]}
+    (note,) = ec.fit(plant, columns).notes
+    assert "power in kW, and the plant in W" in note
+    with pytest.raises(ec.InputError, match="'heat' may be column 3"):
+        ec.fit(plant, columns | {"heat_B": log["heat"]})
+
+
 def test_params_that_only_act_together_are_named_and_drawn_together(tmp_path):
     plant = ec.Plant(
         lambda t, x, u, p: [(p.pump * p.valve * u.power - x.heat) / 3],
@@ -110,6 +128,37 @@ def test_params_that_only_act_together_are_named_and_drawn_together(tmp_path):
     assert pumps.max() > 3 * pumps.min()
     np.testing.assert_allclose(pumps * valves, 2, rtol=0.02)
     assert "trade against" in found.report(tmp_path).read_text(encoding="utf-8")
+
+
+def cooler(t, x, u, p):
+    joule, leak = p.ohms * u.amps**2 / 2, p.leak * (x.sink - x.plate)
+    plate = joule + leak - p.seebeck * u.amps * (x.plate + 273) + p.loss * (p.room - x.plate)
+    sink = joule - leak + p.seebeck * u.amps * (x.sink + 273) + p.fan * (p.room - x.sink)
+    return [plate / 85, sink / 310]
+
+
+@pytest.mark.slow
+def test_a_curved_ridge_under_slow_errors_keeps_its_draws_around_the_estimate():
+    """The room drifts, the resistance warms up and the plate's sensor lags, and the model knows none of that."""
+    truth = {"seebeck": 0.05, "ohms": 2.1, "leak": 0.55, "loss": 0.12, "fan": 3.2, "room": 23.4}
+    amps, state, rows = np.repeat([0, 1.5, 1.5, 3, 3, 0.7, -0.8, -0.8, 2.2, 0], 300), np.full(3, 23.4), []
+    for step, held in enumerate(amps):
+        rows.append(state[[2, 1]])
+        now = truth | {"room": 23.4 + 0.15 * np.sin(step / 800), "ohms": 2.1 * (0.9 + 0.002 * state[:2].sum())}
+        for _ in range(5):
+            rates = cooler(0, Space(plate=state[0], sink=state[1]), Space(amps=held), Space(**now))
+            state = state + 0.1 * np.array([*rates, (state[0] - state[2]) / 3.5])
+    plate, sink = (rows + np.random.default_rng(0).normal(0, [0.04, 0.06], (len(amps), 2))).T
+    plant = ec.Plant(
+        cooler,
+        states=dict.fromkeys(("plate", "sink"), ec.Uniform(20, 26)),
+        inputs=["amps"],
+        sensors={"plate": ec.Sensor(delay=ec.Uniform(0, 10)), "sink": ec.Sensor()},
+        params={name: ec.LogUniform(value / 5, 5 * value) for name, value in truth.items()},
+    )
+    found = ec.fit(plant, {"amps": amps, "plate": plate, "sink": sink}, sample_time=0.5)
+    for name, (low, high) in found.intervals.items():
+        assert 0.3 < (found.params[name] - low) / (high - low) < 0.7, name
 
 
 def test_friction_and_limits_take_part():

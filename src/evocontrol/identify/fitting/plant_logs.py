@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +18,8 @@ from evocontrol.identify.fitting.experiment import Experiment, before, of_record
 from evocontrol.identify.fitting.priors import Prior
 from evocontrol.identify.fitting.record import Record, condensed, without_glitches
 from evocontrol.identify.fitting.unknowns import Unknown, Unknowns
-from evocontrol.identify.logs import roles
+from evocontrol.identify.logs import roles, units
+from evocontrol.identify.logs.cells import Column
 from evocontrol.identify.logs.log import Log, Sheet
 from evocontrol.integrate.step_graph import Method
 from evocontrol.model.distributions import Distribution, Uniform
@@ -73,6 +74,10 @@ class Reading:
         # A column that was chosen for one signal is not also the one that bears its name.
         taken = [found[name] for name in chosen if name in found]
         found = {name: column for name, column in found.items() if name in chosen or column not in taken}
+        for name in [name for name in (*plant.inputs, *plant.sensors) if name not in found]:
+            free = [column for column in table.columns if column not in found.values()]
+            if column := roles.named_before_unit(free, name, plant.units.get(name, "")):
+                found[name] = column
         read = [name for name in plant.sensors if name in found]
         missing = [name for name in plant.inputs if name not in found]
         if missing or (needs_readings and not read):
@@ -86,7 +91,14 @@ class Reading:
         log = table.log(clock, [found[name] for name in plant.inputs], [found[name] for name in read])
         outputs = np.full((len(plant.sensors), len(log.times)), np.nan)
         outputs[[name in read for name in plant.sensors]] = log.outputs
-        return replace(log, outputs=outputs)
+        return replace(log, outputs=outputs, notes=(*log.notes, *_on_units(plant, found)))
+
+
+def _on_units(plant: Plant, columns: Mapping[str, Column]) -> Iterator[str]:
+    for name, column in columns.items():
+        logged, declared = column.unit or units.after(name, column.name), plant.units.get(name)
+        if logged and declared and not units.are_alike(logged, declared):
+            yield f"The log gives {name} in {logged}, and the plant in {declared}. Its numbers were not converted."
 
 
 def _is_whole_log(source: Any) -> bool:

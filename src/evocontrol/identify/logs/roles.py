@@ -7,6 +7,7 @@ import re
 import numpy as np
 
 from evocontrol.errors import InputError, unknown_name, whole
+from evocontrol.identify.logs import units
 from evocontrol.identify.logs.cells import Column, plain
 from evocontrol.identify.logs.clock import names_time, seconds
 from evocontrol.identify.logs.dates import date_columns
@@ -27,6 +28,8 @@ def find(columns: list[Column], choice: str | int, role: str) -> Column:
         return column
     if re.fullmatch(r"-?\d{1,9}", text := plain(str(choice))):
         return columns[whole(int(text), f"The number of the {role} column (the first is 1)", 1, len(columns)) - 1]
+    if column := named_before_unit(columns, text):
+        return column
     raise unknown_name(f"{role} column", choice, (column.name or str(column.number) for column in columns))
 
 
@@ -48,6 +51,14 @@ def named(columns: list[Column], choice: str | int) -> Column | None:
         if matches:
             raise InputError(f"{choice!r} may be {listed(matches)}. Choose that column by its number.")
     return None
+
+
+def named_before_unit(columns: list[Column], name: str, unit: str = "") -> Column | None:
+    """As `current` names `current_A`."""
+    matches = [column for column in columns if units.after(name, column.name, unit)]
+    if len(matches) > 1:
+        raise InputError(f"{name!r} may be {listed(matches)}. Choose that column by its number.")
+    return next(iter(matches), None)
 
 
 def guess_time(columns: list[Column], unit: str | float | None) -> Column:
