@@ -40,7 +40,7 @@ def tuned(problem: TracedProblem, form: FixedForm, design: Design, choices: Sequ
     After each round the best so far meets many scenarios, and those that are hardest for it join the training.
     """
     problem = _tightened(replace(problem, interface=form.interface), _IN_HAND * problem.is_random)
-    every = sets.draw(problem, sets.whole_rounds(problem, _FINAL_SCENARIOS), np.random.default_rng([0, _STREAM]))
+    every = sets.seeded(problem, _FINAL_SCENARIOS, [0, _STREAM])
     work = _ROUNDS * (closed_loop(problem, every).work + 2 * len(form.step_graph.operations)) * problem.steps
     random_count = affordable(problem, _WORK / (work * _POPULATION * _GENERATIONS), _SCENARIOS)
     final = every.take(slice(affordable(problem, _WORK / work, _FINAL_SCENARIOS)))

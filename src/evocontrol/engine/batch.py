@@ -40,7 +40,7 @@ class Controllers:
     def __init__(self, batch: Batch, interface: Interface, copies: int = 1) -> None:
         self.block, self.interface = batch.block, interface
         self.shape = len(batch.rows), copies
-        rows = batch.rows if batch.order is None else batch.rows[np.argsort(batch.order)]
+        rows = batch.rows_by_candidate
         self._lanes = lanes = 1 if batch.block.shared and copies == 1 else host().register_bits // 64
         # Lanes that share a row must not straddle two candidates, so each candidate's copies are padded.
         self._runs = self.shape if self.block.shared else (1, self.shape[0] * copies)

@@ -96,7 +96,7 @@ def _candidates(
 
 
 def _some_rows(batch: Batch, chosen: slice) -> Batch:
-    return Batch(batch.block, (batch.rows if batch.order is None else batch.rows[np.argsort(batch.order)])[chosen])
+    return Batch(batch.block, batch.rows_by_candidate[chosen])
 
 
 def _of_costs(

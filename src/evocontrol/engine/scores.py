@@ -35,6 +35,18 @@ class MarginSource(Protocol):
         """
 
 
+class NoMargins:
+    """A source of margins for scores that take only episodes."""
+
+    work = 0.0
+
+    def __init__(self, candidates: int) -> None:
+        self._candidates = candidates
+
+    def __call__(self, margin: object, scenarios: Scenarios, hopeful: object = None) -> np.ndarray:
+        return np.zeros((self._candidates, len(scenarios)))
+
+
 @dataclass(frozen=True)
 class Scores:
     """How N candidates did on S scenarios. Ranking them fetches only totals from a device, where that will do."""

@@ -23,7 +23,7 @@ from evocontrol.export.text import comment, description, identifiers, render
 from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.signal import Signal, apply, where
-from evocontrol.trace.statements import ATOM, LOGIC, UNARY, Language, Text
+from evocontrol.trace.statements import ATOM, LOGIC, UNARY, Language, Text, in_rows
 
 ST_PRECISIONS: dict[str, Precision] = {
     "float": FLOAT._replace(meaning="REAL throughout"),
@@ -195,7 +195,7 @@ class _Body:
         return _Statements(list(map(_with_st_operators, lines)), results, _with_st_operators(condition))
 
     def table_lines(self, entries: Sequence[float]) -> list[str]:
-        rows = (entries[first : first + _ENTRIES_IN_LINE] for first in range(0, len(entries), _ENTRIES_IN_LINE))
+        rows = in_rows(entries, _ENTRIES_IN_LINE)
         return [", ".join(map(self.language.number, row)) for row in rows]
 
 

@@ -154,7 +154,7 @@ class Session:
         spread: bool = True,
     ) -> Played:
         program = SlotProgram(batch.block, interface, _finish(interface))
-        rows = batch.rows if batch.order is None else batch.rows[np.argsort(batch.order)]
+        rows = batch.rows_by_candidate
         seeds = np.broadcast_to(seeds, (len(rows), seeds.shape[-1])).astype(np.int64)
         owners, flat = np.arange(seeds.size) // seeds.shape[1], seeds.ravel()
 

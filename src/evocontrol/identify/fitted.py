@@ -21,7 +21,7 @@ from evocontrol.model.distributions import Quantity
 from evocontrol.model.friction import Friction
 from evocontrol.model.plant import Plant
 from evocontrol.model.traced import input_delay, sensor_delay
-from evocontrol.run.folder import REPORT, SUMMARY
+from evocontrol.run.folder import REPORT, SUMMARY, report_path
 from evocontrol.validation.wording import table
 
 FILE_NAME = "fit.json"
@@ -122,8 +122,7 @@ class Fitted:
         """Write the report: to this .html file, or as report.html in this folder."""
         from evocontrol.view.fit_report import fit_report
 
-        path = as_path(path)
-        return fit_report(self.summary).save(path if path.suffix.lower() in (".html", ".htm") else path / REPORT)
+        return fit_report(self.summary).save(report_path(path))
 
     def _repr_html_(self) -> str:
         from evocontrol.view.fit_report import fit_report

@@ -125,7 +125,7 @@ def default_peak(aim: Target) -> float:
 def lowest_peak(aim: Target) -> float:
     """About the least Ms that any one controller can have over the declared spread."""
     problem = aim.plant.problem
-    scenarios = sets.draw(problem, sets.whole_rounds(problem, _DRAWN), np.random.default_rng(0))
+    scenarios = sets.seeded(problem, _DRAWN)
     plants = distinct(aim, scenarios, operating_steps(aim))[0]
     plant = plants.take(corners(plants)).linear
     if not len(kept := np.flatnonzero(plant.found | aim.plant.slopes.are_constant)):

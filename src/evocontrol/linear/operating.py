@@ -52,7 +52,7 @@ def operating_steps(aim: Target, is_law_linear: bool = True) -> tuple[int, ...]:
     is_the_same = is_law_linear and plant.slopes.are_constant and not plant.slopes.depend_on(-1)
     if is_the_same or not any(problem.schedule.used(0)):
         return (last,)
-    probes = sets.draw(problem, sets.whole_rounds(problem, _PROBES), np.random.default_rng(0))
+    probes = sets.seeded(problem, _PROBES)
     steps = [last, *_stays(problem, probes)]
     quantities = at_steps(problem, probes, steps)
     points, found = aim.equilibria(quantities)
@@ -72,7 +72,7 @@ def operating_steps(aim: Target, is_law_linear: bool = True) -> tuple[int, ...]:
 
 def _stays(problem: TracedProblem, probes: Scenarios) -> list[int]:
     """The middle step of each stretch, before the last, in which no param or setpoint of any probe moves."""
-    steps = np.unique(np.linspace(0, problem.steps - 1, _MOMENTS).round())
+    steps = np.unique(problem.spread_steps(_MOMENTS))
     clock, draws = [steps[:, None], steps[:, None] * problem.dt], [0.5] * len(problem.redraw_periods)
     moves = np.zeros(len(steps) - 1, bool)
     for values in problem.schedule(clock, probes.quantities(problem), draws):

@@ -245,7 +245,7 @@ def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Sc
     # Step responses are measured from the true start.
     first = np.broadcast_to(quantities[: plant.states], states.shape) if problem.interface.setpoints else states
     tallies, outcome = on_arrays(scoring.begin, *_snapshot(plant, quantities, 0, first)), np.zeros(len(points))
-    for step in np.linspace(0, problem.steps - 1, _MOMENTS).round():
+    for step in problem.spread_steps(_MOMENTS):
         results = on_arrays(scoring.update, *_snapshot(plant, quantities, step, states), tallies)
         tallies = results[:, :-2]
         ended = np.where(results[:, -2], Outcome.FAILURE.value, np.where(results[:, -1], Outcome.SUCCESS.value, 0))

@@ -31,7 +31,7 @@ def trained_signals(problem: TracedProblem) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     count = sets.whole_rounds(problem, _SCENARIOS)
     quantities = [np.tile(column, _MOMENTS) for column in sets.draw(problem, count, rng).quantities(problem)]
-    steps = np.repeat(np.linspace(0, problem.steps - 1, _MOMENTS).round(), count)
+    steps = np.repeat(problem.spread_steps(_MOMENTS), count)
     situation = [steps, steps * problem.dt], quantities, rng.random((len(problem.redraw_periods), len(steps)))
     start = quantities[: len(problem.states)], [entry.start for entry in problem.interface.inputs]
     readings, setpoints = (

@@ -128,6 +128,11 @@ def chosen(problem: TracedProblem, scenario: Mapping[str, float] | None, seed: i
     return draw(problem, 1, rng) if scenario is None else listed(problem, [scenario], rng)
 
 
+def seeded(problem: TracedProblem, count: int, seed: int | list[int] = 0) -> Scenarios:
+    """About `count` random scenarios in `whole_rounds`, which are the same at every call with this seed."""
+    return draw(problem, whole_rounds(problem, count), np.random.default_rng(seed))
+
+
 def whole_rounds(problem: TracedProblem, count: int) -> int:
     """At least `count` scenarios, with each case equally often; only the cases if nothing is random."""
     cases = len(problem.cases) or 1

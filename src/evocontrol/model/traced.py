@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+import numpy as np
 
 from evocontrol.model.interface import Interface, check_shape
 from evocontrol.model.margins import MARGINS, Bandwidth
@@ -194,6 +195,10 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
     @property
     def duration(self) -> float:
         return self.steps * self.dt
+
+    def spread_steps(self, count: int) -> np.ndarray:
+        """The numbers of so many steps, spread evenly from an episode's first to its last."""
+        return np.linspace(0, self.steps - 1, count).round()
 
     @property
     def situation(self) -> tuple[int, int, int]:

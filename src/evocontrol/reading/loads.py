@@ -96,7 +96,7 @@ def _from_params(operation: Operation, nodes: LinearPlant) -> Iterator[Load]:
                 f"{name}.load", pushes, changes or bool(pushes[:, plant.states :][:, operation.is_outside].any())
             )
 
-    steps = np.linspace(0, problem.steps - 1, _MOMENTS).round()
+    steps = problem.spread_steps(_MOMENTS)
     for number, name in enumerate(problem.params):
         if any(problem.schedule.used(0, [number])):
             own = np.where([*problem.schedule.used(1, [number]), False], high, rows)

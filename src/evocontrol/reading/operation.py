@@ -43,7 +43,7 @@ class Operation:
     @cached_property
     def rows(self) -> np.ndarray:
         problem = self.target.plant.problem
-        scenarios = sets.draw(problem, sets.whole_rounds(problem, _SCENARIOS), np.random.default_rng(0))
+        scenarios = sets.seeded(problem, _SCENARIOS)
         steps = np.linspace(problem.steps - 1, 0, _MOMENTS if any(problem.schedule.used(0)) else 1).round()
         return at_steps(problem, scenarios, steps.tolist())
 

@@ -43,7 +43,7 @@ def probe_points(problem: TracedProblem) -> Points:
 
 def outputs(problem: TracedProblem, points: Points) -> Outputs:
     scoring, state = problem.scoring, points.state
-    steps = np.linspace(0, problem.steps - 1, _POINTS).round()[np.argsort(np.arange(_POINTS) * 7 % _POINTS)]
+    steps = problem.spread_steps(_POINTS)[np.argsort(np.arange(_POINTS) * 7 % _POINTS)]
     situation = np.c_[steps, (steps + 1) * problem.dt], points.quantities, np.full(problem.situation[2], 0.5)
     readings = on_arrays(problem.sensing, *situation, state, points.inputs)
     snapshot = *situation, state, points.inputs, readings

@@ -15,11 +15,11 @@ from evocontrol.engine.blocks.packing import by_genes, pack
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.gradient import Given, formula_slopes, weighted_derivatives
 from evocontrol.engine.jobs import Episodes
-from evocontrol.engine.scores import IN_HAND, Scores, score
+from evocontrol.engine.scores import IN_HAND, NoMargins, Scores, score
 from evocontrol.model import scenarios as sets
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Measure, MeasureFormula
-from evocontrol.run.plant_sample import CALL_WORK, LANES, NoMargins, PlantSample, uses_episodes
+from evocontrol.run.plant_sample import CALL_WORK, LANES, PlantSample, uses_episodes
 from evocontrol.run.selection import Selection
 from evocontrol.run.task import ScoringOptions
 from evocontrol.search.objective import Minibatch

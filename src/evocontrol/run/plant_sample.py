@@ -13,7 +13,7 @@ import numpy as np
 from evocontrol.engine.backends.reverse import WORK_FACTOR
 from evocontrol.engine.blocks.packing import pack
 from evocontrol.engine.closed_loop import closed_loop
-from evocontrol.engine.scores import IN_HAND, Scores, score
+from evocontrol.engine.scores import IN_HAND, NoMargins, Scores, score
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, MeasureFormula, TracedProblem
 from evocontrol.run.law_probes import features_at_rest, response_gradients
@@ -46,18 +46,6 @@ def unfailing(problem: TracedProblem, values: list[np.ndarray], random_count: in
     """The scores of episodes that have these values, and all last to their end."""
     zeros = np.zeros(values[0].shape, int)
     return Scores.of(problem, values, zeros, zeros, random_count)
-
-
-class NoMargins:
-    """A source of margins for scores that take only episodes."""
-
-    work = 0.0
-
-    def __init__(self, candidates: int) -> None:
-        self._candidates = candidates
-
-    def __call__(self, margin: object, scenarios: Scenarios, hopeful: object = None) -> np.ndarray:
-        return np.zeros((self._candidates, len(scenarios)))
 
 
 class PlantSample:

@@ -210,7 +210,7 @@ class PlantTask(Task):
     ) -> CheckResult:
         exact = replace(self.options, precision="float64")  # as the verdict will judge them
         for trial in self.problem.trials:
-            some = sets.draw(trial, sets.whole_rounds(trial, _STAGES[0]), np.random.default_rng(0))
+            some = sets.seeded(trial, _STAGES[0])
             batch, margins = pack(form, candidate[None], len(some)), for_candidates(trial, form, candidate[None])
             if not score(trial, batch, some, exact, margins).feasible[0]:
                 return CheckResult(f"it fails the trial {trial.name}")

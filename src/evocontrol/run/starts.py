@@ -73,7 +73,7 @@ def imitating(task: PlantTask, form: FixedForm, controller: Controller) -> np.nd
             f"A family of {space.size:,} genes is too large to fit to a start; the limit is {MOST_FITTED}."
         )
     wired, batch = installed(task.stated, controller)
-    scenarios = sets.draw(wired, sets.whole_rounds(wired, _EPISODES), np.random.default_rng(0))
+    scenarios = sets.seeded(wired, _EPISODES)
     run = run_episodes(
         wired, batch, scenarios, Options("float64"), horizon=min(wired.steps, _MOST_STEPS), record_every=1
     )

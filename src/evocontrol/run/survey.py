@@ -56,10 +56,10 @@ class PlantSurvey:
     @cached_property
     def unanswered_features(self) -> np.ndarray:
         problem, interface = self.problem, self.problem.interface
-        scenarios = sets.draw(problem, sets.whole_rounds(problem, _EPISODES), np.random.default_rng(0))
+        scenarios = sets.seeded(problem, _EPISODES)
         quantities, steps = (
             np.column_stack(scenarios.quantities(problem)),
-            np.linspace(0, problem.steps - 1, _FRAMES).round(),
+            problem.spread_steps(_FRAMES),
         )
         situation = (steps[:, None] * [1, problem.dt])[:, None], quantities, np.full(problem.situation[2], 0.7)
         setpoints = on_arrays(problem.schedule, *situation)[..., len(problem.params) :]

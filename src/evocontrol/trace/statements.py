@@ -22,6 +22,11 @@ _INFIX = {
 OPERATORS = frozenset([*_INFIX, "neg", "and", "or", "not", "where", "inf"])  # the operations that need no function
 
 
+def in_rows(entries: Sequence[float], width: int) -> list[Sequence[float]]:
+    """A table's entries, so many to a line of source."""
+    return [entries[first : first + width] for first in range(0, len(entries), width)]
+
+
 class Text(NamedTuple):
     code: str
     binding: int = ATOM
@@ -48,7 +53,7 @@ class Language:
         return Text(code, UNARY if code.startswith("-") else ATOM)
 
     def declared(self, name: str, entries: Sequence[float]) -> list[str]:
-        rows = (entries[first : first + _ENTRIES_IN_LINE] for first in range(0, len(entries), _ENTRIES_IN_LINE))
+        rows = in_rows(entries, _ENTRIES_IN_LINE)
         return [
             self.table[0].format(name=name),
             *(f"    {', '.join(map(self.number, row))}," for row in rows),

@@ -10,7 +10,7 @@ from evocontrol.engine.blocks.finished import installed
 from evocontrol.engine.blocks.straight import Straight
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.recording import by_channel
-from evocontrol.engine.scores import score
+from evocontrol.engine.scores import NoMargins, score
 from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.tracer import trace
@@ -24,13 +24,6 @@ _SATURATED = 0.25  # the share of the time at a limit from which an actuator is 
 _MOST_STEPS = 20_000  # that are recorded
 
 
-class _NoMargins:
-    work = 0.0
-
-    def __call__(self, margin: object, scenarios: sets.Scenarios, hopeful: object = None) -> np.ndarray:
-        return np.zeros((1, len(scenarios)))
-
-
 def beside_doing_nothing(problem: TracedProblem, controller: Controller, options: Options) -> list[str]:
     """A note if inputs that stay at their start do about as well."""
     scoring = problem.scoring
@@ -41,11 +34,11 @@ def beside_doing_nothing(problem: TracedProblem, controller: Controller, options
     wired, own = installed(problem, controller)
     features, held = len(wired.interface.features), [entry.start for entry in wired.interface.inputs]
     idle = Straight.without_genes(trace(lambda *_: held, features, 0), trace(lambda *_: [], features, len(held), 1))
-    scenarios = sets.draw(wired, sets.whole_rounds(wired, _SCENARIOS), np.random.default_rng([0, _STREAM]))
-    without = score(wired, Batch(idle, np.empty((1, 0))), scenarios, options, _NoMargins())
+    scenarios = sets.seeded(wired, _SCENARIOS, [0, _STREAM])
+    without = score(wired, Batch(idle, np.empty((1, 0))), scenarios, options, NoMargins(1))
     if without.shortfalls[0, :2].any() or not np.isfinite(cost := float(np.ravel(without.cost)[0])):
         return []
-    reached = float(np.ravel(score(wired, own, scenarios, options, _NoMargins()).cost)[0])
+    reached = float(np.ravel(score(wired, own, scenarios, options, NoMargins(1)).cost)[0])
     if not cost or cost - reached > _HARDLY * abs(cost):
         return []
     return [

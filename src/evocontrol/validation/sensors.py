@@ -69,7 +69,7 @@ def _scores(problem: TracedProblem, scenarios: Scenarios, offsets: np.ndarray) -
     slopes = np.array([(true(start + _NUDGE * unit[:, None]) - first) / _NUDGE for unit in np.eye(len(start))])
     inverse = np.linalg.pinv(np.nan_to_num(slopes, posinf=0, neginf=0).T)  # scenarios × states × readings
     tallies = scoring.begin([0, 0.0], quantities, draws, start, inputs, first)
-    for step in sorted(set(np.linspace(0, problem.steps - 1, _STEPS).round().tolist())):
+    for step in sorted(set(problem.spread_steps(_STEPS).tolist())):
         situation = [step, (step + 1) * problem.dt], quantities, draws
         setpoints = dict(zip(interface.setpoints, problem.schedule(*situation)[len(problem.params) :], strict=True))
         targets = np.array([np.broadcast_to(setpoints.get(name, 0.0), len(scenarios)) for name in interface.readings])

@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller
@@ -115,7 +114,7 @@ def _bench(
 
 def verdict_scenarios(problem: TracedProblem, seed: int, count: int) -> sets.Scenarios:
     """The first scenarios of those that a verdict with this seed uses."""
-    return sets.draw(problem, sets.whole_rounds(problem, count), np.random.default_rng([seed, _STREAM]))
+    return sets.seeded(problem, count, [seed, _STREAM])
 
 
 def _sample(bench: ValidationSetup, seed: int, count: int | None, work: float) -> Sample:

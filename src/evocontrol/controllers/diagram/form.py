@@ -16,7 +16,7 @@ from evocontrol.controllers.diagram.block import Block, Values
 from evocontrol.controllers.diagram.filters import Lowpass
 from evocontrol.controllers.diagram.flow import OWN_EFFECT, Effect, Flow, Tracked, is_zero, where
 from evocontrol.controllers.diagram.netlist import Netlist
-from evocontrol.controllers.diagram.pid import Pid
+from evocontrol.controllers.diagram.pid import Pid, usual_filter_time
 from evocontrol.controllers.diagram.ranges import HAIR, gene_ranges
 from evocontrol.controllers.diagram.start import Start
 from evocontrol.controllers.diagram.text import describe_diagram
@@ -267,7 +267,7 @@ class DiagramForm(FixedForm):
             return 1.0 if name == "b" else None
         sources = (self.netlist.slots[block.slots(f"{loop}{dot}{gain}")[point]] for gain in ("kp", "kd"))
         kp, kd = (genes.get(source, 0.0) if isinstance(source, str) else source for source in sources)
-        return abs(kd / kp) / 10 if kp else 0.0
+        return usual_filter_time(kp, kd)
 
     def controller(self, candidate: np.ndarray) -> Controller:
         """A setpoint weight that was held within a hair of 1 becomes 1."""

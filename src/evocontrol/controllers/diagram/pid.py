@@ -27,6 +27,11 @@ class Gains(NamedTuple):
     b: Any = 1.0
 
 
+def usual_filter_time(kp: float, kd: float) -> float:
+    """Td / 10: the derivative's filter where gains are given without one."""
+    return abs(kd / kp) / 10 if kp else 0.0
+
+
 def tracking(loops: Collection[Gains], period: float) -> Any:
     """The share of what could not be delivered that comes off the integral at each step.
 

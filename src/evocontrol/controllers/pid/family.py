@@ -11,7 +11,7 @@ import numpy as np
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.diagram.form import DiagramForm
 from evocontrol.controllers.diagram.netlist import Netlist, all_slots
-from evocontrol.controllers.diagram.pid import Gains, Pid
+from evocontrol.controllers.diagram.pid import Gains, Pid, usual_filter_time
 from evocontrol.controllers.diagram.ranges import gene_ranges
 from evocontrol.controllers.family import Family, FixedForm, Survey
 from evocontrol.controllers.genes import Gene, stated_genes
@@ -219,6 +219,6 @@ def pid_controller(
     if len(chosen) > 1:
         raise InputError(f"One set of gains makes one loop, but there are {len(chosen)}. Choose one with loops=.")
     kp, ki, kd, b = (finite(value, name) for name, value in (("kp", kp), ("ki", ki), ("kd", kd), ("b", b)))
-    tf = (abs(kd / kp) / 10 if kp else 0.0) if tf is None else positive(tf, "tf", or_zero=True)
+    tf = usual_filter_time(kp, kd) if tf is None else positive(tf, "tf", or_zero=True)
     form, candidate = with_gains(interface, {(chosen[0].signal, chosen[0].input): Gains(kp, ki, kd, tf, b)})
     return form.controller(candidate)

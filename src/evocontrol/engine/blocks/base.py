@@ -65,3 +65,7 @@ class Batch(NamedTuple):
     block: Block
     rows: np.ndarray  # N × block.width, float64
     order: np.ndarray | None = None  # if the rows were sorted: the candidate that each row stands for
+
+    @property
+    def rows_by_candidate(self) -> np.ndarray:
+        return self.rows if self.order is None else self.rows[np.argsort(self.order)]

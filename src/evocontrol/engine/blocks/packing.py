@@ -58,7 +58,7 @@ def by_genes(form: Form, candidates: np.ndarray, episodes: int, by_row: np.ndarr
 
     def rows(values: np.ndarray | float) -> np.ndarray:
         batch = pack(form, np.where(continuous, values, candidates), episodes)
-        return batch.rows if batch.order is None else batch.rows[np.argsort(batch.order)]
+        return batch.rows_by_candidate
 
     # Packing puts each number in one place, at most scaled. Packing known numbers shows where, and by how much.
     ones = rows(1.0)

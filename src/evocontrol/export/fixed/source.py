@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from evocontrol.export.fixed.integers import Integer, IntegerProgram, Routine
+from evocontrol.trace.statements import in_rows
 from evocontrol.trace.table import Table
 
 _LONGEST_INLINED = 72  # characters
@@ -64,7 +65,7 @@ class IntegerSource:
         """The lines of each one's entries."""
 
         def lines(entries: Sequence[float]) -> list[str]:
-            rows = (entries[first : first + _ENTRIES_IN_LINE] for first in range(0, len(entries), _ENTRIES_IN_LINE))
+            rows = in_rows(entries, _ENTRIES_IN_LINE)
             return [" ".join(f"{entry:.0f}," for entry in row) for row in rows]
 
         return {name: lines(table.entries) for table, name in self._tables.items()}

@@ -9,6 +9,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.diagram.family import Diagram
+from evocontrol.controllers.diagram.pid import usual_filter_time
 from evocontrol.controllers.pid import PI, PID, Gains, loop_gains, with_gains
 from evocontrol.errors import InputError, brief, finite, positive, unknown_name
 from evocontrol.identify.tuning.corner_task import UNSEEN
@@ -58,7 +59,7 @@ def _gains(values: dict[str, float]) -> Gains:
     kp = values.get("kp", values.get("k", 0.0))
     ki = kp / positive(values["ti"], "The present ti") if "ti" in values else values.get("ki", 0.0)
     kd = kp * positive(values["td"], "The present td", or_zero=True) if "td" in values else values.get("kd", 0.0)
-    tf = positive(values.get("tf", abs(kd / kp) / 10 if kp else 0.0), "The present tf", or_zero=True)
+    tf = positive(values.get("tf", usual_filter_time(kp, kd)), "The present tf", or_zero=True)
     if max(map(abs, gains := Gains(kp, ki, kd, tf, values.get("b", 1.0)))) > _LARGEST_GAIN:
         raise InputError(f"The present gains must be within ±{_LARGEST_GAIN:g}.")
     return gains

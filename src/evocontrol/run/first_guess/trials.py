@@ -72,7 +72,7 @@ class Trials:
     @cached_property
     def spread(self) -> Plants:
         """Drawn scenarios, at the start of the episode and at each operating point, where they have an equilibrium."""
-        drawn = sets.draw(self.problem, sets.whole_rounds(self.problem, _DRAWN), np.random.default_rng(0))
+        drawn = sets.seeded(self.problem, _DRAWN)
         plants = distinct(self.aim, drawn, tuple(dict.fromkeys([*self._steps, 0])))[0]
         return plants.take(np.flatnonzero(plants.linear.found)) if plants.linear.found.any() else self.nominal
 
