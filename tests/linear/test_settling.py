@@ -167,7 +167,7 @@ def test_feedback_with_no_slope_at_its_rest_is_stable_but_has_no_margin():
     ):
         controller = written(problem, law)
         verdict = judge(problem, controller)
-        assert [each.label for each in verdict.missed] == ["PeakSensitivity()"] and "no slope" in verdict.notes[0]
+        assert [each.label for each in verdict.missed] == ["PeakSensitivity()"] and "zero gain" in verdict.notes[0]
         lifted = judge(problem.replace(require=[ec.PeakSensitivity() <= math.inf]), controller)
         assert lifted.feasible and "Margins" not in str(lifted)
         assert not judge(problem.replace(require=[ec.PhaseMargin() >= 1]), controller).feasible

@@ -30,7 +30,10 @@ class _Parts(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Added(Family):
-    """`base` has the problem's readings, setpoints and inputs, in their order."""
+    """A family whose commands are added to those of a fixed controller.
+
+    `base` has the problem's readings, setpoints and inputs, in their order.
+    """
 
     name = "added"
     family: Family

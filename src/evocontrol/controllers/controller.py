@@ -91,7 +91,9 @@ class Controller:
 
     @property
     def unrounded(self) -> Controller:
-        """The law to linearise. It differs only for a controller that rounds as an export does, and so has no slope."""
+        """The law to linearise. It differs only for a controller that rounds as an export does, whose derivatives are
+        0.
+        """
         return self
 
     def reset(self, readings: Mapping[str, float] | None = None, inputs: Mapping[str, float] | None = None) -> None:

@@ -43,7 +43,7 @@ class Survey(Protocol):
 
     @property
     def unanswered_features(self) -> np.ndarray | None:
-        """Samples × features, as the setpoints go on while the plant stays at its start. None without a model."""
+        """Samples × features, if the setpoints moved while the plant stayed at its start. None without a model."""
 
     def pairing(self, features: Sequence[str]) -> Sequence[str] | None:
         """The input that best controls each of these features. None without a model."""
@@ -53,7 +53,7 @@ class Survey(Protocol):
 
 
 class Reading(NamedTuple):
-    """What was read from a plant, by the names of features and inputs."""
+    """The plant's structure, as `reading/` found it, by the names of features and inputs."""
 
     rates: tuple[str, ...] = ()  # the features whose rate of change tells something that no reading does
     mirrored: tuple[str, ...] = ()  # what changes sign in the plant's mirror image; no input is named if all do
@@ -114,7 +114,7 @@ class Family(ABC):
         return False
 
     def suited(self, reading: Reading) -> Family:
-        """The family with what it can use of a reading of the plant. It is asked only if it `takes_any_features`."""
+        """The family, adapted to the structure of the plant. It is called only if it `takes_any_features`."""
         return self
 
     @classmethod
@@ -161,14 +161,14 @@ class FixedForm(Form):
         return {}
 
     def completed(self, genes: Mapping[str, float]) -> dict[str, float]:
-        """Genes that a user gave, with those added that go without saying."""
+        """The genes that a user gave, with defaults for those that may be left out."""
         return dict(genes)
 
     def check(self, genes: Mapping[str, float]) -> None:
         """Refuse values that the law cannot take."""
 
     def is_current(self) -> bool:
-        """Whether the law still is what was traced."""
+        """Whether the law's Python function still computes what was traced from it."""
         return True
 
     def _named(self, features: Sequence[Any], genes: Sequence[Any]) -> tuple[Named, Named]:

@@ -115,7 +115,7 @@ class _UsersForm(FixedForm):
         return list(stated_genes(list(self.family.gene_ranges(*sizes))))
 
     @cached_property
-    def _question(self) -> tuple[Named, Named, Named]:
+    def _test_arguments(self) -> tuple[Named, Named, Named]:
         """Features, genes and memory with no special values, and small, so that few laws saturate."""
         rng = np.random.default_rng(0)
         features, memory = (
@@ -129,7 +129,9 @@ class _UsersForm(FixedForm):
         try:
             with np.errstate(all="ignore"):
                 held = Named("input", self.interface.input_names, input_sizes(self.interface))
-                answer = repr((bare(self._function(*self._question)), self.start(*self._question[:2], held, 0.0)))
+                answer = repr(
+                    (bare(self._function(*self._test_arguments)), self.start(*self._test_arguments[:2], held, 0.0))
+                )
         except Exception:  # tracing names the cause, if there is one
             answer = ""
         if self._first_answer is None:

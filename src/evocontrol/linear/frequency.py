@@ -82,7 +82,7 @@ def loop_response(
     parts = list(assemble(plants.take(shown), laws))
     if any(np.isin(part.fault, (LoopFault.FLAT, LoopFault.RESTLESS)).any() for part in parts):
         raise InputError(
-            "This loop has no frequency response: it has no rest, or no slope there. ec.validate says why."
+            "This loop has no frequency response: it has no equilibrium, or no gain there. ec.validate says why."
         )
     curves = [
         (part.rows[some], loops.lifted if isinstance(loops, Periodic) else loops, sample_time)

@@ -28,9 +28,9 @@ from evocontrol.validation.wording import listing
 _MOST_NAMED = 4  # signals
 _NO_REST_NEEDED = "If the plant need not come to rest, require ec.Instability() <= math.inf."
 _NO_MARGIN = {
-    LoopFault.RESTLESS: "There is no margin, and stability is not shown: near the target the loop has no rest, or the "
-    f"law's memory neither rests nor repeats within {MAX_PERIOD:,} steps. {_NO_REST_NEEDED}",
-    LoopFault.FLAT: "There is no margin: the feedback has no slope where the loop rests, as in a dead zone or after "
+    LoopFault.RESTLESS: "There is no margin, and stability is not shown: the loop has no equilibrium near the target, "
+    f"or the law's memory neither settles nor repeats within {MAX_PERIOD:,} steps. {_NO_REST_NEEDED}",
+    LoopFault.FLAT: "There is no margin: the feedback has zero gain at the equilibrium, as in a dead zone or after "
     "rounding. State those as Actuator(deadband=) or Sensor(resolution=), which margins bypass, or lift the margin "
     f"with ec.{PEAK}() <= math.inf.",
 }

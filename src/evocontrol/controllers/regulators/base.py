@@ -61,7 +61,10 @@ class GainSchedule(msgspec.Struct, frozen=True):
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """All of a regulator but its genes. Where it has a value for each node, there are three if it is scheduled."""
+    """All that defines a regulator besides its genes.
+
+    A *node* is an operating point that it was designed at. There are three if its gains are scheduled, and else one.
+    """
 
     signals: tuple[str, ...]
     inputs: Matrix  # nodes × inputs at the operating point, as are the next two
