@@ -32,3 +32,10 @@ def test_of_two_records_side_by_side_the_shorter_ends_with_its_rows():
     columns = {"u1": INPUTS, "y1": OUTPUTS, "u2": INPUTS[::-1] * cut, "y2": -OUTPUTS * cut}
     log = read_log(columns, input="u2", output="y2", sample_time=1)
     np.testing.assert_array_equal(log.outputs, [-OUTPUTS[:30]])
+
+
+def test_a_field_is_found_without_its_struct_unless_two_structs_have_it(tmp_path):
+    savemat(path := tmp_path / "log.mat", {"rig": {"pump": INPUTS, "level": OUTPUTS}, "model": {"level": -OUTPUTS}})
+    np.testing.assert_array_equal(read_log(path, input="Pump", output="rig.level", sample_time=1).inputs, [INPUTS])
+    with pytest.raises(InputError, match="'level' may be"):
+        read_log(path, input="pump", output="level", sample_time=1)

@@ -34,7 +34,7 @@ def find(columns: list[Column], choice: str | int, role: str) -> Column:
 
 
 def named(columns: list[Column], choice: str | int) -> Column | None:
-    """In any case, and with or without its unit."""
+    """In any case, and with or without its unit or the struct that holds it."""
     text = plain(str(choice))
 
     def bare(name: str) -> str:
@@ -44,8 +44,11 @@ def named(columns: list[Column], choice: str | int) -> Column | None:
         letters = bare(name).encode("ascii", "ignore").decode()
         return letters if 2 * len(letters) > len(bare(name)) else ""
 
-    for form in (str, str.lower, bare, unaccented):
-        matches = [column for column in columns if form(text) and form(column.name) == form(text)]
+    def field(name: str) -> str:
+        return bare(re.sub(r"^(?:\w+\.)+(?=[^\W\d])", "", name))
+
+    for form, of_column in [*((form, form) for form in (str, str.lower, bare, unaccented)), (bare, field)]:
+        matches = [column for column in columns if form(text) and of_column(column.name) == form(text)]
         if len(matches) == 1:
             return matches[0]
         if matches:
