@@ -186,6 +186,35 @@ def test_a_slow_sensors_held_readings_are_not_taken_for_a_delay():
     assert found.params == pytest.approx({"gain": 2, "lag": 3, "power.delay": 0.43}, rel=0.07)
 
 
+def test_a_sensor_that_is_seldom_read_keeps_its_readings_in_the_report():
+    times = np.arange(4000) * 0.01
+    heat = 2 * (1 - np.exp(-np.maximum(times - 5.43, 0) / 3)) + np.random.default_rng(0).normal(0, 0.02, 4000)
+    probe = np.where(np.arange(4000) % 400 == 7, heat, np.nan)
+    plant = OVEN.replace(sensors={"heat": ec.Sensor(), "probe": ec.Sensor(lambda t, x, p: x.heat)})
+    found = ec.fit(plant, {"time": times, "power": times >= 5, "heat": heat, "probe": probe})
+    assert np.isfinite(found.summary.traces[0].measured["probe"]).sum() == 10
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda saved: saved["traces"][0]["times"].pop(),
+        lambda saved: saved["traces"][0]["fitted"].clear(),
+        lambda saved: saved["traces"][0].update(held_out_from=1e308),
+        lambda saved: saved["starts"].clear(),
+        lambda saved: saved["params"].pop("gain"),
+        lambda saved: saved.update(fineness=0),
+    ],
+    ids=range(6),
+)
+def test_a_damaged_fit_is_refused_as_it_is_opened(fitted, tmp_path, damage):
+    path = fitted.save(tmp_path, report=False) / "fit.json"
+    damage(saved := json.loads(path.read_text(encoding="utf-8")))
+    path.write_text(json.dumps(saved), encoding="utf-8")
+    with pytest.raises(ec.InputError, match=r"fit\.json"):
+        ec.Fitted.load(tmp_path, OVEN)
+
+
 def test_an_unstable_plant_is_fitted_from_a_closed_loop():
     case, params, _, _, _, log = plants.trial(4)
     found = ec.fit(case.prior(), log)

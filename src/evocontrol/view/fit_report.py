@@ -20,6 +20,7 @@ _MOST_SIGNALS = 4  # of a log's sensors, and of its inputs
 _MOST_PAIRS = 4  # of params whose joint distribution is drawn
 _CORRELATED = 0.8  # the correlation from which a pair is worth drawing
 _DRAWS = 300  # points in each such plot
+_MOST_DOTS = 80  # readings; more are joined by a line
 
 
 def fit_report(summary: FitSummary, figures: bool = True) -> Page:
@@ -58,11 +59,16 @@ def _add_log(page: Page, summary: FitSummary, number: int) -> None:
         )
 
 
+def _mark(is_read: np.ndarray) -> str:
+    """A line between few readings would show a course that nobody measured."""
+    return "o" if is_read.sum() <= _MOST_DOTS else "-"
+
+
 def _draw_readings(traces: Traces, name: str, label: str, ax: Axes) -> None:
     times, measured = np.array(traces.times), np.array(traces.measured[name])
     is_read = np.isfinite(measured)
     ax.axvspan(traces.held_out_from, times[-1], color=style.PAPER, zorder=0)
-    ax.plot(times[is_read], measured[is_read], color=style.ORANGE, lw=2.5, alpha=0.7, label="log")
+    ax.plot(times[is_read], measured[is_read], _mark(is_read), color=style.ORANGE, lw=2.5, alpha=0.7, label="log")
     ax.plot(times, traces.fitted[name], color=style.BLUE, lw=1.2, label="model")
     ax.set(xlabel="time (s)", ylabel=label)
     style.legend(ax)
@@ -70,7 +76,8 @@ def _draw_readings(traces: Traces, name: str, label: str, ax: Axes) -> None:
 
 def _draw_errors(traces: Traces, name: str, label: str, ax: Axes) -> None:
     times, errors = np.array(traces.times), np.subtract(traces.measured[name], traces.fitted[name])
-    ax.plot(times[np.isfinite(errors)], errors[np.isfinite(errors)], color=style.GREY, lw=0.8, label="error")
+    is_read = np.isfinite(errors)
+    ax.plot(times[is_read], errors[is_read], _mark(is_read), color=style.GREY, lw=0.8, label="error")
     ax.set(xlabel="time (s)", ylabel=label)
     style.legend(ax)
 

@@ -14,7 +14,7 @@ from evocontrol.identify.fitting.noise import Noise, spikes
 
 _LONGEST_MOVE = 1.5  # of a logarithm, in one step
 _RETRIES = 6
-_MOST_FINENESS = 32
+MOST_FINENESS = 32
 _SECANTS = (0.03, 0.01, 0.003)
 _PLAIN_FLOOR = 4  # times the finest error that is chased, for the plain errors
 _SANE = 1e100
@@ -204,7 +204,7 @@ def without_spikes(estimate: Estimate) -> Estimate:
 
 def finely_integrated(estimate: Estimate) -> Estimate:
     """Fitted again with ever shorter integration steps, until they would move it by under half a deviation."""
-    while not estimate.experiment.equations.problem.discrete and estimate.experiment.fineness < _MOST_FINENESS:
+    while not estimate.experiment.equations.problem.discrete and estimate.experiment.fineness < MOST_FINENESS:
         finer = replace(
             estimate,
             experiment=replace(estimate.experiment, fineness=2 * estimate.experiment.fineness),

@@ -10,15 +10,16 @@ import numpy as np
 
 from evocontrol.identify.fitting.experiment import of_record
 from evocontrol.identify.fitting.identifiability import undetermined
-from evocontrol.identify.fitting.least_squares import Estimate, descend, solved
+from evocontrol.identify.fitting.least_squares import MOST_FINENESS, Estimate, descend, solved
 from evocontrol.identify.fitting.plant_logs import PlantLogs
 from evocontrol.identify.fitting.posterior import Posterior, posterior
-from evocontrol.identify.fitting.search import unexplained
+from evocontrol.identify.fitting.search import LOADS, unexplained
 from evocontrol.model.names import function_name
 
 HELD_OUT = 0.3  # of each log, at its end
 SHOWN_POINTS = 1000
 SHOWN_LOGS = 6
+_LARGEST = 1e100  # of a time
 _ASTRAY = 0.7  # a simulation that leaves this share of the readings' deviation unexplained has left the log
 _ROUGH = 0.05  # likewise, for one that is plainly more than noise away from it
 
@@ -49,6 +50,13 @@ class Traces(msgspec.Struct, frozen=True):
     fitted: dict[str, list[float]]
     held_out_from: float
 
+    def __post_init__(self) -> None:
+        lengths = {len(row) for signals in (self.inputs, self.measured, self.fitted) for row in signals.values()}
+        if not self.times or lengths - {len(self.times)} or self.measured.keys() != self.fitted.keys():
+            raise ValueError("a log's signals do not agree with its times or with one another")
+        if not (np.abs([*self.times, self.held_out_from]) < _LARGEST).all():
+            raise ValueError("a log's times are not finite")
+
 
 class FitSummary(msgspec.Struct, frozen=True):
     """The content of fit.json."""
@@ -68,6 +76,14 @@ class FitSummary(msgspec.Struct, frozen=True):
     units: dict[str, str]
     traces: list[Traces]
 
+    def __post_init__(self) -> None:
+        if not len(self.traces) <= len(self.starts) == len(self.rows):
+            raise ValueError("its rows, starts and traces are not of the same logs")
+        if not {*self.posterior.names} <= self.params.keys():
+            raise ValueError("its distribution has a param with no estimate")
+        if not (1 <= self.fineness <= MOST_FINENESS and self.observer_load in (None, *LOADS)):
+            raise ValueError("its fineness or its observer's load is none that a fit gives")
+
     @property
     def headline(self) -> str:
         unknowns = f"{len(self.params)} unknown{'s' * (len(self.params) != 1)}"
@@ -77,7 +93,7 @@ class FitSummary(msgspec.Struct, frozen=True):
     @property
     def param_rows(self) -> list[list[str]]:
         """Of a table, under their headings."""
-        return [["Param", "Estimate", "95% interval", "95% of the prior", "Unit"]] + [
+        rows = [["Param", "Estimate", "95% interval", "95% of the prior", "Unit"]] + [
             [
                 name,
                 f"{own.estimate:.5g}",
@@ -87,6 +103,7 @@ class FitSummary(msgspec.Struct, frozen=True):
             ]
             for name, own in self.params.items()
         ]
+        return rows if any(own.unit for own in self.params.values()) else [row[:-1] for row in rows]
 
     @property
     def sensor_rows(self) -> list[list[str]]:
@@ -248,7 +265,9 @@ def _traces(given: PlantLogs, judged: Estimate) -> list[Traces]:
     points, is_late, traces = judged.experiment.points, held_out(judged), []
     predicted = judged.experiment.linearise(judged.values, [], judged.gains)[0]
     for log, span in list(zip(given.logs, points.spans, strict=True))[:SHOWN_LOGS]:
-        shown = slice(span.start, span.stop, -(-(span.stop - span.start) // SHOWN_POINTS))
+        # Each sensor's readings are thinned apart, or one that is seldom read might lose them all.
+        kept = [np.arange(span.stop - span.start), *map(np.flatnonzero, points.is_read[:, span])]
+        shown = span.start + np.unique(np.concatenate([each[:: len(each) // SHOWN_POINTS + 1] for each in kept]))
         times, read = (
             points.times[shown],
             [(n, name) for n, name in enumerate(given.plant.sensors) if points.is_read[n, span].any()],
