@@ -228,6 +228,35 @@ def test_a_disturbance_is_not_taken_for_the_response():
     assert (model.gain, model.dead_time) == pytest.approx((2, 1.3), rel=0.15)
 
 
+@pytest.mark.parametrize(("lag", "drift"), [(3.6, -3.6), (10.5, -3.6), (5.3, -6.5), (5.3, 4.5)])
+def test_a_drift_does_not_turn_the_gain_of_a_lone_step_round(lag, drift):
+    model = fit(STEP, simulate(2, [lag, 1], 1, STEP, noise=0.005) + drift * TIMES / 80).model
+    assert (model.gain, model.lag, model.dead_time) == pytest.approx((2, lag, 1), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("lag", "dead_time", "seed", "disturbance"),
+    [
+        (6.9, 0.9, 26, simulate(-6, [6.9**2 / 3, 9.2, 1], 0, 1.0 + (TIMES > 50), noise=0) - 40),
+        (10.3, 1.3, 14, -3.5 * (TIMES > 41)),
+    ],
+    ids=["load", "jump"],
+)
+def test_a_disturbance_as_large_as_a_lone_steps_response_gives_no_gain_of_the_wrong_sign(
+    lag, dead_time, seed, disturbance
+):
+    outputs = simulate(2, np.polymul([lag, 1], [lag / 3, 1]), dead_time, STEP, noise=0.005, seed=seed) + disturbance
+    try:
+        assert fit(STEP, outputs).model.gain == pytest.approx(2, rel=0.1)
+    except InputError as error:
+        assert "also steps back" in str(error)
+
+
+def test_a_mild_inverse_response_is_found_from_a_lone_step():
+    model = fit(STEP, simulate([-6, 2], [16, 10, 1], 1, STEP)).model
+    assert "inverse response" in model.kind and model.gain == pytest.approx(2, rel=0.02)
+
+
 def test_a_gain_that_changes_with_the_input_is_followed():
     inputs = INPUTS["random"]
     found = fit(inputs, simulate(1, [2, 1], 0.5, np.exp((inputs - 1) / 2)))

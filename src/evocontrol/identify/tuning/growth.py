@@ -11,6 +11,7 @@ from evocontrol.identify.fitting.experiment import of_record
 from evocontrol.identify.fitting.least_squares import solved
 from evocontrol.identify.tuning.candidate import PRICE, Candidate, on_same_readings, simplest
 from evocontrol.identify.tuning.imperfections import (
+    has_load_at_a_move,
     with_clipping,
     with_dead_band,
     with_loads,
@@ -50,7 +51,7 @@ def _grown(model: Candidate, is_linear: bool) -> Candidate:
         larger = (
             with_clipping(model) or with_unknown_past(model) or _with_a_part(model, is_linear) or with_more_poles(model)
         )
-        if larger is None:
+        if larger is None or has_load_at_a_move(larger):
             break
         model = larger
     return with_fewer_poles(pruned(without_lone_spikes(model)))
@@ -73,7 +74,7 @@ def _parts(model: Candidate) -> list[list[str]]:
     parts += [[input_delay(side(number))] for number in range(1, log.sides + 1)]
     if log.shows_start:
         parts.append([of_record(state, 0) for state in model.states[model.p.leak == 0 :]])
-        parts += [["drift"]] * model.is_stable + [[BEFORE]] * (not (log.knows_before and model.is_stable))
+        parts += [["drift"]] * model.is_stable + [[BEFORE]] * (not (log.is_sure_of_before and model.is_stable))
     if not log.is_one_step:
         for curve in (INPUT_CURVE, OUTPUT_CURVE)[: 1 + model.is_stable]:
             parts += [list(curve[:count]) for count in (1, 2, 3)]
@@ -105,5 +106,6 @@ def _with_a_part(model: Candidate, is_linear: bool) -> Candidate | None:
         rivals.append(trial.descended(simplest(rivals)))
     for source in (with_zeros, *(() if is_linear else (with_dead_band, with_loads)), with_smooth_input):
         if not simplest(rivals).is_explained:
-            rivals += [trial.descended(simplest(rivals)) for trial in source(model)]
+            found = [trial.descended(simplest(rivals)) for trial in source(model)]
+            rivals += [each for each in found if not has_load_at_a_move(each)]
     return None if (best := simplest(rivals)) is model else best

@@ -23,6 +23,7 @@ from evocontrol.model.traced import input_delay
 
 _WORTH_A_LOAD = 0.04  # of the readings' deviation; with less unexplained, no load is sought
 _LOAD_GAIN = 3.0  # the factor by which loads must cut the errors
+_UNDISTURBED = 0.2  # of the log, after a lone step has taken effect
 _OPENING = 1.2  # dead times, since the estimate may yet grow
 _CLIPPED_BY = 0.06  # the model must reach this far past a plateau, of half the readings' range, for that to be clipping
 
@@ -90,19 +91,29 @@ def _with_load(model: Candidate) -> Candidate | None:
     energies = (
         np.maximum(energies - (overlaps[1:] * (estimate.covariance @ overlaps[1:])).sum(axis=0), 0.02 * energies) + 1e-9
     )
-    # Just after a move of the input, a load could stand in for a change of gain, and hide it.
-    moves, sizes = log.moves
-    jumps, wait = (
-        np.r_[grid[0], moves[np.abs(sizes) > LARGE_MOVE]],
-        model[DELAY] + min(0.3 / model.p.rate, 0.02 * log.span),
-    )
-    is_clear = np.searchsorted(jumps, grid + 3, side="right") == np.searchsorted(jumps, grid - wait)
-    worths = overlaps[0] ** 2 / energies * is_clear
+    worths = overlaps[0] ** 2 / energies * _is_clear_of_moves(model, grid)
     if worths[best := int(worths.argmax())] < model.price:
         return None
     values = {size: overlaps[0, best] / energies[best], input_delay(name): grid[best] - grid[0]}
     found = model.changed(values, list(values)).descended(steps=8)
-    return found if is_clear[min(np.searchsorted(grid, grid[0] + found[input_delay(name)]), len(grid) - 1)] else None
+    return None if has_load_at_a_move(found) else found
+
+
+def _is_clear_of_moves(model: Candidate, times: np.ndarray) -> np.ndarray:
+    """Just after a move of the input, a load could stand in for a change of gain, and hide it.
+
+    A lone step has no other to check its response against, so that must have longer to itself.
+    """
+    log, (moves, sizes) = model.log, model.log.moves
+    jumps = np.r_[log.experiment.records[0].times[0], moves[np.abs(sizes) > LARGE_MOVE]]
+    wait = model[DELAY] + (_UNDISTURBED * log.span if log.is_one_step else min(0.3 / model.p.rate, 0.02 * log.span))
+    return np.asarray(np.searchsorted(jumps, times + 3, side="right") == np.searchsorted(jumps, times - wait))
+
+
+def has_load_at_a_move(model: Candidate) -> bool:
+    """Any descent may take a load there."""
+    times = np.array([model[input_delay(name)] for name in LOAD_STEPS if model[f"{name}_size"]])
+    return not _is_clear_of_moves(model, model.log.experiment.records[0].times[0] + times).all()
 
 
 def with_clipping(model: Candidate) -> Candidate | None:
@@ -138,6 +149,9 @@ def with_unknown_past(model: Candidate) -> Candidate | None:
     log, experiment = model.log, model.estimate.experiment
     points = experiment.points
     is_early, reach = np.zeros(points.is_read.shape, bool), min(_OPENING * model[DELAY] + 2, 0.1 * log.span)
+    if log.is_one_step:  # what follows it is all the evidence, which a dead time that is far too long must not hide
+        times, sizes = log.moves
+        reach = min(reach, times[np.argmax(np.abs(sizes))] - experiment.records[0].start)
     for record, span in list(zip(experiment.records, points.spans, strict=True))[not log.may_start_in_motion :]:
         is_early[0, span] = points.is_read[0, span] & (points.times[span] < record.start + reach)
 
@@ -148,7 +162,7 @@ def with_unknown_past(model: Candidate) -> Candidate | None:
 
     if not (is_early.any() and errs_early(model)):
         return None
-    if model.is_stable and not (log.knows_before or BEFORE in model.free):
+    if model.is_stable and not (log.is_sure_of_before or BEFORE in model.free):
         stepped = model.changed(freeing=[BEFORE]).descended(model)
         if stepped.beats(model) and not errs_early(stepped):
             return stepped

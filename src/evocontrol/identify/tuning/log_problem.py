@@ -185,10 +185,10 @@ def log_problem(
     """A load step, and then a setpoint step, on plants drawn from the fits' spread.
 
     With the share of each requirement's limit that a search should keep in hand. If the PID `is_unweighted`, it
-    passes setpoint steps on to its proportional term. The episodes are `stretch` times as long as usual.
+    passes setpoint steps on to its proportional term. The episodes are at least `stretch` times as long as usual.
     """
     dt = loops[0].settings.dt
-    responses = PHASE * stretch * (_UNWEIGHTED_PHASES if is_unweighted else 1)
+    responses = PHASE * max(stretch, _UNWEIGHTED_PHASES if is_unweighted else 1)
     phase = round(responses * max(loop.response for loop in loops) / dt) * dt
     usual = UNWEIGHTED_OVERSHOOT if is_unweighted else OVERSHOOT * len(loops)
     costs, setpoints = [], {}

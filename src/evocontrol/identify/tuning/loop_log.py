@@ -151,6 +151,11 @@ class LoopLog:
     def knows_before(self) -> bool:
         return self.input_before is not None and self.experiment.records[0].start == 0
 
+    @property
+    def is_sure_of_before(self) -> bool:
+        """Whether a stable plant's earlier input is not to be fitted. A step from it could stand in for a lone one."""
+        return self.knows_before or self.is_one_step
+
     @cached_property
     def moves(self) -> tuple[np.ndarray, np.ndarray]:
         """The scaled times and sizes of the input's changes within the records."""

@@ -17,6 +17,7 @@ from evocontrol.identify.tuning.standard import (
 )
 
 _SLOW = 0.3  # radians in a dead time
+_FEW_CYCLES = 4  # in the whole log
 _CANCELLING = 0.1  # of a pole's size, within which a zero lies
 
 
@@ -58,8 +59,14 @@ def with_more_poles(model: Candidate) -> Candidate | None:
 
 
 def _has_slow_dipole(model: Candidate) -> bool:
-    """Whether zeros all but cancel a slow resonance. That mimics a ripple at the test's pace, which no loop feels."""
+    """Whether zeros all but cancel a slow resonance. That mimics a ripple at the test's pace, which no loop feels.
+
+    After a lone step, any zeros with a resonance of a few cycles can mimic whatever else moves the reading.
+    """
     linear = operating_point(model, 0.0, (-1.0, 1.0)).model
+    cycles = np.abs(linear.poles[linear.poles.imag > 0]) * model.log.span * model.log.sample_time / (2 * np.pi)
+    if model.log.is_one_step and linear.has_zeros and len(linear.states) > 2 and (cycles < _FEW_CYCLES).any():
+        return True
     slow = [
         pole for pole in linear.poles if pole.imag and abs(pole) * (linear.dead_time + model.log.sample_time) < _SLOW
     ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from evocontrol.errors import InputError
 from evocontrol.identify.fitting.least_squares import descend
-from evocontrol.identify.fitting.record import Held
+from evocontrol.identify.fitting.record import Held, running_median
 from evocontrol.identify.tuning.candidate import PRICE, Candidate
 from evocontrol.identify.tuning.loop_log import LARGE_MOVE, LoopLog
 from evocontrol.identify.tuning.process import ProcessModel
@@ -19,6 +19,8 @@ _STEP_TEST = (
     "Start from rest, step the input well clear of the noise, and log until the output levels off or climbs steadily."
 )
 _NEW_SHARE = 1e-3  # of a signal's variance; with less that is its own, it is a copy
+_FAR = 0.4  # of the range of the readings after a step
+_SMOOTHED = 5  # readings
 _LONG_HOLD = 0.1  # of the log
 _SETTLED = 0.05  # of the readings' change between two holds, by which they may still move in the last third of each
 
@@ -75,12 +77,13 @@ def check_trusted(model: Candidate, linear: ProcessModel, doubt: Doubt, noise: f
         )
     _check_variety(model)
     _check_sign(model)
+    _check_direction(model)
 
 
 def _needs_the_input(model: Candidate) -> bool:
     """Whether the fit is clearly worse with the input held at its mean. A free start or load can mimic a response."""
     experiment, mean = model.estimate.experiment, model.log.scaled_inputs[0].mean(keepdims=True)
-    if model.log.is_one_step:
+    if model.log.is_one_step:  # the step from the earlier input to that mean would stand in for it
         return True
     records = [
         replace(each, inputs=(Held(np.array([each.start]), mean), *each.inputs[1:])) for each in experiment.records
@@ -120,6 +123,38 @@ def _check_sign(model: Candidate) -> None:
             "which way a steady input moves it, and integral action needs that. Hold each step of the input until the "
             "output settles. If it always comes back, no PID can hold it at a setpoint."
         )
+
+
+def _check_direction(model: Candidate) -> None:
+    """Refuse a lone step after which the reading first goes far against the model's gain."""
+    log, (times, sizes) = model.log, model.log.moves
+    if not log.is_one_step:
+        return
+    points, step = model.estimate.experiment.points, int(np.argmax(np.abs(sizes)))
+    read = points.times[points.is_read[0]]
+    readings = points.readings[0, points.is_read[0]]
+    is_before = read <= times[step]
+    readings = readings - read * _ongoing_slope(model, read[is_before], readings[is_before])
+    since = readings[np.searchsorted(read, times[step]) :]
+    if len(since) > 2 * _SMOOTHED:
+        moved = running_median(since, _SMOOTHED) - np.median(since[:_SMOOTHED])
+        if moved[np.argmax(np.abs(moved) > _FAR * np.ptp(moved))] * sizes[step] * model.p.gain < 0:
+            raise InputError(
+                f"After the step of {log.input}, the output, {log.output}, goes far one way and then the other. One "
+                "step cannot tell an inverse response from a disturbance, so log a test that also steps back."
+            )
+
+
+def _ongoing_slope(model: Candidate, times: np.ndarray, readings: np.ndarray) -> float:
+    """How the reading would have gone on without the step, from these readings before it."""
+    if len(times) < _SMOOTHED:
+        return 0.0
+    (slope, _), covariance = np.polyfit(times, readings, 1, cov=True)
+    if not model.is_stable:
+        return float(slope) * model.log.may_start_in_motion
+    # A free start can make up for any drift, and one that began only with the step is the response.
+    drift, slack = 0.0 if model.starts_in_motion else model.p.drift, 3 * np.sqrt(covariance[0, 0])
+    return float(np.clip(drift, min(slope - slack, 0), max(slope + slack, 0)))
 
 
 def _shows_steady_gain(model: Candidate) -> bool:

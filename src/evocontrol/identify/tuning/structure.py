@@ -19,6 +19,7 @@ from evocontrol.identify.tuning.poles import geometric
 from evocontrol.identify.tuning.standard import (
     BEFORE,
     DELAY,
+    NUMERATOR,
     QUICKEST,
     side,
 )
@@ -34,7 +35,7 @@ def best_model(log: LoopLog) -> Candidate:
     """By simulation if a plant that levels off or integrates can follow the log, and otherwise by prediction alone."""
     resting = _with_sides(Candidate.resting(log))
     ramp = resting.changed({"leak": 0.0, "rate": 10 / log.span})
-    model = grown(_from_grid([resting.changed({"rate": 1 / lag}, ["rate"]) for lag in geometric(0.7, log.span, 2.5)]))
+    model = grown(_from_grid(_with_each_lag(resting)))
     resting, ramp = (each.changed(experiment=model.estimate.experiment) for each in (resting, ramp))
     may_integrate = _slowest(model) > log.span / 4
     if may_integrate or unexplained(model.estimate) > _WELL_EXPLAINED:
@@ -44,6 +45,10 @@ def best_model(log: LoopLog) -> Candidate:
             # With a zero that hides its ramp, an integrator is a plant that levels off under another name.
             if integrating.estimate.is_finite and not integrating.is_mostly_transient:
                 model = simplest([model, integrating]) if _levels_off(model, integrating) else integrating
+    if log.is_one_step and log.shows_start and not _is_plain(model):
+        # After a lone step, zeros or a start in motion can stand in for a drift, and turn the gain round.
+        drifting = grown(_from_grid(_with_each_lag(resting.changed(freeing=["drift"]))))
+        model = simplest(on_same_readings(model, drifting))
     twice = ramp.changed({"inner_leak": 0.0, "inner_rate": 10 / log.span})
     if _slowest(model, 1) > log.span / 4:
         other = grown(_from_grid([twice]))
@@ -58,9 +63,16 @@ def best_model(log: LoopLog) -> Candidate:
 
 def steady_gains(log: LoopLog) -> tuple[float, float]:
     """Roughly, of the loop's own input and of the next, in the scaled signals."""
-    resting = _with_sides(Candidate.resting(log))
-    p = _from_grid([resting.changed({"rate": 1 / lag}, ["rate"]) for lag in geometric(0.7, log.span, 2.5)]).p
+    p = _from_grid(_with_each_lag(_with_sides(Candidate.resting(log)))).p
     return p.gain, p.gain * getattr(p, side(1, "load"))
+
+
+def _is_plain(model: Candidate) -> bool:
+    return model.is_explained and not (model.starts_in_motion or any(model[name] for name in NUMERATOR))
+
+
+def _with_each_lag(resting: Candidate) -> list[Candidate]:
+    return [resting.changed({"rate": 1 / lag}, ["rate"]) for lag in geometric(0.7, resting.log.span, 2.5)]
 
 
 def _with_sides(resting: Candidate) -> Candidate:
