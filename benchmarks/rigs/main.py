@@ -3,12 +3,12 @@
 import numpy as np
 
 import evocontrol as ec
-from benchmarks.rigs import known, later, set_aside
+from benchmarks.rigs import known, later, set_aside, unseen
 from benchmarks.rigs.rig import OUTCOMES, REFUSED
 from benchmarks.runs import by_seed, seeds
 from benchmarks.table import Table
 
-SETS = {"First ten": known.rigs, "Second ten": set_aside.rigs, "Third ten": later.rigs}
+SETS = {"First ten": known.rigs, "Second ten": set_aside.rigs, "Third ten": later.rigs, "Held out": unseen.rigs}
 
 
 def trial(rig, rng):
