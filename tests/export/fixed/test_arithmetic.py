@@ -91,6 +91,19 @@ def test_a_value_inside_that_saturates_is_a_fault():
     assert [law.step(float(law.signals[0].nearest(a)), one)[-1] for a in (0.5, 0.05, 1e-6, 0)] == [0, 0, 3, 3]
 
 
+def test_what_rounding_leaves_of_terms_that_cancel_is_no_fault():
+    def refined(a, b):
+        """A step of Newton's method from the very answer, as a diagram's start takes for a mixer."""
+        answer = a / 0.7 + 0.3 / 0.7 * b
+        return answer + (a - 0.7 * answer + 0.3 * b) / 0.7
+
+    readings = np.random.default_rng(0).uniform(-1, 1, (2, 200))
+    law = fixed_law(of_function(refined), readings, WIDTHS[0])
+    commands, _, codes = law.step(*(scale.nearest(row) for scale, row in zip(law.signals, readings, strict=True)))
+    np.testing.assert_allclose(commands * 2.0 ** law.inputs[0].exponent, refined(*readings), atol=1e-4)
+    assert not np.any(codes)
+
+
 def test_a_slow_pole_keeps_its_time_constant():
     law = ec.Law(lambda f, g, m: ([m.mean], [0.9999 * m.mean + 0.0001 * f.a]), memory={"mean": 0.0})
     controller = law.bind(TWO_READINGS.traced.interface).controller([])

@@ -84,8 +84,9 @@ class Observed:
     def __init__(self, controller: Controller, samples: Samples, declared: Mapping[str, float]) -> None:
         self.design, self.samples, interface = controller.design, samples, controller.design.interface
         self.law = elementary(self.design, INTEGER_DIALECT)
-        self.step_values = all_values(self.law.step, [*samples.signals, *samples.memory])
-        self.step_sizes = sizes_that_matter(self.law.step, self.step_values)
+        moments = [*samples.signals, *samples.memory]
+        self.step_sizes = sizes_that_matter(self.law.step, moments)
+        self.step_values = all_values(self.law.step, moments)
 
         # A reading and its setpoint share a scale, so that their difference is exact.
         self.names, self.declared = (*interface.readings, *interface.setpoints), declared
@@ -105,8 +106,7 @@ class Observed:
             if entry.is_bounded and (moved := np.abs(commands - entry.start).max()):
                 shares.append(max(abs(end - entry.start) for end in entry.bounds) / moved)
         self.unused_authority = min(max(shares), _MOST_STRETCH)
-        start_values = all_values(self.law.start, [*samples.signals, *held, rng.integers(0, 2, count) * 1.0])
-        self.start_sizes = sizes_that_matter(self.law.start, start_values)
+        self.start_sizes = sizes_that_matter(self.law.start, [*samples.signals, *held, rng.integers(0, 2, count) * 1.0])
 
 
 class FixedLaw:

@@ -29,6 +29,7 @@ _MOST_RECORDED = 4_000_000  # numbers
 _FEWEST_SCENARIOS, _MOST_SCENARIOS = 16, 512
 _MOST_SAMPLES = 10_000
 _MOST_VALUES = 10_000_000  # samples times operations
+_DOUBLE_RESIDUE, _INTEGER_RESIDUE = 2.0**-40, 2.0**-18  # what rounding leaves of terms that cancel, as their share
 
 
 class Samples(NamedTuple):
@@ -110,20 +111,32 @@ def _recorded(problem: TracedProblem, controller: Controller, seed: int, verdict
     return run(scenarios, problem.steps) + run(scenarios.take(slice(4)), horizon(problem))
 
 
-def all_values(graph: Graph, arguments: Sequence[Any]) -> list[Any]:
-    """Each value of the graph on these samples. `arguments` is flat."""
+def all_values(graph: Graph, arguments: Sequence[Any], as_integers: bool = False) -> list[Any]:
+    """Each value of the graph on these samples. `arguments` is flat.
+
+    Terms that cancel leave far more of themselves in integers than in doubles, and so they do here if `as_integers`.
+    """
     values, functions = [*arguments, *graph.constants], graph.functions
     with np.errstate(all="ignore"):
         for name, operands in graph.operations:
-            values.append(functions[name](*(values[operand] for operand in operands)))
+            terms = [values[operand] for operand in operands]
+            value = functions[name](*terms)
+            if as_integers and name in ("add", "sub") and 0 < _size(value) < _DOUBLE_RESIDUE * _size(terms[0]):
+                value = np.sign(value) * _INTEGER_RESIDUE * np.abs(terms[0])
+            values.append(value)
     return values
 
 
-def sizes_that_matter(graph: Graph, values: Sequence[Any]) -> list[float]:
+def _size(value: Any, counts: Any = True) -> float:
+    return float(np.abs(np.where(counts & np.isfinite(value), value, 0)).max())
+
+
+def sizes_that_matter(graph: Graph, arguments: Sequence[Any]) -> list[float]:
     """How large each value gets where a result depends on it; 0 if it never does.
 
     A quotient may be huge in a branch that is not taken, or beyond a limit. Room for that would waste its bits.
     """
+    values = all_values(graph, arguments, as_integers=True)
     matters: list[Any] = [np.False_] * len(values)
     for output in graph.outputs:
         matters[output] = np.True_
@@ -138,5 +151,4 @@ def sizes_that_matter(graph: Graph, values: Sequence[Any]) -> list[float]:
         for operand, condition in zip(operands, passes, strict=True):
             reached = matters[number] if condition is np.True_ else matters[number] & condition
             matters[operand] = reached if matters[operand] is np.False_ else matters[operand] | reached
-    sizes = (np.abs(np.where(mask & np.isfinite(value), value, 0)) for value, mask in zip(values, matters, strict=True))
-    return [float(size.max()) for size in sizes]
+    return [_size(value, mask) for value, mask in zip(values, matters, strict=True)]
