@@ -28,6 +28,8 @@ _STILL = 1e-6  # a relative change that counts as none
 _ROUNDING = 10  # times the solver's usual tolerance, since a law's slopes are only differences
 _NEARLY_STILL = 1e-3  # a move on the flat that leaves about its square to be done on the true equilibria
 _HOPELESS = 0.5  # of an input's span: how far beyond its limit a rest on the flat is not worth refining
+_WORTH_SORTING = 16  # loops, from which those that are alike are solved for only once
+_SAME_DIGITS = 11  # in which two flats must agree, since each carries its own rounding
 _FAR = 1e3  # times a memory's size
 # Values to try for an integral that starts in saturation. They lie close enough to hit a narrow range, as 270 to 330.
 _REWINDS = np.outer([1, -1], np.geomspace(1e-4, 1e7, 267)).ravel()
@@ -59,7 +61,7 @@ class Settled:
     def __init__(self, laws: Laws, target: Target, plant: LinearPlant, quantities: np.ndarray) -> None:
         self._target, self._quantities, equations = target, quantities, target.plant
         self._rest = target.rest.drifting if plant.setpoints.size else target.rest
-        self._input_sizes = self._rest.scales.sizes[equations.states :]
+        self._input_sizes, self._setpoints = self._rest.scales.sizes[equations.states :], plant.setpoints
         at_start = equations.outputs(np.hstack([quantities[:, : equations.states], plant.inputs]), quantities)
         moves = finite_or_zero(np.abs(at_start[:, equations.states :] - plant.readings).max(axis=0))
         # A reading that starts at rest shows no size of its own. Where the others are all tiny, it probably is too.
@@ -105,7 +107,18 @@ class Settled:
         return law.slopes(loops, np.hstack(path), self.reached[loops], ones)
 
     def _slopes(self, loops: np.ndarray) -> np.ndarray:
-        return self.law.slopes(loops, self.given[loops, None], self.reached[loops], self.period[loops])[:, 0]
+        firsts, kinds = self._alike(loops)
+        some = loops[firsts]
+        return self.law.slopes(some, self.given[some, None], self.reached[some], self.period[some])[kinds, 0]
+
+    def _alike(self, loops: np.ndarray, *more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the first loop of each kind, and each loop's kind. Many params leave the rest where it is."""
+        if len(loops) < _WORTH_SORTING:
+            return np.arange(len(loops)), np.arange(len(loops))
+        own = self.law.law_of(loops), self._setpoints[self._row[loops]], self.period[loops], self.reached[loops]
+        keys = np.hstack([each.reshape(len(loops), -1) for each in (*own, self.given[loops], *more)]) + 0.0
+        _, firsts, kinds = np.unique(keys.view(f"V{keys[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+        return firsts, kinds
 
     def _is_saturated(self, loops: np.ndarray, share: float) -> np.ndarray:
         """Whether the rest lies beyond a limit. That is the law's fault only if the target leaves room."""
@@ -181,6 +194,15 @@ class Settled:
 
     def _solve(self, loops: np.ndarray, flat: _Flat) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Move each loop to its rest on the flat. Returns which have one, how far they moved, and `_idle` memory."""
+        sizes, readings = self._rest.scales.sizes[:, None], self.law.reading_sizes[:, None]
+        moves = flat.points / np.where(sizes > 0, sizes, 1.0), flat.readings / readings, flat.drift / readings
+        firsts, kinds = self._alike(loops, self.points[loops], *(each.round(_SAME_DIGITS) for each in moves))
+        found, distances, idle = self._solve_each(loops[firsts], flat.take(firsts))
+        for table in (self.given, self.points):
+            table[loops] = table[loops[firsts[kinds]]]
+        return found[kinds], distances[kinds], idle[kinds]
+
+    def _solve_each(self, loops: np.ndarray, flat: _Flat) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         law, given, period = self.law, self.given[loops], self.period[loops]
         inputs, readings, size, free = law.inputs, law.readings, law.memory_size, flat.points.shape[2]
         first = finite_or_zero(self._slopes(loops)) if size or flat.drift.any() else None
