@@ -7,6 +7,7 @@ import pytest
 from scipy import linalg, optimize
 
 import evocontrol as ec
+from evocontrol.run.selection import Selection
 from evocontrol.search.hybrid.eigenbasis import Eigenbasis
 from evocontrol.search.hybrid.quadratic import multipliers
 from evocontrol.search.hybrid.sqp import SQP
@@ -130,6 +131,14 @@ def test_gradient_steps_carry_a_large_network_and_a_named_search_takes_none():
     pure = ec.evolve(REGULATOR, NETWORK, ec.CMAES(), generations=8)
     assert result.feasible and result.cost == pytest.approx(np.trace(RICCATI), rel=0.05)
     assert "gradient_steps" not in pure.history[-1].search and pure.cost > 1.5 * result.cost
+
+
+def test_a_networks_start_is_fully_tested_only_if_the_run_ends_before_the_descent(monkeypatch):
+    challenged, challenge = [], Selection.challenge
+    monkeypatch.setattr(Selection, "challenge", lambda *given, **more: challenged.append(challenge(*given, **more)))
+    counts = []
+    result = ec.evolve(REGULATOR, NETWORK, generations=1, callback=lambda _: counts.append(len(challenged)))
+    assert counts == [0] and challenged and result.feasible
 
 
 @pytest.mark.slow

@@ -72,7 +72,8 @@ class Evolution:
         may_solve = selection.reaches_goal(rank_keys[best, -1], feasible[best])
         if not self.task.noisy or selection.preview_work <= allowance or may_solve or descent_work:
             self._preview()
-        if may_win or selection.reaches_goal(selection.front.rank.cost, selection.front.feasible):
+        is_worth_testing = may_win and not self.searcher.is_leaping
+        if is_worth_testing or selection.reaches_goal(selection.front.rank.cost, selection.front.feasible):
             self._select(2 * allowance)
         if len(batches[-1].candidates) > 1 or not descent_work:  # the search's own, not a report on its descent
             self.batch_work = self.work - work_before

@@ -101,6 +101,11 @@ class Searcher(ABC):
         return False
 
     @property
+    def is_leaping(self) -> bool:
+        """Whether the next generation is likely to outdate its best, which is then not worth a full test."""
+        return False
+
+    @property
     def patience(self) -> int:
         """How many generations without progress are normal for this search as it now stands."""
         return 30

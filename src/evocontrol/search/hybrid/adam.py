@@ -48,6 +48,7 @@ class Adam(Descent):
         "covariances",
         "anchor",
         "caution",
+        "is_leaping",
         *(f"bundle.{name}" for name in Bundle.STATE),
     )
     bears_failures = True  # evolution hardly mends a law of this size
@@ -63,6 +64,7 @@ class Adam(Descent):
         self.size, self.rate, self.idle = _JUDGING_SIZE, _FIRST_RATE, 0
         self.anchor = points[-1]  # the best by the merit, which may lie a little beyond a limit
         self.caution = 0.0  # that is added to the slack while a generation's average breaks limits
+        self.is_leaping = True
         self._forget()
 
     def resume(self) -> None:
@@ -88,6 +90,7 @@ class Adam(Descent):
         merits = _merits(ranks)
         gain = -math.inf if merits[2] == math.inf else merits[1] - merits[2]
         self.caution = min(_FADING * self.caution + float(ranks[2, -2]) / 2, _MOST_CAUTION)
+        self.is_leaping = abs(gain) > _LOST_GROUND
         is_best = ranks[2].tolist() < ranks[0].tolist()
         self.best, self.anchor = average if is_best else self.best, average if gain > 0 else self.anchor
         if gain < -_LOST_GROUND:

@@ -32,6 +32,7 @@ class Descent(ABC):
 
     STATE: tuple[str, ...] = ("point", "best", "stream", "size", "steps", "is_sound", "has_converged")
     bears_failures = False  # whether it is worth beginning where episodes fail
+    is_leaping = False  # whether its generations change the cost by so much that only the last is worth testing
 
     def __init__(self, space: Space, noisy: bool) -> None:
         self.space, self.noisy = space, noisy

@@ -135,5 +135,10 @@ class HybridSearcher(CMAESSearcher):
         is_at_minimum = self.is_settled or self.descent.has_converged or self.gathered >= _GATHERED_BATCHES
         return is_at_minimum and not self.is_descending
 
+    @property
+    def is_leaping(self) -> bool:
+        is_about_to_begin = self.generation == 1 and bool(self.origin.size) and not self.wait
+        return self.descent.is_leaping and (self.is_descending or is_about_to_begin)
+
     def statistics(self) -> dict[str, Any]:
         return super().statistics() | {"gradient_steps": self.gradient_steps}
