@@ -94,3 +94,11 @@ def test_an_actuator_that_is_too_weak_is_named_as_the_limit():
     problem = LEAKING.replace(require=[ec.IAE("level", before=1) <= 0.01], duration=1.0)
     result = ec.evolve(problem, ec.Linear(), generations=30)
     assert not result.feasible and "The likely limit is the actuator" in str(result)
+
+
+def test_a_hand_over_has_margins_behind_a_rate_limit():
+    plain = pendulum()
+    slow = plain.replace(plant=plain.plant.replace(inputs={"torque": ec.Actuator(limit=6, rate=100)}))
+    controller = ec.evolve(slow, ec.HandOver(), generations=1).controller
+    found, unlimited = (ec.margins(problem, controller).peak_sensitivity for problem in (slow, plain))
+    assert np.isfinite(found).all() and found == pytest.approx(unlimited)

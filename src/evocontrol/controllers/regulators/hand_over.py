@@ -75,6 +75,7 @@ class HandOverForm(FixedForm):
         """The state feedback alone, on the same candidates."""
         twin = HandOverForm(self.family, self.interface, self.plan)
         twin.local, twin._is_local = self.local.unlimited, True
+        twin.memory_names = twin.local.memory_names  # which follows no rate limit
         return twin
 
     def network_space(self, input_sizes: Sequence[float]) -> list[Gene]:
