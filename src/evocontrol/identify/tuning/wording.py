@@ -164,7 +164,7 @@ def comparison(standings: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
             number(own["delay_margin"], ".3g") + " s",
         ] if is_stable else [f"unstable on {1 - own['stable_share']:.0%}", "-", "-", "-"]  # fmt: skip
         specs = "met" if own["feasible"] else "misses " + ", ".join(label.partition("(")[0] for label in own["missed"])
-        cost = f"{float(own['cost']):.4g}"
+        cost = f"{float(own['cost']):.6g}"
         rows.append(
             [
                 title,
