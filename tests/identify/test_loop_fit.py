@@ -3,6 +3,7 @@ import pytest
 from scipy import linalg, signal
 
 from benchmarks.rigs import set_aside
+from benchmarks.tune import random_test
 from evocontrol.errors import InputError
 from evocontrol.identify.logs.log import read_log
 from evocontrol.identify.tuning.loop_fit import fit_loop
@@ -250,6 +251,13 @@ def test_a_disturbance_as_large_as_a_lone_steps_response_gives_no_gain_of_the_wr
         assert fit(STEP, outputs).model.gain == pytest.approx(2, rel=0.1)
     except InputError as error:
         assert "also steps back" in str(error)
+
+
+@pytest.mark.parametrize("seed", [1042, 1061])
+def test_an_integrators_ramp_is_not_taken_for_a_drift(seed):
+    true, log = random_test(seed)
+    model = fit(log["input"], log["output"], log["time"]).model
+    assert (model.integrating, model.gain) == (True, pytest.approx(true.gain, rel=0.02))
 
 
 def test_a_mild_inverse_response_is_found_from_a_lone_step():

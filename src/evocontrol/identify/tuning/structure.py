@@ -48,7 +48,8 @@ def best_model(log: LoopLog) -> Candidate:
     if log.is_one_step and log.shows_start and not _is_plain(model):
         # After a lone step, zeros or a start in motion can stand in for a drift, and turn the gain round.
         drifting = grown(_from_grid(_with_each_lag(resting.changed(freeing=["drift"]))))
-        model = simplest(on_same_readings(model, drifting))
+        if _keeps_the_start(drifting):
+            model = simplest(on_same_readings(model, drifting))
     twice = ramp.changed({"inner_leak": 0.0, "inner_rate": 10 / log.span})
     if _slowest(model, 1) > log.span / 4:
         other = grown(_from_grid([twice]))
@@ -69,6 +70,16 @@ def steady_gains(log: LoopLog) -> tuple[float, float]:
 
 def _is_plain(model: Candidate) -> bool:
     return model.is_explained and not (model.starts_in_motion or any(model[name] for name in NUMERATOR))
+
+
+def _keeps_the_start(model: Candidate) -> bool:
+    """Whether it fits most readings from before the step. Only they tell a drift from an integrator's ramp."""
+    times, sizes = model.log.moves
+    kept, logged = (
+        np.sum(points.is_read[0] & (points.times <= times[np.argmax(np.abs(sizes))]))
+        for points in (model.estimate.experiment.points, model.log.experiment.points)
+    )
+    return bool(kept > logged / 2)
 
 
 def _with_each_lag(resting: Candidate) -> list[Candidate]:
