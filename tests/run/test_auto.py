@@ -17,7 +17,7 @@ def swung():
 def test_a_problem_that_a_pid_solves_gets_a_pid():
     result = ec.evolve(LEAKING)
     assert result.feasible and result.controller.design.family == "pid"
-    assert "a steady load comes from leak" in str(result)
+    assert "all steady loads can be put down to leak" in str(result)
     assert [each.name for each in Account.of(result.details).race if each.is_winner] == ["PID"]
 
 

@@ -24,9 +24,9 @@ def findings(problem: TracedProblem, operation: Operation | None, loads: Sequenc
     if rates := hidden_rates(problem):
         found.append(f"no sensor gives the rate of {', '.join(rates)}")
     if loads:
-        found.append(
-            f"a steady load comes from {', '.join(dict.fromkeys(load.name.rpartition('.')[0] for load in loads))}"
-        )
+        # They are the fewest that can stand for all loads, and need not be the largest.
+        causes = dict.fromkeys(load.name.rpartition(".")[0] for load in loads)
+        found.append(f"all steady loads can be put down to {', '.join(causes)}")
     if operation:
         scheduled = operation.schedule and operation.schedule.feature
         found += [f"the dynamics change with {scheduled}"] * bool(scheduled)
