@@ -32,6 +32,7 @@ class PlantSurvey:
     def __init__(self, problem: TracedProblem, stated: TracedProblem | None = None) -> None:
         """`stated` is the same problem with other features, so that all such variants share their episodes."""
         self.problem, self._stated = problem, stated or problem
+        self._first_guesses: dict[DiagramForm, FirstGuess] = {}  # one can take seconds
 
     @cached_property
     def input_sizes(self) -> list[float]:
@@ -51,7 +52,9 @@ class PlantSurvey:
         return paired_inputs(self.problem, features)
 
     def first_guess(self, form: DiagramForm) -> FirstGuess:
-        return first_guess(self.problem, form)
+        if form not in self._first_guesses:
+            self._first_guesses[form] = first_guess(self.problem, form)
+        return self._first_guesses[form]
 
     @cached_property
     def unanswered_features(self) -> np.ndarray:
