@@ -2,8 +2,8 @@
 
     evocontrol evolve examples/quadrotor.py
 
-The airframe is symmetric, so the sideways loops share their genes with the forward ones. The limit on the lift leaves
-the rotors room to hold the attitude.
+The airframe is symmetric, so the sideways loops share their genes with the forward ones. The lift grows with the tilt,
+to keep the height, and its limit leaves the rotors room to hold the attitude.
 """
 
 import numpy as np
@@ -43,7 +43,8 @@ def cascade(f, b):
     q = b.pid("pitch_rate", b.pid("pitch", pitch, f.pitch, terms="p"), f.wq, terms="pd")
     p = b.pid("roll_rate", b.pid("roll", roll, f.roll, terms="p", like="pitch"), f.wp, terms="pd", like="pitch_rate")
     r = b.pid("yaw_rate", b.pid("yaw", f.yaw_setpoint, f.yaw, terms="p"), f.wr, terms="p")
-    lift = b.pid("climb", b.pid("z", f.pz_setpoint, f.pz, terms="p"), f.vz, terms="pi", limit=(1, 5.5))
+    upward = b.pid("climb", b.pid("z", f.pz_setpoint, f.pz, terms="p"), f.vz, terms="pi")
+    lift = b.point("lift", upward / (np.cos(f.roll) * np.cos(f.pitch)), limit=(1, 4.25))
     return [lift - p - q - r, lift + p + q - r, lift + p - q + r, lift - p + q + r]
 
 
