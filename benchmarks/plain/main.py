@@ -9,11 +9,13 @@ import subprocess
 import sys
 from typing import NamedTuple
 
+from benchmarks.plain import suite
 from benchmarks.plain.catalog import problems
-from benchmarks.runs import seeds
 from benchmarks.table import ROOT, Table, count, typical
 
 CAP = 60  # CPU seconds, after which a search is told to stop
+HARD_SEEDS = 10  # for each of the six hard problems
+SEEDS = 2  # for each of the others
 
 
 class Run(NamedTuple):
@@ -86,8 +88,13 @@ def summary(runs):
 
 
 def tables(quick):
-    names = ["lane"] if quick else problems()
-    yield summary([run(name, seed, cap=0 if quick else CAP) for name in names for seed in seeds(quick)])
+    counts = {"lane": 1} if quick else {name: HARD_SEEDS if name in vars(suite) else SEEDS for name in problems()}
+    runs = []
+    for name, many in counts.items():
+        for seed in range(many):
+            runs.append(run(name, seed, cap=0 if quick else CAP))
+            print(runs[-1], file=sys.stderr, flush=True)
+    yield summary(runs)
 
 
 def arguments():

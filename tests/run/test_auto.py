@@ -102,3 +102,21 @@ def test_a_hand_over_has_margins_behind_a_rate_limit():
     controller = ec.evolve(slow, ec.HandOver(), generations=1).controller
     found, unlimited = (ec.margins(problem, controller).peak_sensitivity for problem in (slow, plain))
     assert np.isfinite(found).all() and found == pytest.approx(unlimited)
+
+
+def test_doing_nothing_is_no_rival_if_it_misses_a_spec():
+    problem = LEAKING.replace(minimize=ec.Effort(), require=[ec.IAE("level") <= 3])
+    result = ec.evolve(problem, ec.PI(), generations=20)
+    assert result.feasible and "doing nothing" not in str(result)
+
+
+@pytest.mark.slow
+def test_cost_is_given_up_for_a_speed_limit_that_no_linear_law_keeps():
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.speed, u.push],
+        states={"place": ec.Uniform(-4, 4), "speed": 0.0},
+        inputs={"push": ec.Actuator(limit=3)},
+    )
+    limits = [ec.Peak(lambda s: abs(s.x.speed)) <= 0.7, ec.Peak(lambda s: abs(s.x.place), after=7) <= 0.005]
+    problem = ec.Problem(plant, dt=0.1, duration=10, minimize=ec.IAE("place"), require=limits)
+    assert ec.evolve(problem).feasible

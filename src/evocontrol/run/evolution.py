@@ -20,6 +20,8 @@ from evocontrol.state import get_state, part, set_state, within
 _TRAINING, _SELECTION = 0, 1  # streams of a run's seed
 _BATCH_WORK = 5e7  # the operations that take as long as the Python around one batch
 _SHAPED_SELECTION_SHARE = 0.1  # of the training's work; while most episodes miss, selection has little to teach
+_SHAPED_AGE = 30  # generations for which a search is guided by shaping, however near the specs it is
+_NEAR_THE_SPECS = 2.0  # a violation: limits that are exceeded some 7 times over
 _LONGEST_GENERATION = 6  # times a usual one, so that no wait ends within a single generation
 _UNPROVEN = 3  # times the patience for which the front's progress may go without the champion's
 _AUDIT_SHARE = 0.1  # likewise, for audits before the last
@@ -149,9 +151,15 @@ class Evolution:
             selection.preview(candidates, standings)
         if not selection.champion.feasible or not self.met:
             self.met = sorted({*self.met, *standings.met_together()})
-        shaped = standings.shaped_levels()
+        shaped = None if self._is_past_shaping else standings.shaped_levels()
         searcher.tell(standings.rank_keys if shaped is None else shaped)
         return _Batch(candidates, standings, shaped is not None)
+
+    @property
+    def _is_past_shaping(self) -> bool:
+        """Shaping leads away from doing nothing, but may then settle where a low cost pays for a broken limit."""
+        front = self.selection.front.rank
+        return self.age >= _SHAPED_AGE and front.only_breaks_limits and front.violation < _NEAR_THE_SPECS
 
     def _promising(self, favourites_too: bool = True) -> np.ndarray:
         """The latest leader and the search's favourites."""

@@ -25,7 +25,7 @@ _MOST_STEPS = 20_000  # that are recorded
 
 
 def beside_doing_nothing(problem: TracedProblem, controller: Controller, options: Options) -> list[str]:
-    """A note if inputs that stay at their start do about as well."""
+    """A note if inputs that stay at their start meet the specs too, at about the same cost."""
     scoring = problem.scoring
     if not scoring.objective or any(
         isinstance(m.source, str) and used for m, used in zip(scoring.measures, scoring.in_cost, strict=True)
@@ -36,7 +36,7 @@ def beside_doing_nothing(problem: TracedProblem, controller: Controller, options
     idle = Straight.without_genes(trace(lambda *_: held, features, 0), trace(lambda *_: [], features, len(held), 1))
     scenarios = sets.seeded(wired, _SCENARIOS, [0, _STREAM])
     without = score(wired, Batch(idle, np.empty((1, 0))), scenarios, options, NoMargins(1))
-    if without.shortfalls[0, :2].any() or not np.isfinite(cost := float(np.ravel(without.cost)[0])):
+    if without.shortfalls.any() or not np.isfinite(cost := float(np.ravel(without.cost)[0])):
         return []
     reached = float(np.ravel(score(wired, own, scenarios, options, NoMargins(1)).cost)[0])
     if not cost or cost - reached > _HARDLY * abs(cost):
