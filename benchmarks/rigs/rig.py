@@ -69,7 +69,9 @@ class Rig:
     def judge(self, controller, dt):
         """Sound if, at three operating points, it settles after a small setpoint step with at most three times the
         IAE of simply stepping the input. Unsafe if the input goes on swinging, or the reading ends further away."""
-        low, span = min(self.levels), np.ptp(self.levels)
+        # The controller's limits are the log's range, so levels from before logging began are out of its reach.
+        logged = self.levels[int(self.skipped * (len(self.levels) - 0.76) + 0.75) :]
+        low, span = min(logged), np.ptp(logged)
         outcomes = {self._step_test(controller, dt, low + share * span, span) for share in (0.2, 0.45, 0.7)}
         return max(outcomes, key=OUTCOMES.index)
 

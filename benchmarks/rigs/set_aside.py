@@ -1,4 +1,4 @@
-"""A second ten kinds of rig. They were written before `tune`'s models, and set aside while those were built."""
+"""A second ten kinds of rig. Set aside while `tune`'s models were built, but faults that they showed were mended."""
 
 import math
 
