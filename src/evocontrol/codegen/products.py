@@ -12,7 +12,7 @@ from evocontrol.codegen.maths.basic import finite
 if TYPE_CHECKING:
     from evocontrol.codegen.reverse import Backward
 
-MOST_ROWS_AT_ONCE = 8
+MOST_ROWS_AT_ONCE = 8  # whose sums stay in registers
 MOST_DEFERRED = 8  # products with one matrix of genes in a section of recorded code
 
 

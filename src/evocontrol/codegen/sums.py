@@ -13,7 +13,8 @@ from evocontrol.codegen.products import times_vector
 from evocontrol.trace.graph import Graph
 
 MOST_WRITTEN_OUT = 200  # entries
-_LEAST_COLUMNS, _MOST_COLUMNS = 3, 4096
+_LEAST_COLUMNS = 3  # terms of a sum that may be a row of a matrix
+_MOST_COLUMNS = 4096  # likewise
 
 
 class WeightedSums(NamedTuple):

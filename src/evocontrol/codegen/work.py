@@ -11,7 +11,7 @@ _SINGLE = frozenset(
      "lt", "le", "eq", "ne", "and", "or", "not", "float32"]
 )  # fmt: skip
 _OTHERS = {"div": 4, "sqrt": 4, "fmod": 10, "pow": 40}
-_TRANSCENDENTAL = 14
+_TRANSCENDENTAL = 14  # operations that a function such as exp counts as
 
 
 @lru_cache(maxsize=256)

@@ -22,8 +22,8 @@ from evocontrol.trace.tracer import trace
 _TOLERANCE = 1e-4  # of an adaptive step, as a share of the range that each state has covered in the episode
 _MOST_TIGHTENING = 32  # of the subsampling; more would take the tolerance down to rounding
 _SHORTEST = 2.0**-36  # of a control step
-# After so many attempts in one control step, so many more cover the rest whatever their errors.
-_PATIENCE, _LAST_ATTEMPTS = 1000, 64
+_MOST_ATTEMPTS = 1000  # of an adaptive integrator in one control step
+_LAST_ATTEMPTS = 64  # that then cover the rest of the step, whatever their errors
 
 Attempt = Callable[[Value, Value], list[Value]]  # the state after one integration step, from a time and a length
 
@@ -210,7 +210,7 @@ def _judge(size: int, dt: float, longest: float, tolerance: float, rounding: flo
         excess = reduce(np.maximum, [abs(error) / bound for error, bound in zip(errors, allowed, strict=True)])
         excess = np.where(np.logical_and(excess < 1e6, abs(sum(tried)) < np.inf), excess, 1e6)  # NaN too
         # The steps that a transient takes grow as the cube root of the accuracy.
-        patience = _PATIENCE * max(1, (_TOLERANCE / tolerance) ** (1 / 3) / 2) + 4 * dt / longest
+        patience = _MOST_ATTEMPTS * max(1, (_TOLERANCE / tolerance) ** (1 / 3) / 2) + 4 * dt / longest
         shortest = np.where(attempts < patience, _SHORTEST * dt, min(longest, dt / _LAST_ATTEMPTS))
         kept = np.logical_or(excess <= 1, length <= shortest)
         # A lane that has diverged would otherwise creep through the rest.

@@ -68,7 +68,7 @@ class Options:
 
     @classmethod
     def replaying(cls, scenario: Mapping[str, float] | None) -> Options:
-        """Those that a verdict's scenario was run with."""
+        """The options that a verdict's scenario was run with, so that it replays exactly."""
         given = scenario or {}
         refinement = whole(given.get(REFINEMENT, 1), REFINEMENT, most=64)
         subsampling = whole(given.get(SUBSAMPLING, 1), SUBSAMPLING, most=MAX_SUBSAMPLES)

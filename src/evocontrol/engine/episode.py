@@ -253,7 +253,10 @@ class Episode:
     def _look(
         self, step: Value, interval: Subinterval, held: list[list[Value]], last_seen: list[Variable], failed: Variable
     ) -> None:
-        """Update the metrics. `held` is the inputs and readings; `last_seen` the state and time of the last look."""
+        """Update the metrics between samples.
+
+        `held` is the inputs and readings; `last_seen` is the state and time of the previous update.
+        """
         code, stride = self.code, self._stride
         assert self.loop.intersample
         with nullcontext() if stride is None else code.when(((interval.number + 1) % stride).equals(0)):

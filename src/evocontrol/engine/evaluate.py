@@ -24,7 +24,7 @@ from evocontrol.model.problem import Problem, traced
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Measure, TracedProblem
 
-DEFAULT_SCENARIOS = 16
+DEFAULT_SCENARIOS = 16  # that `evaluate` draws for a random problem
 _SLICE = 2**18  # scenarios held at once
 _MOST_REMEMBERED = 4096  # scenarios
 

@@ -26,7 +26,7 @@ from evocontrol.trace.named import Named
 
 @dataclass(frozen=True)
 class _Given(Block):
-    """Its row is the commands."""
+    """A block with no law: its row holds the commands, which come from outside."""
 
     inputs: int
     memory_size = work = 0

@@ -19,9 +19,9 @@ from evocontrol.engine.recording import record
 POINTERS = ("queue", "rows", "table", "metrics", "steps", "outcomes", "records")
 COUNTS = ("candidates", "scenarios", "stride", "horizon", "grain", "every", "look_every")
 
-# Steps between looks for lanes that have finished or diverged, if episodes can end early and if they cannot.
-_SHORT_BURST, _LONG_BURST = 8, 32
-_LONGEST_UNROLLED_COPY = 16
+_SHORT_BURST = 8  # steps between looks for lanes that have finished or diverged, if episodes can end early
+_LONG_BURST = 32  # and if they cannot
+_LONGEST_UNROLLED_COPY = 16  # values; more are copied by a loop
 _FLUSH_SUBNORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR
 
 

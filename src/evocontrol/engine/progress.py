@@ -7,7 +7,9 @@ from evocontrol.model.metrics import Outcome
 
 # A lane runs while its steps are below its limit. Ending sets bits of the limit that make it negative and tell
 # how, which takes a few integer instructions and leaves the floating-point units to the plant.
-_SUCCEEDED, _FAILED, _DIVERGED = -(2**31), -1, -2
+_SUCCEEDED = -(2**31)  # the sign bit alone, so that a failure in the same step wins
+_FAILED = -1  # all bits
+_DIVERGED = -2
 
 
 class Progress:

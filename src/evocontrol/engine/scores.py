@@ -19,8 +19,10 @@ from evocontrol.model.traced import Limit, MarginKey, TracedProblem
 
 # In standard deviations: 2.5 standard errors of the difference between two means of thousands of scenarios.
 IN_HAND = 0.05
-_SELDOM, _MISSES_KEPT = 0.25, 4
-_WORST_KEPT, _KEPT_AN_OUTLIER = 2, 3
+_SELDOM = 0.25  # the share of scenarios below which those that a candidate misses are worth training on
+_MISSES_KEPT = 4  # of those
+_WORST_KEPT = 2  # scenarios, for each worst-case measure
+_KEPT_AN_OUTLIER = 3  # further ones for each outlier that the pass rate allows
 
 
 class MarginSource(Protocol):
@@ -123,7 +125,7 @@ class Scores:
 
     @property
     def _aimed_at(self) -> list[np.ndarray]:
-        """The measures as the cost takes them."""
+        """The combined measures that the cost is computed from."""
         measures, combined = self.problem.scoring.measures, list(self.combined)
         for index in worst_cases_in_cost(self.problem) if self.outliers else ():
             ordered = np.sort(self._summaries[index].values, axis=1)[

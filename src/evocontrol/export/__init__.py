@@ -1,1 +1,1 @@
-"""Controllers as C and as Python."""
+"""Controllers as C, Python and structured text."""

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from evocontrol.files import read_bytes
 
-_SHORTEST, _LONGEST = 2e-5, 4000  # seconds; the sample times that polling micros() can keep
+_SHORTEST = 2e-5  # seconds; the least sample time that polling micros() can keep
+_LONGEST = 4000  # and the most, since micros() wraps after 71 minutes
 _STAMP = "// Checksum as exported, by which a later export knows whether this file was edited: {:08x}\n"
 _PERIOD = re.compile(rb"(\bPERIOD_MICROS\s*=\s*)(\d+)(?=[UL]*\s*;)", re.IGNORECASE)
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)

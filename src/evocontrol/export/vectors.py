@@ -11,8 +11,10 @@ from evocontrol.engine.simulate import simulate
 from evocontrol.model.traced import TracedProblem
 
 _NUMBERS = 200  # in all, so that the vectors fit in a small microcontroller's RAM
-_FEWEST, _MOST = 6, 24
-_ROUNDINGS, _REPLICAS = 100, 12
+_FEWEST = 6  # steps of a self-test, for a law with many signals
+_MOST = 24  # and for one with few
+_ROUNDINGS = 100  # by which readings are jittered, to find the tolerance of each step
+_REPLICAS = 12  # of the history, each with its own jitter
 
 
 class Vectors(NamedTuple):

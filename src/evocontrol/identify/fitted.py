@@ -27,7 +27,7 @@ from evocontrol.validation.wording import table
 FILE_NAME = "fit.json"
 FORMAT_VERSION = 1
 
-_START_POINTS = 2000
+_START_POINTS = 2000  # of a log, on which `predict` fits its start
 
 
 class Fitted:

@@ -36,10 +36,10 @@ from evocontrol.search.cmaes import CMAES
 from evocontrol.validation.verdict import check
 
 SEARCH = CMAES(population=24, sigma=0.12)
-MOST_GENERATIONS = 100
+MOST_GENERATIONS = 100  # of the search for a PID
 NEAR_SEARCH = CMAES(population=24, sigma=0.04)  # from the gains of an earlier search, which are nearly there
 STRETCH = 4  # times as long, for the episodes of a second search
-SCHEDULE_GENERATIONS = 25
+SCHEDULE_GENERATIONS = 25  # of the search for a scheduled one
 SCHEDULED = "scheduled"  # the folder within the run's
 
 

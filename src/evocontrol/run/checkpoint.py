@@ -26,8 +26,8 @@ from evocontrol.run.race import Race
 from evocontrol.staging import staging
 
 _SHORTEST_INTERVAL = 0.25  # seconds
-_TIME_SHARE = 0.02
-_MOST_DIFFERENCES = 4
+_TIME_SHARE = 0.02  # of a run, which writing checkpoints may take
+_MOST_DIFFERENCES = 4  # that a refusal names
 VERSION = 2
 _MANIFEST, _START = "manifest", "start.controller"
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError)
@@ -124,7 +124,10 @@ class Checkpoints:
 
     @contextmanager
     def trying(self) -> Iterator[None]:
-        """Around any use of the state. That restored arrays do not fit together may show only generations later."""
+        """Report an error in the block as a damaged checkpoint, if one was restored.
+
+        That its arrays do not fit together may show only generations later.
+        """
         try:
             yield
         except _MISFITS as error:
@@ -134,7 +137,7 @@ class Checkpoints:
 
 
 def _check_candidates(evolution: Evolution) -> None:
-    """These go to a kernel as they are, and one of them may become the controller."""
+    """Refuse restored candidates of the wrong width, since a kernel reads them unchecked."""
     favourites = evolution.searcher.favourites()
     for candidate in (
         evolution.leader,

@@ -17,7 +17,8 @@ from evocontrol.search.objective import OutOfEvaluations
 from evocontrol.search.ranking import order, stacked
 from evocontrol.state import get_state, part, set_state, within
 
-_TRAINING, _SELECTION = 0, 1  # streams of a run's seed
+_TRAINING = 0  # the stream of a run's seed that draws training scenarios
+_SELECTION = 1  # and the one that draws selection's
 _BATCH_WORK = 5e7  # the operations that take as long as the Python around one batch
 _SHAPED_SELECTION_SHARE = 0.1  # of the training's work; while most episodes miss, selection has little to teach
 _SHAPED_AGE = 30  # generations for which a search is guided by shaping, however near the specs it is
@@ -35,6 +36,8 @@ class _Batch(NamedTuple):
 
 
 class Evolution:
+    """One search on one form, with the selection of its champion and its stopping rule."""
+
     _STATE = ("leader", "work", "selected_at", "met", "batch_work", "age")
 
     def __init__(self, task: Task, form: Form, searcher: Searcher, seed: int) -> None:
@@ -53,7 +56,9 @@ class Evolution:
     def advance(self, most_evaluations: float = np.inf, may_win: bool = True) -> bool:
         """Run one generation, or as much of it as the evaluations allow. Returns whether it was whole.
 
-        While it is not thought that it `may_win` a race, its front does not go beyond the first stage of selection.
+        A generation takes gradient steps if the search has any, scores the search's batches on fresh scenarios, and
+        offers the best candidates to selection. Unless this entrant `may_win` its race, they get only selection's first
+        stage.
         """
         work_before = self.work
         if self.history and not self._descend(most_evaluations):
@@ -104,6 +109,7 @@ class Evolution:
         return True
 
     def _preview(self) -> None:
+        """Score the latest candidates at selection's first stage, and note whether the best so far has improved."""
         selection, is_refuted = self.selection, True
         if self.task.noisy:  # otherwise every batch has already been through it
             is_refuted = selection.is_front_stale or selection.front.rank.hurdles_left == np.inf
@@ -184,6 +190,10 @@ class Evolution:
 
     @property
     def _idleness(self) -> float:
+        """The share of the patience that is used up. At 1 the run has stalled.
+
+        Progress at selection's first stage extends the wait for a better champion, but only `_UNPROVEN` times.
+        """
         of_champion, of_front = (rule.idleness(*self._now, self._patience) for rule in (self.stopping, self.headway))
         return max(min(of_champion, of_front), of_champion / _UNPROVEN)
 

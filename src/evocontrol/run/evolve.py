@@ -1,4 +1,4 @@
-"""The main job."""
+"""`evolve`: from its arguments to a race, and from the race to a checked and saved result."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from evocontrol.engine.scores import Scores
 from evocontrol.model.metrics import Outcome
 
 _EARLY = 0.1  # what failing at once adds to failing at the very end
-_SAME_TIME = 0.05
+_SAME_TIME = 0.05  # the share by which episodes' lengths may differ and count as ending at one deadline
 _OPPOSED = -0.25  # the correlation below which a low cost is bought by breaking the specs
 _FAR = np.log(2)  # a miss by as much again as the limit
 _MISS_WEIGHT = 0.3  # beside the logarithm of the cost, which is the smoother guide

@@ -28,9 +28,9 @@ from evocontrol.search.ranking import better, rank_keys
 
 _DIGITS = (2, 3, DIGITS, 6)  # tried where costs are exact
 _SHARE = 0.05  # of the episodes that training took
-_MOST_SCENARIOS = 2**15
+_MOST_SCENARIOS = 2**15  # that the front's formulas are compared on
 _STREAM = 11  # of a run's seed
-_GROUPS = 16
+_GROUPS = 16  # into which they are cut, for the costs' standard errors
 _MEASURABLE = 1.753  # standard errors: Student's t, one-sided at 95%, for that many groups
 _ROUNDING = 1e-9  # a smaller share of the cost is no difference
 

@@ -26,7 +26,7 @@ from evocontrol.model.problem import Problem
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import TracedProblem
 
-_MOST_PROBES = 64
+_MOST_PROBES = 64  # responses of the law whose gradients are taken
 _SETTLING = _LONGEST_RESPONSE = 24  # steps before and after the features jump
 _JUMP = 1e-3  # of each feature's size
 

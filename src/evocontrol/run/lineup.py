@@ -49,11 +49,12 @@ from evocontrol.synthesis.model import design_model
 from evocontrol.synthesis.projection import ProjectedLQR
 from evocontrol.synthesis.static import StaticGains
 
-_SEARCH_STREAM = 4
+_SEARCH_STREAM = 4  # of a run's seed, for the searches' own random numbers
 _CHOICES_SEARCH = CMAES(least_population=32)
 _PID_WORTH = 0.4  # a PID goes into any controller's block and can be retuned by hand, which is worth this share of cost
 _EXPLORING = 40  # generations that a search from nothing may go without a gain
-_NARROW, _WIDE = 4, 8  # hidden neurons
+_NARROW = 4  # hidden neurons of a small network
+_WIDE = 8  # and of a larger one
 # A search keeps to the first way to a far target that it finds. So several are made, with networks of these widths.
 _HAND_OVERS = (_NARROW,) * 4 + (_WIDE,) * 2 + (_NARROW,) * 2
 _FURTHER_NETWORKS = (_WIDE, 2 * _WIDE)
@@ -70,12 +71,15 @@ def evolution(
 
 
 def _is_mirrored(stream: int) -> bool:
-    """Every other try is. A mirrored law has half as much to learn, but is slow to leave a start near the middle."""
+    """Whether this try uses a mirrored network; every second one does.
+
+    A mirrored law has half as much to learn, but is slow to leave a start that lies near the plane of symmetry.
+    """
     return stream % 2 == 0
 
 
 def alone(task: Task, family: Family, search: Search, seed: int, start: Controller | None) -> Race:
-    """For a task that offers only its own features."""
+    """A race with one entrant, on the task's own features."""
 
     def build() -> Evolution:
         form = family.bind(task.interface, task.survey)
@@ -85,7 +89,10 @@ def alone(task: Task, family: Family, search: Search, seed: int, start: Controll
 
 
 class Lineup:
-    """For a traced problem. A `search` that was named stays pure: nothing starts it off, or stands in for it."""
+    """Builds the race for a traced problem.
+
+    A `search` that the user named is used as it is: it gets no designed start, and no other search takes its place.
+    """
 
     def __init__(self, problem: TracedProblem, options: Options, search: Search | None, seed: int) -> None:
         self.problem, self.search, self.seed = problem, search, seed

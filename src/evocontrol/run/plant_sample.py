@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 CALL_WORK = 1.5e7  # operations that take as long as the Python around a call
 LANES = 16  # of the reverse; with one width for all jobs, it is compiled once
 _WORTH_A_REVERSE = 1.5e8  # operations saved on each gradient, which pay for its compile within a descent
-_MARGIN_CALL_WORK = 6e7
+_MARGIN_CALL_WORK = 6e7  # operations that take as long as setting out to find margins
 _WATCHED_WORK = 1e7  # for one candidate's margins,
-_LEAST_WATCHED, _MOST_WATCHED = 6, 32  # on so many scenarios
+_LEAST_WATCHED = 6  # scenarios whose margins a descent follows, where they are expensive
+_MOST_WATCHED = 32  # and where they are cheap
 _SCANNED = 64  # scenarios among which those are sought; the hard ones come last
 _DIFFERENCED_SHARE = 0.25  # of those, the worst, on which margins are differenced
 _FAR_INSIDE = -0.3  # the excess below which a requirement's gradient is not taken
@@ -49,7 +50,11 @@ def unfailing(problem: TracedProblem, values: list[np.ndarray], random_count: in
 
 
 class PlantSample:
-    """Where only the worst margins count, they are taken on the few scenarios that are worst for those `near`."""
+    """Scores candidates on one fixed sample.
+
+    If only the worst margins count, they are computed only on the few scenarios that are worst for the candidates
+    `near`.
+    """
 
     def __init__(
         self, objective: PlantObjective, scenarios: Scenarios, options: ScoringOptions, near: np.ndarray

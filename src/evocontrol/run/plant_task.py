@@ -52,7 +52,8 @@ _MOST_OUTLIERS = 1e-3  # of the scenarios
 _INTERSAMPLE_ERROR = 0.003  # half of what a verdict allows, so that it seldom looks more closely than the search did
 _COST_ERROR = 0.02  # likewise for the cost, which only has to rank the candidates
 
-_GAIN, _NOISY_GAIN = 1e-3, 1e-2  # the share of the cost that counts as progress
+_GAIN = 1e-3  # the share of the cost that counts as progress
+_NOISY_GAIN = 1e-2  # likewise, where scenarios are drawn
 _CHEAP_WAIT = 6e9  # operations; a cheap problem can afford to look for this long, however many generations that is
 _DEAR_WAIT = 3e10  # operations after which a third of the search's usual patience must do
 _UNFINISHED = 4  # times as long is waited for a controller that is not yet good enough

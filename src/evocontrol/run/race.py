@@ -71,7 +71,7 @@ class Entrant:
 
     @property
     def best(self) -> Contender:
-        """Its front is taken on trust until it has ended."""
+        """Its best contender. Until it has ended, that is its front, which selection may not have checked in full."""
         selection = self.evolution.selection
         is_proven = self.has_ended or (selection.champion.feasible and not selection.front.feasible)
         return selection.champion if is_proven or selection.solved else selection.front

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-_FAILING, _ALL_FAILING = 1.0, 10.0  # an episode that ends early has a low cost, which must not count for it
+_FAILING = 1.0  # the penalty for any episode that ends early, whose low cost must not count for it
+_ALL_FAILING = 10.0  # and the further penalty if all do
 
 
 def log_cost(cost: float) -> float:
-    """It rises with the cost, also through 0."""
+    """A logarithm of the cost that is defined, and rising, through 0 and for negative costs too."""
     return math.copysign(math.log1p(abs(cost) * 1e30), cost)
 
 

@@ -25,11 +25,14 @@ _LUCK = 0.015  # the share by which a cost may rise at a later stage before the 
 
 
 class Selection:
-    """The best at the first stage is the `front`. When it challenges the champion, it meets ever more of the set, for
-    as long as it does all that is asked and may win.
+    """Chooses the champion on a fixed set of scenarios, in stages of growing size.
 
-    Then come the task's hurdles. Those that seldom fail wait for an `audit` of the champion, as does the whole set with
-    every margin exact. The scenarios that a contender does worst on are remembered, and join the training.
+    The best candidate at the first stage is the `front`. To challenge the champion, it is scored on ever more of the
+    set, for as long as it meets every spec and may still win. Then it must clear the task's hurdles: the checks that a
+    verdict makes besides the episodes.
+
+    Hurdles that seldom fail are put off until an `audit` of the champion, and so are exact margins on the whole set.
+    The scenarios that a contender does worst on are remembered as *hard*, and join the training.
     """
 
     _STATE = (

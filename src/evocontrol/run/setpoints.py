@@ -25,7 +25,7 @@ from evocontrol.model.traced import TracedProblem
 from evocontrol.trace.tracer import trace
 
 _TRAINED = "as_trained"  # in a controller's structure: what `as_trained` needs
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-9  # the relative size of a steady gain that is only rounding
 
 
 class _Trained(msgspec.Struct):

@@ -19,7 +19,8 @@ from evocontrol.trace.tracer import trace
 if TYPE_CHECKING:
     from evocontrol.external.session import Session
 
-_SHAKEN, _IDLE = 28, 4  # episodes
+_EXCITED = 28  # episodes with sine waves on the inputs
+_IDLE = 4  # and episodes without
 _USUAL_HORIZON = 1000  # steps, for a function
 _OFFSET = 1.5  # standard deviations; a reading whose mean is further from 0 is measured from its mean
 _ROUNDING = 1e-12  # a reading that varies by a smaller share is constant
@@ -64,7 +65,7 @@ def survey(session: Session, centre: bool, earlier: Interface | None = None) -> 
     Readings get offsets only if `centre`. An `earlier` controller's are kept, so that its genes mean the same.
     """
     interface, waves, horizon = session.simulator.interface, session.excitation, session.limit or _USUAL_HORIZON
-    candidates = np.vstack([waves.idle(_IDLE), waves.random(_SHAKEN, horizon, np.random.default_rng(0))])
+    candidates = np.vstack([waves.idle(_IDLE), waves.random(_EXCITED, horizon, np.random.default_rng(0))])
     played = session.play(waves, candidates, np.arange(len(candidates))[:, None])
     if played.broken.all():
         raise session.all_broke(played)

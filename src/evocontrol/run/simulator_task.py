@@ -32,21 +32,25 @@ if TYPE_CHECKING:
     from evocontrol.external.session import Played, Session
 
 STEP_WORK = 1e4  # operations of the compiled engine that one step in Python is worth
-_TRAINING_SIZE, _MOST_DOUBLINGS = 2, 2  # fresh episodes for each candidate, and how often they may double
+_TRAINING_SIZE = 2  # fresh episodes for each candidate
+_MOST_DOUBLINGS = 2  # of that number, as progress slows
 _STAGES = (16, 64, 256)
 _SELECTION_STEPS = 128_000  # for one contender, at most
 _SURVIVAL_STEPS = 500_000  # likewise, to show that one never falls
-_FIRST_HORIZON, _WHOLE_EPISODES = 50, 8  # where episodes are cut short, and how many of a contender's are not
+_FIRST_HORIZON = 50  # steps, where episodes are cut short
+_WHOLE_EPISODES = 8  # of a contender, which are not cut short
 _SELDOM = 0.25  # of the episodes
 _AS_WRITTEN = ("law", "pi", "pid")  # families in which a reading's zero has a meaning
 
-_GAIN, _LARGEST_GAIN = 5e-3, 0.1  # the share of the cost that counts as progress, at first and at most
+_GAIN = 5e-3  # the share of the cost that counts as progress, at first
+_LARGEST_GAIN = 0.1  # and in a long run
 _GAIN_STEPS = 3_000_000  # beyond so many, that share grows with the steps taken
 _IDLE_GENERATIONS = 12  # without progress, at least
 _IDLE_STEPS = 1_800_000  # likewise
 _IDLE_FUNCTION_STEPS = 300_000  # a function's law is usually small, and nothing tells how expensive its steps are
 _IDLE_SHARE = 0.3  # of the steps that it took to get there
-_FLAWLESS, _FLAWLESS_PATIENCE = 0.99, 0.25  # shares of the highest possible return, and of the patience then
+_FLAWLESS = 0.99  # the share of the highest possible return that leaves little to gain
+_FLAWLESS_PATIENCE = 0.25  # the share of the patience that is left then
 _SECOND_SPREAD = 0.2  # of the first; large genes may have saturated the inputs
 
 

@@ -23,10 +23,14 @@ from evocontrol.search.indirect import Indirect
 from evocontrol.search.space import Space
 from evocontrol.synthesis.static import StaticGains
 
-_DESIGNS, _GENERATIONS, _SCENARIOS = 32, 4, 16  # for the LQR's weights; the family's own search does the rest
+_DESIGNS = 32  # in a generation of the search for the LQR's weights
+_GENERATIONS = 4  # of that search; the family's own does the rest
+_SCENARIOS = 16  # that the designs are scored on
 _NEGLIGIBLE = 1e-4  # the share of an input's size below which a term is left out
-_EPISODES, _MOST_STEPS = 8, 600  # that a family imitates
-_ITERATIONS, _NUDGE = 20, 1e-6
+_EPISODES = 8  # of a controller that a family imitates
+_MOST_STEPS = 600  # of each
+_ITERATIONS = 20  # of the least squares that fit the family to them
+_NUDGE = 1e-6  # of a gene's range, for finite differences
 _DAMPINGS = np.geomspace(1e-9, 10, 8)  # that are tried side by side in each iteration
 MOST_FITTED = 400  # genes
 

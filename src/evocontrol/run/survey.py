@@ -20,8 +20,9 @@ from evocontrol.model import scenarios as sets
 from evocontrol.model.traced import TracedProblem
 from evocontrol.run.first_guess import first_guess
 
-_EPISODES, _FRAMES = 32, 200
-_MOST_STEPS = 20_000
+_EPISODES = 32  # without feedback, which show the signals' sizes
+_FRAMES = 200  # that are recorded of each
+_MOST_STEPS = 20_000  # of each, however long the problem's episodes
 _RUNAWAY = 100  # growth over the second half of an episode, which a chain of up to six integrators stays below
 _E_FOLDINGS = 3  # of such growth, after which the rest of the episode is left out
 

@@ -23,9 +23,11 @@ LARGEST_GROWN = 4_096  # the population at which doubling ends
 _LARGEST_GROWN_BATCH = 2**21  # genes × population, likewise
 _WARM_STEP = 0.2  # the share of sigma that is used around a given start
 _STUCK_TRIES = 4  # at each population
-_FLAT_WIDENING = 1.4
-# Standard deviations, as shares of a gene's range.
-_WIDEST_BOUNDED, _WIDEST_FREE, _WIDEST_FLAT, _NARROWEST = 0.4, 1e6, 1.0, 1e-12
+_FLAT_WIDENING = 1.4  # of the step size, after a generation whose candidates all tie
+_WIDEST_BOUNDED = 0.4  # the largest standard deviation of a bounded gene, as a share of its range
+_WIDEST_FREE = 1e6  # likewise, of a free gene
+_WIDEST_FLAT = 1.0  # up to which ties widen the distribution
+_NARROWEST = 1e-12  # below which a descent has ended
 
 
 @dataclass(frozen=True)

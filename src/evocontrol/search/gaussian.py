@@ -13,8 +13,8 @@ from functools import lru_cache
 import numpy as np
 
 _MOST_SHRINKAGE = 0.75  # of the variance along any axis in one update, so that it stays positive
-_MOST_CONDITION = 1e14
-_LEAST_DEVIATION = 1e-18
+_MOST_CONDITION = 1e14  # of the covariance matrix
+_LEAST_DEVIATION = 1e-18  # of any gene, so that none freezes at 0
 
 
 class Rates:

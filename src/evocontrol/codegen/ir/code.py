@@ -13,7 +13,7 @@ from evocontrol.codegen.ir.storage import Array, Variable
 from evocontrol.codegen.ir.values import BITS, REALS, Operand, Value
 from evocontrol.codegen.processor import host
 
-ALIGNMENT = 64
+ALIGNMENT = 64  # bytes: a cache line, and the widest register
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from evocontrol.codegen.maths.basic import at_least, at_most, copysign, polynomi
 from evocontrol.codegen.maths.coefficients import TANH_DENOMINATOR, TANH_NUMERATOR, TANH_SATURATES
 from evocontrol.codegen.maths.exponential import LN2, expm1, half_exp, log1p
 
-# Beyond these, exp(-x) is lost beside exp(x), and 1 beside x, in either precision.
-_ONE_SIDED, _HUGE = 20.0, 2.0**54
+_ONE_SIDED = 20.0  # beyond this, exp(-x) is lost beside exp(x) in either precision
+_HUGE = 2.0**54  # and beyond this, 1 is lost beside x
 
 
 def tanh(x: Value) -> Value:

@@ -12,9 +12,9 @@ from evocontrol.controllers.diagram.netlist import Netlist
 from evocontrol.controllers.diagram.pid import Pid
 from evocontrol.controllers.diagram.static import Point
 
-_SAMPLES = 16
+_SAMPLES = 16  # random sign patterns, over which a typical size is taken
 _CHANGE_STEPS = 10  # in which a signal is taken to change by its size
-_NUDGE = 1e-3
+_NUDGE = 1e-3  # a block's relative change, for finite differences
 _FILTERS = (Delay, Derivative, Lowpass, Notch, Point)  # blocks that pass a signal on, with no gain of their own
 
 

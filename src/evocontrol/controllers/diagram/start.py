@@ -24,9 +24,9 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 
 _NEWTON_STEPS = 2  # where the arithmetic between the blocks is not linear
-# Levenberg and Marquardt's damping: next to none, or enough for float32 where there are more integrals than aims.
-_SLIGHT_DAMPING, _DAMPING = 1e-9, 1e-4
-_TINY = 1e-30
+_SLIGHT_DAMPING = 1e-9  # Levenberg and Marquardt's damping: next to none
+_DAMPING = 1e-4  # enough for float32, where there are more integrals than aims
+_TINY = 1e-30  # keeps a division by 0 finite, in float32 too
 
 
 class _Given(NamedTuple):

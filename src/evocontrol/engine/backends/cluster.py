@@ -25,9 +25,9 @@ from evocontrol.errors import InputError, extra
 
 WORTH_SENDING = 3e9  # operations; a smaller job is done here sooner than its messages travel
 _MOST_KEPT = 32  # programs on the cluster
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 10  # that a scheduler has to answer
 _NO_WORKER_SECONDS = 30  # long enough for Dask to start a crashed worker again
-_POLL_SECONDS = 1.0
+_POLL_SECONDS = 1.0  # between looks at whether any worker is left
 
 
 @contextmanager

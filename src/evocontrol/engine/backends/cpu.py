@@ -19,9 +19,9 @@ from evocontrol.engine.recording import channels
 from evocontrol.errors import InputError
 
 MAX_RECORDED = 250_000_000  # numbers
-# Amounts of work, in operations on one lane.
-_WORTH_A_THREAD, _LONG = 4e6, 5e9
-_EMPTY_QUEUE = 1 << 40
+_WORTH_A_THREAD = 4e6  # operations on one lane, below which a job stays on the calling thread
+_LONG = 5e9  # operations, beyond which a job must be open to Ctrl-C
+_EMPTY_QUEUE = 1 << 40  # a position past any job's last episode, which makes the threads stop
 
 
 @lru_cache(maxsize=64)

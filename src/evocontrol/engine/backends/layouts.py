@@ -15,11 +15,11 @@ from evocontrol.engine.jobs import Job
 from evocontrol.engine.kernel import Layout
 
 _WORTH_OWN_KERNEL = 1e9  # operations on one lane
-# Registers side by side hide the latency of a short step. One of so many operations has enough to overlap.
-_LONG_STEP, _HUGE_STEP = 200, 3000
+_LONG_STEP = 200  # operations; a shorter step needs four registers side by side to hide its latency
+_HUGE_STEP = 3000  # a longer one has enough to overlap in one register
 _LONGEST_UNOPTIMISED = 5000  # operations; unoptimised code keeps every value on the stack
 _REPEATS = 1000  # a job of many candidates is mostly one generation of many
-_HABIT = 16  # after so many jobs, any job is likely to come again and again
+_RECURRING = 16  # after so many jobs, any job is likely to come again and again
 
 
 class _Build(NamedTuple):
@@ -41,10 +41,14 @@ class _History:
     jobs: int = 0
 
     def choose(self, times: dict[_Build, float], repeats: bool) -> _Build:
-        """The quickest that exists, after adding the one that would have paid best from the start."""
+        """The quickest build that is compiled already.
+
+        First, the build that would have been quickest over all jobs so far, counting its compile time, is added to
+        those.
+        """
         self.jobs += 1
         for build, time in times.items():
-            self.times[build] += time * (_REPEATS if repeats or self.jobs > _HABIT else 1)
+            self.times[build] += time * (_REPEATS if repeats or self.jobs > _RECURRING else 1)
         quickest = next(iter(times))
         if quickest in self.built or (repeats and not self.built):
             self.built.add(quickest)
@@ -59,9 +63,9 @@ def _history(*key: Any) -> _History:
 
 
 @lru_cache(maxsize=256)
-def _times(side_by_side: int, steps: int, register: int, most: int, may_hasten: bool) -> dict[_Build, float]:
+def _times(side_by_side: int, steps: int, register: int, most: int, allow_unoptimised: bool) -> dict[_Build, float]:
     """How long a job takes with each build that suits it, the quickest first."""
-    builds = [build for build in _BUILDS if build.registers <= most and (may_hasten or not build.unoptimised)]
+    builds = [build for build in _BUILDS if build.registers <= most and (allow_unoptimised or not build.unoptimised)]
     times = {build: -(-side_by_side // (register * build.registers)) * steps * build.step for build in builds}
     return dict(sorted(times.items(), key=lambda entry: entry[1]))
 

@@ -20,9 +20,9 @@ from evocontrol.engine.reverse_kernel import STRETCH, ReverseKernel
 from evocontrol.errors import InputError
 
 WORK_FACTOR = 4  # roughly how many times as long as the episodes alone it takes
-# Bytes for each thread. An episode whose frames do not fit the first is cut into segments that stay in the cache.
-_USUAL_ARENA, _SEGMENT = 8 << 20, 1 << 19
-_LARGEST_ARENA = 2 << 30
+_USUAL_ARENA = 8 << 20  # bytes of frames for each thread; an episode that needs more is cut into segments
+_SEGMENT = 1 << 19  # bytes of one segment, which stay in the cache
+_LARGEST_ARENA = 2 << 30  # bytes, beyond which a gradient is refused
 _SHORT_STEP = 200  # operations of an integration step, whose latency a second register hides
 
 

@@ -33,8 +33,8 @@ from evocontrol.trace.tracer import trace
 
 # An instruction is its case, the slot that starts a new chain (or -1), and its other operand.
 _INSTRUCTION = 3
-# Flags of a case: the latest result is the second operand; the other operand is a constant.
-_SWAPPED, _IMMEDIATE = 1, 2
+_SWAPPED = 1  # the flag of a case in which the latest result is the second operand
+_IMMEDIATE = 2  # and of one whose other operand is a constant
 
 
 @cache

@@ -21,7 +21,9 @@ from evocontrol.trace.graph import Graph
 _WIDEST_DENSE = 50_000  # numbers in a row
 _MOST_DENSE = 25_000_000  # numbers in all rows
 _LONGEST_UNROLLED = 8  # inputs
-_ACTIVATION_WORK, _PLANT_WORK, _USUAL_LANES = 15, 100, 16
+_ACTIVATION_WORK = 15  # operations of one node's activation
+_PLANT_WORK = 100  # and of a typical plant's step
+_USUAL_LANES = 16  # of a kernel
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,7 @@ def _most(counts: Value) -> Value:
 
 
 def _room(needed: int, least: int) -> int:
-    """A size that changes seldom as networks grow, since each one is compiled anew."""
+    """A count rounded up to one of a few sizes, since each new size means a new compile as networks grow."""
     return least << ((int(needed) - 1) // least).bit_length()
 
 

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from evocontrol.codegen.sums import Operation, WeightedSums
 
-MOST_OPERANDS = 6
+MOST_OPERANDS = 6  # of one merged instruction
 _MOST_MERGES = 16  # each new pattern is more code to compile
 _FEWEST_USES = 24  # of a pattern that is worth that
 _LEAST_SHARE = 0.02  # of the instructions, likewise

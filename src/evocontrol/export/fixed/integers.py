@@ -21,7 +21,7 @@ from evocontrol.trace.signal import LOGICAL
 from evocontrol.trace.table import Table
 
 LARGEST = 2**31 - 1  # and its negative is the least, so that a sign can always be changed
-HALF_WORD = 2**16
+HALF_WORD = 2**16  # 1 as a 16-bit fraction
 Operand: TypeAlias = "Integer | int"
 
 

@@ -26,8 +26,9 @@ from evocontrol.validation.findings import Validation
 from evocontrol.validation.verdict import verdict_scenarios
 
 _MOST_RECORDED = 4_000_000  # numbers
-_FEWEST_SCENARIOS, _MOST_SCENARIOS = 16, 512
-_MOST_SAMPLES = 10_000
+_FEWEST_SCENARIOS = 16  # that are recorded, where episodes are long
+_MOST_SCENARIOS = 512  # and where they are short
+_MOST_SAMPLES = 10_000  # steps at which the size of every value is taken
 _MOST_VALUES = 10_000_000  # samples times operations
 _DOUBLE_RESIDUE, _INTEGER_RESIDUE = 2.0**-40, 2.0**-18  # what rounding leaves of terms that cancel, as their share
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from evocontrol.export.fixed.integers import HALF_WORD, LARGEST, Integer, IntegerProgram
 
-SHORT, LONG = 16, 31  # bits of a coefficient
-HUGE = 2.0**300
-_NEAR_ONE = 1 / 16
+SHORT = 16  # bits of a usual coefficient
+LONG = 31  # and of a precise one
+HUGE = 2.0**300  # bounds intervals, so that their products stay finite
+_NEAR_ONE = 1 / 16  # a coefficient this near to 1 is applied as 1 and a remainder, which keeps more of its bits
 _ROOM = 2**30  # for a product; its factor may be shifted up to twice as far
 
 

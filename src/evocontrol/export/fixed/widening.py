@@ -19,7 +19,7 @@ from evocontrol.validation.wording import listing
 _MOST_RISE = 0.02  # of the cost
 _ENOUGH_STEPS = 2**12  # a value that moves by so many steps is not what a law lacks
 _NEARLY = 8  # times
-_LARGEST_RANGE = 1e30
+_LARGEST_RANGE = 1e30  # that the user may state for a signal
 _ROUNDING = 2.0**-48  # of a range; a smaller move is only the rounding of a double
 
 

@@ -21,7 +21,7 @@ from evocontrol.trace.tracer import trace
 
 _DECAY_REACH = 1.2  # of one RK4 step, in time constants of a mode that decays
 _RING_REACH = 0.5  # and in radians of one that rings
-_TINY = 1e-300
+_TINY = 1e-300  # keeps the derivative of a root or a power finite at 0
 
 
 @dataclass(frozen=True)

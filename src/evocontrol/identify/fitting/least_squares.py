@@ -13,11 +13,11 @@ from evocontrol.identify.fitting.experiment import Experiment, Gains
 from evocontrol.identify.fitting.noise import Noise, spikes
 
 _LONGEST_MOVE = 1.5  # of a logarithm, in one step
-_RETRIES = 6
+_RETRIES = 6  # of a step, each with more damping
 MOST_FINENESS = 32
 _SECANTS = (0.03, 0.01, 0.003)
 _PLAIN_FLOOR = 4  # times the finest error that is chased, for the plain errors
-_SANE = 1e100
+_SANE = 1e100  # the size beyond which a simulation has diverged
 
 
 @dataclass(frozen=True, eq=False)

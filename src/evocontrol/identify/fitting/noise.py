@@ -16,7 +16,7 @@ import numpy as np
 from evocontrol.identify.fitting.record import Record, running_median
 
 _AGES = (1, 2, 3, 4, 5, 7, 11, 19, 35, 67, 131)  # at which the spans begin, in points
-_READINGS_FOR_AN_AGE = 5
+_READINGS_FOR_AN_AGE = 5  # a record must be so many times as long as the oldest error that predicts another
 _LONG_GAP = 6  # times the usual step between readings
 _SPIKE = 4.5  # deviations
 

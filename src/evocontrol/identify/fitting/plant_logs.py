@@ -35,7 +35,7 @@ MAX_LOGS = 100
 MAX_UNKNOWNS = 300  # with each log's own
 FINEST_ERROR = 1e-5  # of a sensor's range
 _STIFF = 12  # RK4 steps in a sample, beyond which an implicit method is quicker
-_PROBES = 64
+_PROBES = 64  # random points at which the plant's equations are looked at
 
 
 @dataclass(frozen=True)

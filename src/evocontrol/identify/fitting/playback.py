@@ -18,7 +18,7 @@ from evocontrol.codegen.ir import Array, Code, Value, Variable, get_all, set_all
 from evocontrol.codegen.jit import Compiled, address_of, host
 from evocontrol.identify.fitting.equations import Equations
 
-LANES = 8
+LANES = 8  # candidates that a kernel plays side by side
 _SLACK = 1e-6  # of a step, so that rounding adds none
 
 

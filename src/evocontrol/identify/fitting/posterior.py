@@ -15,10 +15,10 @@ from evocontrol.model.distributions import Normal
 from evocontrol.model.joint import Joint
 from evocontrol.trace.table import Table
 
-_PROPOSALS = 20_000
+_PROPOSALS = 20_000  # draws for importance sampling
 _CENTRES = 255  # odd, so that the middle one can be the estimate
 _NEARLY_NORMAL = 0.95  # the effective share of the proposals
-_CORRECTIONS = 3
+_CORRECTIONS = 3  # steps that bring a draw back to a curved valley of the likelihood
 _BEND = 4.0  # the deviance by which a draw may differ from the linearised model's
 _BLUR = 0.25  # of a deviation, around each centre
 

@@ -16,11 +16,11 @@ LOADS = (1.0, 0.1, 0.01)  # that an observer may expect, as shares of each input
 FOLLOWS = 0.2  # a simulation whose RMS error is below this share of the readings' deviation follows the log
 _SAMPLED = 512  # candidates from the priors, in each round
 _STRATEGY = CMAES(population=48, sigma=0.15)
-_GENERATIONS = 12
+_GENERATIONS = 12  # of CMA-ES in a round
 _DESCENTS = 2  # from the random sample, besides the one from the evolution strategy
-_MOST_ROUNDS = 10
+_MOST_ROUNDS = 10  # of evolution and least squares
 _ALIKE = 0.02  # the share by which two mean square errors may differ
-_BATCH_POINTS = 2**21
+_BATCH_POINTS = 2**21  # simulated readings that are held at once
 
 
 def mean_squares(experiment: Experiment, candidates: np.ndarray, load: float | None = None) -> np.ndarray:

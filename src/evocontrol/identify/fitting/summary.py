@@ -17,8 +17,8 @@ from evocontrol.identify.fitting.search import LOADS, unexplained
 from evocontrol.model.names import function_name
 
 HELD_OUT = 0.3  # of each log, at its end
-SHOWN_POINTS = 1000
-SHOWN_LOGS = 6
+SHOWN_POINTS = 1000  # of each log, kept for the report
+SHOWN_LOGS = 6  # that the report draws
 _LARGEST = 1e100  # of a time
 _ASTRAY = 0.7  # a simulation that leaves this share of the readings' deviation unexplained has left the log
 _ROUGH = 0.05  # likewise, for one that is plainly more than noise away from it

@@ -14,7 +14,7 @@ import numpy as np
 
 from evocontrol.errors import InputError
 
-MOST_UNREADABLE = 0.05
+MOST_UNREADABLE = 0.05  # the share of a column's cells that may be no number
 MISSING = re.compile(r"|[-?]+|[-+]?(nan|nat|inf\w*)|<?n/?a>?|null|none|ovf|#.*", re.IGNORECASE)
 DATE = re.compile(
     r"(?:[a-z]{3,9},? )?(?:\d{1,4}([-/.]) ?\d\d?\1 ?\d{1,4}|\d{4}年\d\d?月\d\d?日"

@@ -18,7 +18,8 @@ _MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 _FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|date|time(stamp)?|[年月日]")
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?$")
 _SERIAL_ZERO = date(1899, 12, 30).toordinal()
-_LEAP_YEAR, _COMMON_YEAR = 2000, 2002  # for dates that give no year; 2002 has no leap year beside it
+_LEAP_YEAR = 2000  # for dates that give no year and hold a 29 February
+_COMMON_YEAR = 2002  # for the others; it has no leap year beside it
 
 
 def readings(dates: Sequence[str]) -> list[np.ndarray]:

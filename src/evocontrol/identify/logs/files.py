@@ -21,8 +21,8 @@ WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 # one-byte kana are Windows's °, µ and ³, and it would win every tie.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb2312", "cp1251", "cp1252", "latin_1"]
 MOST_WRAPPED_LINES = 100  # of one record
-SAMPLE_LINES = 40
-SAMPLE_LINE_LENGTH = 2000
+SAMPLE_LINES = 40  # from which a file's delimiter is told
+SAMPLE_LINE_LENGTH = 2000  # characters of each
 
 # Between spaces, these stay whole: a quotation, a date with its time, a number with its label, a name with its unit.
 _ZONE = rf"(?: (?:{'|'.join(ZONE_HOURS)})\b)?"

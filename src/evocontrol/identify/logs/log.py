@@ -17,10 +17,10 @@ from evocontrol.identify.logs.clock import seconds
 from evocontrol.identify.logs.dates import date_columns
 from evocontrol.identify.logs.table import read_columns
 
-FEWEST_ROWS = 20
-LARGEST_VALUE = 1e30
+FEWEST_ROWS = 20  # of a log
+LARGEST_VALUE = 1e30  # in a log; its square must stay far from overflow
 LONGEST_SAMPLE_TIME = 1e9  # seconds
-MOST_LOOPS = 2
+MOST_LOOPS = 2  # that `tune` takes at once
 MOST_INPUTS = 5  # of tune, measured disturbances included
 
 

@@ -24,8 +24,8 @@ from evocontrol.files import read_bytes
 
 MAX_NUMBERS = 30_000_000
 MAX_NESTING = 8  # of structs and cells
-_MEMORY_BYTES = 3 * 2**30
-_SECONDS = 60
+_MEMORY_BYTES = 3 * 2**30  # that the reading process may take
+_SECONDS = 60  # likewise
 _REFUSED = 3  # the reader's exit status when it has a message for the user
 _SHORTEST_SIGNAL = 3  # a shorter variable is a setting
 

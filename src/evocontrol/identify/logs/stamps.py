@@ -14,7 +14,7 @@ from evocontrol.identify.logs.cells import DATE, MISSING, Column, plain, usual_s
 from evocontrol.identify.logs.dates import date_columns, dates_of, holds_dates, readings
 from evocontrol.identify.logs.zones import DAY, HOUR, offsets, without_summer_time
 
-_LONGEST_STAMP = 80
+_LONGEST_STAMP = 80  # characters; a longer cell is not matched at all
 _HALF = r"[ap]\.? ?m\.?"
 _STAMP = re.compile(
     r"\[?(?P<date>.*?)(?:(?<=\d)T|[\s,_]*)(?<![\d:])(?P<first>\d{1,9}):(?P<second>[0-5]?\d)(?::(?P<third>[0-5]?\d|60))?"

@@ -29,7 +29,9 @@ from evocontrol.identify.logs.stamps import is_stamp
 MAX_COLUMNS = 2000
 MAX_PREAMBLE = 1000
 DECIMAL_MARKS = {"point": ".", "comma": ","}
-_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS, _PROBED_COLUMNS = 20_000, 40, 20  # enough to tell a wide table's form
+_SAMPLED_CELLS = 20_000  # enough to tell a wide table's form
+_FEWEST_SAMPLED_ROWS = 40  # however wide it is
+_PROBED_COLUMNS = 20  # that are looked at for it
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from evocontrol.errors import InputError
 from evocontrol.identify.logs.cells import Column, usual_step
 
-HOUR, DAY = 3600.0, 86400.0
+HOUR = 3600.0  # seconds
+DAY = 86400.0  # likewise
 
 # Hours ahead of UTC. A name matters only where a log has two, so IST is Ireland's and CST is America's.
 _NAMES = {
@@ -21,8 +22,8 @@ _NAMES = {
 }  # fmt: skip
 ZONE_HOURS = {name: hours for hours, names in _NAMES.items() for name in names.split()}
 
-# Everywhere, clocks change between a Friday and a Sunday, before 5 in the morning.
-_FRIDAY, _LATEST_CHANGE = 4, 5 * HOUR
+_FRIDAY = 4  # everywhere, clocks change between a Friday and a Sunday
+_LATEST_CHANGE = 5 * HOUR  # and before 5 in the morning
 _MONTHS_OF_CHANGE = {3, 4, 9, 10, 11}
 _FIRST_DATE = date(1950, 1, 1).toordinal()  # below this, days count from the start of a log or of a spreadsheet
 

@@ -22,7 +22,7 @@ _PLAIN_SHARE = 0.2  # of the readings, as which the plain simulation errors coun
 _MOST_PLAIN_WEIGHT = 200.0  # readings
 _START_SHARE = 0.4  # of a param, for a start state
 _ROUGH_PRICE = 0.03  # of the errors' variance
-_MOST_BURSTINESS = 5.0
+_MOST_BURSTINESS = 5.0  # the most by which errors in bursts raise the price of a parameter
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ RULES = {"pi": ("simc-pi", "amigo-pi", "ziegler-nichols-pi"), "pid": ("simc-pi",
 _TRAINED = 16  # scenarios
 _POOL = 384  # plants, on which each champion's margin is checked
 _ADDED = 2  # of those join the training, when it fails
-_LEAST_GENERATIONS = 25
+_LEAST_GENERATIONS = 25  # before the search may stop early
 _PATIENCE = 10  # generations
 _PROGRESS = 0.02  # of the cost, within those
 

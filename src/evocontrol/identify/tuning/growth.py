@@ -32,7 +32,7 @@ from evocontrol.identify.tuning.standard import (
 )
 from evocontrol.model.traced import input_delay
 
-_MOST_ADDITIONS = 10
+_MOST_ADDITIONS = 10  # of parts to one model
 _PROMISING = 4.0  # the deviance that a part must promise, to first order, to be tried
 _MOST_TRIED = 3  # of the promising parts, for each addition
 

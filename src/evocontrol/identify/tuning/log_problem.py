@@ -27,14 +27,14 @@ from evocontrol.model.response import Overshoot
 from evocontrol.model.schedules import Step
 from evocontrol.model.specs import Requirement
 
-OVERSHOOT = 0.1
+OVERSHOOT = 0.1  # the default limit, as a share of the step
 # A PID that cannot weight its setpoint meets less only by giving up most of its integral action.
 UNWEIGHTED_OVERSHOOT = 0.3
 _UNWEIGHTED_PHASES = 3  # times as long, or a slow loop would put its overshoot off until after the episode
-SETPOINT_WEIGHT = 0.3
+SETPOINT_WEIGHT = 0.3  # of the setpoint response in the cost, beside the load response
 CLEAR_STEP = 20  # deviations of the noise
 MISPLACED = 0.1  # of the input's range: a load moves the operating point that goes with a reading
-COUPLING_SPREAD = 0.25
+COUPLING_SPREAD = 0.25  # the share by which two loops' coupling may differ from its fit
 # The share of each limit that the search keeps in hand, since its few scenarios only estimate the whole spread.
 _PEAK_IN_HAND = 0.005
 _OVERSHOOT_IN_HAND = 0.35

@@ -16,11 +16,11 @@ from evocontrol.identify.tuning import standard
 from evocontrol.identify.tuning.standard import BEFORE, DELAY, side
 from evocontrol.model.traced import input_delay
 
-POINTS = 1500
+POINTS = 1500  # to which a log is averaged down for the fit
 FINEST_ERROR = 1e-3  # of the output's range; no plant is linear beyond that
 LARGE_MOVE = 0.2  # of the input's range
 _CURVE_WIDTHS = 1.0, 0.6, 0.3  # a gentle bend is likelier than a wiggle
-_MOST_GAPS = 8
+_MOST_GAPS = 8  # at which a log is cut into records
 _FEWEST_ROWS = 8  # of a stretch between gaps
 _SHORT_GAP = 5  # samples
 _FIRST_MOVE = 0.05  # of the scaled input

@@ -15,10 +15,10 @@ import numpy as np
 from evocontrol.identify.tuning.candidate import Candidate
 from evocontrol.identify.tuning.standard import NUMERATOR
 
-_BAND_RATIO = 1.6
+_BAND_RATIO = 1.6  # of each band's highest frequency to its lowest
 _HIGHEST_BAND = 2.2  # radians a step
 _BAND_WIDTH = 0.55  # the damping of each pole of a band's filter, as a share of its frequency
-_MOST_STEPS = 2**15
+_MOST_STEPS = 2**15  # of the even grid on which spectra are taken
 _WORST_OVER_MEAN = 1.3  # the errors show the mean misfit over all moves, and some operating point has more
 
 

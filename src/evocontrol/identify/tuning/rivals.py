@@ -23,8 +23,8 @@ from evocontrol.validation.findings import Validation
 
 WORTH_SCHEDULING = 2.0  # the ratio of the most to the least gain near the crossover
 _GAIN_NAMES = ("kp", "ki", "kd", "k", "ti", "td", "tf", "b")
-_LARGEST_GAIN = 1e30
-_SCHEDULE_POINTS = 4
+_LARGEST_GAIN = 1e30  # that the user may give as a present one
+_SCHEDULE_POINTS = 4  # readings at which a scheduled PID has gains of its own
 
 
 def listed_gains(present: Any, loops: int) -> list[dict[str, float]] | Controller | None:

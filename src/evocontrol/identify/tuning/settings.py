@@ -18,7 +18,7 @@ from evocontrol.identify.tuning.uncertainty import response_time
 LOAD = 0.2  # of the input's range
 PHASE = 12  # response times, for the load and again for the setpoint
 USUAL_STEPS = 1000  # of an episode
-MOST_STEPS = 50_000
+MOST_STEPS = 50_000  # of an episode
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,9 @@ from evocontrol.model.problem import Problem
 from evocontrol.model.traced import input_delay
 
 KNOTS = (-1.0, -0.5, 0.0, 0.5, 1.0)
-UNCLIPPED = 1e30
+UNCLIPPED = 1e30  # the limit of a sensor that has none
 QUICKEST = 3.0  # a rate; any lag that is quicker passes for dead time
-_HIGHEST_FREQUENCY = 2.5
+_HIGHEST_FREQUENCY = 2.5  # of a resonance, in radians a sample
 STATES = ("level", "slope", "second_level", "second_slope")
 RATES = ("rate", "inner_rate", "second_rate", "second_inner_rate")
 NUMERATOR = ("lead", "bypass", "second_lead")
@@ -32,7 +32,8 @@ INPUT_CURVE, OUTPUT_CURVE = (tuple(f"{side}_curve_{power}" for power in (1, 2, 3
 SLOPES = ("rate_slope", "inner_slope")  # by which the main section quickens with its level
 NONLINEAR = (*INPUT_CURVE, *OUTPUT_CURVE, *SLOPES, "band")
 LOAD_STEPS = ("load1", "load2", "load3")  # unmeasured steps at the input: each is an input whose delay is its time
-DELAY, BEFORE = input_delay("u"), "u_before"
+DELAY = input_delay("u")
+BEFORE = "u_before"
 # The main section's leak is 1 if it levels off, 0 if it integrates, and −1 if it is unstable.
 # With no inner leak either, it integrates twice.
 RESTING = {

@@ -28,7 +28,7 @@ _ASTRAY = 0.35  # of the readings' deviation; a simulation that leaves more unex
 _WELL_EXPLAINED = 0.1  # likewise; with less left, no integrator is tried
 _AS_CLOSE = 0.01  # likewise; a double integrator that leaves so little more is taken for two lags as long as the log
 _CLEAR_LEAD = 0.3  # in deviance for each reading
-_UNSTABLE_STARTS = 384
+_UNSTABLE_STARTS = 384  # random guesses for an unstable model
 
 
 def best_model(log: LoopLog) -> Candidate:

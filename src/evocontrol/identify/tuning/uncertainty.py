@@ -18,15 +18,15 @@ from evocontrol.identify.tuning.model_error import ModelError
 from evocontrol.identify.tuning.operating_points import operating_point
 from evocontrol.identify.tuning.process import ProcessModel
 
-DEVIATIONS = 2.5
-LEAST_SPREAD = 0.1
+DEVIATIONS = 2.5  # standard errors that the family of plants covers
+LEAST_SPREAD = 0.1  # the share by which gain and dead time vary, however good the fit
 UNTRUSTED = 0.6  # a relative error from which the model says next to nothing
 JITTER = 0.1  # the mean move of the input from one sample to the next, of its range
 _CROSSOVER = 0.5  # radians in a response time
 _LATE = math.pi / 2 + 1  # the phase lag of an integrator with a dead time, at the inverse of that
-_MOST_GAIN_SPREAD = 0.5
+_MOST_GAIN_SPREAD = 0.5  # and the most by which the gain does
 _HIDDEN_SHARE = 0.4  # of what noise could hide, which counts toward gain and dead time if only white noise is left
-_MOST_SHELF = 10.0
+_MOST_SHELF = 10.0  # the most by which the plant's gain at high frequencies may exceed the model's
 _UNDER_A_PEAK = 2.0  # radians of a resonance in a response time, for each unit of its peak
 
 Cause = Literal["", "misfit", "noise"]

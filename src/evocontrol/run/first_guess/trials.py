@@ -29,7 +29,7 @@ Genes = Mapping[str, float]  # those that are left out have their `usual_start`
 
 _DRAWN = 64  # scenarios, over which schedules and feed-forward are fitted
 _FAINT = 0.1  # a loop gain this small is proportional to a block's gain, even if the diagram has a loop of its own
-_MOST_RESCALINGS = 6
+_MOST_RESCALINGS = 6  # tries to bring a loop's gain to the one that is wanted
 _NO_REST = 1e3  # stands for the growth of a law that finds no rest
 
 

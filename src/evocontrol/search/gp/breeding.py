@@ -12,9 +12,9 @@ from evocontrol.controllers.formula.expression import EXPONENTS
 from evocontrol.controllers.formula.trees import ARITY, CODES, CONSTANT, SPOW, VARIABLE, FormulaSpace, Trees
 from evocontrol.search.gp.splicing import Span, Stock
 
-DIGITS = 4
+DIGITS = 4  # significant ones, of a formula's constants
 _CONSTANTS = (1e-18, 1e18)
-_FRESH_TERMS = 64
+_FRESH_TERMS = 64  # random subtrees that a generation's mutations draw from
 _GROWTH_ROUNDS = 4  # of a first formula
 
 Change = tuple[Span, list[Span]]  # what is cut out, and the pieces that replace it

@@ -8,7 +8,7 @@ import numpy as np
 
 from evocontrol.controllers.formula.trees import VARIABLE, Trees
 
-CAPACITY = 2**17
+CAPACITY = 2**17  # formulas that are remembered
 
 
 @cache

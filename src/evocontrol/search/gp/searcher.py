@@ -21,12 +21,12 @@ from evocontrol.search.gp.tuning import SAMPLES, Tuners, gains
 MAINLAND = 0  # the island that takes the best of all the others, and never starts again
 _ISLAND = 128  # candidates of a generation, for each island
 _ROOM = 32  # survivors on an island
-_TUNED_SHARE = 0.35
+_TUNED_SHARE = 0.35  # of a generation, which goes to tuning constants
 _ISLAND_PATIENCE = 40  # generations
 _LONGEST_MEMORY = 50  # scores
-_FOLLOWING = 0.05
+_FOLLOWING = 0.05  # the share of a common shift in the costs that survivors take on in each generation
 _CAUTION = 1.5  # standard deviations
-_FAVOURITES = 3
+_FAVOURITES = 3  # formulas that are offered to selection
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,11 @@ SAMPLES = 12  # in each generation, besides the mean
 _RAW = np.log((SAMPLES + 1) / 2 / np.arange(1, SAMPLES + 1)).clip(min=0)
 _WEIGHTS = _RAW / _RAW.sum()
 _MASS = 1 / (_WEIGHTS**2).sum()
-_WIDEST_STEP, _FARTHEST = 1.5, 20.0
+_WIDEST_STEP = 1.5  # in a constant's logarithm
+_FARTHEST = 20.0  # that this logarithm may move in all
 _MOST_TUNED = 16  # constants at once; of more, a random choice
 _PATIENCE = 6  # generations without a record, and one more for each constant
-_PROGRESS = 1e-3
+_PROGRESS = 1e-3  # the relative gain in cost that counts
 
 
 def gains(costs: np.ndarray, records: np.ndarray) -> np.ndarray:

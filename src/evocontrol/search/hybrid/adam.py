@@ -18,21 +18,27 @@ from evocontrol.search.objective import Objective, Sample
 from evocontrol.search.space import Space
 
 _FIRST_RATE = 0.07  # a step's length in each direction, as a share of a gene's range
-_LEAST_RATE = 1e-5
+_LEAST_RATE = 1e-5  # the learning rate at which a descent ends
 _WARM_UP = 20  # steps over which the rate rises
-_MOMENTUM, _SQUARES_DECAY = 0.9, 0.99
+_MOMENTUM = 0.9  # Adam's β1
+_SQUARES_DECAY = 0.99  # Adam's β2
 _FLOOR = 1e-3  # of the gradient's root mean square; a direction with less is not amplified further
 _STEPS = 100  # in a generation
-_FACTORING, _LOOKING = 10, 20  # steps from one look at the eigenvectors to the next, and likewise at the margins
+_FACTORING = 10  # steps between updates of the eigenvectors
+_LOOKING = 20  # steps between looks at the margins
 _CLIP = 5.0  # times the median episode's gradient, to which any longer one is cut
 _JUDGING_SIZE = 256  # scenarios on which generations are compared
 _LEAST_GAIN = 2e-3  # in the merit, for a generation
-_SLOWING, _BACKING_OFF = 0.5, 0.3  # of the rate, after a generation that gained too little, or lost ground
-_LOST_GROUND, _RUNAWAY = 0.1, 2.0  # in the merit over a generation, and in the cost's logarithm within one
+_SLOWING = 0.5  # of the rate, after a generation that gained too little
+_BACKING_OFF = 0.3  # of the rate, after one that lost ground
+_LOST_GROUND = 0.1  # the rise in merit over a generation that undoes it
+_RUNAWAY = 2.0  # the rise in the cost's logarithm that ends a generation early
 _IDLE_GENERATIONS = 2  # in a row, which end the descent
-_PENALTY, _FAILURE_PENALTY = 0.3, 10.0  # in the merit, beside the logarithm of the cost
+_PENALTY = 0.3  # the weight of broken limits in the merit, beside the logarithm of the cost
+_FAILURE_PENALTY = 10.0  # and that of failures
 _SLACK = 0.01  # the share by which it aims inside each limit
-_MOST_CAUTION, _FADING = 0.1, 0.7  # more slack, and the share of it that a generation leaves
+_MOST_CAUTION = 0.1  # further slack inside the limits, after they were found broken
+_FADING = 0.7  # the share of that slack that a generation leaves
 _LONGEST_CORRECTION = 3.0  # times a step's usual length
 _NUDGE = 1e-4  # in coordinates, for differences
 

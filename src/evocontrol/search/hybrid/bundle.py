@@ -8,7 +8,7 @@ from evocontrol.search.objective import Sample
 from evocontrol.search.space import Space
 
 _NEAR = -0.25  # the excess from which a margin is a constraint
-_MOST_CUTS = 6
+_MOST_CUTS = 6  # linear models that are kept
 _NUDGE = 1e-4  # in coordinates
 _FADING = 0.8  # of the caution, from one look to the next
 

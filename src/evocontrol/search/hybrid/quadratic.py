@@ -9,7 +9,7 @@ import casadi
 import numpy as np
 
 _ADDED = 8  # pieces that join the program in each round
-_ROUNDS = 6
+_ROUNDS = 6  # in which further pieces join the active set
 
 
 def multipliers(values: np.ndarray, jacobian: np.ndarray, costs: int, most_penalty: float) -> np.ndarray:

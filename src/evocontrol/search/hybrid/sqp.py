@@ -21,25 +21,31 @@ from evocontrol.search.space import Space
 
 _STEPS = 8  # in a generation
 _NUDGE = 0.01  # along an axis, for central differences
-_MOST_CENTRAL, _ONE_SIDED = 24, 0.2  # genes, beyond which differences are one-sided, over this share of the nudge
-_WIDEST_NUDGE, _LONGEST_STEP = 0.003, 0.5  # as shares of a gene's range
+_MOST_CENTRAL = 24  # genes, beyond which differences are one-sided
+_ONE_SIDED = 0.2  # the share of the nudge that those take
+_WIDEST_NUDGE = 0.003  # of a finite difference, as a share of a gene's range
+_LONGEST_STEP = 0.5  # likewise
 _STEP_LENGTHS = (1, 0.4, 2.5, 0.15, 0.05, 6, 0.015, 0.004)  # in the order in which they are tried
 _SHORT = 0.1  # a length below which the step has met something that its model did not foresee
 _FAILURES = 4  # in a row, which end it. A step that gains nothing counts twice unless it has found a wall.
-_ROUGHNESS_RATE, _SMOOTH = (
-    0.2,
-    0.25,
-)  # of the running share of short steps; and the share below which a minimum is smooth
+_ROUGHNESS_RATE = 0.2  # of the running share of short steps
+_SMOOTH = 0.25  # that share, below which a minimum is smooth
 _FARTHEST_WALL = 2.0  # times a move, behind its end; a gradient that points further back tells nothing
 _CLEARANCE = 0.2  # the share of the distance to a wall that is kept from it
-_TOLERANCE, _NOISY_TOLERANCE = 5e-5, 2e-3  # the gain in the merit, over several steps, that is worth going on for
-_SLACK, _NOISY_SLACK = 2e-5, 3e-3  # the share by which it aims inside each limit
+_TOLERANCE = 5e-5  # the gain in the merit, over several steps, that is worth going on for
+_NOISY_TOLERANCE = 2e-3  # likewise, where scenarios are drawn
+_SLACK = 2e-5  # the share by which it aims inside each limit
+_NOISY_SLACK = 3e-3  # likewise, where scenarios are drawn
 _MOST_CAUTION = 0.03  # that is added to the slack while new scenarios keep breaking limits
-# The penalty's ceiling starts low where limits are broken, so that the cost still guides the way back to them.
-_GENTLE_CEILING, _USUAL_CEILING, _HIGHEST_CEILING, _CEILING_GROWTH = 0.5, 10.0, 100.0, 1.3
-_LEAST_PENALTY = 0.3
+_GENTLE_CEILING = 0.5  # of the penalty, from a start that breaks limits, so that the cost still guides the way
+_USUAL_CEILING = 10.0  # from any other start
+_HIGHEST_CEILING = 100.0  # to which it may grow while limits stay broken
+_CEILING_GROWTH = 1.3  # in each such step
+_LEAST_PENALTY = 0.3  # the weight of broken limits in the merit
 _MOST_FLATTENING = 4  # of the whole metric in one step
-_LEAST_SAMPLE, _SAMPLE_GROWTH, _LARGEST_SAMPLE = 16, 4, 1024  # scenarios
+_LEAST_SAMPLE = 16  # scenarios that a descent starts on
+_SAMPLE_GROWTH = 4  # when a descent may have overfitted them
+_LARGEST_SAMPLE = 1024  # scenarios
 _OVERFITTED = 0.01  # a gain on a larger sample that shows that the one before was too small
 
 

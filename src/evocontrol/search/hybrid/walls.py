@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-_MOST = 8
+_MOST = 8  # walls that are remembered
 _LIFE = 16  # steps; a wall is flat only near where it was met
 _STIFFNESS = 100.0  # of a wall beside the other limits, so that no step crosses it to save cost
 

@@ -22,7 +22,7 @@ from evocontrol.controllers.networks.space import NetworkSpace
 if TYPE_CHECKING:
     from evocontrol.search.neat.settings import NEAT
 
-LINK_TRIES = 4
+LINK_TRIES = 4  # random pairs of nodes, to find one that is not yet linked
 LARGEST_RELATIVE = 3.0  # a step in proportion to its weight stops growing at this weight
 _SCRAMBLE = 0x5851F42D4C957F2D  # an odd multiplier whose products have well-mixed high bits
 

@@ -16,9 +16,11 @@ from evocontrol.search.neat.species import Species
 if TYPE_CHECKING:
     from evocontrol.search.neat.settings import NEAT
 
-THRESHOLD_STEP, THRESHOLD_RANGE = 1.1, (1e-3, 1e6)
-RESTART_GROWTH = 1.25
-MOST_SPECIES, MOST_DISTANCES = 500, 25_000_000  # so that no threshold makes the work grow as the population squared
+THRESHOLD_STEP = 1.1  # the factor by which the compatibility threshold moves in a generation
+THRESHOLD_RANGE = (1e-3, 1e6)  # that it stays within
+RESTART_GROWTH = 1.25  # of the wait for progress, after each restart
+MOST_SPECIES = 500  # so that no threshold makes the work grow as the population squared
+MOST_DISTANCES = 25_000_000  # between genomes in a generation, likewise
 PATIENCE = 20  # generations
 # Under noise, a newcomer counts as having ranked this far down the population in the batch before.
 NEWCOMER = 0.1

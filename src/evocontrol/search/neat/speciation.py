@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from evocontrol.search.neat.settings import NEAT
 
 SMALL_GENOME = 20  # genes; up to this size, unmatched genes count in full
-FOUNDERS_AT_ONCE = 16
+FOUNDERS_AT_ONCE = 16  # genomes without a species that are tried together as representatives
 TABLE_CELLS = 1 << 17  # genes × representatives compared at once, which stay in the cache
 
 
