@@ -8,52 +8,52 @@ from typing import Any, NamedTuple
 from evocontrol.errors import unknown_name
 
 
-class Entry(NamedTuple):
+class Builtin(NamedTuple):
     place: str  # module:attribute, within the package
     summary: str
 
 
 FAMILIES = {
-    "auto": Entry("controllers.auto:Auto", "Whichever kind of law does the job most simply"),
-    "linear": Entry("controllers.linear:Linear", "A weighted sum of the features"),
-    "polynomial": Entry("controllers.polynomial:Polynomial", "A polynomial in each feature"),
-    "power-law": Entry("controllers.power_law:PowerLaw", "A sum of products of signed powers"),
-    "pi": Entry("controllers.pid:PI", "Proportional and integral action, with anti-windup"),
-    "pid": Entry("controllers.pid:PID", "PI with a filtered derivative and a setpoint weight"),
-    "diagram": Entry("controllers.diagram:Diagram", "Blocks such as PIDs and filters, joined in Python; or --start"),
-    "compensator": Entry("controllers.compensator:Compensator", "A linear law with memory"),
-    "state-feedback": Entry(
+    "auto": Builtin("controllers.auto:Auto", "Whichever kind of law does the job most simply"),
+    "linear": Builtin("controllers.linear:Linear", "A weighted sum of the features"),
+    "polynomial": Builtin("controllers.polynomial:Polynomial", "A polynomial in each feature"),
+    "power-law": Builtin("controllers.power_law:PowerLaw", "A sum of products of signed powers"),
+    "pi": Builtin("controllers.pid:PI", "Proportional and integral action, with anti-windup"),
+    "pid": Builtin("controllers.pid:PID", "PI with a filtered derivative and a setpoint weight"),
+    "diagram": Builtin("controllers.diagram:Diagram", "Blocks such as PIDs and filters, joined in Python; or --start"),
+    "compensator": Builtin("controllers.compensator:Compensator", "A linear law with memory"),
+    "state-feedback": Builtin(
         "controllers.regulators.state_feedback:StateFeedback", "LQR with rates, integrals and limits"
     ),
-    "observer": Entry("controllers.regulators.observer:Observer", "State feedback on a Kalman filter"),
-    "hand-over": Entry("controllers.regulators.hand_over:HandOver", "A network that hands over to state feedback"),
-    "mlp": Entry("controllers.mlp:MLP", "A layered neural network, recurrent on request"),
-    "network": Entry("controllers.network:Network", "A neural network whose shape NEAT grows"),
-    "formula": Entry("controllers.formula:Formula", "A short formula whose form is discovered"),
+    "observer": Builtin("controllers.regulators.observer:Observer", "State feedback on a Kalman filter"),
+    "hand-over": Builtin("controllers.regulators.hand_over:HandOver", "A network that hands over to state feedback"),
+    "mlp": Builtin("controllers.mlp:MLP", "A layered neural network, recurrent on request"),
+    "network": Builtin("controllers.network:Network", "A neural network whose shape NEAT grows"),
+    "formula": Builtin("controllers.formula:Formula", "A short formula whose form is discovered"),
 }
 SEARCHES = {
-    "hybrid": Entry("search.hybrid:Hybrid", "CMA-ES with gradient steps, the default for fixed genes"),
-    "cmaes": Entry("search.cmaes:CMAES", "CMA-ES with restarts, and nothing else"),
-    "microbial": Entry("search.microbial:Microbial", "The microbial genetic algorithm, likewise"),
-    "neat": Entry("search.neat:NEAT", "NeuroEvolution of Augmenting Topologies, for networks"),
-    "gp": Entry("search.gp:GP", "Genetic programming, for formulas"),
+    "hybrid": Builtin("search.hybrid:Hybrid", "CMA-ES with gradient steps, the default for fixed genes"),
+    "cmaes": Builtin("search.cmaes:CMAES", "CMA-ES with restarts, and nothing else"),
+    "microbial": Builtin("search.microbial:Microbial", "The microbial genetic algorithm, likewise"),
+    "neat": Builtin("search.neat:NEAT", "NeuroEvolution of Augmenting Topologies, for networks"),
+    "gp": Builtin("search.gp:GP", "Genetic programming, for formulas"),
 }
 PROBLEMS = {
-    "arm": Entry("problems.arm:arm", "Move a mass to a target in the least time, over 8 cases"),
-    "arm-noisy": Entry("problems.arm:arm_noisy", "The arm, with noise on its sensors and actuator"),
-    "cartpole": Entry("problems.cartpole:cartpole", "Balance a rod on a cart for 120 s"),
-    "cartpole-pushed": Entry("problems.cartpole:cartpole_pushed", "The cart-pole, pushed every 2 s"),
-    "double-pole": Entry("problems.double_pole:double_pole", "Balance two poles on one cart"),
-    "double-pole-no-velocity": Entry("problems.double_pole:no_velocity", "Two poles, from positions alone"),
-    "servo": Entry("problems.servo:servo", "Position a DC motor with friction, delay and an encoder"),
-    "process": Entry("problems.process:process", "Reject a load on two lags with dead time"),
-    "swing-up": Entry("problems.swing_up:swing_up", "Swing a rod up on a short track, and hold it"),
-    "furuta": Entry("problems.furuta:furuta", "Swing up a rotary pendulum from two encoders"),
-    "two-mass-spring": Entry("problems.two_mass_spring:two_mass_spring", "Settle two masses on a spring"),
+    "arm": Builtin("problems.arm:arm", "Move a mass to a target in the least time, over 8 cases"),
+    "arm-noisy": Builtin("problems.arm:arm_noisy", "The arm, with noise on its sensors and actuator"),
+    "cartpole": Builtin("problems.cartpole:cartpole", "Balance a rod on a cart for 120 s"),
+    "cartpole-pushed": Builtin("problems.cartpole:cartpole_pushed", "The cart-pole, pushed every 2 s"),
+    "double-pole": Builtin("problems.double_pole:double_pole", "Balance two poles on one cart"),
+    "double-pole-no-velocity": Builtin("problems.double_pole:no_velocity", "Two poles, from positions alone"),
+    "servo": Builtin("problems.servo:servo", "Position a DC motor with friction, delay and an encoder"),
+    "process": Builtin("problems.process:process", "Reject a load on two lags with dead time"),
+    "swing-up": Builtin("problems.swing_up:swing_up", "Swing a rod up on a short track, and hold it"),
+    "furuta": Builtin("problems.furuta:furuta", "Swing up a rotary pendulum from two encoders"),
+    "two-mass-spring": Builtin("problems.two_mass_spring:two_mass_spring", "Settle two masses on a spring"),
 }
 
 
-def _entry(kind: str, name: str, table: dict[str, Entry]) -> Any:
+def _entry(kind: str, name: str, table: dict[str, Builtin]) -> Any:
     key = str(name).lower().replace("_", "-")
     if key not in table:
         raise unknown_name(kind, name, table)

@@ -11,7 +11,7 @@ from scipy import optimize, signal
 import evocontrol as ec
 from benchmarks.fitting import plants
 from evocontrol.cli.main import main
-from evocontrol.identify.fitting.plant_logs import PlantLogs, Reading
+from evocontrol.identify.fitting.plant_logs import LogOptions, PlantLogs
 
 SOURCE = """
 import evocontrol as ec
@@ -63,7 +63,7 @@ def test_estimates_and_intervals_are_those_of_scipy(fitted):
 
 def test_the_sensitivities_are_exact():
     log = oven_log()
-    experiment = PlantLogs(OVEN, Reading().logs(OVEN, log)).experiment(None)
+    experiment = PlantLogs(OVEN, LogOptions().logs(OVEN, log)).experiment(None)
     truth, unknowns = {"gain": 2.0, "lag": 3.0, "power.delay": 0.43, "heat@0": 1.0}, experiment.unknowns
     values, free = (
         np.array([truth.get(name, 0.0) for name in unknowns.names]),
@@ -99,7 +99,7 @@ def test_outliers_and_coloured_noise_leave_the_truth_within_three_deviations():
 def test_a_unit_may_follow_a_columns_name(unit):
     log, plant = oven_log(), OVEN.replace(units={"heat": "furlongs"})
     columns = {"time": TIMES, "heat_ref": TIMES**2, "power_W": log["power"], f"Heat{unit}": log["heat"]}
-    (read,) = Reading().logs(plant, columns)
+    (read,) = LogOptions().logs(plant, columns)
     np.testing.assert_array_equal([read.inputs[0], read.outputs[0]], [log["power"], log["heat"]])
 
 

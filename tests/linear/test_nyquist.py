@@ -59,7 +59,7 @@ def test_a_chain_of_integrators_that_the_law_ignores_is_not_unstable(order):
 def test_the_careful_compile_gives_the_same_bits(monkeypatch):
     loops, results = loops_of(*random_case(7, 1)), []
     for work in (np.inf, 0):
-        monkeypatch.setattr(kernel, "_WORTH_CARE", work)
+        monkeypatch.setattr(kernel, "_WORTH_OPTIMISING", work)
         results.append([follow(loops, sought).tobytes() for sought in Sought])
     assert results[0] == results[1]
 

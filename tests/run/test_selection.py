@@ -83,7 +83,7 @@ def test_training_takes_margins_only_where_they_are_worst():
 
 
 def test_a_dear_run_waits_for_less_than_the_searchs_patience(monkeypatch):
-    monkeypatch.setattr(tasks, "_DEAR_WAIT", 0)
+    monkeypatch.setattr(tasks, "_EXPENSIVE_WAIT", 0)
     result = ec.evolve(scaled(minimize=ec.Final(lambda s: 1 + (s.u.u - 0.7) ** 2 + s.p.size)), GAIN)
     assert result.controller.genes["gain"] == pytest.approx(0.7, abs=0.02)
     assert len(result.history) < 40

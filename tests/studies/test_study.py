@@ -5,14 +5,18 @@ import numpy as np
 import pytest
 
 import evocontrol as ec
-from evocontrol.studies.statistics import Estimate
+from evocontrol.studies.statistics import IntervalEstimate
 from evocontrol.studies.study import Study
 
 
 @pytest.fixture
 def study():
     study = Study("small", "A small study", runs=3, seed=0)
-    study.table("times", ["Law", "Median"], [["a, b", Estimate(2.0, 1.0, np.inf)], ["c", Estimate(5.0, 4.0, 6.0)]])
+    study.table(
+        "times",
+        ["Law", "Median"],
+        [["a, b", IntervalEstimate(2.0, 1.0, np.inf)], ["c", IntervalEstimate(5.0, 4.0, 6.0)]],
+    )
     study.claim("It works.", np.True_, "Twice.")
     study.claim("It is <quick>.", False, "Not once.")
     return study

@@ -15,14 +15,14 @@ _ENDLESS = 1e9  # dead times; an integrator is taken as a lag this long
 _PASSES = 3  # of the reduction, which depends on the delay that it gives
 
 
-class Reduced(NamedTuple):
+class HalfRuleModel(NamedTuple):
     gain: float
     first: float
     second: float
     delay: float
 
 
-def half_rule(factors: TimeConstantForm, order: int) -> Reduced:
+def half_rule(factors: TimeConstantForm, order: int) -> HalfRuleModel:
     """Keep the `order` slowest lags. Half of the next goes to the last one kept, and all else to the delay."""
     factors.check_integrators(order)
     sizes = np.abs(factors.lags)
@@ -39,7 +39,7 @@ def half_rule(factors: TimeConstantForm, order: int) -> Reduced:
         lags = [*sorted(lags, reverse=True), *[0.0] * (order + 1)]
         effective = factors.delay - leads[leads < 0].sum() + lags[order] / 2 + sum(lags[order + 1 :])
         lags[order - 1] += lags[order] / 2
-    return Reduced(gain, lags[0], lags[1] if order > 1 else 0.0, effective)
+    return HalfRuleModel(gain, lags[0], lags[1] if order > 1 else 0.0, effective)
 
 
 def _absorb(lead: float, lags: list[float], delay: float) -> float:

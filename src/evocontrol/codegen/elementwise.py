@@ -18,23 +18,25 @@ if TYPE_CHECKING:
 
 
 @lru_cache(maxsize=16)
-def _with_slope(function: Graph) -> Graph:
-    slope = jacobian(function, 0)
-    return trace(lambda given: [*function(given), *slope(given)], 1)
+def _with_derivative(function: Graph) -> Graph:
+    derivative = jacobian(function, 0)
+    return trace(lambda given: [*function(given), *derivative(given)], 1)
 
 
 class Elementwise:
-    """Replaces the first `count` of a wide array's values. Its reverse keeps one slope for each, and no frame."""
+    """Replaces the first `count` of a wide array's values. Its reverse keeps one derivative for each, and no frame."""
 
     def __init__(self, function: Graph, values: Array, count: int) -> None:
         self.function, self.writes, self.count = function, values, count
-        self._slopes = values.code.array(count * values.code.is_recorded)
+        self._derivatives = values.code.array(count * values.code.is_recorded)
 
     def emit(self) -> None:
         code, values = self.writes.code, self.writes
-        graph = _with_slope(self.function) if code.is_recorded else self.function
+        graph = _with_derivative(self.function) if code.is_recorded else self.function
         with code.reversed_by(self), code.count(self.count) as index:
-            for target, result in zip((values, self._slopes), emit_reals(code, graph, [values[index]]), strict=False):
+            for target, result in zip(
+                (values, self._derivatives), emit_reals(code, graph, [values[index]]), strict=False
+            ):
                 target[index] = result
 
     @property
@@ -42,8 +44,8 @@ class Elementwise:
         return [self.writes]
 
     def reverse(self, backward: Backward) -> None:
-        kept = backward.in_frame(self.count, True, lambda slots: slots.copy(self._slopes, self.count, finite))
-        slopes, adjoints = kept(backward.frame_offset), backward.shadow(self.writes)
+        kept = backward.in_frame(self.count, True, lambda slots: slots.copy(self._derivatives, self.count, finite))
+        derivatives, adjoints = kept(backward.frame_offset), backward.shadow(self.writes)
         assert adjoints is not None
         with backward.code.count(self.count) as index:
-            adjoints[index] = adjoints[index] * slopes[index]
+            adjoints[index] = adjoints[index] * derivatives[index]

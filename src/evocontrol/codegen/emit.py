@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from evocontrol.codegen.ir import Code, Value
 from evocontrol.codegen.maths import basic, circular, exponential, hyperbolic
-from evocontrol.codegen.maths.slopes import with_known_slopes
+from evocontrol.codegen.maths.derivatives import with_known_partials
 from evocontrol.codegen.sums import WeightedSums, live_operations
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.table import Table
@@ -69,7 +69,7 @@ def apply(code: Code, name: str, *values: Value) -> Value:
         a, b = map(real, values)
         return a * (1 / b) if _prefers_reciprocal(a, b, shared=False) else a / b
     operands = [real(value) for value in values]
-    return with_known_slopes(name, _ON_REALS[name](*operands), *operands)
+    return with_known_partials(name, _ON_REALS[name](*operands), *operands)
 
 
 def read(table: Table, position: Value) -> Value:
@@ -102,7 +102,7 @@ class _Product(NamedTuple):
         return addend.code.fma(-self.left if self.negated else self.left, self.right, addend)
 
 
-class _Step(NamedTuple):
+class _GraphStep(NamedTuple):
     number: int
     name: str
     operands: tuple[int, ...]
@@ -114,7 +114,7 @@ class _Step(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _plan(graph: Graph) -> list[_Step]:
+def _plan(graph: Graph) -> list[_GraphStep]:
     """The operations that the outputs need, each with what its uses allow."""
     live = live_operations(graph)[::-1]
     denominators = Counter(operands[1] for _, name, operands, _ in live if name == "div")
@@ -131,7 +131,7 @@ def _plan(graph: Graph) -> list[_Step]:
             before_jump.update(operands)
         shares = name == "div" and denominators[operands[1]] > 1
         on_size = not sizes.isdisjoint(operands[:1])
-        steps.append(_Step(number, name, operands, only_summed, decides_jump, shares, on_size, rows))
+        steps.append(_GraphStep(number, name, operands, only_summed, decides_jump, shares, on_size, rows))
     return steps[::-1]
 
 
@@ -139,7 +139,7 @@ def _rounded(term: Value | _Product) -> Value:
     return term.rounded() if isinstance(term, _Product) else term
 
 
-def _fused_sum(step: _Step, a: Value | _Product, b: Value | _Product) -> Value:
+def _fused_sum(step: _GraphStep, a: Value | _Product, b: Value | _Product) -> Value:
     a, b = (term if isinstance(term, _Product) else real(term) for term in (a, b))
     terms = [a, -b if step.name == "sub" else b]
     # Of two products, the later one is likelier to be what the sum waits for.
@@ -152,13 +152,13 @@ def _fused_sum(step: _Step, a: Value | _Product, b: Value | _Product) -> Value:
     return early.plus(late)
 
 
-def _perform(code: Code, step: _Step, terms: list[Value | _Product]) -> Value | _Product:
+def _perform(code: Code, step: _GraphStep, terms: list[Value | _Product]) -> Value | _Product:
     values = [term for term in terms if isinstance(term, Value)]
     if len(values) < len(terms):
         return -terms[0] if step.name == "neg" else _fused_sum(step, *terms)
     if step.name == "pow" and step.on_size:
         base, exponent = values[0], real(values[1])
-        return with_known_slopes("pow", exponential.power(base, exponent, signed=False), base, exponent)
+        return with_known_partials("pow", exponential.power(base, exponent, signed=False), base, exponent)
     if step.name not in ("mul", "div"):
         return apply(code, step.name, *values)
     a, b = map(real, values)

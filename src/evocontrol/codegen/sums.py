@@ -29,14 +29,14 @@ class WeightedSums(NamedTuple):
         return times_vector(code.table(self.weights), len(self.numbers), len(vector) + 1, vector, has_bias=has_bias)
 
 
-class Operation(NamedTuple):
+class NumberedOperation(NamedTuple):
     number: int
     name: str
     operands: tuple[int, ...]
     rows: WeightedSums | None  # of which it is one; its name is then "row"
 
 
-def live_operations(graph: Graph, fewest_entries: int | None = None) -> list[Operation]:
+def live_operations(graph: Graph, fewest_entries: int | None = None) -> list[NumberedOperation]:
     """What the outputs need, in order, once products of at least so many entries take the place of their terms."""
     groups = dense_rows(graph, fewest_entries or MOST_WRITTEN_OUT + 1)
     rows = {number: group for group in groups for number in group.numbers}
@@ -44,7 +44,11 @@ def live_operations(graph: Graph, fewest_entries: int | None = None) -> list[Ope
     for number, entry in reversed(list(enumerate(graph.operations, graph.first_operation))):
         if number in needed:
             group = rows.get(number)
-            live.append(Operation(number, "row", group.operands, group) if group else Operation(number, *entry, None))
+            live.append(
+                NumberedOperation(number, "row", group.operands, group)
+                if group
+                else NumberedOperation(number, *entry, None)
+            )
             needed.update(live[-1].operands)
     return live[::-1]
 

@@ -31,7 +31,7 @@ _USUAL_ATTEMPTS = 4  # of the adaptive method in each control step
 _WHOLE = 1e-6  # a delay this near to a whole number of steps is one
 
 
-class Delay(NamedTuple):
+class LoopDelay(NamedTuple):
     """A dead time: a fixed number of `steps`, or else a `column` of the scenarios, in seconds."""
 
     steps: float
@@ -46,7 +46,7 @@ class ClosedLoop:
 
     problem: TracedProblem
     varying: tuple[str, ...]
-    delays: tuple[Delay, ...]  # in the order of the problem's
+    delays: tuple[LoopDelay, ...]  # in the order of the problem's
     method: Method
     refinement: int  # times the usual integration steps
     subsamples: int = 1  # the intervals of a control step, after each of which the metrics look at the plant
@@ -55,15 +55,15 @@ class ClosedLoop:
     cells: int = 1  # equal parts of a control step, in each of which delayed copies are held; each has `subsamples`
 
     @property
-    def input_delays(self) -> tuple[Delay, ...]:
+    def input_delays(self) -> tuple[LoopDelay, ...]:
         return self.delays[: len(self.problem.interface.inputs)]
 
     @property
-    def sensor_delays(self) -> tuple[Delay, ...]:
+    def sensor_delays(self) -> tuple[LoopDelay, ...]:
         return self.delays[len(self.input_delays) :][: len(self.problem.interface.readings)]
 
     @property
-    def copy_delays(self) -> tuple[Delay, ...]:
+    def copy_delays(self) -> tuple[LoopDelay, ...]:
         return self.delays[len(self.delays) - len(self.problem.copies) :]
 
     @property
@@ -133,9 +133,11 @@ class ClosedLoop:
         owned, fails_by_readings = set(scoring.intersample.owned), any(scoring.update.used(5, [-2]))
 
         def rest(*arguments: list[Any]) -> list[Any]:
-            *tallies, failed, succeeded = scoring.update(*arguments)
-            tallies = [arguments[-1][n] if n in owned else tally for n, tally in enumerate(tallies)]
-            return [*tallies, failed if fails_by_readings else 0.0, succeeded]
+            *accumulators, failed, succeeded = scoring.update(*arguments)
+            accumulators = [
+                arguments[-1][n] if n in owned else accumulator for n, accumulator in enumerate(accumulators)
+            ]
+            return [*accumulators, failed if fails_by_readings else 0.0, succeeded]
 
         return self.specialised(trace(rest, *scoring.update.arguments))
 
@@ -226,13 +228,13 @@ def closed_loop(
     return _shared(problem, names, delays, method, refinement, subsamples, forcing, subsampling, cells)
 
 
-def _fixed_lengths(delays: Sequence[Delay]) -> bool:
+def _fixed_lengths(delays: Sequence[LoopDelay]) -> bool:
     """Whether delays split a control step at the same places in every scenario."""
     return not any(delay.fractional and delay.column is not None for delay in delays)
 
 
 @lru_cache(maxsize=64)
-def _fixed_delays(problem: TracedProblem, names: tuple[str, ...]) -> tuple[Delay, ...]:
+def _fixed_delays(problem: TracedProblem, names: tuple[str, ...]) -> tuple[LoopDelay, ...]:
     return _delays(problem, Scenarios(names, np.empty((0, len(names) + 1))))
 
 
@@ -241,14 +243,14 @@ def _delay_names(problem: TracedProblem) -> frozenset[str]:
     return frozenset(problem.delays)
 
 
-def _delays(problem: TracedProblem, scenarios: Scenarios) -> tuple[Delay, ...]:
+def _delays(problem: TracedProblem, scenarios: Scenarios) -> tuple[LoopDelay, ...]:
     if built_in := [name for name in scenarios.names if name not in problem.quantities]:
         raise InputError(f"{built_in[0]!r} cannot vary, because the plant's code needs it as a plain number.")
     if supplied := [name for name in scenarios.names if name.endswith((PAST, PRESENT))]:
         raise InputError(f"{supplied[0]!r} cannot be set, because it follows from the signal that is delayed.")
     fixed, of_copies = nominal(problem), {copy.delay for copy in problem.copies}
 
-    def delay(name: str) -> Delay:
+    def delay(name: str) -> LoopDelay:
         column = scenarios.names.index(name) if name in scenarios.names else None
         steps = np.atleast_1d(fixed.get(name, 0.0) if column is None else scenarios.table[:, column]) / problem.dt
         if not 0 <= steps.min() <= steps.max() <= MAX_DELAY_STEPS:
@@ -263,6 +265,6 @@ def _delays(problem: TracedProblem, scenarios: Scenarios) -> tuple[Delay, ...]:
         has_line = steps.max() > _WHOLE or name in of_copies
         capacity = 1 << (math.ceil(steps.max()) + 1).bit_length() if has_line else 0
         length = 0.0 if column is not None else float(steps[0] if fractional else round(steps[0]))
-        return Delay(length, column, capacity, fractional)
+        return LoopDelay(length, column, capacity, fractional)
 
     return tuple(map(delay, problem.delays))

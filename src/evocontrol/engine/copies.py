@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from evocontrol.codegen.ir import Code, Value, Variable
-from evocontrol.engine.closed_loop import Delay
+from evocontrol.engine.closed_loop import LoopDelay
 from evocontrol.engine.delays import DeadTime, DelayLine
 
 _JUST_BEFORE = 2e-5  # of a step: more than float32 can misplace a jump by
@@ -140,7 +140,7 @@ class StateCopy(Copy):
     def __init__(
         self,
         code: Code,
-        delay: Delay,
+        delay: LoopDelay,
         dt: float,
         cells: int,
         source: int,

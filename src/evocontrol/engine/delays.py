@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from evocontrol.codegen.ir import Code, Value
-from evocontrol.engine.closed_loop import Delay
+from evocontrol.engine.closed_loop import LoopDelay
 
 
 class DeadTime:
     """The length of a delay in each lane."""
 
-    def __init__(self, code: Code, delay: Delay, dt: float) -> None:
+    def __init__(self, code: Code, delay: LoopDelay, dt: float) -> None:
         self.code, self.delay, self.dt = code, delay, dt
 
     def split(self, quantities: Sequence[Value]) -> tuple[Value, Value]:
@@ -33,7 +33,7 @@ class DeadTime:
 class DelayLine(DeadTime):
     """All lanes write at the same `tick`, however old their episodes are, so a write is one store."""
 
-    def __init__(self, code: Code, delay: Delay, dt: float) -> None:
+    def __init__(self, code: Code, delay: LoopDelay, dt: float) -> None:
         super().__init__(code, delay, dt)
         self._ring = code.array(delay.capacity)
 

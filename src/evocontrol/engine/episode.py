@@ -11,7 +11,7 @@ from evocontrol.codegen.emit import emit, emit_reals, real, truth
 from evocontrol.codegen.ir import BITS, Array, Code, Value, Variable, get_all, set_all
 from evocontrol.engine.advance import Integrator, Piece, Subinterval, cells, pieces
 from evocontrol.engine.blocks.base import Block
-from evocontrol.engine.closed_loop import ClosedLoop, Delay
+from evocontrol.engine.closed_loop import ClosedLoop, LoopDelay
 from evocontrol.engine.copies import Copy, InputCopy, Instant, ParamCopy, StateCopy
 from evocontrol.engine.delays import DeadTime, DelayLine
 from evocontrol.engine.noise import Noisy, uniform
@@ -50,7 +50,7 @@ class Episode:
         self.state = self._variables(len(self.problem.states))
         self.positions, self.applied = (self._variables(len(interface.inputs)) for _ in range(2))
         self.readings, self._first_true = (self._variables(len(interface.readings)) for _ in range(2))
-        self.tallies = self._variables(len(loop.begin.outputs))
+        self.accumulators = self._variables(len(loop.begin.outputs))
         (self._commanded,) = self._variables(1)  # their sum since the last check
         self.progress = Progress(code, together)
         self._tick = code.variable("i32", wide=False)
@@ -73,10 +73,10 @@ class Episode:
         self.variables += made
         return made
 
-    def _lines(self, delays: Sequence[Delay]) -> dict[int, DelayLine]:
+    def _lines(self, delays: Sequence[LoopDelay]) -> dict[int, DelayLine]:
         return {n: DelayLine(self.code, delay, self.problem.dt) for n, delay in enumerate(delays) if delay.capacity}
 
-    def _copy(self, copy: DelayedCopy, delay: Delay) -> Copy:
+    def _copy(self, copy: DelayedCopy, delay: LoopDelay) -> Copy:
         code, dt, n = self.code, self.problem.dt, copy.source
         if copy.kind == "input":
             line = DelayLine(code, delay, dt)
@@ -135,10 +135,10 @@ class Episode:
         set_all([copy.value for copy in self._copies], [copy.before_start() for copy in self._copies], fresh)
         true = self.true_readings(zero, state, inputs)
         readings = self._read(true, zero)
-        tallies = self.run(loop.begin, *self.situation(zero), state, inputs, readings)
+        accumulators = self.run(loop.begin, *self.situation(zero), state, inputs, readings)
         set_all(
-            [*self.state, *self.positions, *self.applied, *self._first_true, *self.readings, *self.tallies],
-            [*state, *self._held(), *inputs, *true, *readings, *tallies],
+            [*self.state, *self.positions, *self.applied, *self._first_true, *self.readings, *self.accumulators],
+            [*state, *self._held(), *inputs, *true, *readings, *accumulators],
             fresh,
         )
         self.progress.start(fresh, horizon)
@@ -180,9 +180,11 @@ class Episode:
         set_all(self.readings, readings)
 
         now = self.situation(step, self.time(following))
-        *tallies, failed, succeeded = emit(code, loop.update, *now, state, inputs, readings, get_all(self.tallies))
+        *accumulators, failed, succeeded = emit(
+            code, loop.update, *now, state, inputs, readings, get_all(self.accumulators)
+        )
         running = self.progress.running  # asked this late because a mask that lives across a branch gets repacked
-        set_all(self.tallies, [real(value) for value in tallies], None if self.together else running)
+        set_all(self.accumulators, [real(value) for value in accumulators], None if self.together else running)
         self._commanded.set(reduce(Value.__add__, commands, self._commanded.get()))
         self.progress.advance(running, truth(failed) | failed_within, truth(succeeded))
         self._tick.set(tick + 1)
@@ -263,17 +265,17 @@ class Episode:
             (*first, begin), state = get_all(last_seen), get_all(self.state)
             shares = [interval.begin if stride is None else begin, interval.end]
             now = self.situation(step, (step.to(code.real) + interval.end) * self.problem.dt)
-            given = *now, state, *held, get_all(self.tallies), first, shares
-            *tallies, fails = emit(code, self.loop.intersample, *given)
+            given = *now, state, *held, get_all(self.accumulators), first, shares
+            *accumulators, fails = emit(code, self.loop.intersample, *given)
             counts = self.progress.running if interval.active is None and not self.together else interval.active
-            set_all(self.tallies, [real(value) for value in tallies], counts)
+            set_all(self.accumulators, [real(value) for value in accumulators], counts)
             set_all([failed], [failed.get() | truth(fails).mask()], interval.active)
             set_all(last_seen, [*state, interval.end])
 
     def results(self) -> tuple[list[Value], Value, Value]:
         """The metrics, steps and outcome. A metric that is not finite counts as divergence."""
         code, steps, outcome = self.code, self.progress.steps.get(), self.progress.outcome
-        metrics = self.run(self.problem.scoring.finish, get_all(self.tallies), [steps.to(code.real), outcome])
+        metrics = self.run(self.problem.scoring.finish, get_all(self.accumulators), [steps.to(code.real), outcome])
         for value in metrics:
             outcome = code.select(abs(value) < math.inf, outcome, int(Outcome.DIVERGED))
         return metrics, steps, outcome

@@ -118,13 +118,13 @@ def _of_costs(
             episodes(measure.given).metrics[measure.source] if is_needed and isinstance(measure.source, int) else 0.0
             for measure, is_needed in zip(scoring.measures, needed, strict=True)
         ]
-        weights = formula_slopes(scoring.objective.graph)(values)
+        weights = formula_gradient(scoring.objective.graph)(values)
     by_row = weighted_derivatives(problem, batch, scenarios, options, weights, runs)
     return episode_costs(problem, episodes), by_row
 
 
 @lru_cache(maxsize=64)
-def formula_slopes(formula: Graph) -> Graph:
+def formula_gradient(formula: Graph) -> Graph:
     """(measures) -> the derivative of a cost or a requirement by each."""
     return jacobian(formula, 0)
 

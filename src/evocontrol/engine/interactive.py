@@ -25,7 +25,7 @@ from evocontrol.trace.named import Named
 
 
 @dataclass(frozen=True)
-class _Given(Block):
+class _OutsideCommands(Block):
     """A block with no law: its row holds the commands, which come from outside."""
 
     inputs: int
@@ -58,7 +58,9 @@ def _compiled(loop: ClosedLoop) -> Compiled:
     commands, scenario, state, report = (Array(code.parameter("ptr"), "double", wide=True) for _ in range(4))
     keys = code.array(2, "i32")
     keys[0], keys[1] = noise_keys(scenario[len(loop.varying)])
-    episode = _Loaded(code, loop, _Given(len(loop.problem.interface.inputs)), commands, scenario, keys, together=False)
+    episode = _Loaded(
+        code, loop, _OutsideCommands(len(loop.problem.interface.inputs)), commands, scenario, keys, together=False
+    )
     homes = [code.array(1, variable.kind, variable.wide) for variable in episode.variables]
     homes[: len(episode.state)] = [state.after(index) for index in range(len(episode.state))]
     for variable, home in zip(episode.variables, homes, strict=True):

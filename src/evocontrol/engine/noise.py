@@ -88,9 +88,9 @@ class Noisy:
             first_step, tapes = self._ahead
             noise = [tape.lane(0)[step - first_step] for tape in tapes]
         pairs = zip(values, emit_reals(self.code, self._combine, values, noise), strict=True)
-        return [_passing_slope(value, noisy) for value, noisy in pairs]
+        return [_straight_through(value, noisy) for value, noisy in pairs]
 
 
-def _passing_slope(value: Value, noisy: Value) -> Value:
+def _straight_through(value: Value, noisy: Value) -> Value:
     """Rounding to a sensor's resolution is flat almost everywhere, yet on average the reading follows the signal."""
-    return noisy if noisy is value else value.code.with_slopes(noisy, lambda: [(value, 1)])
+    return noisy if noisy is value else value.code.with_partials(noisy, lambda: [(value, 1)])

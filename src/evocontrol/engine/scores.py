@@ -29,11 +29,11 @@ class MarginSource(Protocol):
     work: float  # roughly how many operations it has taken
 
     def __call__(
-        self, margin: MarginKey, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None
+        self, margin: MarginKey, scenarios: Scenarios, ranking: Callable[[], np.ndarray] | None = None
     ) -> np.ndarray:
         """A margin for each candidate and scenario.
 
-        `hopeful()` lists the candidates that got through some episode, from best to worst if all were stable.
+        `ranking()` lists the candidates that got through some episode, from best to worst if all were stable.
         """
 
 
@@ -45,7 +45,7 @@ class NoMargins:
     def __init__(self, candidates: int) -> None:
         self._candidates = candidates
 
-    def __call__(self, margin: object, scenarios: Scenarios, hopeful: object = None) -> np.ndarray:
+    def __call__(self, margin: object, scenarios: Scenarios, ranking: object = None) -> np.ndarray:
         return np.zeros((self._candidates, len(scenarios)))
 
 
@@ -232,9 +232,9 @@ def score(
         if isinstance(measure.source, int):
             return episodes(measure.given)
         assert margins is not None and measure.margin
-        return margins(measure.margin, fixed(measure.given), hopeful)
+        return margins(measure.margin, fixed(measure.given), ranking)
 
-    def hopeful() -> np.ndarray:
+    def ranking() -> np.ndarray:
         perfect = np.broadcast_to(0.0, (len(batch.rows), len(scenarios) // (len(batch.rows) if paired else 1)))
         ideal = [perfect if isinstance(m.source, str) else source(n) for n, m in enumerate(problem.scoring.measures)]
         scores = Scores(problem, main, ideal, 0, random_count)

@@ -17,7 +17,7 @@ from evocontrol.trace.graph import Graph
 IDLE, STARTING, RUNNING = range(3)
 # For each feature: its first and last values, and the sums of its distance from the first, of that squared, and of
 # its change squared.
-_TALLIES = 5
+_ACCUMULATORS = 5
 
 
 class SlotProgram(NamedTuple):
@@ -32,7 +32,9 @@ def _compiled(program: SlotProgram) -> Compiled:
     readings, width, outputs = len(interface.readings), len(interface.features), len(finish.outputs)
     count, phases, steps = (Array(code.parameter("ptr"), "i64") for _ in range(3))
     rows = Array(code.parameter("ptr"), "double", wide=not block.shared)
-    signals, memories, tallies, commands, checks = (Array(code.parameter("ptr"), "double", wide=True) for _ in range(5))
+    signals, memories, accumulators, commands, checks = (
+        Array(code.parameter("ptr"), "double", wide=True) for _ in range(5)
+    )
     seen, slots = code.array(width), count[0]
     checks[slots] = 0
     with code.count(slots) as slot, code.when(phases[slot].differs(IDLE)):
@@ -47,12 +49,12 @@ def _compiled(program: SlotProgram) -> Compiled:
         # x - x is 0, unless x is not finite.
         checks[slot] = 0
         with code.count(width) as index:
-            tally, value = tallies.after((slot * width + index) * _TALLIES), seen[index]
+            accumulator, value = accumulators.after((slot * width + index) * _ACCUMULATORS), seen[index]
             with code.when(steps[slot].equals(0)):
-                tally[0] = tally[1] = value
-            distance, change = value - tally[0], value - tally[1]
-            tally[1], tally[2] = value, tally[2] + distance
-            tally[3], tally[4] = tally[3] + distance * distance, tally[4] + change * change
+                accumulator[0] = accumulator[1] = value
+            distance, change = value - accumulator[0], value - accumulator[1]
+            accumulator[1], accumulator[2] = value, accumulator[2] + distance
+            accumulator[3], accumulator[4] = accumulator[3] + distance * distance, accumulator[4] + change * change
             checks[slot] = checks[slot] + (value - value)
         for position, value in enumerate(map(real, emit(code, finish, block.step(code, row, memory, features)))):
             commands[slot * outputs + position] = value
@@ -75,10 +77,10 @@ class Slots:
         self.phases, self.steps = np.full(count, STARTING, np.int64), np.zeros(count, np.int64)
         self.signals = np.zeros((count, len(interface.readings) + len(interface.setpoints)))
         self.commands, self.faults = np.zeros((count, len(program.finish.outputs))), np.zeros(count + 1)
-        self._tallies = np.zeros((count, len(interface.features), _TALLIES))
+        self._accumulators = np.zeros((count, len(interface.features), _ACCUMULATORS))
         self._arrays = (
             np.array([count], np.int64), self.phases, self.steps, np.ascontiguousarray(rows, float), self.signals,
-            np.zeros((count, program.block.memory_size)), self._tallies, self.commands, self.faults,
+            np.zeros((count, program.block.memory_size)), self._accumulators, self.commands, self.faults,
         )  # fmt: skip
         self._kernel, self._scratch = kernel, kernel.new_scratch()
         self.advance = kernel.bound(*map(address_of, self._arrays), scratch=self._scratch)
@@ -89,7 +91,7 @@ class Slots:
 
     def moments(self) -> np.ndarray:
         """Episodes × features × (mean, standard deviation, root mean square of the change in a step)."""
-        first, _, *sums = np.moveaxis(self._tallies, -1, 0)
+        first, _, *sums = np.moveaxis(self._accumulators, -1, 0)
         with np.errstate(all="ignore"):
             distance, square, change = (total / self.steps[:, None] for total in sums)
             return np.stack([first + distance, np.sqrt(np.maximum(square - distance**2, 0)), np.sqrt(change)], axis=-1)

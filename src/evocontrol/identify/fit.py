@@ -14,7 +14,7 @@ from evocontrol.files import as_path
 from evocontrol.identify.fitted import Fitted, check_destination
 from evocontrol.identify.fitting.feedback import has_feedback
 from evocontrol.identify.fitting.least_squares import Estimate, across_jumps, descend, finely_integrated, without_spikes
-from evocontrol.identify.fitting.plant_logs import PlantLogs, Reading
+from evocontrol.identify.fitting.plant_logs import LogOptions, PlantLogs
 from evocontrol.identify.fitting.posterior import information_despite_colour
 from evocontrol.identify.fitting.search import FOLLOWS, GlobalSearch, unexplained, with_best_observer
 from evocontrol.identify.fitting.summary import summarise
@@ -49,7 +49,7 @@ def fit(
     if not isinstance(plant, Plant):
         hint = " Give its .plant." * hasattr(plant, "plant")
         raise InputError(f"fit's first argument must be an ec.Plant, but is {brief(plant)}.{hint}")
-    seed, reading = whole(seed, "seed", least=0), Reading(columns, sample_time, time_unit, sheet, decimal)
+    seed, reading = whole(seed, "seed", least=0), LogOptions(columns, sample_time, time_unit, sheet, decimal)
     if out is not None:
         check_destination(as_path(out), overwrite)
     given = PlantLogs(plant, reading.logs(plant, logs))

@@ -14,7 +14,7 @@ from evocontrol.blas import one_thread
 from evocontrol.errors import InputError, brief, whole
 from evocontrol.files import as_path, read_document, write_document
 from evocontrol.identify.fitting.least_squares import Estimate, descend
-from evocontrol.identify.fitting.plant_logs import PlantLogs, Reading
+from evocontrol.identify.fitting.plant_logs import LogOptions, PlantLogs
 from evocontrol.identify.fitting.search import GlobalSearch
 from evocontrol.identify.fitting.summary import FitSummary, SensorCheck
 from evocontrol.model.distributions import Quantity
@@ -33,7 +33,7 @@ _START_POINTS = 2000  # of a log, on which `predict` fits its start
 class Fitted:
     """The estimates of a plant's unknowns. A delay goes by the name `INPUT.delay` or `SENSOR.sensor_delay`."""
 
-    def __init__(self, prior: Plant, summary: FitSummary, reading: Reading) -> None:
+    def __init__(self, prior: Plant, summary: FitSummary, reading: LogOptions) -> None:
         self.prior, self.summary, self._reading = prior, summary, reading
         self.params: dict[str, float] = {name: each.estimate for name, each in summary.params.items()}
         self.intervals: dict[str, tuple[float, float]] = {name: each.interval for name, each in summary.params.items()}
@@ -116,7 +116,7 @@ class Fitted:
             raise InputError(
                 f"{path} is a fit of {foreign[0]!r}, which this plant does not have. Give the plant that was fitted."
             )
-        return cls(plant, summary, Reading())
+        return cls(plant, summary, LogOptions())
 
     def report(self, path: str | Path) -> Path:
         """Write the report: to this .html file, or as report.html in this folder."""

@@ -19,7 +19,7 @@ from evocontrol.files import as_path
 from evocontrol.identify.logs.log import LARGEST_VALUE, read_log
 from evocontrol.identify.tuning import rivals, wording
 from evocontrol.identify.tuning.corner_task import UNSEEN, BriefBudget, CornerTask
-from evocontrol.identify.tuning.log_problem import Loop, coupled, log_problem
+from evocontrol.identify.tuning.log_problem import TunedLoop, coupled, log_problem
 from evocontrol.identify.tuning.loop_fit import Fit
 from evocontrol.identify.tuning.loop_log import LoopLog
 from evocontrol.identify.tuning.pairing import paired_fits
@@ -47,7 +47,7 @@ SCHEDULED = "scheduled"  # the folder within the run's
 class Tuning(Result):
     """A run, with the fit that its plant came from. With two loops, `fit`, `settings` and `model` are the first's."""
 
-    loops: tuple[Loop, ...]
+    loops: tuple[TunedLoop, ...]
     scheduled: Result | None = None  # the run of a scheduled PID, where the plant's gain varies much
 
     @property
@@ -196,7 +196,7 @@ def tune(
     return result
 
 
-def _on_limits(logs: Sequence[LoopLog], loops: Sequence[Loop]) -> list[str]:
+def _on_limits(logs: Sequence[LoopLog], loops: Sequence[TunedLoop]) -> list[str]:
     notes = []
     for log, loop in zip(logs, loops, strict=True):
         (low, high), (least, most) = log.input_range, loop.settings.limits

@@ -26,8 +26,8 @@ _STEPWISE = LOGICAL | {"floor", "ceil", "sign"}
 
 class Exponential:
     def __init__(self, dynamics: Graph) -> None:
-        self.dynamics, self.slopes, self.size = dynamics, jacobian(dynamics, STATE), dynamics.arguments[STATE]
-        self.entries = fixed_entries(self.slopes)
+        self.dynamics, self.jacobian_graph, self.size = dynamics, jacobian(dynamics, STATE), dynamics.arguments[STATE]
+        self.entries = fixed_entries(self.jacobian_graph)
         self.changing = np.isnan(self.entries)
 
     @cached_property
@@ -41,13 +41,15 @@ class Exponential:
     @cached_property
     def causes(self) -> Graph:
         """A few values that the Jacobian is a function of, and that seldom change: params, and tests of the clock."""
-        slopes, first = self.slopes, self.slopes.first_operation
-        found = set(slopes.outputs)
-        for number, (name, operands) in reversed(list(enumerate(slopes.operations, first))):
-            if number in found and name not in _STEPWISE and name not in slopes.tables_by_name:
+        jacobian_graph, first = self.jacobian_graph, self.jacobian_graph.first_operation
+        found = set(jacobian_graph.outputs)
+        for number, (name, operands) in reversed(list(enumerate(jacobian_graph.operations, first))):
+            if number in found and name not in _STEPWISE and name not in jacobian_graph.tables_by_name:
                 found.remove(number)
                 found.update(operands)
-        return replace(slopes, outputs=tuple(sorted(found.difference(range(sum(slopes.arguments), first)))))
+        return replace(
+            jacobian_graph, outputs=tuple(sorted(found.difference(range(sum(jacobian_graph.arguments), first))))
+        )
 
     def matrix_work(self, doublings: int) -> int:
         """The operations that the kernel takes to work the integral out."""

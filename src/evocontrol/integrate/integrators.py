@@ -40,10 +40,12 @@ def runge_kutta(dynamics: Graph) -> Graph:
     return trace(advance, *dynamics.arguments, 1)
 
 
-def fixed_entries(slopes: Graph) -> np.ndarray:
+def fixed_entries(jacobian_graph: Graph) -> np.ndarray:
     """The Jacobian by the state, with NaN for each entry that is no constant."""
-    known = dict(enumerate(slopes.constants, sum(slopes.arguments)))
-    return np.reshape([known.get(output, np.nan) for output in slopes.outputs], (slopes.arguments[STATE], -1))
+    known = dict(enumerate(jacobian_graph.constants, sum(jacobian_graph.arguments)))
+    return np.reshape(
+        [known.get(output, np.nan) for output in jacobian_graph.outputs], (jacobian_graph.arguments[STATE], -1)
+    )
 
 
 def dot(left: Any, right: Any) -> Any:

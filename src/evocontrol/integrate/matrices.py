@@ -69,9 +69,9 @@ class Matrix:
 class DenseFactors:
     """The `Factors` of a Rosenbrock step."""
 
-    def __init__(self, slopes: Graph, point: Sequence[Any], shift: Value) -> None:
+    def __init__(self, jacobian_graph: Graph, point: Sequence[Any], shift: Value) -> None:
         self.code = code = shift.code
-        self.matrix = matrix = _jacobian(code, slopes, point, wide=True)
+        self.matrix = matrix = _jacobian(code, jacobian_graph, point, wide=True)
         matrix.fill(lambda place: code.select(abs(slope := matrix.entries[place]) < np.inf, -slope, 0))
         matrix.add_to_diagonal(shift)
         with code.count(matrix.size) as k:
@@ -121,19 +121,19 @@ def integral(code: Code, parts: Exponential, doublings: int, point: Sequence[Any
     with code.when(code.any_lane(changed.differs(0))):
         for index, value in enumerate(given):
             last[index] = value
-        _integrate(_jacobian(code, parts.slopes, point, wide), length * 2.0**-doublings, doublings, result)
+        _integrate(_jacobian(code, parts.jacobian_graph, point, wide), length * 2.0**-doublings, doublings, result)
     return result
 
 
-def _jacobian(code: Code, slopes: Graph, point: Sequence[Any], wide: bool) -> Matrix:
-    entries, matrix = fixed_entries(slopes), Matrix(code, slopes.arguments[STATE], wide)
+def _jacobian(code: Code, jacobian_graph: Graph, point: Sequence[Any], wide: bool) -> Matrix:
+    entries, matrix = fixed_entries(jacobian_graph), Matrix(code, jacobian_graph.arguments[STATE], wide)
     matrix.fill(code.table(np.pad(np.nan_to_num(entries), [(0, 0), (0, matrix.stride - matrix.size)])).__getitem__)
-    # Lifted out of the time loop, thousands of slopes would all be held through it.
+    # Lifted out of the time loop, thousands of derivatives would all be held through it.
     point, changing = [[value.unsteady() for value in argument] for argument in point], np.isnan(entries)
-    places, outputs = matrix.places(changing), np.array(slopes.outputs)[changing.ravel()].tolist()
+    places, outputs = matrix.places(changing), np.array(jacobian_graph.outputs)[changing.ravel()].tolist()
 
     def store(first: int) -> None:
-        values = emit(code, replace(slopes, outputs=tuple(outputs[first : first + MOST_WRITTEN_OUT])), *point)
+        values = emit(code, replace(jacobian_graph, outputs=tuple(outputs[first : first + MOST_WRITTEN_OUT])), *point)
         for place, slope in zip(places[first:], values, strict=False):
             matrix.entries[place] = real(slope)
 

@@ -83,7 +83,7 @@ def _for_linear(problem: TracedProblem, varying: tuple[str, ...], fixed_lengths:
     parts, count = exponential(motion(problem, with_pasts(problem, varying))), max(stable, lasting)
     doublings = max(0, math.frexp(np.abs(modes).max(initial=2.0**-SERIES_REACH))[1] + SERIES_REACH)
     keeps_matrix, easy = bool(parts.changing.any()) or not fixed_lengths, count == 1
-    if keeps_matrix and any(used := parts.slopes.used(INPUTS)):  # then the matrix is new at every step
+    if keeps_matrix and any(used := parts.jacobian_graph.used(INPUTS)):  # then the matrix is new at every step
         by_friction = any(used[len(problem.interface.inputs) :])
         exact = count > _MOST_EXPLICIT and parts.size <= _FEW_STATES // 2 and not by_friction
     elif easy:
@@ -138,35 +138,35 @@ def _needs(modes: np.ndarray, steps: int, share: float = 1.0) -> tuple[int, int]
 
 
 @lru_cache(maxsize=64)
-def _slopes(problem: TracedProblem, varying: tuple[str, ...]) -> Graph:
+def _state_jacobian(problem: TracedProblem, varying: tuple[str, ...]) -> Graph:
     """The Jacobian by the present state alone. To an integrator, a delayed copy of a state is an outside input."""
     copies = [copy for copy in problem.copies if copy.kind == "state"]
     given = *(name for name in varying if not name.endswith((PAST, PRESENT))), *(copy.past for copy in copies)
-    slopes = jacobian(folded(problem, given, problem.dynamics), STATE)
+    jacobians = jacobian(folded(problem, given, problem.dynamics), STATE)
     if not problem.copies:
-        return slopes
+        return jacobians
 
     def at_rest(clock: list[Any], values: list[Any], draws: list[Any], state: list[Any], inputs: list[Any]) -> Any:
         known = dict(zip(varying, values, strict=True)) | {copy.past: state[copy.source] for copy in copies}
-        return slopes(clock, [known[name] for name in given], draws, state, inputs)
+        return jacobians(clock, [known[name] for name in given], draws, state, inputs)
 
-    return trace(at_rest, 2, len(varying), *slopes.arguments[2:])
+    return trace(at_rest, 2, len(varying), *jacobians.arguments[2:])
 
 
 def linearised(problem: TracedProblem, varying: tuple[str, ...], points: Points) -> np.ndarray:
     """The Jacobian at each point that has one; only once if it is constant. A jump has no slope, so is no mode."""
-    size, slopes = len(problem.states), points.apply(_slopes(problem, varying)).T
-    slopes = slopes[:1] if (slopes == slopes[0]).all() else slopes
-    return slopes[np.isfinite(slopes).all(axis=1)].reshape(-1, size, size)
+    size, jacobians = len(problem.states), points.apply(_state_jacobian(problem, varying)).T
+    jacobians = jacobians[:1] if (jacobians == jacobians[0]).all() else jacobians
+    return jacobians[np.isfinite(jacobians).all(axis=1)].reshape(-1, size, size)
 
 
 def _modes(problem: TracedProblem, varying: tuple[str, ...], points: Points) -> np.ndarray:
-    slopes = linearised(problem, varying, points)
+    jacobians = linearised(problem, varying, points)
     # Eigenvalues cost the cube of the states, so a large plant gets only some points, from its mildest to its steepest.
-    if len(slopes) > (most := max(_FEWEST_MODES, _MODES_WORK // len(problem.states) ** 3)):
-        by_size = np.argsort(np.einsum("pij,pij->p", slopes, slopes))
-        slopes = slopes[by_size[np.linspace(0, len(slopes) - 1, most).round().astype(int)]]
-    return np.linalg.eigvals(slopes) * problem.dt
+    if len(jacobians) > (most := max(_FEWEST_MODES, _MODES_WORK // len(problem.states) ** 3)):
+        by_size = np.argsort(np.einsum("pij,pij->p", jacobians, jacobians))
+        jacobians = jacobians[by_size[np.linspace(0, len(jacobians) - 1, most).round().astype(int)]]
+    return np.linalg.eigvals(jacobians) * problem.dt
 
 
 def _sample(points: Points) -> Points:

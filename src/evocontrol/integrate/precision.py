@@ -46,11 +46,11 @@ def _conditioning(problem: TracedProblem) -> float:
     It is large where a slow rate is the small difference of fast ones, or a discrete plant has several poles near 1.
     """
     begin = starts(problem)
-    slopes = linearised(problem, begin.varying, begin.points)[:_JACOBIANS]
+    jacobians = linearised(problem, begin.varying, begin.points)[:_JACOBIANS]
     slow = 1 + 1j / problem.steps if problem.discrete else 1j / problem.duration
     try:
-        response = np.abs(np.linalg.inv(slow * np.eye(len(problem.states)) - slopes))
-        return float(np.abs(np.linalg.eigvals(response @ np.abs(slopes))).max(initial=0))
+        response = np.abs(np.linalg.inv(slow * np.eye(len(problem.states)) - jacobians))
+        return float(np.abs(np.linalg.eigvals(response @ np.abs(jacobians))).max(initial=0))
     except np.linalg.LinAlgError:
         return np.inf
 

@@ -202,6 +202,6 @@ def _ends(problem: TracedProblem, whole: Points, leeway: np.ndarray) -> np.ndarr
         astray = ((np.abs(errors(problem, whole)[1]) > leeway) & (leeway > 0)).any(axis=0)
     ends = astray | ~np.isfinite(whole.state).all(axis=0)
     if problem.scoring.can_fail:
-        tallies = [0.0] * len(problem.scoring.begin.outputs)
-        ends |= problem.scoring.update(*whole, whole.apply(problem.sensing), tallies)[-2] != 0
+        accumulators = [0.0] * len(problem.scoring.begin.outputs)
+        ends |= problem.scoring.update(*whole, whole.apply(problem.sensing), accumulators)[-2] != 0
     return ends

@@ -32,16 +32,16 @@ class Rosenbrock:
     """One step, on the signals of a trace or on the values of a kernel."""
 
     def __init__(self, dynamics: Graph) -> None:
-        self.dynamics, self.slopes, self.size = dynamics, jacobian(dynamics, STATE), dynamics.arguments[STATE]
+        self.dynamics, self.jacobian_graph, self.size = dynamics, jacobian(dynamics, STATE), dynamics.arguments[STATE]
         drifts = jacobian(dynamics, 0)
         self._drifts = _made_finite(drifts, drifts.outputs[1::2])
-        self._own_slopes = _made_finite(self.slopes, self.slopes.outputs[:: self.size + 1])
+        self._diagonal = _made_finite(self.jacobian_graph, self.jacobian_graph.outputs[:: self.size + 1])
         self._judged = trace(_judged, *[self.size] * 5, 1)
 
     @cached_property
     def is_dense(self) -> bool:
         """Whether elimination is long, and fills so much of the matrix that loops over all of it will do."""
-        full, updates = fixed_entries(self.slopes) != 0, 0
+        full, updates = fixed_entries(self.jacobian_graph) != 0, 0
         for k in range(self.size):
             filled = np.outer(full[k + 1 :, k], full[k, k + 1 :])
             full[k + 1 :, k + 1 :] |= filled
@@ -50,10 +50,10 @@ class Rosenbrock:
 
     @property
     def dense_work(self) -> int:
-        return 3 * work(self.dynamics) + work(self.slopes) + 2 * self.size**3 // 3 + 10 * self.size**2
+        return 3 * work(self.dynamics) + work(self.jacobian_graph) + 2 * self.size**3 // 3 + 10 * self.size**2
 
     def step(self, run: Callable[..., list[Any]], factored: Callable[..., LUFactors], *arguments: Any) -> list[Any]:
-        """`run(graph, *arguments)` applies a graph; `factored(slopes, point, shift)` factors shift × identity - J."""
+        """`run(graph, *arguments)` applies a graph; `factored(jacobian, point, shift)` factors shift × identity - J."""
         (number, begin), q, draws, x, u, (h,) = arguments
 
         def at(graph: Graph, t: Any, state: Any) -> np.ndarray:
@@ -63,7 +63,7 @@ class Rosenbrock:
             return np.array(factors.solve(list(right)), dtype=object)
 
         end, per_step = begin + h, 1 / h
-        factors = factored(self.slopes, arguments[:-1], 2 * per_step)
+        factors = factored(self.jacobian_graph, arguments[:-1], 2 * per_step)
         rate, drift = at(self.dynamics, begin, x), at(self._drifts, begin, x) * h
         first = solve(rate + 0.5 * drift)
         second = solve(rate + 1.5 * drift + first * (4 * per_step))
@@ -71,7 +71,7 @@ class Rosenbrock:
         third = solve(at(self.dynamics, end, x + 2 * first) + gap)
         rough = 2 * first + third
         error = solve(at(self.dynamics, end, x + rough) + gap - third * (8 / 3 * per_step))
-        before, after = at(self._own_slopes, begin, x), at(self._own_slopes, end, x + rough)
+        before, after = at(self._diagonal, begin, x), at(self._diagonal, end, x + rough)
         parts = x + (rough + error), error, before, after, factors.inverse_pivots, [2 * per_step]
         return run(self._judged, *map(list, parts))
 
@@ -94,8 +94,8 @@ def _judged(*parts: list[Any]) -> list[Any]:
 class _Sparse:
     """Factors that are written out, without the zeros."""
 
-    def __init__(self, slopes: Graph, point: Sequence[Any], shift: Any) -> None:
-        entries, size = [-_finite(slope) for slope in slopes(*point)], len(point[STATE])
+    def __init__(self, jacobian_graph: Graph, point: Sequence[Any], shift: Any) -> None:
+        entries, size = [-_finite(slope) for slope in jacobian_graph(*point)], len(point[STATE])
         self.rows = rows = [entries[first : first + size] for first in range(0, len(entries), size)]
         for k, row in enumerate(rows):
             row[k] += shift

@@ -38,14 +38,16 @@ def sticking(step: Graph, dynamics_with_friction: Graph, contacts: Sequence[Cont
         return step(clock, q, draws, x, [*u, *shares_and_speeds[:count]], h)[:size]
 
     sizes = (*step.arguments[:INPUTS], step.arguments[INPUTS] - count, 1)
-    slopes = jacobian(trace(nudged, *sizes, 2 * count), len(sizes))
+    jacobian_graph = jacobian(trace(nudged, *sizes, 2 * count), len(sizes))
 
     def advance(*arguments: list[Any]) -> list[Any]:
         clock, q, draws, x, u, h = arguments
         speeds = [x[contact.state] for contact in contacts]
         signs = [np.sign(speed) for speed in speeds]
         result = step(clock, q, draws, x, [*u, *signs], h)
-        pushes, keeps = np.hsplit(np.array(slopes(*arguments, signs + speeds), dtype=object).reshape(size, -1), 2)
+        pushes, keeps = np.hsplit(
+            np.array(jacobian_graph(*arguments, signs + speeds), dtype=object).reshape(size, -1), 2
+        )
         motions = [_Motion(sign, 1.0, 0.0) for sign in signs]
         for _ in range(_SWEEPS if count > 1 else 1):
             for n, (row, breakaway) in enumerate((c.state, c.breakaway) for c in contacts):

@@ -55,10 +55,10 @@ def _linearised(problem: TracedProblem) -> tuple[Points, np.ndarray]:
     """Some points, and dt times the Jacobian at each."""
     points = visited(problem)
     points = points.take(slice(_POINTS if len(problem.states) > 30 else 4 * _POINTS))
-    return points, _slopes(points, folded(problem, starts(problem).varying, problem.dynamics), STATE) * problem.dt
+    return points, _jacobians(points, folded(problem, starts(problem).varying, problem.dynamics), STATE) * problem.dt
 
 
-def _slopes(points: Points, graph: Graph, argument: int, *more: Any) -> np.ndarray:
+def _jacobians(points: Points, graph: Graph, argument: int, *more: Any) -> np.ndarray:
     """Points × outputs × the argument's elements."""
     found = np.nan_to_num(points.apply(jacobian(graph, argument), *more).T, posinf=0, neginf=0)
     return found.reshape(len(found), len(graph.outputs), graph.arguments[argument])
@@ -69,22 +69,22 @@ def usual_subsamples(problem: TracedProblem) -> int:
     """A power of two."""
     if problem.scoring.intersample is None or fastest_mode(problem) < _SLOW:
         return 1
-    (points, slopes), varying = _linearised(problem), starts(problem).varying
+    (points, jacobians), varying = _linearised(problem), starts(problem).varying
     dynamics, scoring = (folded(problem, varying, g) for g in (problem.dynamics, problem.scoring.intersample.graph))
     # A step at each input, and last the plant's own motion from a start that is not at rest.
-    own = np.nan_to_num(starts(problem).points.take(slice(len(slopes))).apply(dynamics).T, posinf=0, neginf=0)
-    pushes = np.concatenate([_slopes(points, dynamics, INPUTS), own[:, :, None]], axis=2)
+    own = np.nan_to_num(starts(problem).points.take(slice(len(jacobians))).apply(dynamics).T, posinf=0, neginf=0)
+    pushes = np.concatenate([_jacobians(points, dynamics, INPUTS), own[:, :, None]], axis=2)
     fine = int(np.clip(2 ** np.ceil(np.log2(8 * fastest_mode(problem))), 16, 4 * _MOST_USUAL))
     rest = np.zeros(len(problem.interface.readings)), np.zeros(scoring.arguments[6]), *[points.state] * 2, [0.0, 1.0]
     views = [
-        (_slopes(points, signals, argument, *rest), argument == MIDDLE)
+        (_jacobians(points, signals, argument, *rest), argument == MIDDLE)
         for argument in (STATE, MIDDLE)
         for signals in _watched_signals(scoring, argument)
     ]
     needs = [1]
     with np.errstate(all="ignore"):
-        for n in np.argsort(-np.abs(slopes).sum(axis=(1, 2)))[: 1 if (slopes == slopes[0]).all() else _POINTS]:
-            early, late = _step_responses(slopes[n], pushes[n], fine)
+        for n in np.argsort(-np.abs(jacobians).sum(axis=(1, 2)))[: 1 if (jacobians == jacobians[0]).all() else _POINTS]:
+            early, late = _step_responses(jacobians[n], pushes[n], fine)
             for weights, is_integrand in views:
                 chosen = slice(-1 if is_integrand else None)  # a start is one step of many in an integral
                 needs.append(_enough((weights[n] @ early)[..., chosen], (weights[n] @ late)[..., chosen], is_integrand))
@@ -110,12 +110,12 @@ def _watched_signals(scoring: Graph, argument: int) -> list[Graph]:
     return [replace(scoring, outputs=signals) for signals in sorted(found) if signals]
 
 
-def _step_responses(slopes: np.ndarray, pushes: np.ndarray, fine: int) -> tuple[np.ndarray, np.ndarray]:
+def _step_responses(jacobians: np.ndarray, pushes: np.ndarray, fine: int) -> tuple[np.ndarray, np.ndarray]:
     """Times × states × pushes: at `fine` points in each of the first two steps, and at the ends of later steps."""
-    halvings = max(0, int(np.ceil(np.log2(np.abs(slopes).sum(axis=1).max() / fine + 1e-300))) + 10)
+    halvings = max(0, int(np.ceil(np.log2(np.abs(jacobians).sum(axis=1).max() / fine + 1e-300))) + 10)
     tiny = 2.0**-halvings / fine
-    change = slopes * tiny + slopes @ slopes * (tiny * tiny / 2)  # exp(slopes × tiny), less the identity
-    moved = pushes * tiny + slopes @ pushes * (tiny * tiny / 2)
+    change = jacobians * tiny + jacobians @ jacobians * (tiny * tiny / 2)  # exp(J × tiny), less the identity
+    moved = pushes * tiny + jacobians @ pushes * (tiny * tiny / 2)
     for _ in range(halvings):
         moved, change = 2 * moved + change @ moved, 2 * change + change @ change
     early = np.zeros((1, *moved.shape))

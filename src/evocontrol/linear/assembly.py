@@ -12,12 +12,12 @@ import numpy as np
 
 from evocontrol.linear.dead_time import added_states
 from evocontrol.linear.faults import LoopFault
-from evocontrol.linear.law import Laws, as_transfer, linear_slopes, pruned
+from evocontrol.linear.law import Laws, as_transfer, linear_jacobians, pruned
 from evocontrol.linear.nyquist.kernel import LANES
 from evocontrol.linear.operating import at_steps
 from evocontrol.linear.periodic import Periodic, changes, holds, slower, with_sensor_holds
 from evocontrol.linear.plant import LinearPlant
-from evocontrol.linear.reach import is_numb, strain
+from evocontrol.linear.reach import has_zero_gain, strain
 from evocontrol.linear.settling import Settled
 from evocontrol.linear.target import Target
 from evocontrol.linear.task_signals import task_signals
@@ -81,7 +81,7 @@ def distinct(target: Target, scenarios: Scenarios, steps: tuple[int, ...]) -> tu
 class Assembled:
     """Loops of one kind. Loop number n is law `laws[n]` on row `rows[n]` of the quantities.
 
-    A law's slopes lead from the readings, what is injected at its `taps`, and its memory, to the commands, what is
+    A law's Jacobians lead from the readings, what is injected at its `taps`, and its memory, to the commands, what is
     read at the taps, and its next memory.
     """
 
@@ -91,9 +91,9 @@ class Assembled:
     plant: LinearPlant  # at the rate of the commands; for each loop if the laws decide the equilibrium
     quantities: np.ndarray  # for each plant
     plant_of: np.ndarray
-    slopes: np.ndarray  # laws × steps of their period × matrices; for each loop, unless they are the same on all rows
+    jacobians: np.ndarray  # laws × steps of their period × matrices; for each loop, unless the same on all rows
     law_of: np.ndarray
-    used: np.ndarray  # the plant's readings that the slopes take
+    used: np.ndarray  # the plant's readings that the Jacobians take
     fault: np.ndarray  # of each loop's law, as far as it is known without the loop
     strain: np.ndarray
     reading_sizes: np.ndarray  # of those that are used
@@ -111,12 +111,12 @@ class Assembled:
     @cached_property
     def changing(self) -> np.ndarray:
         """Laws × steps × signals: whether a command or a tap may differ from what it was a step before."""
-        return changes(self.slopes, np.concatenate([self.reading_sizes, np.ones(len(self.taps))]))
+        return changes(self.jacobians, np.concatenate([self.reading_sizes, np.ones(len(self.taps))]))
 
     @cached_property
     def loops(self) -> Loops | Periodic:
         """Broken at the plant's inputs, and if they are periodic at the taps too."""
-        if self.slopes.shape[1] > 1:
+        if self.jacobians.shape[1] > 1:
             return self._closing(self.plant.transfer(self.used, self._steps))
         return self._closing(*self._exact_plants)
 
@@ -133,27 +133,29 @@ class Assembled:
         return lined.with_outputs(np.r_[self.used, readings : lined.outputs]), lined.outputs - readings
 
     def _in_units(self, plants: Transfer, lines: int) -> tuple[Transfer, np.ndarray, int]:
-        """The plants and the slopes with each input counted in its own unit, and the samples in an episode."""
+        """The plants and the Jacobians with each input counted in its own unit, and the samples in an episode."""
         units = self.target.plant.input_units
-        slopes = self.slopes / np.concatenate([units, np.ones(self.slopes.shape[2] - len(units))])[:, None]
-        return plants.in_units(np.r_[units, np.ones(lines)]), slopes, max(self._steps // self.plant.every, 1)
+        jacobians = self.jacobians / np.concatenate([units, np.ones(self.jacobians.shape[2] - len(units))])[:, None]
+        return plants.in_units(np.r_[units, np.ones(lines)]), jacobians, max(self._steps // self.plant.every, 1)
 
     def _closing(self, plants: Transfer, lines: int = 0) -> Loops | Periodic:
         """The loops on plants whose first outputs are the readings."""
-        plants, slopes, steps = self._in_units(plants, lines)
-        if slopes.shape[1] > 1:
-            return Periodic.of(plants.take(self.plant_of), slopes.take(self.law_of, axis=0), steps, len(self.taps))
-        laws = as_transfer(_with_taps(slopes[:, 0], self.inputs, len(self.used), len(self.taps), []), self.inputs)
+        plants, jacobians, steps = self._in_units(plants, lines)
+        if jacobians.shape[1] > 1:
+            return Periodic.of(plants.take(self.plant_of), jacobians.take(self.law_of, axis=0), steps, len(self.taps))
+        laws = as_transfer(_with_taps(jacobians[:, 0], self.inputs, len(self.used), len(self.taps), []), self.inputs)
         return Loops(plants, laws, self.plant_of, self.law_of, steps, lines)
 
     def tapped(self, signals: list[int]) -> Tapped:
         """Loops of one rate, with taps at these signals alone."""
         plants, lines = self._exact_plants
-        (plants, slopes, steps), inputs, readings = self._in_units(plants, lines), self.inputs, len(self.used)
+        (plants, jacobians, steps), inputs, readings = self._in_units(plants, lines), self.inputs, len(self.used)
         # An input's tap adds to its command, and reads that.
-        slopes = np.insert(slopes[:, 0], [readings] * inputs, np.eye(slopes.shape[2], inputs), axis=2)
-        slopes = _with_taps(np.hstack([slopes[:, :inputs], slopes]), inputs, readings, inputs + len(self.taps), signals)
-        return Tapped(plants, as_transfer(slopes, inputs + len(signals)), self.plant_of, self.law_of, steps, lines)
+        jacobians = np.insert(jacobians[:, 0], [readings] * inputs, np.eye(jacobians.shape[2], inputs), axis=2)
+        jacobians = _with_taps(
+            np.hstack([jacobians[:, :inputs], jacobians]), inputs, readings, inputs + len(self.taps), signals
+        )
+        return Tapped(plants, as_transfer(jacobians, inputs + len(signals)), self.plant_of, self.law_of, steps, lines)
 
     def with_task(self) -> tuple[np.ndarray, Loops | Periodic]:
         """The task's signals on each plant, and the loops with those signals as further outputs of their plants."""
@@ -167,19 +169,19 @@ class Assembled:
             np.unique(each[loops], return_inverse=True) for each in (self.plant_of, self.law_of)
         )
         each_loop = {name: getattr(self, name)[loops] for name in ("laws", "rows", "fault", "strain")}
-        plant, quantities, slopes = self.plant.take(plants), self.quantities[plants], self.slopes[laws]
+        plant, quantities, jacobians = self.plant.take(plants), self.quantities[plants], self.jacobians[laws]
         return replace(
-            self, plant=plant, quantities=quantities, plant_of=plant_of, slopes=slopes, law_of=law_of, **each_loop
+            self, plant=plant, quantities=quantities, plant_of=plant_of, jacobians=jacobians, law_of=law_of, **each_loop
         )
 
 
-def _with_taps(slopes: np.ndarray, inputs: int, readings: int, taps: int, kept: list[int]) -> np.ndarray:
-    """Slopes with only some of their taps."""
+def _with_taps(jacobians: np.ndarray, inputs: int, readings: int, taps: int, kept: list[int]) -> np.ndarray:
+    """Jacobians with only some of their taps."""
     rows, columns = (
         np.r_[:first, first + np.array(kept, int), first + taps : size]
-        for first, size in zip((inputs, readings), slopes.shape[-2:], strict=True)
+        for first, size in zip((inputs, readings), jacobians.shape[-2:], strict=True)
     )
-    return slopes if kept == list(range(taps)) else slopes[..., rows[:, None], columns]
+    return jacobians if kept == list(range(taps)) else jacobians[..., rows[:, None], columns]
 
 
 def assemble(plants: Plants, laws: Laws) -> Iterator[Assembled]:
@@ -206,8 +208,8 @@ def at_every_step(plants: Plants, laws: Laws) -> Iterator[Assembled]:
         some = plants.take(rows)
         for chosen in _split(np.arange(len(laws)), max(1, most // len(some))):
             for part in _parts(some, laws.take(chosen)):
-                slopes = with_sensor_holds(part.slopes, slow_sensors)
-                yield _finite(replace(part, laws=chosen[part.laws], rows=rows[part.rows], slopes=slopes))
+                jacobians = with_sensor_holds(part.jacobians, slow_sensors)
+                yield _finite(replace(part, laws=chosen[part.laws], rows=rows[part.rows], jacobians=jacobians))
 
 
 def _split(numbers: np.ndarray, most: int) -> list[np.ndarray]:
@@ -231,36 +233,41 @@ def _parts(plants: Plants, laws: Laws) -> Iterator[Assembled]:
     if laws.block_limits:
         strains = np.maximum(strains, laws.block_limits.strain(target, plant, quantities).ravel())
 
-    def with_taps_first(slopes: np.ndarray) -> np.ndarray:
-        """From slopes in which the taps are the last memory."""
-        results, given = (size - 2 * taps for size in slopes.shape[-2:])
+    def with_taps_first(jacobians: np.ndarray) -> np.ndarray:
+        """From Jacobians in which the taps are the last memory."""
+        results, given = (size - 2 * taps for size in jacobians.shape[-2:])
         order = np.r_[:inputs, results + taps : results + 2 * taps, inputs:results]
         columns = np.r_[: len(readings), given : given + taps, len(readings) : given]
-        return slopes[..., order[:, None], columns] if taps else slopes
+        return jacobians[..., order[:, None], columns] if taps else jacobians
 
-    def whole(plant_of: np.ndarray, slopes: np.ndarray, slopes_of: np.ndarray, fault: np.ndarray) -> Assembled:
-        fault = np.maximum(fault, LoopFault.FLAT * is_numb(target, plant)[plant_of])
-        given = plant, quantities, plant_of, with_taps_first(slopes), slopes_of, readings, fault, strains
+    def whole(plant_of: np.ndarray, jacobians: np.ndarray, jacobian_of: np.ndarray, fault: np.ndarray) -> Assembled:
+        fault = np.maximum(fault, LoopFault.FLAT * has_zero_gain(target, plant)[plant_of])
+        given = plant, quantities, plant_of, with_taps_first(jacobians), jacobian_of, readings, fault, strains
         return Assembled(target, law_of, rows, *given, sizes, laws.taps)
 
-    if not target.floats and (exact := linear_slopes(target.plant.problem, laws, plant.readings, plant.setpoints)):
-        slopes, is_flat = exact
-        slopes_of = every_loop if slopes.shape[1] > 1 else law_of
-        yield whole(rows, slopes.reshape(-1, *slopes.shape[2:]), slopes_of, LoopFault.FLAT * is_flat.ravel()[slopes_of])
+    if not target.floats and (exact := linear_jacobians(target.plant.problem, laws, plant.readings, plant.setpoints)):
+        jacobians, is_flat = exact
+        jacobian_of = every_loop if jacobians.shape[1] > 1 else law_of
+        yield whole(
+            rows,
+            jacobians.reshape(-1, *jacobians.shape[2:]),
+            jacobian_of,
+            LoopFault.FLAT * is_flat.ravel()[jacobian_of],
+        )
         return
     rest = Settled(laws, target, plant, quantities)
     if target.floats:
         quantities = quantities[rows]
         plant = LinearPlant.at(target.plant, rest.points, quantities, plant.found[rows])
     sizes = rest.law.reading_sizes
-    every = whole(every_loop if target.floats else rows, rest.slopes[:, None], every_loop, rest.fault)
+    every = whole(every_loop if target.floats else rows, rest.jacobians[:, None], every_loop, rest.fault)
     if (rest.period == 1).all():
         yield every
         return
     for period in np.unique(rest.period):
         most = _most_periodic(plant, laws, math.lcm(period, target.plant.problem.sensor_period))
         for loops in _split(np.flatnonzero(rest.period == period), most):
-            yield replace(every.take(loops), slopes=with_taps_first(rest.slopes_by_step(loops)))
+            yield replace(every.take(loops), jacobians=with_taps_first(rest.jacobians_by_step(loops)))
 
 
 def simplified(part: Assembled, taps: tuple[str, ...]) -> Iterator[Assembled]:
@@ -269,36 +276,38 @@ def simplified(part: Assembled, taps: tuple[str, ...]) -> Iterator[Assembled]:
     They come in groups, by how many steps all those signals are held for, each group resampled to that slower rate.
     """
     kept = [part.taps.index(name) for name in taps]
-    part = replace(part, slopes=_with_taps(part.slopes, part.inputs, len(part.used), len(part.taps), kept), taps=taps)
-    if part.slopes.shape[1] == 1:
-        yield _pruned(part, part.slopes, 1)
+    part = replace(
+        part, jacobians=_with_taps(part.jacobians, part.inputs, len(part.used), len(part.taps), kept), taps=taps
+    )
+    if part.jacobians.shape[1] == 1:
+        yield _pruned(part, part.jacobians, 1)
         return
     patterns, pattern_of = np.unique(holds(part.changing.max(axis=2)), axis=0, return_inverse=True)
     for number, (every, first) in enumerate(patterns.tolist()):
         some = part if len(patterns) == 1 else part.take(np.flatnonzero(pattern_of[part.law_of] == number))
         yield _pruned(
-            some, slower(some.slopes, part.inputs + len(taps), every, first) if every > 1 else some.slopes, every
+            some, slower(some.jacobians, part.inputs + len(taps), every, first) if every > 1 else some.jacobians, every
         )
 
 
-def _pruned(part: Assembled, slopes: np.ndarray, every: int) -> Assembled:
-    """The `slopes` take the readings and the injections of so many steps, from the latest back."""
+def _pruned(part: Assembled, jacobians: np.ndarray, every: int) -> Assembled:
+    """The `jacobians` take the readings and the injections of so many steps, from the latest back."""
     readings, taps = len(part.used), len(part.taps)
     # A tap acts only on its own steps, which the latest is one of.
     columns = np.arange(every * (readings + taps)).reshape(every, -1)
-    order = np.r_[columns[:, :readings].ravel(), columns[0, readings:], columns.size : slopes.shape[-1]]
-    slopes, used = pruned(slopes[..., order] if every > 1 else slopes, every * readings, part.inputs, taps)
+    order = np.r_[columns[:, :readings].ravel(), columns[0, readings:], columns.size : jacobians.shape[-1]]
+    jacobians, used = pruned(jacobians[..., order] if every > 1 else jacobians, every * readings, part.inputs, taps)
     lags, sensors = np.divmod(used, readings)
-    part = replace(part, slopes=slopes, used=sensors, reading_sizes=part.reading_sizes[sensors])
+    part = replace(part, jacobians=jacobians, used=sensors, reading_sizes=part.reading_sizes[sensors])
     return (
         part if every == 1 else replace(part, plant=part.plant.slower(every, sensors, lags), used=np.arange(len(used)))
     )
 
 
 def _finite(part: Assembled) -> Assembled:
-    """A law whose slopes are not finite counts as unstable."""
-    broken = ~(np.abs(part.slopes) < 1e100).all(axis=(1, 2, 3))
+    """A law whose Jacobians are not finite counts as unstable."""
+    broken = ~(np.abs(part.jacobians) < 1e100).all(axis=(1, 2, 3))
     if not broken.any():
         return part
     fault = np.maximum(part.fault, LoopFault.UNSTABLE * broken[part.law_of])
-    return replace(part, slopes=np.where(broken[:, None, None, None], 0, part.slopes), fault=fault)
+    return replace(part, jacobians=np.where(broken[:, None, None, None], 0, part.jacobians), fault=fault)

@@ -38,7 +38,7 @@ DELAY = DelayMargin.__name__
 _CROSSINGS = GAIN, PHASE, DELAY
 # The margins that come of the same kernel as stability does. Any other takes a further walk along the curve.
 _OF_FIRST_WALK = frozenset(map(MarginKey, (STABILITY, PEAK, *_CROSSINGS)))
-_STEPS_FOR_SLOPE = 8  # of a nonlinear law: two for each of the few Newton steps that find where it rests
+_STEPS_FOR_DERIVATIVE = 8  # of a nonlinear law: two for each of the few Newton steps that find where it rests
 _LONG_DELAY = 16  # steps
 _WORK_A_CUBED_STATE = 120.0  # of a periodic loop, for its poles
 _WORK_A_PERIODIC_ENTRY = 4000.0  # of its matrices at each step, which NumPy puts together and multiplies
@@ -137,7 +137,7 @@ def loop_work(problem: TracedProblem, law: Block) -> float:
     inputs, readings = len(problem.interface.inputs), len(problem.interface.readings)
     states = len(problem.states) + added_states(problem)
     entries = (states + readings) * (states + 2 * inputs) + (law.memory_size + inputs) * (law.memory_size + readings)
-    return work(inputs, entries) + _STEPS_FOR_SLOPE * (readings + law.memory_size) * law.work
+    return work(inputs, entries) + _STEPS_FOR_DERIVATIVE * (readings + law.memory_size) * law.work
 
 
 def periodic_work(plants: Plants, laws: Laws) -> float:
@@ -147,7 +147,7 @@ def periodic_work(plants: Plants, laws: Laws) -> float:
     """
     problem = plants.target.plant.problem
     longest = plants.quantities[0, :-1][np.char.endswith(problem.quantities, "delay")].max() / problem.dt
-    has_one_rate = laws.slopes is not None or not laws.batch.block.memory_size
+    has_one_rate = laws.jacobians is not None or not laws.batch.block.memory_size
     if not problem.slow_sensors and (has_one_rate or (longest < _LONG_DELAY and not laws.rates)):
         return 0.0
     (part,) = assemble(plants.take(np.arange(1)), laws.take(np.arange(1)))
@@ -191,7 +191,9 @@ def _complete(table: Table, part: Assembled, plants: Plants) -> None:
     equations, plant, index = plants.target.plant, part.plant, (part.laws, part.rows)
     whole = table[()].take(index)
     is_earlier = plants.quantities[part.rows, -1] < equations.problem.steps - 1
-    no_equilibrium = {"fault": LoopFault.NO_EQUILIBRIUM} if equations.slopes.are_constant else vars(Margins.unknown())
+    no_equilibrium = (
+        {"fault": LoopFault.NO_EQUILIBRIUM} if equations.jacobians.are_constant else vars(Margins.unknown())
+    )
     for margins in table.values():
         own = margins.take(index)
         own.put(..., fault=whole.fault, growth=whole.growth)

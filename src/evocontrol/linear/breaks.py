@@ -35,7 +35,7 @@ def broken(part: Assembled, names: Sequence[str]) -> Iterator[tuple[np.ndarray, 
     Signals that are all held for some steps are broken at that slower rate.
     """
     signals = [part.signal(name) for name in names]
-    if part.slopes.shape[1] == 1:
+    if part.jacobians.shape[1] == 1:
         yield np.arange(len(part.laws)), part.tapped(signals), part.plant.sample_time
         return
     loops = part.loops
@@ -52,7 +52,7 @@ def margins_at(part: Assembled, keys: Collection[MarginKey]) -> dict[tuple[str, 
     inputs, found = part.target.plant.problem.interface.input_names, {key.at: Fields() for key in keys}
     for name, skew in _SKEWS.items():
         places = sorted({key.at for key in keys if key.name == name})
-        alone = [at for at in places if len(at) == 1 and part.slopes.shape[1] == 1]
+        alone = [at for at in places if len(at) == 1 and part.jacobians.shape[1] == 1]
         # At one rate, one walk along the curve serves all single taps.
         each = dict(zip(alone, _peaks(part, [at[0] for at in alone], skew, False), strict=True)) if alone else {}
         for at in places:

@@ -1,4 +1,4 @@
-"""A law's clocks, and the number of steps after which its slopes repeat.
+"""A law's clocks, and the number of steps after which its Jacobian repeats.
 
 A *clock* is any memory that a small change of the readings does not reach: a counter, a timer, a latch, a ramp to the
 setpoint. No equation finds where a clock ends up, so it is run. Clocks come in too many forms to be told by their
@@ -37,7 +37,7 @@ class Clocks(NamedTuple):
 
     memory: np.ndarray  # with the clocks run on
     reached: np.ndarray  # which memory is no clock
-    period: np.ndarray  # of the slopes; 0 if they have none
+    period: np.ndarray  # of the Jacobians; 0 if they have none
     ticking: np.ndarray  # whether the clocks go on moving
 
 

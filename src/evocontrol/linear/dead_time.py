@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.linear.equations import Equations, Slopes
+from evocontrol.linear.equations import Equations, Jacobians
 from evocontrol.linear.newton import finite_or_zero
 from evocontrol.model.scenarios import nominal
 from evocontrol.model.traced import TracedProblem
@@ -35,7 +35,7 @@ class Copies(NamedTuple):
     names: tuple[str, ...]
     sources: tuple[int, ...]  # places among the states and then the inputs
     delays: np.ndarray  # in seconds
-    slopes: np.ndarray  # of the rates and then the readings, by each copy
+    jacobians: np.ndarray  # of the rates and then the readings, by each copy
 
     @classmethod
     def at(cls, plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Copies | None:
@@ -44,24 +44,24 @@ class Copies(NamedTuple):
             return None
         sources = tuple(copy.source + plant.states * (copy.kind == "input") for copy in copies)
         delays = quantities[:, [problem.quantities.index(copy.delay) for copy in copies]]
-        slopes = _by_copies(plant, tuple(copy.past for copy in copies))(np.zeros(delays.shape), points, quantities)
-        return cls(tuple(copy.name for copy in copies), sources, delays, slopes)
+        jacobians = _by_copies(plant, tuple(copy.past for copy in copies))(np.zeros(delays.shape), points, quantities)
+        return cls(tuple(copy.name for copy in copies), sources, delays, jacobians)
 
     def take(self, scenarios: Any) -> Copies:
-        return self._replace(delays=self.delays[scenarios], slopes=self.slopes[scenarios])
+        return self._replace(delays=self.delays[scenarios], jacobians=self.jacobians[scenarios])
 
     def with_rows(self, rows: Sequence[int] | np.ndarray) -> Copies:
         """For a plant with these rates and readings. A row of -1 is one that no copy acts on."""
-        return self._replace(slopes=np.pad(self.slopes, ((0, 0), (0, 1), (0, 0)))[:, rows])
+        return self._replace(jacobians=np.pad(self.jacobians, ((0, 0), (0, 1), (0, 0)))[:, rows])
 
 
 @lru_cache(maxsize=32)
-def _by_copies(plant: Equations, pasts: tuple[str, ...]) -> Slopes:
+def _by_copies(plant: Equations, pasts: tuple[str, ...]) -> Jacobians:
     def outputs(values: list[Any], point: list[Any], quantities: list[Any]) -> list[Any]:
         known = dict(zip((*plant.problem.quantities, ""), quantities, strict=True))
         return plant.graph(point, list((known | dict(zip(pasts, values, strict=True))).values()))
 
-    return Slopes(trace(outputs, len(pasts), *plant.graph.arguments))
+    return Jacobians(trace(outputs, len(pasts), *plant.graph.arguments))
 
 
 class Channels(NamedTuple):
@@ -84,8 +84,8 @@ def channels(matrix: np.ndarray, states: int, copies: Copies, dt: float, discret
         n for n, source in enumerate(copies.sources) if source < states and copies.delays[:, n].max() > NO_DELAY * dt
     ]
     for n in (*of_inputs, *of_states):
-        matrix[:, :, copies.sources[n]] = without_copy(matrix[:, :, copies.sources[n]], copies.slopes[:, :, n])
-    matrix = np.dstack([matrix, copies.slopes[:, :, of_inputs]])
+        matrix[:, :, copies.sources[n]] = without_copy(matrix[:, :, copies.sources[n]], copies.jacobians[:, :, n])
+    matrix = np.dstack([matrix, copies.jacobians[:, :, of_inputs]])
     delays = np.hstack([np.zeros((len(matrix), count)), copies.delays[:, of_inputs]])
     inputs = [*range(count), *(copies.sources[n] - states for n in of_inputs)]
     columns = [""] * count + [copies.names[n] for n in of_inputs]
@@ -94,10 +94,10 @@ def channels(matrix: np.ndarray, states: int, copies: Copies, dt: float, discret
         order = _filter_states(steps.max(), discrete, most_states)
         lag = _all_pass(steps, order, dt, discrete)
         matrix = np.insert(np.insert(matrix, [size] * order, 0.0, axis=1), [size] * order, 0.0, axis=2)
-        slopes = np.insert(copies.slopes[:, :, n], [states] * (size + order - states), 0.0, axis=1)
+        jacobians = np.insert(copies.jacobians[:, :, n], [states] * (size + order - states), 0.0, axis=1)
         taken, own = np.r_[size : size + order, copies.sources[n]], slice(size, size + order)
         matrix[:, own, taken] = lag[:, :-1]
-        matrix[:, :, taken] += slopes[:, :, None] * lag[:, -1:]
+        matrix[:, :, taken] += jacobians[:, :, None] * lag[:, -1:]
         size += order
         filtered += [copies.names[n]] * order
     # An input that acts only through its copies needs no column of its own.
@@ -108,9 +108,9 @@ def channels(matrix: np.ndarray, states: int, copies: Copies, dt: float, discret
     return Channels(a, b, c, d, np.array(inputs)[kept], delays[:, kept], (*filtered, *(columns[n] for n in kept)))
 
 
-def without_copy(column: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """The slopes by a source, less those by its copy. They are exactly 0 where only the copy acts."""
-    return np.where(np.abs(column - slopes) > _ROUNDING * np.abs(slopes), column - slopes, 0.0)
+def without_copy(column: np.ndarray, jacobians: np.ndarray) -> np.ndarray:
+    """The derivatives by a source, less those by its copy. They are exactly 0 where only the copy acts."""
+    return np.where(np.abs(column - jacobians) > _ROUNDING * np.abs(jacobians), column - jacobians, 0.0)
 
 
 def longest_exact_filter(discrete: bool) -> float:
@@ -133,8 +133,10 @@ def dead_times(plant_matrix: np.ndarray, states: int, copies: Copies, point: com
     """
     resolvent = np.linalg.inv(point * np.eye(states) - plant_matrix[:states, :states])
     to_point = np.vstack([resolvent @ plant_matrix[:states, states:], np.eye(plant_matrix.shape[1] - states)])
-    from_copies = plant_matrix[states:, :states] @ resolvent @ copies.slopes[0, :states] + copies.slopes[0, states:]
-    returns = np.pad(resolvent @ copies.slopes[0, :states], ((0, len(to_point) - states), (0, 0)))
+    from_copies = (
+        plant_matrix[states:, :states] @ resolvent @ copies.jacobians[0, :states] + copies.jacobians[0, states:]
+    )
+    returns = np.pad(resolvent @ copies.jacobians[0, :states], ((0, len(to_point) - states), (0, 0)))
     is_recycle = np.abs(returns[list(copies.sources)].diagonal()) > _ROUNDING * np.abs(returns).max(axis=0)
     with np.errstate(all="ignore"):
         shares = (

@@ -128,7 +128,7 @@ def lowest_peak(aim: Target) -> float:
     scenarios = sets.seeded(problem, _DRAWN)
     plants = distinct(aim, scenarios, operating_steps(aim))[0]
     plant = plants.take(corners(plants)).linear
-    if not len(kept := np.flatnonzero(plant.found | aim.plant.slopes.are_constant)):
+    if not len(kept := np.flatnonzero(plant.found | aim.plant.jacobians.are_constant)):
         return 1.0
     sampled = (
         plant.take(kept).with_mean_holds(problem.slow_sensors).transfer(np.arange(plant.c.shape[1]), problem.steps)

@@ -1,4 +1,4 @@
-"""A plant's equations and their slopes, on arrays.
+"""A plant's equations and their Jacobians, on arrays.
 
 Limits, dead band, rounding and sticking friction lie outside these equations, and so are bypassed.
 """
@@ -45,7 +45,7 @@ def dependence(graph: Graph) -> np.ndarray:
     return np.array([[mask >> element & 1 for element in range(size)] for mask in masks], bool).reshape(-1, size)
 
 
-class Slopes:
+class Jacobians:
     """The derivatives of a graph by its first argument, as matrices.
 
     On a kink, such as the edge of a clip() in the model, each is that of the steeper side.
@@ -53,7 +53,7 @@ class Slopes:
 
     def __init__(self, graph: Graph) -> None:
         dense, self._shape = jacobian(graph, 0), (len(graph.outputs), graph.arguments[0])
-        # Most slopes of a large plant are 0 everywhere. Only the others are evaluated.
+        # Most derivatives of a large plant are 0 everywhere. Only the others are evaluated.
         zeros = {number for number, value in enumerate(dense.constants, sum(dense.arguments)) if value == 0}
         self._places = np.flatnonzero([output not in zeros for output in dense.outputs])
         self._graph = replace(dense, outputs=tuple(dense.outputs[place] for place in self._places))
@@ -98,7 +98,7 @@ class Equations:
 
         count = len(problem.quantities) + 1
         self.graph = trace(outputs, self.states + self.inputs, count)
-        self.slopes = Slopes(self.graph)
+        self.jacobians = Jacobians(self.graph)
         self._setpoints = trace(lambda given: problem.schedule(*situation(given))[len(problem.params) :], count)
 
     def situation(self, quantities: Sequence[Any]) -> tuple[Sequence[Any], ...]:
@@ -154,17 +154,17 @@ class Equations:
         interface = self.problem.interface
         return [(*interface.readings, *self.problem.states).index(name) for name in interface.setpoints]
 
-    def unrest(self, point: np.ndarray, quantities: np.ndarray) -> np.ndarray:
+    def equilibrium_residual(self, point: np.ndarray, quantities: np.ndarray) -> np.ndarray:
         """The rates, then each signal's distance from its setpoint: all zero at an equilibrium."""
         outputs = self.outputs(point, quantities)
         signals = np.concatenate([outputs[..., self.states :], point], axis=-1)[..., self._held_signals]
         return np.concatenate([outputs[..., : self.states], signals - self.setpoints(quantities)], axis=-1)
 
-    def unrest_slopes(self, point: np.ndarray, quantities: np.ndarray) -> np.ndarray:
-        slopes, size = self.slopes(point, quantities), point.shape[-1]
-        own = np.broadcast_to(np.eye(size), (*slopes.shape[:-2], size, size))
-        signals = np.concatenate([slopes[..., self.states :, :], own], axis=-2)[..., self._held_signals, :]
-        return np.concatenate([slopes[..., : self.states, :], signals], axis=-2)
+    def residual_jacobians(self, point: np.ndarray, quantities: np.ndarray) -> np.ndarray:
+        jacobians, size = self.jacobians(point, quantities), point.shape[-1]
+        own = np.broadcast_to(np.eye(size), (*jacobians.shape[:-2], size, size))
+        signals = np.concatenate([jacobians[..., self.states :, :], own], axis=-2)[..., self._held_signals, :]
+        return np.concatenate([jacobians[..., : self.states, :], signals], axis=-2)
 
     @cached_property
     def moved_by(self) -> np.ndarray:
@@ -173,7 +173,7 @@ class Equations:
         table = dependence(self.graph)[: self.states].copy()
         if problem.discrete:  # the graph takes a state from its next value even where that only hands it on
             start = [np.arange(1.0, size + 1) / 7 for size in self.graph.arguments]
-            table[np.diag_indices(self.states)] &= np.abs(np.diag(self.slopes(*start))[: self.states]) > 1e-14
+            table[np.diag_indices(self.states)] &= np.abs(np.diag(self.jacobians(*start))[: self.states]) > 1e-14
         return table
 
     @cached_property

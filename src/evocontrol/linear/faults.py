@@ -10,5 +10,5 @@ class LoopFault(IntEnum):
     FLAT = 1  # feedback has no slope at the loop's rest, though it acts further out; so there is no margin
     ADRIFT = 2  # a pole on the unit circle moves a signal of the task
     UNSTABLE = 3
-    RESTLESS = 4  # the law finds no rest, or its slopes neither rest nor repeat; so there is no margin
+    RESTLESS = 4  # the law finds no rest, or its Jacobian neither rests nor repeats; so there is no margin
     NO_EQUILIBRIUM = 5  # of the plant, which has margins all the same if it is linear

@@ -16,7 +16,7 @@ from evocontrol.linear.assembly import assemble, distinct
 from evocontrol.linear.assessment import PEAK, assess_at
 from evocontrol.linear.breaks import broken
 from evocontrol.linear.faults import LoopFault
-from evocontrol.linear.law import Laws, exact_slopes, feature_slopes, is_linear
+from evocontrol.linear.law import Laws, exact_jacobians, feature_jacobians, is_linear
 from evocontrol.linear.margins import Wanted, chosen_scenarios, required_target
 from evocontrol.linear.nyquist.kernel import Sought, follow, tap_peaks
 from evocontrol.linear.operating import operating_steps
@@ -142,15 +142,15 @@ def to_system(controller: Controller) -> StateSpace:
     if not isinstance(controller, Controller):
         raise InputError(f"Expected a controller, such as result.controller, but got {controller!r}.")
     interface = controller.design.interface
-    slopes, to_features = exact_slopes(controller), feature_slopes(interface.featurize)
-    if slopes is None or not is_linear(interface.featurize):
+    jacobians, to_features = exact_jacobians(controller), feature_jacobians(interface.featurize)
+    if jacobians is None or not is_linear(interface.featurize):
         raise InputError(
-            f"This {controller.design.family} controller{' has features that are' if slopes is not None else ' is'} "
+            f"This {controller.design.family} controller{' has features that are' if jacobians is not None else ' is'} "
             "not linear, so no one system stands for it. ec.loop_response(problem, controller) linearises it."
         )
     features, inputs = len(interface.features), len(interface.inputs)
-    from_signals = slopes[0, :, :features] @ to_features(np.zeros(sum(interface.featurize.arguments)))
-    from_memory = slopes[0, :, features:]
+    from_signals = jacobians[0, :, :features] @ to_features(np.zeros(sum(interface.featurize.arguments)))
+    from_memory = jacobians[0, :, features:]
     names: dict[str, Any] = {
         "inputs": [*interface.readings, *(f"{name}_setpoint" for name in interface.setpoints)],
         "outputs": interface.input_names,

@@ -1,4 +1,4 @@
-"""Controllers as they are linearised: the slopes of those that are linear, and any slopes as systems."""
+"""Controllers as they are linearised: the Jacobians of those that are linear, and any Jacobians as systems."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from evocontrol.engine.blocks.straight import Straight
 from evocontrol.errors import InputError, unknown_name
 from evocontrol.linear.block_limits import BlockLimits
 from evocontrol.linear.bypass import without_limits
-from evocontrol.linear.equations import Slopes, dependence, equations, on_arrays
+from evocontrol.linear.equations import Jacobians, dependence, equations, on_arrays
 from evocontrol.linear.scheduled import ScheduledLaw, as_scheduled
 from evocontrol.linear.transfer import Transfer
 from evocontrol.model.interface import Interface
@@ -34,12 +34,12 @@ from evocontrol.trace.tracer import trace
 class Laws:
     """N controllers. `interface` makes their features of the problem's readings.
 
-    If they are known to be linear, `slopes` holds N matrices from features and memory to commands and next memory.
+    If they are known to be linear, `jacobians` holds N matrices from features and memory to commands and next memory.
     """
 
     interface: Interface
     batch: Batch
-    slopes: np.ndarray | None
+    jacobians: np.ndarray | None
     finished: tuple[TracedProblem, Controller] | None = None  # if that is what the batch was made of
     taps: tuple[str, ...] = ()  # the blocks whose taps are the last memory, as in a `TappedForm`
     rates: tuple[int, ...] = ()  # that the first memory counts up to, if the laws are diagrams
@@ -57,8 +57,8 @@ class Laws:
             form, rates = tapped(form, taps) if taps else form, form.netlist.rates
         batch = pack(form, candidates, 16)
         block = batch.block
-        slopes = _exact_slopes(block.step_graph, batch.rows) if isinstance(block, Straight) else None
-        return cls(form.interface, batch, slopes, None, taps, rates, limits)
+        jacobians = _exact_jacobians(block.step_graph, batch.rows) if isinstance(block, Straight) else None
+        return cls(form.interface, batch, jacobians, None, taps, rates, limits)
 
     @classmethod
     def of_controller(cls, problem: TracedProblem, controller: Controller, points: Iterable[str] = ()) -> Laws:
@@ -67,11 +67,11 @@ class Laws:
         if found := rebuilt(controller, wired.interface):
             return cls.of_candidates(*found, points)
         _checked_taps(points, (), wired.interface)
-        slopes = _exact_slopes(controller.design.step, np.empty((1, 0)))
-        if slopes is not None:
+        jacobians = _exact_jacobians(controller.design.step, np.empty((1, 0)))
+        if jacobians is not None:
             order = [controller.design.interface.input_names.index(name) for name in wired.interface.input_names]
-            slopes[:, : len(order)] = slopes[:, order]
-        return cls(wired.interface, batch, slopes, (problem, controller))
+            jacobians[:, : len(order)] = jacobians[:, order]
+        return cls(wired.interface, batch, jacobians, (problem, controller))
 
     def __len__(self) -> int:
         return len(self.batch.rows)
@@ -83,9 +83,9 @@ class Laws:
         return as_scheduled(block.step_graph, tuple(driven_features(problem, self.interface).tolist()), self.rates)
 
     def are_linear(self, problem: TracedProblem) -> bool:
-        """Whether their slopes by the readings are the same at every operating point."""
-        is_constant = self.slopes is not None or ((law := self.scheduled(problem)) is not None and law.is_constant)
-        return is_constant and feature_slopes(self.interface.featurize).are_constant
+        """Whether their Jacobians by the readings are the same at every operating point."""
+        is_constant = self.jacobians is not None or ((law := self.scheduled(problem)) is not None and law.is_constant)
+        return is_constant and feature_jacobians(self.interface.featurize).are_constant
 
     def without_own_limits(self) -> tuple[Laws, bool] | None:
         """The laws with the limits in their graph bypassed, and whether that `is_exact`. None if they have none."""
@@ -106,9 +106,9 @@ class Laws:
             return self
         block, rows, order = self.batch
         batch = Batch(block, rows[chosen if order is None else np.argsort(order)[chosen]])
-        slopes = None if self.slopes is None else self.slopes[chosen]
+        jacobians = None if self.jacobians is None else self.jacobians[chosen]
         limits = self.block_limits and self.block_limits._replace(candidates=self.block_limits.candidates[chosen])
-        return replace(self, batch=batch, slopes=slopes, block_limits=limits)
+        return replace(self, batch=batch, jacobians=jacobians, block_limits=limits)
 
 
 def _checked_taps(points: Iterable[str], blocks: tuple[str, ...], interface: Interface) -> tuple[str, ...]:
@@ -126,14 +126,14 @@ def is_linear(step: Graph) -> bool:
     return step.is_linear_in(0, 1)
 
 
-def exact_slopes(controller: Controller) -> np.ndarray | None:
-    """As `Laws.slopes`, for one controller."""
+def exact_jacobians(controller: Controller) -> np.ndarray | None:
+    """As `Laws.jacobians`, for one controller."""
     if found := rebuilt(controller, controller.design.interface):
-        return Laws.of_candidates(*found).slopes
-    return _exact_slopes(controller.design.step, np.empty((1, 0)))
+        return Laws.of_candidates(*found).jacobians
+    return _exact_jacobians(controller.design.step, np.empty((1, 0)))
 
 
-def _exact_slopes(step: Graph, genes: np.ndarray) -> np.ndarray | None:
+def _exact_jacobians(step: Graph, genes: np.ndarray) -> np.ndarray | None:
     if not is_linear(step):
         return None
     features, memory = step.arguments[:2]
@@ -144,10 +144,10 @@ def _exact_slopes(step: Graph, genes: np.ndarray) -> np.ndarray | None:
 
 
 @lru_cache(maxsize=32)
-def feature_slopes(featurize: Graph) -> Slopes:
+def feature_jacobians(featurize: Graph) -> Jacobians:
     """By the readings and then the setpoints."""
     readings = featurize.arguments[0]
-    return Slopes(trace(lambda given: featurize(given[:readings], given[readings:]), sum(featurize.arguments)))
+    return Jacobians(trace(lambda given: featurize(given[:readings], given[readings:]), sum(featurize.arguments)))
 
 
 def driven_features(problem: TracedProblem, interface: Interface) -> np.ndarray:
@@ -156,47 +156,53 @@ def driven_features(problem: TracedProblem, interface: Interface) -> np.ndarray:
     return np.asarray(dependence(interface.featurize)[:, readings].any(axis=1))
 
 
-def linear_slopes(
+def linear_jacobians(
     problem: TracedProblem, laws: Laws, readings: np.ndarray, setpoints: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """N × S × steps × matrices from readings and memory; N × 1 × ... if they are the same at these S equilibria.
 
     And for each, whether it has no slope only because its features have none, as when they are rounded. None if the
-    laws' slopes depend on where their loops rest.
+    laws' Jacobians depend on where their loops rest.
     """
     featurize = laws.interface.featurize
-    if laws.slopes is not None:
-        slopes = laws.slopes[:, None, None]
+    if laws.jacobians is not None:
+        jacobians = laws.jacobians[:, None, None]
     elif law := laws.scheduled(problem):
-        slopes = law.slopes(laws.batch.rows, on_arrays(featurize, readings, setpoints))
+        jacobians = law.jacobians(laws.batch.rows, on_arrays(featurize, readings, setpoints))
     else:
         return None
-    to_features = feature_slopes(featurize)(np.hstack([readings, setpoints]))[..., : readings.shape[1]]
+    to_features = feature_jacobians(featurize)(np.hstack([readings, setpoints]))[..., : readings.shape[1]]
     if (to_features == to_features[:1]).all():
         to_features = to_features[:1]
     features = to_features.shape[1]
     with np.errstate(invalid="ignore"):
-        from_readings = slopes[..., :features] @ to_features[:, None]
-    from_memory = np.broadcast_to(slopes[..., features:], (*from_readings.shape[:-1], slopes.shape[-1] - features))
+        from_readings = jacobians[..., :features] @ to_features[:, None]
+    from_memory = np.broadcast_to(
+        jacobians[..., features:], (*from_readings.shape[:-1], jacobians.shape[-1] - features)
+    )
     is_read = dependence(featurize).any(axis=1)
-    is_flat = slopes[..., np.flatnonzero(is_read)].any(axis=(2, 3, 4)) & ~to_features[:, is_read].any(axis=(1, 2))
+    is_flat = jacobians[..., np.flatnonzero(is_read)].any(axis=(2, 3, 4)) & ~to_features[:, is_read].any(axis=(1, 2))
     return np.concatenate([from_readings, from_memory], axis=-1), np.asarray(is_flat)
 
 
-def pruned(slopes: np.ndarray, readings: int, inputs: int, taps: int) -> tuple[np.ndarray, np.ndarray]:
-    """Laws' slopes without unused readings and the memory that nothing reaches; and the readings that are kept."""
-    linked, given, results = (slopes != 0).reshape(-1, *slopes.shape[-2:]).any(axis=0), readings + taps, inputs + taps
+def pruned(jacobians: np.ndarray, readings: int, inputs: int, taps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Laws' Jacobians without unused readings and the memory that nothing reaches; and the readings that are kept."""
+    linked, given, results = (
+        (jacobians != 0).reshape(-1, *jacobians.shape[-2:]).any(axis=0),
+        readings + taps,
+        inputs + taps,
+    )
     used = np.flatnonzero(linked[:, :readings].any(axis=0)) if linked[:, :readings].any() else np.zeros(1, int)
     reached = linked[results:, :given].any(axis=1)
     while (more := reached | linked[results:, given:][:, reached].any(axis=1)).sum() > reached.sum():
         reached = more
     kept = np.flatnonzero(reached)
-    return slopes[..., np.r_[:results, results + kept][:, None], np.r_[used, readings:given, given + kept]], used
+    return jacobians[..., np.r_[:results, results + kept][:, None], np.r_[used, readings:given, given + kept]], used
 
 
-def as_transfer(slopes: np.ndarray, inputs: int) -> Transfer:
-    """Laws' slopes as systems."""
-    memory = slopes.shape[1] - inputs
-    matrix = np.roll(slopes, (memory, memory), (1, 2))
+def as_transfer(jacobians: np.ndarray, inputs: int) -> Transfer:
+    """Laws' Jacobians as systems."""
+    memory = jacobians.shape[1] - inputs
+    matrix = np.roll(jacobians, (memory, memory), (1, 2))
     matrix[:, :memory, :memory] -= np.eye(memory)
-    return Transfer.of(matrix, np.zeros((len(matrix), inputs, slopes.shape[2] - memory)))
+    return Transfer.of(matrix, np.zeros((len(matrix), inputs, jacobians.shape[2] - memory)))

@@ -21,11 +21,11 @@ class Scales(NamedTuple):
     sizes: np.ndarray
 
 
-def scales_of(slopes: np.ndarray) -> Scales:
+def scales_of(jacobians: np.ndarray) -> Scales:
     """Scales that bring the largest entry of each row and column near 1 (Ruiz's method)."""
-    weights, sizes = np.ones(slopes.shape[0]), np.ones(slopes.shape[1])
+    weights, sizes = np.ones(jacobians.shape[0]), np.ones(jacobians.shape[1])
     for _ in range(12):
-        scaled = np.abs(slopes) * weights[:, None] * sizes
+        scaled = np.abs(jacobians) * weights[:, None] * sizes
         for factors, largest in ((weights, scaled.max(axis=1)), (sizes, scaled.max(axis=0))):
             factors /= np.sqrt(np.where(largest > 0, largest, 1.0))
     return Scales(weights, sizes)
@@ -64,17 +64,17 @@ def _eliminated(matrices: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np
 
 def solve(
     residual: OnRows,
-    slopes: OnRows,
+    jacobians: OnRows,
     guess: np.ndarray,
     scales: Scales,
     iterations: int = 40,
-    wary: int = 0,
+    sign_keeping: int = 0,
     least: np.ndarray | float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Damped Gauss-Newton steps of least length from each row. Returns the points, and which of them are solutions.
 
-    The first `wary` steps stop short of changing a value's sign, since levels and concentrations end at 0. Errors
-    count against the largest of the first error, the point, and `least`.
+    The first `sign_keeping` steps stop short of changing a value's sign, since levels and concentrations end at 0.
+    Errors count against the largest of the first error, the point, and `least`.
     """
     weights, sizes = scales
     inverse_sizes = np.divide(1.0, sizes, out=np.zeros_like(sizes), where=sizes > 0)
@@ -92,15 +92,15 @@ def solve(
             rows = np.flatnonzero(~(solved | stuck))
             if done == iterations or not len(rows):
                 break
-            matrices = finite_or_zero(slopes(points[rows], rows) * (weights[:, None] * sizes))
+            matrices = finite_or_zero(jacobians(points[rows], rows) * (weights[:, None] * sizes))
             step = _least_steps(matrices, errors[rows, :, None])[..., 0]
             # What is left of a value after rounding is made 0, where a sign() in the model expects it.
-            crumb = 1e-13 * np.abs(step).max(axis=1, keepdims=True) * sizes
+            rounding = 1e-13 * np.abs(step).max(axis=1, keepdims=True) * sizes
             for shares in (_SHARES[:1], _SHARES[1:]):  # the whole step, and for those that need it all shorter ones
                 before = points[rows, None]
                 tried = before - shares[:, None] * (step * sizes)[:, None]
-                tried[np.abs(tried) < crumb[:, None]] = 0.0
-                if done < wary:
+                tried[np.abs(tried) < rounding[:, None]] = 0.0
+                if done < sign_keeping:
                     tried = np.where(tried * before < 0, before / 8, tried)
                 tried = tried.reshape(-1, points.shape[1])
                 new_errors, new_length = judged(tried, np.repeat(rows, len(shares)))
@@ -111,6 +111,6 @@ def solve(
                 points[better], errors[better], length[better] = tried[best], new_errors[best], new_length[best]
                 if not len(rows):
                     break
-                step, crumb = step[~gained], crumb[~gained]
-            stuck[rows] = done >= wary
+                step, rounding = step[~gained], rounding[~gained]
+            stuck[rows] = done >= sign_keeping
     return points, solved

@@ -17,7 +17,7 @@ _MOMENTS = 400  # steps of each that are looked at
 _SHORTEST_STAY = 0.05  # of the episode
 _MOST_EARLIER = 3  # operating points besides the last
 _ROOM = 1e-6  # of an input's span
-_ALIKE = 0.01  # the share by which each slope of two plants may differ
+_ALIKE = 0.01  # the share by which each derivative of two plants may differ
 
 
 def at_steps(problem: TracedProblem, scenarios: Scenarios, steps: Sequence[int]) -> np.ndarray:
@@ -49,7 +49,7 @@ def operating_steps(aim: Target, is_law_linear: bool = True) -> tuple[int, ...]:
     """
     plant, problem = aim.plant, aim.plant.problem
     last = problem.steps - 1
-    is_the_same = is_law_linear and plant.slopes.are_constant and not plant.slopes.depend_on(-1)
+    is_the_same = is_law_linear and plant.jacobians.are_constant and not plant.jacobians.depend_on(-1)
     if is_the_same or not any(problem.schedule.used(0)):
         return (last,)
     probes = sets.seeded(problem, _PROBES)
@@ -57,12 +57,12 @@ def operating_steps(aim: Target, is_law_linear: bool = True) -> tuple[int, ...]:
     quantities = at_steps(problem, probes, steps)
     points, found = aim.equilibria(quantities)
     held = can_hold(aim, points[:, plant.states :], found).reshape(len(steps), -1)
-    slopes = plant.slopes(points, quantities).reshape(*held.shape, -1)
-    slopes = slopes if is_law_linear else np.dstack([slopes, points.reshape(*held.shape, -1)])
-    sizes, kept, nearest = np.abs(slopes), [0], np.inf
+    jacobians = plant.jacobians(points, quantities).reshape(*held.shape, -1)
+    jacobians = jacobians if is_law_linear else np.dstack([jacobians, points.reshape(*held.shape, -1)])
+    sizes, kept, nearest = np.abs(jacobians), [0], np.inf
     for _ in range(_MOST_EARLIER):
-        latest = slopes[kept[-1]]
-        apart = np.abs(slopes - latest) / (np.maximum(sizes, np.abs(latest)) + 1e-9 * sizes.max() + 1e-300)
+        latest = jacobians[kept[-1]]
+        apart = np.abs(jacobians - latest) / (np.maximum(sizes, np.abs(latest)) + 1e-9 * sizes.max() + 1e-300)
         nearest = np.minimum(nearest, np.where(held[..., None], apart, 0).max(axis=(1, 2)))
         if np.max(nearest) <= _ALIKE:
             break

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evocontrol.controllers.excitation import input_sizes
-from evocontrol.linear.law import feature_slopes
+from evocontrol.linear.law import feature_jacobians
 from evocontrol.linear.margins import chosen_scenarios, linearised
 from evocontrol.linear.plant import LinearPlant
 from evocontrol.linear.target import target
@@ -19,7 +19,7 @@ _UNMOVED = 1e-7  # the share by which rounding may move a pole
 def _seen(problem: TracedProblem, features: Sequence[str]) -> tuple[LinearPlant, np.ndarray]:
     """The linearised nominal plant (or first case), and the Jacobian of these features by its readings."""
     plant, interface = linearised(problem, chosen_scenarios(problem, None).take([0])), problem.interface
-    to_features = feature_slopes(interface.featurize)(np.hstack([plant.readings, plant.setpoints]))[0]
+    to_features = feature_jacobians(interface.featurize)(np.hstack([plant.readings, plant.setpoints]))[0]
     return plant, to_features[[interface.features.index(name) for name in features], : len(interface.readings)]
 
 

@@ -26,16 +26,16 @@ _NEAR = 0.02  # how far the suspected margin is usually off, in its logarithm
 _PRECISION = 1e-4  # and how far the result may be
 
 
-def changes(slopes: np.ndarray, reading_sizes: np.ndarray) -> np.ndarray:
-    """From laws × steps × slopes, as laws × steps × inputs: whether a command may differ from the one before.
+def changes(jacobians: np.ndarray, reading_sizes: np.ndarray) -> np.ndarray:
+    """From laws × steps × Jacobians, as laws × steps × inputs: whether a command may differ from the one before.
 
     Random readings are put through each law, for two periods.
     """
-    (count, period, results, given), rng = slopes.shape, np.random.default_rng(0)
+    (count, period, results, given), rng = jacobians.shape, np.random.default_rng(0)
     size = given - len(reading_sizes)
     memory, commands = np.tile(rng.normal(size=(size, 1)), (count, 1, 1)), np.empty((count, 2 * period, results - size))
     for step in range(2 * period):
-        own, readings = slopes[:, step % period], rng.normal(size=len(reading_sizes)) * reading_sizes
+        own, readings = jacobians[:, step % period], rng.normal(size=len(reading_sizes)) * reading_sizes
         after = own[..., len(readings) :] @ memory + (own[..., : len(readings)] @ readings)[..., None]
         commands[:, step], memory = after[:, : results - size, 0], after[:, results - size :]
     late = commands[:, period - 1 :]
@@ -49,24 +49,24 @@ def holds(changing: np.ndarray) -> np.ndarray:
     return np.column_stack([every, first % every])
 
 
-def with_sensor_holds(slopes: np.ndarray, slow_sensors: Sequence[tuple[int, int]]) -> np.ndarray:
-    """Laws × steps × slopes, with a further memory for each slow sensor that is read. All sample at the first step."""
-    if not (slow := [(place, every) for place, every in slow_sensors if slopes[..., place].any()]):
-        return slopes
-    steps = np.arange(math.lcm(slopes.shape[1], *(every for _, every in slow)))
-    held = np.pad(slopes[:, steps % slopes.shape[1]], ((0, 0), (0, 0), (0, len(slow)), (0, len(slow))))
+def with_sensor_holds(jacobians: np.ndarray, slow_sensors: Sequence[tuple[int, int]]) -> np.ndarray:
+    """Laws × steps × Jacobians, with more memory for each slow sensor that is read. All sample at the first step."""
+    if not (slow := [(place, every) for place, every in slow_sensors if jacobians[..., place].any()]):
+        return jacobians
+    steps = np.arange(math.lcm(jacobians.shape[1], *(every for _, every in slow)))
+    held = np.pad(jacobians[:, steps % jacobians.shape[1]], ((0, 0), (0, 0), (0, len(slow)), (0, len(slow))))
     for memory, (place, every) in enumerate(slow, -len(slow)):
         held[:, :, memory, place], between = 1.0, steps % every > 0
         held[:, between, :, memory], held[:, between, :, place] = held[:, between, :, place], 0.0
     return held
 
 
-def slower(slopes: np.ndarray, inputs: int, every: int, first: int) -> np.ndarray:
-    """Laws' slopes from one new command to the next. The readings are those of that step, then of the one before..."""
-    count, period, results, given = slopes.shape
+def slower(jacobians: np.ndarray, inputs: int, every: int, first: int) -> np.ndarray:
+    """Laws' Jacobians from one new command to the next. The readings run from that step backwards."""
+    count, period, results, given = jacobians.shape
     size = results - inputs
     readings = given - size
-    blocks = np.roll(slopes, every - 1 - first, axis=1).reshape(count, period // every, every, results, given)
+    blocks = np.roll(jacobians, every - 1 - first, axis=1).reshape(count, period // every, every, results, given)
     after = (
         np.eye(results, every * readings + size, every * readings - inputs) * (np.arange(results) >= inputs)[:, None]
     )
@@ -102,13 +102,13 @@ class Periodic:
     direct: np.ndarray | None = None  # what an injection adds at once to the other signals, as to those downstream
 
     @classmethod
-    def of(cls, plants: Transfer, slopes: np.ndarray, steps: int, taps: int = 0) -> Periodic:
+    def of(cls, plants: Transfer, jacobians: np.ndarray, steps: int, taps: int = 0) -> Periodic:
         """Each plant under its own law, broken at its inputs and then at its taps. Outputs that it does not read are
         `shown`."""
-        count, n, inputs = len(slopes), plants.states, plants.delays.shape[2]
-        memory = slopes.shape[2] - inputs - taps
-        readings = slopes.shape[3] - memory - taps
-        of_readings, injected, of_memory = np.split(slopes, [readings, readings + taps], axis=3)
+        count, n, inputs = len(jacobians), plants.states, plants.delays.shape[2]
+        memory = jacobians.shape[2] - inputs - taps
+        readings = jacobians.shape[3] - memory - taps
+        of_readings, injected, of_memory = np.split(jacobians, [readings, readings + taps], axis=3)
         # What all readings are late by is counted at the inputs, which makes the same loop with fewer states.
         sent = plants.delays[:, :readings].min(axis=1).astype(int)
         seen = plants.delays[:, :readings, 0].astype(int) - sent[:, :1]

@@ -46,15 +46,15 @@ class LinearPlant:
     @classmethod
     def at(cls, plant: Equations, points: np.ndarray, quantities: np.ndarray, found: np.ndarray) -> LinearPlant:
         problem, n = plant.problem, plant.states
-        faces, slopes = problem.interface, plant.slopes(points, quantities)
+        interface, jacobians = problem.interface, plant.jacobians(points, quantities)
         delays = (
             quantities[:, [problem.quantities.index(name) for name in names]]
-            for names in (map(input_delay, faces.input_names), map(sensor_delay, faces.readings))
+            for names in (map(input_delay, interface.input_names), map(sensor_delay, interface.readings))
         )
-        a = slopes[:, :n, :n] + np.eye(n) if problem.discrete else slopes[:, :n, :n]
+        a = jacobians[:, :n, :n] + np.eye(n) if problem.discrete else jacobians[:, :n, :n]
         return cls(
             found, points[:, :n], points[:, n:], plant.outputs(points, quantities)[:, n:], plant.setpoints(quantities),
-            a, slopes[:, :n, n:], slopes[:, n:, :n], slopes[:, n:, n:],
+            a, jacobians[:, :n, n:], jacobians[:, n:, :n], jacobians[:, n:, n:],
             next(delays), next(delays), problem.dt, problem.discrete, copies=Copies.at(plant, points, quantities),
         )  # fmt: skip
 
@@ -95,7 +95,7 @@ class LinearPlant:
         """With further sensors, which have no delay. Each is a row of weights on the state and the inputs."""
         c, d = np.split(rows, [self.a.shape[1]], axis=2)
         delays = np.hstack([self.sensor_delays, np.zeros(rows.shape[:2])])
-        copies = self.copies and self.copies.with_rows(np.r_[: self.copies.slopes.shape[1], [-1] * rows.shape[1]])
+        copies = self.copies and self.copies.with_rows(np.r_[: self.copies.jacobians.shape[1], [-1] * rows.shape[1]])
         return replace(self, c=np.hstack([self.c, c]), d=np.hstack([self.d, d]), sensor_delays=delays, copies=copies)
 
     @property

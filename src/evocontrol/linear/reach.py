@@ -30,13 +30,13 @@ def strain(target: Target, plant: LinearPlant, quantities: np.ndarray) -> np.nda
 
 def _steered(target: Target, plant: LinearPlant) -> np.ndarray:
     """Plants × setpoints: whether any input moves the signal. A gain that is drawn may be 0."""
-    is_deaf = (np.abs(np.hstack([plant.b, plant.d])).max(axis=(1, 2)) == 0) & target.plant.slopes.are_constant
-    return np.asarray(target.plant.steered & ~is_deaf[:, None])
+    is_unreached = (np.abs(np.hstack([plant.b, plant.d])).max(axis=(1, 2)) == 0) & target.plant.jacobians.are_constant
+    return np.asarray(target.plant.steered & ~is_unreached[:, None])
 
 
-def is_numb(target: Target, plant: LinearPlant) -> np.ndarray:
-    """Whether no slope leads from the inputs to a reading though the model does: it has a dead zone, or rounds."""
-    if target.plant.slopes.are_constant or not target.plant.driven[: plant.c.shape[1]].any():
+def has_zero_gain(target: Target, plant: LinearPlant) -> np.ndarray:
+    """Whether the linearisation has no path from the inputs to a reading, though the model has: a dead zone, say."""
+    if target.plant.jacobians.are_constant or not target.plant.driven[: plant.c.shape[1]].any():
         return np.zeros(len(plant.found), bool)
     links = np.hstack([np.dstack([plant.a != 0, plant.b != 0]), np.dstack([plant.c != 0, plant.d != 0])])
     patterns, states = links[:1] if (links == links[0]).all() else links, plant.a.shape[1]
@@ -59,8 +59,8 @@ def _late_moments(target: Target, share: float, quantities: np.ndarray) -> np.nd
 def is_forced(target: Target, points: np.ndarray, quantities: np.ndarray) -> np.ndarray:
     """For each equilibrium, whether a load or a setpoint still moves at the end."""
     moments = _late_moments(target, _STAY, quantities)
-    unrest = target.plant.unrest(np.broadcast_to(points, (len(moments), *points.shape)), moments)
-    return np.asarray((unrest != unrest[0]).any(axis=(0, 2)))
+    residuals = target.plant.equilibrium_residual(np.broadcast_to(points, (len(moments), *points.shape)), moments)
+    return np.asarray((residuals != residuals[0]).any(axis=(0, 2)))
 
 
 def _lasting_excess(target: Target, points: np.ndarray, quantities: np.ndarray, excess: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ def _lasting_excess(target: Target, points: np.ndarray, quantities: np.ndarray, 
         each = np.where(found[:, None, None], equations.beyond_range(others[:, equations.states :]), np.inf)
         excess[forced] = each.reshape(len(_MOMENTS), len(forced), 2, -1).min(axis=0)
     # Setpoints that contradict each other have no one target, so the inputs of a compromise say nothing.
-    errors = (equations.unrest(points, quantities) * target.rest.scales.weights)[:, equations.states :]
+    errors = (equations.equilibrium_residual(points, quantities) * target.rest.scales.weights)[:, equations.states :]
     excess[(np.abs(errors) > _MET * (1 + np.abs(points).max(axis=1, keepdims=True))).any(axis=1)] = -1.0
     return excess
 
@@ -85,14 +85,14 @@ def held_goal(target: Target, plant: LinearPlant) -> str:
 
 def why_out_of_reach(target: Target, plant: LinearPlant) -> str:
     """For one plant with a `strain` above 0."""
-    equations, faces = target.plant, target.plant.problem.interface
+    equations, interface = target.plant, target.plant.problem.interface
     if not (steered := _steered(target, plant)[0]).all():
-        return f"No input moves {faces.setpoints[steered.argmin()]}, so nothing holds it at its setpoint."
+        return f"No input moves {interface.setpoints[steered.argmin()]}, so nothing holds it at its setpoint."
     goal = held_goal(target, plant)
     if not plant.found[0]:
         return f"No steady input was found that holds {goal}."
     side, which = divmod(int(equations.beyond_range(plant.inputs[0]).argmax()), equations.inputs)
-    entry, needed, band = faces.inputs[which], plant.inputs[0, which], equations.problem.deadbands[which]
+    entry, needed, band = interface.inputs[which], plant.inputs[0, which], equations.problem.deadbands[which]
     command = needed + np.sign(needed) * band
     with_band = f" (of which the dead band takes {band:.4g})" * bool(band and needed)
     return f"Holding {goal} needs {entry.name} = {command:.4g}{with_band}, but its limit is {entry.bounds[side]:.4g}."

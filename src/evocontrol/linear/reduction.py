@@ -68,7 +68,7 @@ def _unstable_poles(rates: np.ndarray, steps: int, discrete: bool) -> np.ndarray
 
 
 class _Resolvent:
-    """Solves (s - rates) x = b. In a good order of the states, most large plants have a narrow band of slopes."""
+    """Solves (s - rates) x = b. In a good order of the states, most large plants have a banded Jacobian."""
 
     def __init__(self, rates: np.ndarray) -> None:
         from scipy.sparse import csgraph, csr_array

@@ -12,7 +12,7 @@ from evocontrol.linear.newton import Scales, scales_of, solve
 
 _INSIDE = 1e-5  # the share of its span by which an input is moved inside its range
 _SLIDING = 1e-6  # the least speed, in units of its scale, at which a contact slides
-_NO_EFFECT = 1e-9  # the singular value of scaled slopes below which a direction changes nothing
+_NO_EFFECT = 1e-9  # the singular value of scaled Jacobians below which a direction changes nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +24,17 @@ class Rest:
 
     plant: Equations
     scales: Scales
-    slopes: np.ndarray  # of `Equations.unrest`, at a spread of points
+    jacobians: np.ndarray  # of `Equations.equilibrium_residual`, at a spread of points
     drifts: np.ndarray | None = None  # orthonormal columns: the directions in which the state may run on
     is_compromise: bool = False  # the setpoints outnumber the inputs, and are met only as nearly as they can be
     within_range: bool = False  # whether the inputs must keep within their range
 
     @classmethod
-    def strict(cls, plant: Equations, slopes: np.ndarray) -> Rest:
-        weights, sizes = scales_of(np.median(np.abs(slopes), axis=0))
+    def strict(cls, plant: Equations, jacobians: np.ndarray) -> Rest:
+        weights, sizes = scales_of(np.median(np.abs(jacobians), axis=0))
         weights[: plant.states] *= ~plant.unmoved
         sizes[: plant.states] *= ~plant.unmoved
-        return cls(plant, Scales(weights, sizes), slopes)
+        return cls(plant, Scales(weights, sizes), jacobians)
 
     @cached_property
     def drifting(self) -> Rest:
@@ -81,13 +81,13 @@ class Rest:
         is_free = (self.scales.weights[: self.plant.states] == 0) & ~self.plant.unmoved
         return np.where(is_free[:, None], rates, self._along_shifts(rates))
 
-    def free_moves(self, slopes: np.ndarray) -> np.ndarray:
-        """From the slopes of the rates at equilibria: as columns, the moves of each point that keep it at rest."""
+    def free_moves(self, jacobians: np.ndarray) -> np.ndarray:
+        """From the Jacobians of the rates at equilibria: as columns, the moves of each point that keep it at rest."""
         weights, sizes = self.scales.weights[: self.plant.states], self.scales.sizes
-        scaled = ((slopes - self._along_shifts(slopes)) * weights[:, None] * sizes)[..., sizes > 0]
+        scaled = ((jacobians - self._along_shifts(jacobians)) * weights[:, None] * sizes)[..., sizes > 0]
         _, effects, directions = np.linalg.svd(scaled)
         is_free = np.arange(scaled.shape[2]) >= (effects > _NO_EFFECT).sum(axis=1, keepdims=True)
-        moves = np.zeros((len(slopes), len(sizes), is_free.any(axis=0).sum()))
+        moves = np.zeros((len(jacobians), len(sizes), is_free.any(axis=0).sum()))
         moves[:, sizes > 0] = (directions * is_free[..., None])[:, is_free.any(axis=0)].mT
         return moves * sizes[:, None]
 
@@ -95,7 +95,9 @@ class Rest:
         """The ways in which several states can shift together without changing any rate or held signal."""
         states = np.flatnonzero(~self.plant.may_drift)
         sizes = self.scales.sizes[states]
-        scaled = (self.slopes[..., states] * weights[:, None] * sizes).reshape(self.slopes[..., 0].size, len(states))
+        scaled = (self.jacobians[..., states] * weights[:, None] * sizes).reshape(
+            self.jacobians[..., 0].size, len(states)
+        )
         _, effects, directions = np.linalg.svd(scaled, full_matrices=False)
         shifts = np.zeros((self.plant.states, (effects < _NO_EFFECT).sum()))
         shifts[states] = (directions[effects < _NO_EFFECT] * sizes).T
@@ -127,14 +129,14 @@ class Rest:
             return np.asarray(some[:, n:] - np.clip(some[:, n:], low, high))
 
         def residual(some: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            errors = plant.unrest(some, quantities[rows])
+            errors = plant.equilibrium_residual(some, quantities[rows])
             if directions is not None:
                 errors[:, :n] += plant.friction(some, quantities[rows], directions[rows])
             errors[:, :n, None] -= self._along_shifts(errors[:, :n, None])
             return np.hstack([errors, overrun(some)]) if self.within_range else errors
 
-        def slopes(some: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            matrices = plant.unrest_slopes(some, quantities[rows])
+        def jacobians(some: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            matrices = plant.residual_jacobians(some, quantities[rows])
             matrices[:, :n] -= self._along_shifts(matrices[:, :n])
             if not self.within_range:
                 return matrices
@@ -142,4 +144,10 @@ class Rest:
 
         weights, sizes = self.scales
         scales = Scales(np.concatenate([weights, 1 / sizes[n:]]) if self.within_range else weights, sizes)
-        return solve(residual, slopes, points, scales, wary=0 if plant.slopes.are_constant or self.within_range else 2)
+        return solve(
+            residual,
+            jacobians,
+            points,
+            scales,
+            sign_keeping=0 if plant.jacobians.are_constant or self.within_range else 2,
+        )

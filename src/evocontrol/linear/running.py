@@ -58,7 +58,7 @@ class SteppedLaws:
     def nudges(self, given: np.ndarray) -> np.ndarray:
         return np.asarray(_STEP * (np.abs(given) + self._sizes))
 
-    def slopes(self, loops: np.ndarray, given: np.ndarray, reached: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    def jacobians(self, loops: np.ndarray, given: np.ndarray, reached: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Of `run`, for each copy. Only the memory that the readings have `reached` is nudged: a counter is not.
 
         They are central differences, so that a jump at the point, as of a relay, counts as a very high gain.
@@ -69,10 +69,10 @@ class SteppedLaws:
         moves = np.eye(size)[columns] * (nudges * nudged[:, None])[:, :, None]
         tried = given[:, :, None] + np.concatenate([moves, -moves], axis=2)
         results = self.run(loops, tried.reshape(count, -1, size), steps).reshape(count, copies, 2, len(columns), -1)
-        slopes = np.zeros((count, copies, results.shape[-1], size))
+        jacobians = np.zeros((count, copies, results.shape[-1], size))
         with np.errstate(all="ignore"):
-            slopes[..., columns] = (results[:, :, 0] - results[:, :, 1]).mT / (2 * nudges[:, :, None, columns])
-        return slopes
+            jacobians[..., columns] = (results[:, :, 0] - results[:, :, 1]).mT / (2 * nudges[:, :, None, columns])
+        return jacobians
 
 
 class Group(NamedTuple):

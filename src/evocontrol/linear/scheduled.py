@@ -1,7 +1,7 @@
-"""Exact slopes of laws that are linear in their feedback, though not in everything.
+"""Exact Jacobians of laws that are linear in their feedback, though not in everything.
 
 Their gains may follow what no input moves, such as a measured speed, and a diagram's blocks may take turns. Such a law
-has the same slopes wherever its loop rests, so that rest need not be sought.
+has the same Jacobian wherever its loop rests, so that rest need not be sought.
 """
 
 from __future__ import annotations
@@ -20,9 +20,9 @@ class ScheduledLaw(NamedTuple):
     graph: Graph  # (driven features and memory, the other features, counters, genes) -> commands, next memory
     driven: tuple[bool, ...]  # for each feature
     counters: np.ndarray  # steps of the period × counters
-    is_constant: bool  # whether the slopes are the same for all values of the other features
+    is_constant: bool  # whether the Jacobians are the same for all values of the other features
 
-    def slopes(self, genes: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def jacobians(self, genes: np.ndarray, features: np.ndarray) -> np.ndarray:
         """Laws × rows of `features` (one, if `is_constant`) × steps × matrices. The counters are left out."""
         driven, size = np.array(self.driven), self.graph.arguments[0]
         others = 0 * features[:1, ~driven] if self.is_constant else features[:, ~driven]

@@ -1,6 +1,6 @@
 """Where a nonlinear law holds its plant, and with what memory.
 
-A linear law has the same slopes everywhere. Any other must be linearised where the loop comes to rest, which is the
+A linear law has the same Jacobian everywhere. Any other must be linearised where the loop comes to rest, which is the
 target only if the law leaves no offset. The plant's equilibria near the target form a flat, so the unknowns are the
 place on that flat and the law's memory, however many states the plant has.
 """
@@ -25,7 +25,7 @@ _ROUNDS = 8  # of running the clocks, solving for the rest, and linearising the 
 _ITERATIONS = 25  # Newton steps towards the loop's rest
 _MOST_REWINDS = 2  # times that idle memory is set back, and the rest is sought anew
 _STILL = 1e-6  # a relative change that counts as none
-_ROUNDING = 10  # times the solver's usual tolerance, since a law's slopes are only differences
+_ROUNDING = 10  # times the solver's usual tolerance, since a law's Jacobian is only found by differences
 _NEARLY_STILL = 1e-3  # a move on the flat that leaves about its square to be done on the true equilibria
 _HOPELESS = 0.5  # of an input's span: how far beyond its limit a rest on the flat is not worth refining
 _WORTH_SORTING = 16  # loops, from which those that are alike are solved for only once
@@ -45,11 +45,11 @@ class _Flat(NamedTuple):
     @classmethod
     def at(cls, rest: Rest, points: np.ndarray, quantities: np.ndarray) -> _Flat:
         plant, n = rest.plant, rest.plant.states
-        slopes = plant.slopes(points, quantities)
-        moves = rest.free_moves(slopes[:, :n])
-        rates = np.concatenate([plant.outputs(points, quantities)[:, :n, None], slopes[:, :n] @ moves], axis=2)
+        jacobians = plant.jacobians(points, quantities)
+        moves = rest.free_moves(jacobians[:, :n])
+        rates = np.concatenate([plant.outputs(points, quantities)[:, :n, None], jacobians[:, :n] @ moves], axis=2)
         step = 1.0 if plant.problem.discrete else plant.problem.dt
-        return cls(moves, slopes[:, n:] @ moves, slopes[:, n:, :n] @ rest.running_on(rates) * step)
+        return cls(moves, jacobians[:, n:] @ moves, jacobians[:, n:, :n] @ rest.running_on(rates) * step)
 
     def take(self, rows: np.ndarray) -> _Flat:
         return _Flat(*(part[rows] for part in self))
@@ -89,27 +89,27 @@ class Settled:
                 is_limited[doubtful] = self._is_limited(doubtful, rests[doubtful])
         self._back_to_target(loops[~rests])
         self.period[~rests] = 1
-        taps = len(laws.taps)  # no reading reaches what is injected there, but its slopes are wanted
+        taps = len(laws.taps)  # no reading reaches what is injected there, but its derivatives are wanted
         self.reached[:, law.memory_size - 2 * taps : law.memory_size - taps] = True
-        self.slopes = self._slopes(loops)  # over a period
+        self.jacobians = self._jacobians(loops)  # over a period
         self.fault = np.select(
             [~rests, has_room & self._is_flat(loops, is_limited)], [LoopFault.RESTLESS, LoopFault.FLAT], LoopFault.NONE
         )
 
-    def slopes_by_step(self, loops: np.ndarray) -> np.ndarray:
+    def jacobians_by_step(self, loops: np.ndarray) -> np.ndarray:
         """For loops of one period: loops × its steps × matrices."""
         law, ones, path = self.law, np.ones(len(loops), int), [self.given[loops, None]]
         if (period := self.period[loops[0]]) == 1:
-            return self.slopes[loops, None]
+            return self.jacobians[loops, None]
         for _ in range(period - 1):
             memory = law.run(loops, path[-1], ones)[..., law.inputs :]
             path.append(np.concatenate([path[0][..., : law.readings], memory], axis=2))
-        return law.slopes(loops, np.hstack(path), self.reached[loops], ones)
+        return law.jacobians(loops, np.hstack(path), self.reached[loops], ones)
 
-    def _slopes(self, loops: np.ndarray) -> np.ndarray:
+    def _jacobians(self, loops: np.ndarray) -> np.ndarray:
         firsts, kinds = self._alike(loops)
         some = loops[firsts]
-        return self.law.slopes(some, self.given[some, None], self.reached[some], self.period[some])[kinds, 0]
+        return self.law.jacobians(some, self.given[some, None], self.reached[some], self.period[some])[kinds, 0]
 
     def _alike(self, loops: np.ndarray, *more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The places of the first loop of each kind, and each loop's kind. Many params leave the rest where it is."""
@@ -141,8 +141,8 @@ class Settled:
             found[rests] = ~np.isclose(own, free, rtol=_STILL, atol=0).all(axis=(1, 2))
         at_target = np.isclose(self.points[loops], self._first_points[loops], _STILL, _STILL**2).all(axis=1)
         if (may_be_a_gate := found & (at_target | (not law.memory_size))).any():
-            slopes = self._slopes(loops[may_be_a_gate])
-            found[may_be_a_gate] = ~slopes[:, : law.inputs, : law.readings].any(axis=(1, 2))
+            jacobians = self._jacobians(loops[may_be_a_gate])
+            found[may_be_a_gate] = ~jacobians[:, : law.inputs, : law.readings].any(axis=(1, 2))
         return found
 
     def _seek_past_limits(self, loops: np.ndarray, rested: np.ndarray) -> np.ndarray:
@@ -205,7 +205,7 @@ class Settled:
     def _solve_each(self, loops: np.ndarray, flat: _Flat) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         law, given, period = self.law, self.given[loops], self.period[loops]
         inputs, readings, size, free = law.inputs, law.readings, law.memory_size, flat.points.shape[2]
-        first = finite_or_zero(self._slopes(loops)) if size or flat.drift.any() else None
+        first = finite_or_zero(self._jacobians(loops)) if size or flat.drift.any() else None
         idle = self.reached[loops] if first is None else self.reached[loops] & _idle(first, given, law)
         sought = self.reached[loops] & ~idle
 
@@ -235,8 +235,8 @@ class Settled:
             errors[:, : inputs + size] += np.where(counts[rows], results, 0.0)
             return np.asarray(errors)
 
-        def slopes(unknowns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            of_law = law.slopes(loops[rows], shifted(unknowns, rows), sought[rows], period[rows])[:, 0]
+        def jacobians(unknowns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            of_law = law.jacobians(loops[rows], shifted(unknowns, rows), sought[rows], period[rows])[:, 0]
             matrices = -wanted[rows, :, 1:]
             matrices[:, : inputs + size] += np.where(counts[rows, :, None], of_law, 0.0) @ shifts[rows]
             return np.asarray(matrices)
@@ -244,7 +244,7 @@ class Settled:
         scales, every = Scales(np.concatenate(weights), np.ones(free + size)), np.arange(len(loops))
         magnitudes = _ROUNDING * (1 + np.abs(wanted[..., 0] * scales.weights).max(axis=1))
         unknowns, found = solve(
-            residual, slopes, np.zeros((len(loops), free + size)), scales, _ITERATIONS, least=magnitudes
+            residual, jacobians, np.zeros((len(loops), free + size)), scales, _ITERATIONS, least=magnitudes
         )
         unknowns[~found] = 0.0
         self.given[loops] = shifted(unknowns, every)[:, 0]
@@ -300,8 +300,8 @@ class Settled:
     def _is_flat(self, loops: np.ndarray, is_limited: np.ndarray) -> np.ndarray:
         """Whether the law has no slope at its rest, and yet responds further out: a dead zone, rounding or a limit."""
         law = self.law
-        acting = np.hstack([np.ones((len(loops), law.inputs), bool), _acting(self.slopes, law.readings, law.inputs)])
-        is_flat = ~((self.slopes[..., : law.readings] != 0) & acting[..., None]).any(axis=(1, 2))
+        acting = np.hstack([np.ones((len(loops), law.inputs), bool), _acting(self.jacobians, law.readings, law.inputs)])
+        is_flat = ~((self.jacobians[..., : law.readings] != 0) & acting[..., None]).any(axis=(1, 2))
         if is_flat.any():
             moves = np.eye(law.readings, law.readings + law.memory_size) * law.reading_sizes[:, None]
             commands = self._commands(
@@ -311,34 +311,36 @@ class Settled:
         return np.asarray(is_flat)
 
 
-def _acting(slopes: np.ndarray, readings: int, inputs: int) -> np.ndarray:
-    """Loops × memory: whether it has a path of slopes to the commands."""
-    links = slopes[:, :, readings:] != 0
+def _acting(jacobians: np.ndarray, readings: int, inputs: int) -> np.ndarray:
+    """Loops × memory: whether it has a path of nonzero derivatives to the commands."""
+    links = jacobians[:, :, readings:] != 0
     acting = links[:, :inputs].any(axis=1)
     while (more := acting | (links[:, inputs:] & acting[..., None]).any(axis=1)).sum() > acting.sum():
         acting = more
     return np.asarray(acting)
 
 
-def _idle(slopes: np.ndarray, given: np.ndarray, law: SteppedLaws) -> np.ndarray:
+def _idle(jacobians: np.ndarray, given: np.ndarray, law: SteppedLaws) -> np.ndarray:
     """Memory that adds something up and does not act, such as an integral whose gain is 0. It need not rest."""
     readings, inputs = law.readings, law.inputs
-    own = np.diagonal(slopes[:, inputs:, readings:], axis1=1, axis2=2)
-    rounding = 1e-15 * (np.abs(slopes[:, inputs:]) @ np.abs(given)[..., None])[..., 0] / law.nudges(given)[:, readings:]
-    return np.asarray((np.abs(own - 1) < _STILL + rounding) & ~_acting(slopes, readings, inputs))
+    own = np.diagonal(jacobians[:, inputs:, readings:], axis1=1, axis2=2)
+    rounding = (
+        1e-15 * (np.abs(jacobians[:, inputs:]) @ np.abs(given)[..., None])[..., 0] / law.nudges(given)[:, readings:]
+    )
+    return np.asarray((np.abs(own - 1) < _STILL + rounding) & ~_acting(jacobians, readings, inputs))
 
 
-def _running_on(slopes: np.ndarray, sought: np.ndarray, drift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _running_on(jacobians: np.ndarray, sought: np.ndarray, drift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For readings that change by each column of `drift` in a period, how memory and commands then change.
 
     A law may well take a speed from an angle that runs on. Its memory of the angle must then run on too.
     """
     readings, size = drift.shape[1], sought.shape[1]
-    inputs = slopes.shape[1] - size
-    counts = np.hstack([np.ones((len(slopes), inputs), bool), sought])[..., None]
-    pushes = slopes[..., :readings] @ drift * counts
-    by_memory = (slopes[..., readings:] - np.eye(inputs + size, size, -inputs)) * counts * sought[:, None]
+    inputs = jacobians.shape[1] - size
+    counts = np.hstack([np.ones((len(jacobians), inputs), bool), sought])[..., None]
+    pushes = jacobians[..., :readings] @ drift * counts
+    by_memory = (jacobians[..., readings:] - np.eye(inputs + size, size, -inputs)) * counts * sought[:, None]
     of_memory = -np.linalg.pinv(by_memory, _STILL) @ pushes
     of_commands = (pushes + by_memory @ of_memory)[:, :inputs]
-    is_rounding = np.abs(of_commands) <= _STILL * (np.abs(slopes[:, :inputs, :readings]) @ np.abs(drift))
+    is_rounding = np.abs(of_commands) <= _STILL * (np.abs(jacobians[:, :inputs, :readings]) @ np.abs(drift))
     return of_memory, np.where(is_rounding, 0.0, of_commands)

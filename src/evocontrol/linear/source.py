@@ -36,7 +36,7 @@ _SAMPLED = 96  # plants that the scouts are assessed on
 _SUSPECTS = 48  # further plants, which a trend through that sample expects to be worst
 _KEPT = 2  # worst plants of the sample, for each scout and margin
 
-Hopeful = Callable[[], np.ndarray]  # as `MarginSource` takes it
+Ranking = Callable[[], np.ndarray]  # as `MarginSource` takes it
 
 
 def _no_equilibrium(problem: TracedProblem, scenario: Mapping[str, float] | None = None) -> InputError:
@@ -88,7 +88,7 @@ class Source:
     def _laws(self) -> Laws:
         return self._make_laws(points_in(self._keys))
 
-    def __call__(self, margin: MarginKey | str, scenarios: Scenarios, hopeful: Hopeful | None = None) -> np.ndarray:
+    def __call__(self, margin: MarginKey | str, scenarios: Scenarios, ranking: Ranking | None = None) -> np.ndarray:
         """Candidates × scenarios. A name alone is that margin at the plant's inputs."""
         return self._values(MarginKey(margin) if isinstance(margin, str) else margin, scenarios, np.arange(self._count))
 
@@ -150,14 +150,14 @@ class SearchSource(Source):
 
     slack = 1 + _CAUTION
 
-    def __call__(self, margin: MarginKey | str, scenarios: Scenarios, hopeful: Hopeful | None = None) -> np.ndarray:
+    def __call__(self, margin: MarginKey | str, scenarios: Scenarios, ranking: Ranking | None = None) -> np.ndarray:
         """Candidates are looked at from the best down, until enough meet their margins. The rest rank behind those."""
         ceilings, margin = _ceilings(self.problem), MarginKey(margin) if isinstance(margin, str) else margin
-        if hopeful is None or margin not in ceilings:
+        if ranking is None or margin not in ceilings:
             return super().__call__(margin, scenarios)
         if (key := _content(scenarios)) not in self._best_first:
             tables = {each: np.zeros((self._count, len(scenarios))) for each in ceilings}
-            ranked, done, passed = hopeful() if min(ceilings.values()) < np.inf else np.arange(0), 0, 0
+            ranked, done, passed = ranking() if min(ceilings.values()) < np.inf else np.arange(0), 0, 0
             while done < len(ranked) and passed < _ENOUGH_PASSED:
                 # Twice as many as the share that has passed so far calls for, since each batch has its own overhead.
                 wanted = 2 * done * (_ENOUGH_PASSED - passed) // max(passed, 1)

@@ -71,20 +71,20 @@ def with_lines(
     matrix[:, own, own] = float(discrete)
     sources = [source + len(added) * (source >= states) for source in copies.sources]
     names, delays = list(copies.names), list(copies.delays.T)
-    slopes = list(np.moveaxis(np.insert(copies.slopes, added, 0.0, axis=1), 2, 0))
+    jacobians = list(np.moveaxis(np.insert(copies.jacobians, added, 0.0, axis=1), 2, 0))
     whole = np.floor(copies.delays[:, chosen] / dt + NO_DELAY)
     for line, (n, steps) in enumerate(zip(chosen, whole.T, strict=True)):
         sent = states + line * terms + np.arange(terms)
         matrix[:, sent[:-1], sent[1:]] = rate
         matrix[:, count + sent, [sources[n], *(count + sent[:-1])]] = rate
-        lined, delays[n] = slopes[n] * (steps > 0)[:, None], np.maximum(delays[n] - steps * dt, 0.0)
+        lined, delays[n] = jacobians[n] * (steps > 0)[:, None], np.maximum(delays[n] - steps * dt, 0.0)
         matrix[:, :, sources[n]] = without_copy(matrix[:, :, sources[n]], lined) + _LEAK * lined
         matrix[:, :, sent[0]] = (1 - _LEAK) * lined
         if (steps == 0).any():  # those scenarios keep the filter alone
             names, sources, delays = [*names, names[n]], [*sources, sources[n]], [*delays, delays[n]]
-            slopes.append(slopes[n] - lined)
-        sources[n], slopes[n] = sent[0], (1 - _LEAK) * lined
+            jacobians.append(jacobians[n] - lined)
+        sources[n], jacobians[n] = sent[0], (1 - _LEAK) * lined
     # The jth integral of tⁱ / i! over a step is 1 / (i + j + 1)!.
     gram = [[1 / math.factorial(i + j + 1) for i in range(terms)] for j in range(terms)]
     lines = Lines(states, np.maximum(whole, 1).repeat(terms, axis=1), np.kron(np.eye(len(chosen)), np.linalg.inv(gram)))
-    return matrix, Copies(tuple(names), tuple(sources), np.column_stack(delays), np.dstack(slopes)), lines
+    return matrix, Copies(tuple(names), tuple(sources), np.column_stack(delays), np.dstack(jacobians)), lines

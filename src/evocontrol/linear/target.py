@@ -61,19 +61,22 @@ class Target:
         return points, found
 
     @cached_property
-    def _inverse_slopes(self) -> np.ndarray:
+    def _inverse_jacobian(self) -> np.ndarray:
         weights, sizes = self.rest.scales
-        scaled = self.plant.unrest_slopes(self.point, self.quantities) * weights[:, None] * sizes
+        scaled = self.plant.residual_jacobians(self.point, self.quantities) * weights[:, None] * sizes
         return np.asarray(sizes[:, None] * np.linalg.pinv(scaled, 1e-10) * weights)
 
     def _approached(self, quantities: np.ndarray) -> np.ndarray:
-        """By Newton steps that all take the nominal plant's slopes, which spares a large plant their elimination."""
+        """By Newton steps that all take the nominal plant's Jacobian, which spares a large plant their elimination."""
         points, weights = np.tile(self.point, (len(quantities), 1)), self.rest.scales.weights
-        errors, rows = self.plant.unrest(points, quantities), np.arange(len(points))
+        errors, rows = self.plant.equilibrium_residual(points, quantities), np.arange(len(points))
         with np.errstate(all="ignore"):
             for _ in range(_MOST_CHORD_STEPS):
-                tried = points[rows] - errors @ self._inverse_slopes.T
-                before, errors = np.linalg.norm(errors * weights, axis=1), self.plant.unrest(tried, quantities[rows])
+                tried = points[rows] - errors @ self._inverse_jacobian.T
+                before, errors = (
+                    np.linalg.norm(errors * weights, axis=1),
+                    self.plant.equilibrium_residual(tried, quantities[rows]),
+                )
                 after = np.linalg.norm(errors * weights, axis=1)
                 points[rows[after < before]] = tried[after < before]
                 goes_on = (after < 0.7 * before) & (after > 1e-10)
@@ -84,7 +87,7 @@ class Target:
 
     def _sought(self, rest: Rest, guess: np.ndarray, quantities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         points, found = rest.nearest(guess, quantities)
-        if self.plant.slopes.are_constant:
+        if self.plant.jacobians.are_constant:
             return points, found
         if not found.all():  # a long step may land where a clip in the model leaves no slope, so go by stages
             near, lost = self.point, ~found
@@ -120,14 +123,14 @@ def target(problem: TracedProblem) -> Target | None:
     quantities = np.array([*(values[name] for name in problem.quantities), problem.steps - 1])
     guesses = _guesses(plant, quantities)
     rest: Rest | None
-    rest = strictest = Rest.strict(plant, plant.unrest_slopes(guesses, quantities))
+    rest = strictest = Rest.strict(plant, plant.residual_jacobians(guesses, quantities))
     while rest is not None:
         points, found = rest.nearest(guesses, quantities)
         if found.any():
             point, is_wanted = _preferred(rest, points[found], guesses[3:], quantities)
             return Target(plant, quantities, point, rest, guesses, is_wanted, _floats(rest, point, quantities))
         rest = rest.looser
-    if plant.slopes.are_constant:
+    if plant.jacobians.are_constant:
         return Target(plant, quantities, guesses[0], strictest, guesses, bool(problem.interface.setpoints), False)
     # A plant that can rest, but not on its setpoints, has a target that is out of reach. One that meets them while
     # it uses something up, as a battery does, or while its shaft turns, has no target to be judged at.
@@ -244,14 +247,14 @@ def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Sc
     states = points[:, : plant.states]
     # Step responses are measured from the true start.
     first = np.broadcast_to(quantities[: plant.states], states.shape) if problem.interface.setpoints else states
-    tallies, outcome = on_arrays(scoring.begin, *_snapshot(plant, quantities, 0, first)), np.zeros(len(points))
+    accumulators, outcome = on_arrays(scoring.begin, *_snapshot(plant, quantities, 0, first)), np.zeros(len(points))
     for step in problem.spread_steps(_MOMENTS):
-        results = on_arrays(scoring.update, *_snapshot(plant, quantities, step, states), tallies)
-        tallies = results[:, :-2]
+        results = on_arrays(scoring.update, *_snapshot(plant, quantities, step, states), accumulators)
+        accumulators = results[:, :-2]
         ended = np.where(results[:, -2], Outcome.FAILURE.value, np.where(results[:, -1], Outcome.SUCCESS.value, 0))
         outcome = np.where(outcome, outcome, ended)
     steps = np.full(len(points), problem.steps)
-    metrics = on_arrays(scoring.finish, tallies, np.column_stack([steps, outcome]))
+    metrics = on_arrays(scoring.finish, accumulators, np.column_stack([steps, outcome]))
     values = [
         np.ones((len(points), 1)) if isinstance(m.source, str) else metrics[:, [m.source]] for m in scoring.measures
     ]
@@ -260,9 +263,9 @@ def _staying(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> Sc
 
 def _floats(rest: Rest, point: np.ndarray, quantities: np.ndarray) -> bool:
     plant = rest.plant
-    if plant.slopes.are_constant or len(plant.problem.interface.setpoints) >= plant.inputs:
+    if plant.jacobians.are_constant or len(plant.problem.interface.setpoints) >= plant.inputs:
         return False
     nudges = np.random.default_rng(0).uniform(-0.05, 0.05, (4, len(point))) * (np.abs(point) + 0.1)
     near, found = rest.nearest(point + nudges * (rest.scales.sizes > 0), quantities)
-    here, there = plant.slopes(point, quantities), plant.slopes(near[found], quantities)
+    here, there = plant.jacobians(point, quantities), plant.jacobians(near[found], quantities)
     return bool((np.abs(there - here) > 1e-5 * np.abs(here).max(axis=1, keepdims=True)).any())

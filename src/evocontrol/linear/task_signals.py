@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from evocontrol.linear.equations import Equations, Slopes
+from evocontrol.linear.equations import Equations, Jacobians
 from evocontrol.linear.target import Target
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
@@ -27,14 +27,14 @@ def task_signals(target: Target, points: np.ndarray, quantities: np.ndarray) -> 
     the fuel used.
     """
     plant, n = target.plant, target.plant.states
-    of_unrest = plant.unrest_slopes(points, quantities)
+    of_residual = plant.residual_jacobians(points, quantities)
     rows = _scored_sums(plant)(points, quantities) * ~_meters(target)
     rates = plant.outputs(points, quantities)[:, :n, None] * ~plant.unmoved[:, None]
-    terms = np.abs(of_unrest[:, :n]) @ (np.abs(points) + target.rest.scales.sizes)[..., None]
+    terms = np.abs(of_residual[:, :n]) @ (np.abs(points) + target.rest.scales.sizes)[..., None]
     for _ in range(_ORDERS):
         rows *= np.abs(rows[..., :n] @ rates) <= _MOVING * np.abs(rows[..., :n]) @ terms
-        rates, terms = of_unrest[:, :n, :n] @ rates, np.abs(of_unrest[:, :n, :n]) @ terms
-    return np.hstack([of_unrest[:, n:], rows])
+        rates, terms = of_residual[:, :n, :n] @ rates, np.abs(of_residual[:, :n, :n]) @ terms
+    return np.hstack([of_residual[:, n:], rows])
 
 
 @lru_cache(maxsize=32)
@@ -50,27 +50,27 @@ def _meters(target: Target) -> np.ndarray:
 
 
 @lru_cache(maxsize=32)
-def _scored_sums(plant: Equations) -> Slopes:
+def _scored_sums(plant: Equations) -> Jacobians:
     """The weighted sums of states and inputs through which alone the scoring sees the plant.
 
-    The scoring's own slopes would not do: those of a squared error or of a condition are 0 at the target. Nor would
-    the states that it names: a metric of the gap between two cars does not care where the pair is.
+    The scoring's own derivatives would not do: those of a squared error or of a condition are 0 at the target. Nor
+    would the states that it names: a metric of the gap between two cars does not care where the pair is.
     """
     problem, update = plant.problem, plant.problem.scoring.update
 
-    def scored(point: Sequence[Any], quantities: Sequence[Any], tallies: Sequence[Any]) -> list[Any]:
+    def scored(point: Sequence[Any], quantities: Sequence[Any], accumulators: Sequence[Any]) -> list[Any]:
         given = *plant.situation(quantities), point[: plant.states], point[plant.states :]
-        return update(*given, problem.sensing(*given), tallies)
+        return update(*given, problem.sensing(*given), accumulators)
 
     graph = trace(scored, *plant.graph.arguments, update.arguments[-1])
     sums = replace(graph, outputs=_last_linear_values(graph))
-    return Slopes(trace(lambda *given: sums(*given, [0.0] * update.arguments[-1]), *plant.graph.arguments))
+    return Jacobians(trace(lambda *given: sums(*given, [0.0] * update.arguments[-1]), *plant.graph.arguments))
 
 
 def _last_linear_values(graph: Graph) -> tuple[int, ...]:
     """The values that are linear in the first argument, and that an output or a nonlinear operation takes."""
-    point, quantities, tallies = graph.arguments
-    kinds = [_LINEAR] * point + [_FIXED] * quantities + [_OTHER] * tallies + [_FIXED] * len(graph.constants)
+    point, quantities, accumulators = graph.arguments
+    kinds = [_LINEAR] * point + [_FIXED] * quantities + [_OTHER] * accumulators + [_FIXED] * len(graph.constants)
     taken = set(graph.outputs)
     for name, operands in graph.operations:
         given = [kinds[operand] for operand in operands]

@@ -28,7 +28,7 @@ def accumulator_graphs(
 ) -> tuple[Graph, Graph, Graph, Intersample | None]:
     """`Scoring`'s begin, update, finish and intersample. The outputs of finish are the `sources`."""
     book, sensors, states = _Accumulators(frame, sensing, sources), len(frame.plant.sensors), len(frame.plant.states)
-    # Each Once needs a tally, but is only met while tracing; so trace again until no new one turns up.
+    # Each Once needs an accumulator, but is only met while tracing; so trace again until no new one turns up.
     for _ in range(_MAX_LATCH_SEARCHES):
         known_latches = len(book.latches)
         begin = frame.trace(book.begin, sensors)
@@ -91,8 +91,8 @@ class _Accumulators:
             self._can_jump[function] = graph.used(0)[0] or any(graph.used(2)) or any(graph.used(4))
         return self._can_jump[function]
 
-    def _memories(self, tallies: Sequence[Any]) -> Iterator[tuple[Metric, list[Any]]]:
-        rest = iter(tallies)
+    def _memories(self, accumulators: Sequence[Any]) -> Iterator[tuple[Metric, list[Any]]]:
+        rest = iter(accumulators)
         return ((metric, list(islice(rest, size))) for metric, size in zip(self.metrics, self.sizes, strict=True))
 
     def _latched(self, s: Snapshot) -> list[Any]:
@@ -109,13 +109,13 @@ class _Accumulators:
 
     def update(self, *arguments: Sequence[Any]) -> list[Any]:
         problem, s = self.problem, self._at_sample(arguments, arguments[6][sum(self.sizes) :])
-        tallies = [value for m, memory in self._memories(arguments[6]) for value in m.update(s, memory, problem)]
+        accumulators = [value for m, memory in self._memories(arguments[6]) for value in m.update(s, memory, problem)]
         ends = self._fails(s), 0.0 if problem.succeed is None else s.of(problem.succeed)
-        return [*tallies, *self._latched(s), *ends]
+        return [*accumulators, *self._latched(s), *ends]
 
     def between_samples(self, *arguments: Sequence[Any]) -> list[Any]:
-        (step, _), quantities, draws, last, inputs, readings, tallies, middle, first, (begin, end) = arguments
-        latched = tallies[sum(self.sizes) :]
+        (step, _), quantities, draws, last, inputs, readings, accumulators, middle, first, (begin, end) = arguments
+        latched = accumulators[sum(self.sizes) :]
 
         def at(share: Any, state: Sequence[Any], interval: Interval) -> Snapshot:
             clock = [step, (step + share) * self.problem.dt]
@@ -147,11 +147,11 @@ class _Accumulators:
             begin, end, lambda: at(begin, first, whole), lambda: at((begin + end) / 2, middle, whole), self.can_jump
         )
         s = self._snapshot(arguments, latched, whole, sampled=False)
-        memories = [updated(m, old) if m in self.followed else old for m, old in self._memories(tallies)]
+        memories = [updated(m, old) if m in self.followed else old for m, old in self._memories(accumulators)]
         failed = s.extreme(self._fails, np.logical_or)
         return [*(value for memory in memories for value in memory), *self._latched(s), failed]
 
-    def finish(self, tallies: Sequence[Any], ending: Sequence[Any]) -> list[Any]:
-        values = {m: m.value(memory, Ending(*ending), self.problem) for m, memory in self._memories(tallies)}
+    def finish(self, accumulators: Sequence[Any], ending: Sequence[Any]) -> list[Any]:
+        values = {m: m.value(memory, Ending(*ending), self.problem) for m, memory in self._memories(accumulators)}
         known: dict[Spec, Any] = dict(values.items())
         return [source.value_from(known) for source in self.sources]

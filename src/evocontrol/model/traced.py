@@ -104,17 +104,17 @@ class DelayedCopy(msgspec.Struct, frozen=True):
 class Intersample(msgspec.Struct, frozen=True):
     """How scoring follows a continuous plant between two samples. It runs after each interval of a control step."""
 
-    # (snapshot, tallies, state at the interval's middle, at its beginning, (begin, end)) -> next tallies, failed
+    # (snapshot, accumulators, state at the interval's middle and beginning, (begin, end)) -> accumulators, failed
     graph: Graph
-    owned: tuple[int, ...]  # the tallies that it alone keeps; the others are also updated at the step's end
+    owned: tuple[int, ...]  # the accumulators that it alone keeps; the others are also updated at the step's end
 
 
 class Scoring(msgspec.Struct, frozen=True):
     """How episodes end and what they are worth. A *snapshot* is the situation, state, inputs and readings."""
 
-    begin: Graph  # (snapshot) -> tallies
-    update: Graph  # (snapshot, tallies) -> next tallies, failed, succeeded
-    finish: Graph  # (tallies, (steps, outcome)) -> metrics
+    begin: Graph  # (snapshot) -> accumulators
+    update: Graph  # (snapshot, accumulators) -> next accumulators, failed, succeeded
+    finish: Graph  # (accumulators, (steps, outcome)) -> metrics
     can_fail: bool
     can_succeed: bool
     measures: tuple[Measure, ...]
@@ -220,23 +220,25 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
         return self.has_noise or any(name not in case for name in self.drawn for case in self.cases or ({},))
 
     def __post_init__(self) -> None:
-        scoring, faces = self.scoring, self.interface
-        x, u, y, q = len(self.states), len(faces.inputs), len(faces.readings), len(self.quantities)
-        tallies, metrics = len(scoring.begin.outputs), len(scoring.finish.outputs)
+        scoring, interface = self.scoring, self.interface
+        x, u, y, q = len(self.states), len(interface.inputs), len(interface.readings), len(self.quantities)
+        accumulators, metrics = len(scoring.begin.outputs), len(scoring.finish.outputs)
         check_shape(self.draw, "draw", (q,), q)
-        check_shape(self.schedule, "schedule", self.situation, len(self.params) + len(faces.setpoints))
+        check_shape(self.schedule, "schedule", self.situation, len(self.params) + len(interface.setpoints))
         check_shape(self.dynamics, "dynamics", (*self.situation, x, u), x)
         check_shape(self.motion, "rubbing", (*self.situation, x, u + len(self.contacts)), x)
         check_shape(self.sensing, "sensing", (*self.situation, x, u), y)
         check_shape(self.reading, "reading", (y, y), y)
         check_shape(self.disturbing, "disturbing", (u, u), u)
-        check_shape(scoring.begin, "begin", (*self.situation, x, u, y), tallies)
-        check_shape(scoring.update, "update", (*self.situation, x, u, y, tallies), tallies + 2)
+        check_shape(scoring.begin, "begin", (*self.situation, x, u, y), accumulators)
+        check_shape(scoring.update, "update", (*self.situation, x, u, y, accumulators), accumulators + 2)
         if scoring.intersample:
-            check_shape(scoring.intersample.graph, "intersample", (*scoring.update.arguments, x, x, 2), tallies + 1)
-        check_shape(scoring.finish, "finish", (tallies, 2), metrics)
+            check_shape(
+                scoring.intersample.graph, "intersample", (*scoring.update.arguments, x, x, 2), accumulators + 1
+            )
+        check_shape(scoring.finish, "finish", (accumulators, 2), metrics)
         if self.picture:
-            signals = (1, x, u, y, y, len(self.params), len(faces.setpoints))
+            signals = (1, x, u, y, y, len(self.params), len(interface.setpoints))
             check_shape(self.picture.graph, "picture", signals, len(self.picture.graph.outputs))
         for formula in filter(None, [scoring.objective, *(limit.formula for limit in scoring.requirements)]):
             check_shape(formula.graph, formula.label, (len(scoring.measures),), 1)
@@ -253,7 +255,7 @@ class TracedProblem(msgspec.Struct, frozen=True, eq=False, weakref=True, kw_only
             and (len(self.resolutions), len(self.deadbands)) == (y, u)
             and {*self.delays, *(name for c in self.copies for name in (c.past, c.present))} <= set(self.quantities)
             and all(0 <= c.source < {"input": u, "state": x, "param": len(self.params)}[c.kind] for c in self.copies)
-            and set(faces.setpoints) <= {*self.states, *faces.readings}
+            and set(interface.setpoints) <= {*self.states, *interface.readings}
             and len(set(self.params)) == len(self.params)
             and all(name in self.quantities for values in named for name in values)
             and all(m.source in MARGINS or m.source in range(metrics) for m in scoring.measures)

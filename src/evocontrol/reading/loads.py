@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evocontrol.linear.plant import LinearPlant
-from evocontrol.reading.operation import Operation
+from evocontrol.reading.operation import OperatingRange
 
 _HIGH = 0.85  # the quantile at which a drawn quantity shows what it does
 _MOMENTS = 200  # steps at which the params are looked at
@@ -28,7 +28,7 @@ class Load(NamedTuple):
 
 
 def loads_of(
-    operation: Operation, nodes: LinearPlant, sizes: np.ndarray, input_sizes: np.ndarray, at_inputs: bool
+    operation: OperatingRange, nodes: LinearPlant, sizes: np.ndarray, input_sizes: np.ndarray, at_inputs: bool
 ) -> list[Load]:
     """The constant disturbances that a design model needs, to explain how the plant's equilibria shift.
 
@@ -74,7 +74,7 @@ def loads_of(
     return chosen
 
 
-def _by_schedule(operation: Operation, differences: np.ndarray) -> np.ndarray | float:
+def _by_schedule(operation: OperatingRange, differences: np.ndarray) -> np.ndarray | float:
     """The part that a scheduled law knows of, since its operating point moves along."""
     if (schedule := operation.schedule) is None:
         return 0.0
@@ -82,7 +82,7 @@ def _by_schedule(operation: Operation, differences: np.ndarray) -> np.ndarray | 
     return np.asarray(terms @ np.linalg.lstsq(terms, differences)[0])
 
 
-def _from_params(operation: Operation, nodes: LinearPlant) -> Iterator[Load]:
+def _from_params(operation: OperatingRange, nodes: LinearPlant) -> Iterator[Load]:
     """A candidate load for each param that changes with time, and then for each that is drawn."""
     plant, rows = operation.target.plant, operation.nodes
     problem, points = plant.problem, np.hstack([nodes.state, nodes.inputs])
@@ -111,7 +111,7 @@ def _from_params(operation: Operation, nodes: LinearPlant) -> Iterator[Load]:
 
 
 def _anywhere(
-    operation: Operation, nodes: LinearPlant, input_sizes: np.ndarray, sizes: np.ndarray, at_inputs: bool
+    operation: OperatingRange, nodes: LinearPlant, input_sizes: np.ndarray, sizes: np.ndarray, at_inputs: bool
 ) -> Iterator[Load]:
     """A load at each input, on each state and on each reading."""
     problem = operation.target.plant.problem

@@ -16,12 +16,12 @@ from evocontrol.model import scenarios as sets
 
 _SCENARIOS = 96  # whose operating points are compared
 _MOMENTS = 5  # steps of each, if anything is scheduled
-_WORTH_SCHEDULING = 0.3  # the share of its size by which a signal must change one of the plant's slopes
-_EXPLAINED = 0.5  # the share of that slope's variance that the signal must explain
+_WORTH_SCHEDULING = 0.3  # the share of its size by which a signal must change an entry of the plant's Jacobian
+_EXPLAINED = 0.5  # the share of that entry's variance that the signal must explain
 
 
 @dataclass(frozen=True, eq=False)
-class Operation:
+class OperatingRange:
     """The range of conditions that a plant runs in.
 
     A *row* is the problem's quantities and then a step, as `Equations` takes them.
@@ -83,23 +83,23 @@ class Operation:
 
     @cached_property
     def schedule(self) -> GainSchedule | None:
-        """The known signal that explains most of how the plant's slopes vary, if that is much."""
+        """The known signal that explains most of how the plant's Jacobian varies, if that is much."""
         if self.is_plain or len((plants := self.plants).a) < 3:
             return None
-        slopes = np.hstack([part.reshape(len(part), -1) for part in (plants.a, plants.b, plants.c)])
-        # A slope that changes sign is a small coupling that comes and goes with a load.
-        slopes = slopes[:, (slopes > 0).all(axis=0) | (slopes < 0).all(axis=0)]
-        slopes = np.log(np.abs(slopes))
-        slopes -= slopes.mean(axis=0)
+        jacobians = np.hstack([part.reshape(len(part), -1) for part in (plants.a, plants.b, plants.c)])
+        # An entry that changes sign is a small coupling that comes and goes with a load.
+        jacobians = jacobians[:, (jacobians > 0).all(axis=0) | (jacobians < 0).all(axis=0)]
+        jacobians = np.log(np.abs(jacobians))
+        jacobians -= jacobians.mean(axis=0)
         best, most = None, 0.0
         for name, values in self.known.items():
             if np.ptp(values) <= 1e-9 * np.abs(values).max():
                 continue
             schedule = GainSchedule(name, float(values.min()), float(values.max()))
             terms = np.vander(schedule.place(values), 3)
-            fitted = terms @ np.linalg.lstsq(terms, slopes)[0]
+            fitted = terms @ np.linalg.lstsq(terms, jacobians)[0]
             counts = (np.ptp(fitted, axis=0) > _WORTH_SCHEDULING) & (
-                fitted.var(axis=0) > _EXPLAINED * slopes.var(axis=0)
+                fitted.var(axis=0) > _EXPLAINED * jacobians.var(axis=0)
             )
             if (explained := fitted.var(axis=0)[counts].sum()) > most:
                 best, most = schedule, explained
@@ -120,9 +120,9 @@ class Operation:
         plant, rows = self.target.plant, self.rows
         held = np.tile([entry.start for entry in plant.problem.interface.inputs], (len(rows), 1))
         first = np.c_[rows[:, :-1], np.zeros(len(rows))]
-        signals = plant.unrest(np.hstack([rows[:, : plant.states], held]), first)[:, plant.states :] + plant.setpoints(
-            first
-        )
+        signals = plant.equilibrium_residual(np.hstack([rows[:, : plant.states], held]), first)[
+            :, plant.states :
+        ] + plant.setpoints(first)
         return np.asarray(np.abs(np.nan_to_num(signals - plant.setpoints(rows))).max(axis=0))
 
     def moves_schedule(self, before: np.ndarray, after: np.ndarray) -> bool:
@@ -155,4 +155,4 @@ class Operation:
         return np.array([low, line[np.abs(self.signal(schedule.feature, line) - schedule.nodes[1]).argmin()], high])
 
 
-operation = lru_cache(maxsize=16)(Operation)
+operation = lru_cache(maxsize=16)(OperatingRange)

@@ -14,7 +14,7 @@ from evocontrol.model.traced import TracedProblem
 _POINTS = 24  # random points at which the problem's graphs are compared
 
 
-class Points(NamedTuple):
+class ProbePoints(NamedTuple):
     """Each array is ... × points × elements."""
 
     quantities: np.ndarray
@@ -30,7 +30,7 @@ class Outputs(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def probe_points(problem: TracedProblem) -> Points:
+def probe_points(problem: TracedProblem) -> ProbePoints:
     """Around the start, at distances from a hundredth to a few times its size, so that each `fail` shows."""
     rng = np.random.default_rng(0)
     quantities = np.column_stack(sets.draw(problem, _POINTS, rng).quantities(problem))
@@ -38,10 +38,10 @@ def probe_points(problem: TracedProblem) -> Points:
     state = start + spans * rng.uniform(-1, 1, start.shape) * np.maximum(np.abs(start) / 4, 1)
     ranges = [e.bounds if e.is_bounded else (e.start - 1, e.start + 1) for e in problem.interface.inputs]
     low, high = np.transpose(ranges)
-    return Points(quantities, state, rng.uniform(low, high, (_POINTS, len(ranges))))
+    return ProbePoints(quantities, state, rng.uniform(low, high, (_POINTS, len(ranges))))
 
 
-def outputs(problem: TracedProblem, points: Points) -> Outputs:
+def outputs(problem: TracedProblem, points: ProbePoints) -> Outputs:
     scoring, state = problem.scoring, points.state
     steps = problem.spread_steps(_POINTS)[np.argsort(np.arange(_POINTS) * 7 % _POINTS)]
     situation = np.c_[steps, (steps + 1) * problem.dt], points.quantities, np.full(problem.situation[2], 0.5)

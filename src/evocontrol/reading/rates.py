@@ -27,7 +27,7 @@ def hidden_rates(problem: TracedProblem) -> tuple[str, ...]:
         if aim
         else (np.r_[points.state[0], points.inputs[0]], np.r_[points.quantities[0], 0])
     )
-    moves, shows = np.split(plant.slopes(*place)[:, : plant.states], [plant.states])
+    moves, shows = np.split(plant.jacobians(*place)[:, : plant.states], [plant.states])
     sizes = balancing(moves * (1 if problem.discrete else problem.duration))
     known, found = _units(shows * sizes), []
     for name, row in zip(problem.interface.readings, _units(shows @ moves * sizes), strict=True):

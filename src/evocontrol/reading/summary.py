@@ -9,12 +9,12 @@ import numpy as np
 from evocontrol.model.traced import TracedProblem
 from evocontrol.reading.angles import turning
 from evocontrol.reading.loads import Load
-from evocontrol.reading.operation import Operation
+from evocontrol.reading.operation import OperatingRange
 from evocontrol.reading.rates import hidden_rates
 from evocontrol.reading.symmetry import mirror
 
 
-def findings(problem: TracedProblem, operation: Operation | None, loads: Sequence[Load]) -> list[str]:
+def findings(problem: TracedProblem, operation: OperatingRange | None, loads: Sequence[Load]) -> list[str]:
     """What was read from the plant, in words. `operation` and `loads` are those of its design model, if any."""
     found = []
     if turns := turning(problem):

@@ -10,7 +10,7 @@ import numpy as np
 from evocontrol.linear.target import target
 from evocontrol.model.traced import TracedProblem
 from evocontrol.reading.angles import angles
-from evocontrol.reading.probe import Points, alike, outputs, probe_points
+from evocontrol.reading.probe import ProbePoints, alike, outputs, probe_points
 
 _MOST_GROUPS = 10  # of signals that change sign together; every combination of them is tried
 
@@ -28,8 +28,8 @@ def _groups(problem: TracedProblem) -> np.ndarray:
     n, m = len(problem.states), len(problem.interface.inputs)
     linked = np.eye(n + m, dtype=bool)
     if aim := target(problem):
-        slopes = np.abs(aim.plant.slopes(aim.point, aim.quantities)[:n])
-        linked[:n] |= slopes > 1e-7 * slopes.max(axis=1, keepdims=True)
+        jacobians = np.abs(aim.plant.jacobians(aim.point, aim.quantities)[:n])
+        linked[:n] |= jacobians > 1e-7 * jacobians.max(axis=1, keepdims=True)
     linked |= linked.T
     for _ in range((n + m).bit_length()):
         linked = linked @ linked
@@ -60,7 +60,7 @@ def mirror(problem: TracedProblem) -> Mirror | None:
     of_quantities[..., :n] = of_state
     usual, flipped = (
         outputs(problem, points),
-        outputs(problem, Points(*map(np.multiply, points, (of_quantities, of_state, of_inputs)))),
+        outputs(problem, ProbePoints(*map(np.multiply, points, (of_quantities, of_state, of_inputs)))),
     )
     has_sides = np.array([e.bounds[0] == -e.bounds[1] and not e.start for e in interface.inputs])
     odd = [alike(-new, old) & old.any(axis=0) for new, old in zip(flipped[1:3], usual[1:3], strict=True)]

@@ -157,7 +157,7 @@ class Evolution:
             selection.preview(candidates, standings)
         if not selection.champion.feasible or not self.met:
             self.met = sorted({*self.met, *standings.met_together()})
-        shaped = None if self._is_past_shaping else standings.shaped_levels()
+        shaped = None if self._is_past_shaping else standings.shaped_rank_keys()
         searcher.tell(standings.rank_keys if shaped is None else shaped)
         return _Batch(candidates, standings, shaped is not None)
 

@@ -161,7 +161,7 @@ def _rounded(formula: list[Expression], digits: int) -> list[Expression]:
 def _as_good_as_last(
     evolution: Evolution, candidates: np.ndarray, table: np.ndarray, scenarios: Scenarios, options: ScoringOptions
 ) -> np.ndarray:
-    """Which candidates are on no level measurably worse than the last, by a paired test on groups of scenarios."""
+    """Which candidates are in no rank key measurably worse than the last, by a paired test on groups of scenarios."""
     task, least = evolution.task, evolution.schedule.first
     with np.errstate(invalid="ignore"):
         margin = _ROUNDING * abs(table[-1])

@@ -32,7 +32,7 @@ _JUMP = 1e-3  # of each feature's size
 
 
 @lru_cache(maxsize=8)
-def _bench(features: int, inputs: int) -> TracedProblem:
+def _probe_problem(features: int, inputs: int) -> TracedProblem:
     """Its states are the law's features. The cost is a weighted sum of the commands from the jump until `until`."""
 
     def jumping(t: Any, x: Any, u: Any, p: Any) -> list[Any]:
@@ -69,7 +69,7 @@ def response_gradients(
     values |= {f"jump{n}": _JUMP * size * rng.standard_normal(count) for n, size in enumerate(sizes)}
     values |= {f"weight{n}": rng.standard_normal(count) for n in range(inputs)}
     values["until"] = _SETTLING + np.geomspace(1, _LONGEST_RESPONSE, count).round()
-    bench = _bench(len(features), inputs)
-    scenarios, options = sets.draw(bench, count, rng).fixing(values), Options("float32", threads=1, lanes=lanes)
-    found = run_backwards(bench, batch, scenarios, options, np.ones((1, 1, 1)))
+    probing = _probe_problem(len(features), inputs)
+    scenarios, options = sets.draw(probing, count, rng).fixing(values), Options("float32", threads=1, lanes=lanes)
+    found = run_backwards(probing, batch, scenarios, options, np.ones((1, 1, 1)))
     return by_genes(form, candidate[None], lanes, found.by_row)[0]

@@ -13,7 +13,7 @@ import numpy as np
 from evocontrol.engine.backends.reverse import WORK_FACTOR
 from evocontrol.engine.blocks.packing import by_genes, pack
 from evocontrol.engine.dispatch import Options
-from evocontrol.engine.gradient import Given, formula_slopes, weighted_derivatives
+from evocontrol.engine.gradient import Given, formula_gradient, weighted_derivatives
 from evocontrol.engine.jobs import Episodes
 from evocontrol.engine.scores import IN_HAND, NoMargins, Scores, score
 from evocontrol.model import scenarios as sets
@@ -110,7 +110,7 @@ class PlantObjective:
             for m, used in zip(scoring.measures, scoring.in_cost, strict=True)
         ):
             return None
-        return np.array(formula_slopes(scoring.objective.graph)([0.0] * len(scoring.measures)), float)
+        return np.array(formula_gradient(scoring.objective.graph)([0.0] * len(scoring.measures)), float)
 
     def _gradients(
         self, formula: MeasureFormula, scores: Scores, candidate: np.ndarray, scenarios: Scenarios
@@ -118,7 +118,7 @@ class PlantObjective:
         """Each episode's part in a formula's gradient, for those that have one."""
         with np.errstate(all="ignore"):
             factors = np.nan_to_num(
-                formula_slopes(formula.graph)([values[0] for values in scores.combined]), posinf=0, neginf=0
+                formula_gradient(formula.graph)([values[0] for values in scores.combined]), posinf=0, neginf=0
             )
         parts = zip(self.problem.scoring.measures, scores.values, factors, strict=True)
         weights = np.array(

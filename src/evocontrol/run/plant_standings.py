@@ -43,7 +43,7 @@ class PlantStandings(Standings):
     def met_together(self) -> set[int]:
         return met_together(self.scores)
 
-    def shaped_levels(self) -> np.ndarray | None:
+    def shaped_rank_keys(self) -> np.ndarray | None:
         return guided(self.scores)
 
     def missed(self, candidate: int) -> str:

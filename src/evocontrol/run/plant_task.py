@@ -55,7 +55,7 @@ _COST_ERROR = 0.02  # likewise for the cost, which only has to rank the candidat
 _GAIN = 1e-3  # the share of the cost that counts as progress
 _NOISY_GAIN = 1e-2  # likewise, where scenarios are drawn
 _CHEAP_WAIT = 6e9  # operations; a cheap problem can afford to look for this long, however many generations that is
-_DEAR_WAIT = 3e10  # operations after which a third of the search's usual patience must do
+_EXPENSIVE_WAIT = 3e10  # operations after which a third of the search's usual patience must do
 _UNFINISHED = 4  # times as long is waited for a controller that is not yet good enough
 
 
@@ -123,7 +123,7 @@ class PlantTask(Task):
         waits = [Wait(longer * search_patience, longer * _CHEAP_WAIT)]
         if champion.rank.only_breaks_limits or (self.noisy and self.stop_at is None and not champion.rank.falls_short):
             longer = _UNFINISHED if champion.rank.falls_short else 1
-            waits.append(Wait(longer**0.5 * search_patience / 3, longer * _DEAR_WAIT, longer * 0.4))
+            waits.append(Wait(longer**0.5 * search_patience / 3, longer * _EXPENSIVE_WAIT, longer * 0.4))
         return Patience(_NOISY_GAIN if self.noisy else _GAIN, tuple(waits))
 
     def outliers(self, count: int) -> int:
@@ -187,7 +187,7 @@ class PlantTask(Task):
         shortfall, work = check.shortfall(pack(form, candidate[None], len(some)), some, self.engine_options(options))
         failed = np.argsort(-shortfall[0], kind="stable")[: np.count_nonzero(shortfall)]
         allowed = self.noisy * len(some) * (1 - self.problem.pass_rate) / 2
-        if len(failed) <= allowed or check.excuses(lambda: form.controller(candidate)):
+        if len(failed) <= allowed or check.exempts(lambda: form.controller(candidate)):
             return CheckResult(work=work)
         return CheckResult(check.miss, failed[:2].tolist(), work)
 
@@ -195,8 +195,8 @@ class PlantTask(Task):
         self, form: Form, candidate: np.ndarray, scenarios: Scenarios, options: ScoringOptions, last: bool
     ) -> CheckResult:
         batch, engine = pack(form, candidate[None], len(scenarios)), self.engine_options(options)
-        *levels, work = needed_subsampling(self.problem, batch, scenarios, engine, _INTERSAMPLE_ERROR, _COST_ERROR)
-        needed = max(levels)
+        *factors, work = needed_subsampling(self.problem, batch, scenarios, engine, _INTERSAMPLE_ERROR, _COST_ERROR)
+        needed = max(factors)
         miss = "it is not yet known between samples" * (needed > options.subsampling)
         return CheckResult(miss, (), work, needed)
 
@@ -240,9 +240,9 @@ class _AtFragile:
         self._source, self._places, self.work = source, list(places), 0.0
 
     def __call__(
-        self, margin: MarginKey, scenarios: Scenarios, hopeful: Callable[[], np.ndarray] | None = None
+        self, margin: MarginKey, scenarios: Scenarios, ranking: Callable[[], np.ndarray] | None = None
     ) -> np.ndarray:
-        found = self._source(margin, scenarios.take(self._places), hopeful)
+        found = self._source(margin, scenarios.take(self._places), ranking)
         self.work = self._source.work
         values = np.repeat(found[:, :1], len(scenarios), axis=1)
         values[:, self._places] = found

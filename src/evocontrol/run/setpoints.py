@@ -39,7 +39,7 @@ def following_any_setpoint(problem: TracedProblem, controller: Controller) -> Co
     if not relations or interface.readings != problem.interface.readings:
         return controller
     untrained = list(relations)
-    to_readings, to_inputs = (slopes[:, untrained] for slopes in _steady_slopes(problem))
+    to_readings, to_inputs = (gains[:, untrained] for gains in _steady_gains(problem))
 
     def offsets(setpoints: list[Any]) -> list[Any]:
         return [setpoints[n] - _weighted(weights, [1.0, *setpoints]) for n, weights in relations.items()]
@@ -121,7 +121,7 @@ def _relations(problem: TracedProblem) -> dict[int, np.ndarray]:
     return found
 
 
-def _steady_slopes(problem: TracedProblem) -> tuple[np.ndarray, np.ndarray]:
+def _steady_gains(problem: TracedProblem) -> tuple[np.ndarray, np.ndarray]:
     """How each reading and each input moves with each setpoint, at rest on the nominal plant."""
     interface, states = problem.interface, len(problem.states)
     own = np.array([[name == setpoint for setpoint in interface.setpoints] for name in interface.readings], float)

@@ -60,7 +60,7 @@ class SimulatorSurvey(msgspec.Struct, frozen=True):
 
 
 def survey(session: Session, centre: bool, earlier: Interface | None = None) -> SimulatorSurvey:
-    """Shakes the simulator with sine waves, and lets it be.
+    """Excites the simulator with sine waves, and lets it be.
 
     Readings get offsets only if `centre`. An `earlier` controller's are kept, so that its genes mean the same.
     """

@@ -41,7 +41,7 @@ class Searcher(ABC):
         self.generation = 0
         self.evaluations = 0
         self.best = np.empty(0)
-        self.best_cost = np.empty(0)  # one number for each level
+        self.best_cost = np.empty(0)  # one number for each key
         self._asked: np.ndarray | None = None
         self.order = np.empty(0, dtype=int)  # of the batch just told, from best to worst
 

@@ -15,7 +15,7 @@ class OutOfEvaluations(Exception):
 class Values(NamedTuple):
     """How N candidates did, in pieces that are each smooth. A worst case has a piece for each scenario."""
 
-    failures: np.ndarray  # N × levels that rank before all else and have no gradient, such as time lost to crashes
+    failures: np.ndarray  # N × keys that rank before all else and have no gradient, such as time lost to crashes
     costs: np.ndarray  # N × pieces; the cost is the largest
     excesses: np.ndarray  # N × pieces, as shares of their limits; a requirement is broken where one is above 0
 

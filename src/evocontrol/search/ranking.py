@@ -1,7 +1,7 @@
 """Ordering candidates by their costs.
 
 Costs are one number for each candidate, shape (N,), or several keys, shape (N, keys), where an earlier
-level decides and a later one breaks its ties. Lower is better, and a non-finite number is worst.
+key decides and a later one breaks its ties. Lower is better, and a non-finite number is worst.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ class Stall:
 
     def __init__(self, tolerance: float) -> None:
         self.tolerance = tolerance
-        self.first = np.empty(0)  # the first batch's median, for each level
+        self.first = np.empty(0)  # the first batch's median, for each key
         self.records = np.empty((2, 0))  # of the best and of the median
         self.idle = 0
 

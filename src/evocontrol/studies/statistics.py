@@ -14,7 +14,7 @@ SIGNIFICANCE = 0.05  # of tests and intervals
 _RESAMPLES = 2_000  # of a bootstrap
 
 
-class Estimate(NamedTuple):
+class IntervalEstimate(NamedTuple):
     """A figure with its 95% interval. An end that the sample is too small to give is NaN."""
 
     value: float
@@ -30,28 +30,30 @@ class Estimate(NamedTuple):
         )
 
 
-def median(sample: ArrayLike) -> Estimate:
+def median(sample: ArrayLike) -> IntervalEstimate:
     values = np.asarray(sample, dtype=float)
     if not values.size:
-        return Estimate(np.nan, np.nan, np.nan)
+        return IntervalEstimate(np.nan, np.nan, np.nan)
     ends = stats.quantile_test(values).confidence_interval(1 - SIGNIFICANCE)
-    return Estimate(float(np.median(values)), *map(float, ends))
+    return IntervalEstimate(float(np.median(values)), *map(float, ends))
 
 
-def mean(sample: ArrayLike) -> Estimate:
+def mean(sample: ArrayLike) -> IntervalEstimate:
     """With the interval of a bootstrap, which stays within the values that are possible."""
     values = np.asarray(sample, dtype=float)
     if values.size < 2:
-        return Estimate(values[0] if values.size else np.nan, np.nan, np.nan)
+        return IntervalEstimate(values[0] if values.size else np.nan, np.nan, np.nan)
     resampled = np.random.default_rng(0).choice(values, (_RESAMPLES, values.size)).mean(axis=1)
-    return Estimate(float(values.mean()), *np.quantile(resampled, [SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2]).tolist())
+    return IntervalEstimate(
+        float(values.mean()), *np.quantile(resampled, [SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2]).tolist()
+    )
 
 
-def percent(flags: ArrayLike) -> Estimate:
+def percent(flags: ArrayLike) -> IntervalEstimate:
     """How many in a hundred are true, with Clopper and Pearson's interval."""
     flags = np.asarray(flags, dtype=bool)
     ends = stats.binomtest(int(flags.sum()), flags.size).proportion_ci(1 - SIGNIFICANCE)
-    return Estimate(100 * float(flags.mean()), *(100 * float(end) for end in ends))
+    return IntervalEstimate(100 * float(flags.mean()), *(100 * float(end) for end in ends))
 
 
 class Difference(NamedTuple):

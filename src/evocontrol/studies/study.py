@@ -17,7 +17,7 @@ from evocontrol.errors import InputError
 from evocontrol.files import as_path, write_bytes, write_document
 from evocontrol.run import folder as files
 from evocontrol.staging import discard, staging
-from evocontrol.studies.statistics import Estimate
+from evocontrol.studies.statistics import IntervalEstimate
 from evocontrol.view.page import Page
 
 if TYPE_CHECKING:
@@ -63,14 +63,14 @@ class StudyTable(NamedTuple):
         for row in self.rows:
             records.append({})
             for name, cell in zip(self.header, row, strict=True):
-                if isinstance(cell, Estimate):
+                if isinstance(cell, IntervalEstimate):
                     records[-1] |= {name: cell.value, f"{name}, low": cell.low, f"{name}, high": cell.high}
                 else:
                     records[-1][name] = cell.item() if isinstance(cell, np.generic) else cell
         return records
 
     def shown(self) -> list[list[Any]]:
-        return [[str(cell) if isinstance(cell, Estimate) else cell for cell in row] for row in self.rows]
+        return [[str(cell) if isinstance(cell, IntervalEstimate) else cell for cell in row] for row in self.rows]
 
     def csv(self) -> bytes:
         records, text = self.records(), io.StringIO()

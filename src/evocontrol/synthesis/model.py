@@ -16,7 +16,7 @@ from evocontrol.linear.source import required_target
 from evocontrol.linear.transfer import balancing, held_input_response
 from evocontrol.model.traced import TracedProblem
 from evocontrol.reading.loads import Load, loads_of
-from evocontrol.reading.operation import Operation, operation
+from evocontrol.reading.operation import OperatingRange, operation
 
 MAX_STATES = 40
 MOST_SECTIONS = 8  # states for one delay; a delay of more steps is spread over as many all-pass sections
@@ -66,7 +66,7 @@ def size_of(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 class DesignModel:
     """The plant at each node of its schedule, or at the one nominal operating point."""
 
-    operation: Operation
+    operation: OperatingRange
     plants: LinearPlant
     is_bare: bool = False  # without loads
     has_delays: bool = True

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from evocontrol.controllers.linear import Linear, WeightedPowers
-from evocontrol.linear.law import feature_slopes
+from evocontrol.linear.law import feature_jacobians
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
 from evocontrol.search.space import Space
@@ -30,14 +30,14 @@ class StaticGains:
         self.choices, self._inputs, self._local = self.recipe.choices, plant.inputs[0], self.recipe.form
         self._features = np.array(interface.featurize(plant.readings[0], plant.setpoints[0]), float)
         self._sizes = np.r_[self.recipe.reading_sizes, self.recipe.held_sizes]
-        slopes = feature_slopes(interface.featurize)(np.r_[plant.readings[0], plant.setpoints[0]]) * self._sizes
+        jacobians = feature_jacobians(interface.featurize)(np.r_[plant.readings[0], plant.setpoints[0]]) * self._sizes
         # A setpoint that no feature tells apart from the others is left to what the readings need.
         weights = np.r_[np.ones(plant.c.shape[1]), np.full(len(interface.setpoints), 1e-4)]
-        norms = np.linalg.norm(slopes, axis=1, keepdims=True)
+        norms = np.linalg.norm(jacobians, axis=1, keepdims=True)
         norms = np.where(
             (norms > 1e-9) & np.isin(interface.features, used or interface.features)[:, None], norms, np.inf
         )
-        self._to_features = weights[:, None] * np.linalg.pinv(slopes / norms * weights, 1e-10) / norms.T
+        self._to_features = weights[:, None] * np.linalg.pinv(jacobians / norms * weights, 1e-10) / norms.T
 
     def __call__(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row of choices: inputs × features, and an offset for each input."""

@@ -26,7 +26,7 @@ from evocontrol.trace.graph import Graph
 from evocontrol.trace.tracer import trace
 from evocontrol.validation.confidence import allowed_misses
 from evocontrol.validation.findings import Finding
-from evocontrol.validation.judging import Sample
+from evocontrol.validation.judging import VerdictSample
 
 LONGER = 3  # times the declared horizon
 _LASTING = 0.75  # an oscillation that keeps this much of its size from one window to the next is not dying
@@ -50,10 +50,12 @@ class Check(ABC):
         """Candidates × scenarios: 0 for a pass, and up to 1 for how far from one. Then the work that it took."""
 
     @abstractmethod
-    def finding(self, sample: Sample, batch: Batch, controller: Controller) -> tuple[Finding | None, Sample]:
+    def finding(
+        self, sample: VerdictSample, batch: Batch, controller: Controller
+    ) -> tuple[Finding | None, VerdictSample]:
         """For the verdict, with the scenarios that are left for the next check."""
 
-    def excuses(self, controller: Callable[[], Controller]) -> bool:
+    def exempts(self, controller: Callable[[], Controller]) -> bool:
         """Whether this kind of law is exempt from the check, as a relay is from that for limit cycles."""
         return False
 
@@ -89,7 +91,9 @@ class LateFailures(Check):
         run = run_episodes(_held(problem) if timed else problem, batch, scenarios, options, horizon=end, like=problem)
         return time_lost(run.steps, run.outcome, end), run.work * run.total_steps()
 
-    def finding(self, sample: Sample, batch: Batch, controller: Controller) -> tuple[Finding | None, Sample]:
+    def finding(
+        self, sample: VerdictSample, batch: Batch, controller: Controller
+    ) -> tuple[Finding | None, VerdictSample]:
         problem, lost = self.problem, self.shortfall(batch, sample.scenarios, sample.options)[0][0]
         end, failed = horizon(problem), lost > 0
         finding = sample.count("late", f"No failure by {end * problem.dt:g} s", failed, lost)
@@ -104,7 +108,7 @@ class LateFailures(Check):
 
 
 class _Swings(NamedTuple):
-    """The tallies of one input: its extremes over the episode and two late windows, and more on the last window."""
+    """The accumulators of one input: its extremes over the episode and two late windows, and more on the last."""
 
     low: Any = math.inf
     high: Any = -math.inf
@@ -158,7 +162,9 @@ class LimitCycles(Check):
         cycles = self._cycles(batch, scenarios, options)
         return (cycles.shares * cycles.violent).max(axis=0), cycles.work
 
-    def finding(self, sample: Sample, batch: Batch, controller: Controller) -> tuple[Finding | None, Sample]:
+    def finding(
+        self, sample: VerdictSample, batch: Batch, controller: Controller
+    ) -> tuple[Finding | None, VerdictSample]:
         problem, cycles = self.problem, self._cycles(batch, sample.scenarios, sample.options)
         shares = cycles.shares[:, 0]
         finding = sample.count("cycle", "No limit cycle", shares.max(axis=0) > 0, shares.max(axis=0))
@@ -174,11 +180,11 @@ class LimitCycles(Check):
             f"{''.join(f', {name} over {moved[name]:.2g}' for name in shown)}."
         )
         is_violent = cycles.violent.any(axis=0).sum() > sample.allowed
-        decisive = bool(self.is_decisive and is_violent and not self.excuses(lambda: controller))
+        decisive = bool(self.is_decisive and is_violent and not self.exempts(lambda: controller))
         duration = horizon(problem) * problem.dt
         return replace(finding, met=False, decisive=decisive, duration=duration, detail=detail), sample
 
-    def excuses(self, controller: Callable[[], Controller]) -> bool:
+    def exempts(self, controller: Callable[[], Controller]) -> bool:
         return _only_switches(controller().unrounded)
 
 
@@ -231,11 +237,11 @@ def _watched(problem: TracedProblem) -> TracedProblem:
     starts = [*_Swings()] * inputs + [math.inf, -math.inf] * readings
 
     def update(*arguments: Sequence[Any]) -> list[Any]:
-        step, values, tallies = arguments[0][0], arguments[4], arguments[-1]
+        step, values, accumulators = arguments[0][0], arguments[4], arguments[-1]
         last, late = step >= end - _window(problem), step >= end - 2 * _window(problem)
         after: list[Any] = []
         for n, value in enumerate(values):
-            old = _Swings(*tallies[n * size : (n + 1) * size])
+            old = _Swings(*accumulators[n * size : (n + 1) * size])
             above = (2 * value > old.earlier_low + old.earlier_high) * 1.0
             after += [
                 *_widened(old.low, old.high, value, True),
@@ -247,12 +253,12 @@ def _watched(problem: TracedProblem) -> TracedProblem:
                 old.squares + last * value * value,
             ]
         for value in held.sensing(*arguments[:5]):
-            after += _widened(tallies[len(after)], tallies[len(after) + 1], value, last)
+            after += _widened(accumulators[len(after)], accumulators[len(after) + 1], value, last)
         return [*after, 0.0, 0.0]
 
-    def finish(tallies: Sequence[Any], _: Sequence[Any]) -> list[Any]:
-        ends = tallies[size * inputs :]
-        return [*tallies[: size * inputs], *(high - low for low, high in zip(ends[::2], ends[1::2], strict=True))]
+    def finish(accumulators: Sequence[Any], _: Sequence[Any]) -> list[Any]:
+        ends = accumulators[size * inputs :]
+        return [*accumulators[: size * inputs], *(high - low for low, high in zip(ends[::2], ends[1::2], strict=True))]
 
     def without_noise(graph: Graph) -> Graph:
         if not any(graph.used(1)):

@@ -219,25 +219,25 @@ def _never_failing(problem: TracedProblem) -> TracedProblem:
         return [*scoring.begin(*snapshot), 0.0, *[-1e30] * (added - 1)]
 
     def update(*arguments: list[Any]) -> list[Any]:
-        *tallies, _, succeeded = scoring.update(*arguments[:6], arguments[6][:own])
-        return [*tallies, *arguments[6][own:], 0.0, succeeded]
+        *accumulators, _, succeeded = scoring.update(*arguments[:6], arguments[6][:own])
+        return [*accumulators, *arguments[6][own:], 0.0, succeeded]
 
     def between(*arguments: list[Any]) -> list[Any]:
         assert scoring.intersample
         given = *arguments[:6], arguments[6][:own], *arguments[7:]
-        *tallies, failed = scoring.intersample.graph(*given)
+        *accumulators, failed = scoring.intersample.graph(*given)
         compared = sides(*given)
         pairs = list(zip(compared[::2], compared[1::2], strict=True))
         now = [failed, *(a - b for a, b in pairs), *(b - a for a, b in pairs)]
         now += [np.maximum(abs(a), abs(b)) for a, b in pairs]
         return [
-            *tallies,
+            *accumulators,
             *(np.where(new > old, new, old) for new, old in zip(now, arguments[6][own:], strict=True)),
             0.0,
         ]
 
-    def finish(tallies: list[Any], ending: list[Any]) -> list[Any]:
-        return [*scoring.finish(tallies[:own], ending), *tallies[own:]]
+    def finish(accumulators: list[Any], ending: list[Any]) -> list[Any]:
+        return [*scoring.finish(accumulators[:own], ending), *accumulators[own:]]
 
     snapshot, sizes = scoring.begin.arguments, scoring.intersample.graph.arguments
     changed = structs.replace(

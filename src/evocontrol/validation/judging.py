@@ -25,15 +25,15 @@ _LEAST_ROUNDS = 30  # of the cases; the bootstrap says little about fewer
 
 
 @dataclass(frozen=True)
-class Sample:
+class VerdictSample:
     """The scenarios that a verdict rests on."""
 
     problem: TracedProblem
     scenarios: Scenarios
     options: Options
 
-    def take(self, indices: Any) -> Sample:
-        return Sample(self.problem, self.scenarios.take(indices), self.options)
+    def take(self, indices: Any) -> VerdictSample:
+        return VerdictSample(self.problem, self.scenarios.take(indices), self.options)
 
     @cached_property
     def random(self) -> bool:
@@ -63,7 +63,7 @@ class Sample:
         )
 
 
-def outcome_findings(sample: Sample, scores: Scores) -> list[Finding]:
+def outcome_findings(sample: VerdictSample, scores: Scores) -> list[Finding]:
     scoring, outcome, steps = sample.problem.scoring, scores.outcome[0], scores.steps[0]
     found = []
     if scoring.can_fail and not scoring.limits_failures:
@@ -75,7 +75,7 @@ def outcome_findings(sample: Sample, scores: Scores) -> list[Finding]:
     return found
 
 
-def requirement_finding(sample: Sample, scores: Scores, requirement: Limit) -> Finding:
+def requirement_finding(sample: VerdictSample, scores: Scores, requirement: Limit) -> Finding:
     measures = _measures(sample.problem, requirement.formula)
     finding = _measured(sample, scores, requirement.formula, -1 if requirement.sense == ">=" else 1)
     finding = replace(finding, kind="requirement", sense=requirement.sense, limit=requirement.limit)
@@ -100,7 +100,7 @@ def requirement_finding(sample: Sample, scores: Scores, requirement: Limit) -> F
     return replace(finding, met=met)
 
 
-def objective_finding(sample: Sample, scores: Scores) -> Finding | None:
+def objective_finding(sample: VerdictSample, scores: Scores) -> Finding | None:
     if (objective := sample.problem.scoring.objective) is None:
         return None
     outliers = min(sample.allowed, len(sample.scenarios) // _SCENARIOS_FOR_OUTLIER)
@@ -123,7 +123,7 @@ def _statistic(measure: Measure) -> str:
     return "worst" if measure.combine in ("max", "min") else measure.combine
 
 
-def _measured(sample: Sample, scores: Scores, formula: MeasureFormula, sign: int) -> Finding:
+def _measured(sample: VerdictSample, scores: Scores, formula: MeasureFormula, sign: int) -> Finding:
     """A formula's value, bound and worst scenario. `sign` is 1 if large values are bad, and -1 if small ones are."""
 
     def badness(values: list[np.ndarray]) -> np.ndarray:

@@ -66,17 +66,17 @@ def _scores(problem: TracedProblem, scenarios: Scenarios, offsets: np.ndarray) -
         return np.array([np.broadcast_to(value, len(scenarios)) for value in values], dtype=float)
 
     first = true(start)
-    slopes = np.array([(true(start + _NUDGE * unit[:, None]) - first) / _NUDGE for unit in np.eye(len(start))])
-    inverse = np.linalg.pinv(np.nan_to_num(slopes, posinf=0, neginf=0).T)  # scenarios × states × readings
-    tallies = scoring.begin([0, 0.0], quantities, draws, start, inputs, first)
+    jacobians = np.array([(true(start + _NUDGE * unit[:, None]) - first) / _NUDGE for unit in np.eye(len(start))])
+    inverse = np.linalg.pinv(np.nan_to_num(jacobians, posinf=0, neginf=0).T)  # scenarios × states × readings
+    accumulators = scoring.begin([0, 0.0], quantities, draws, start, inputs, first)
     for step in sorted(set(problem.spread_steps(_STEPS).tolist())):
         situation = [step, (step + 1) * problem.dt], quantities, draws
         setpoints = dict(zip(interface.setpoints, problem.schedule(*situation)[len(problem.params) :], strict=True))
         targets = np.array([np.broadcast_to(setpoints.get(name, 0.0), len(scenarios)) for name in interface.readings])
         readings = targets[:, None, :] + offsets.T[:, :, None]
         state = start[:, None, :] + np.einsum("sxy,yns->xns", inverse, readings - first[:, None, :])
-        tallies = scoring.update(*situation, state, inputs, readings, tallies)[:-2]
-    metrics = scoring.finish(tallies, [problem.steps, int(Outcome.TIMEOUT)])
+        accumulators = scoring.update(*situation, state, inputs, readings, accumulators)[:-2]
+    metrics = scoring.finish(accumulators, [problem.steps, int(Outcome.TIMEOUT)])
     values = [
         np.broadcast_to(np.nan if isinstance(m.source, str) else metrics[m.source], shape) for m in scoring.measures
     ]

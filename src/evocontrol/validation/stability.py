@@ -15,7 +15,7 @@ from evocontrol.model.scenarios import Scenarios, whole_rounds
 from evocontrol.model.specs import margin_label
 from evocontrol.model.traced import Limit, MarginKey, TracedProblem
 from evocontrol.validation.findings import Finding
-from evocontrol.validation.judging import Sample
+from evocontrol.validation.judging import VerdictSample
 
 _WORK = 3e9  # operations, for margins that are only shown
 _FEWEST = 16  # scenarios for those, whatever they cost
@@ -32,7 +32,7 @@ class LenientMargins:
         self.problem, self.controller = problem, controller
         self._known: dict[bytes, Table] = {}
 
-    def __call__(self, margin: MarginKey, scenarios: Scenarios, hopeful: object = None) -> np.ndarray:
+    def __call__(self, margin: MarginKey, scenarios: Scenarios, ranking: object = None) -> np.ndarray:
         if (content := scenarios.table.tobytes()) not in self._known:
             keys = {measure.margin for measure in self.problem.scoring.measures if measure.margin}
             self._known[content] = some_margins(self.problem, self.controller, scenarios, keys)
@@ -50,7 +50,7 @@ def stability_measure(problem: TracedProblem, requirement: Limit | None = None) 
     return None
 
 
-def stability_finding(sample: Sample, instability: np.ndarray) -> Finding:
+def stability_finding(sample: VerdictSample, instability: np.ndarray) -> Finding:
     """Stability at the target. Unlike a spec, it must hold in every scenario."""
     finding = sample.count("stability", "Stable at the target", instability > 0, instability)
     return replace(finding, met=finding.passed == finding.tried)
@@ -62,7 +62,7 @@ def shown_points(problem: TracedProblem, controller: Controller) -> list[tuple[s
     return list(dict.fromkeys([*loops, *(measure.at for measure in problem.scoring.measures if measure.at)]))
 
 
-def margin_findings(sample: Sample, controller: Controller, with_stability: bool) -> list[Finding]:
+def margin_findings(sample: VerdictSample, controller: Controller, with_stability: bool) -> list[Finding]:
     """The worst of each margin that no requirement shows, for information; none if the plant has no equilibrium."""
     problem = sample.problem
     if target(problem) is None:

@@ -92,11 +92,11 @@ class _Probe:
     """Runs one group of scenarios with some quantities moved."""
 
     def __init__(
-        self, bench: ValidationSetup, axes: Sequence[_Axis], drawn: Scenarios, hard: Scenarios, work: float
+        self, setup: ValidationSetup, axes: Sequence[_Axis], drawn: Scenarios, hard: Scenarios, work: float
     ) -> None:
         """`work` is what one point may take. The group is as many of `drawn` as that allows, then the `hard` ones."""
-        problem = self.problem = bench.problem
-        self.bench = dataclasses.replace(bench, margins=LenientMargins(problem, bench.controller))
+        problem = self.problem = setup.problem
+        self.setup = dataclasses.replace(setup, margins=LenientMargins(problem, setup.controller))
         every = drawn.joined(hard)
         self.declared = {axis.name: axis.declared for axis in axes}
         columns = dict(zip(problem.quantities, every.quantities(problem), strict=True))
@@ -104,7 +104,7 @@ class _Probe:
         # The engine sizes its integrator and delay lines to a batch. With these in each, all calls share one kernel.
         ends = [every.take([0]).fixing({axis.name: axis.at(place)}) for axis in axes for place in (-1, 0.999)]
         self.extremes = reduce(Scenarios.joined, ends)
-        each = self.bench.episode_work(every.joined(self.extremes)) + bench.margin_work
+        each = self.setup.episode_work(every.joined(self.extremes)) + setup.margin_work
         self.random_count = min(sets.whole_rounds(problem, int(np.clip(work / each, _LEAST_GROUP, _GROUP))), len(drawn))
         self.group = every.take([*range(self.random_count), *range(len(drawn), len(every))][: 2 * self.random_count])
 
@@ -116,7 +116,7 @@ class _Probe:
         def grouped(values: np.ndarray) -> np.ndarray:
             return values[0, : -len(self.extremes)].reshape(shape)
 
-        flat = self.bench.score(Scenarios(self.group.names, table))
+        flat = self.setup.score(Scenarios(self.group.names, table))
         values = [grouped(each) for each in flat.values]
         scores = Scores.of(self.problem, values, grouped(flat.steps), grouped(flat.outcome), self.random_count)
         found: dict[Fault, np.ndarray] = {_UNSTABLE: np.zeros(shape, bool), _FAILS: scores.outcome >= Outcome.FAILURE}
@@ -171,7 +171,7 @@ def _narrow(probe: _Probe, brackets: Sequence[_Bracket], missed: Collection[int]
 
 
 def tolerances(
-    bench: ValidationSetup,
+    setup: ValidationSetup,
     scenarios: Scenarios,
     hardest: Sequence[Scenario],
     missed: Collection[int],
@@ -181,9 +181,9 @@ def tolerances(
 
     Specs that it `missed`, by their numbers, have no edge to find, but they show on the map.
     """
-    problem, axes = bench.problem, _axes(bench.problem, scenarios)
+    problem, axes = setup.problem, _axes(setup.problem, scenarios)
     points = 2 * len(_LADDER) + 4 * effort.refinements * len(_FINER)  # for each axis
-    least_work = len(axes) * points * _LEAST_GROUP * (bench.episode_work(scenarios) + bench.margin_work)
+    least_work = len(axes) * points * _LEAST_GROUP * (setup.episode_work(scenarios) + setup.margin_work)
     if not effort.idle_sensor_delays or least_work > _PATIENCE * effort.work:
         idle = set(map(sensor_delay, problem.interface.readings[1:]))
         axes = [axis for axis in axes if axis.name not in idle or any(axis.declared)]
@@ -196,7 +196,7 @@ def tolerances(
     for delays in (False, True):
         if chosen := [axis for axis in axes if axis.is_delay == delays]:
             probe = _Probe(
-                bench, axes if effort.one_kernel else chosen, drawn, hard, effort.work / points / len(chosen)
+                setup, axes if effort.one_kernel else chosen, drawn, hard, effort.work / points / len(chosen)
             )
             _narrow(probe, [bracket for axis in chosen for bracket in found[axis]], missed, effort)
 
@@ -207,7 +207,7 @@ def tolerances(
         return not (spread and broken), not any(axis.declared), min(rooms, default=np.inf)
 
     pair = sorted(axes, key=interest)[:2]
-    probe = _Probe(bench, axes if effort.one_kernel else pair, drawn, none, effort.work / effort.grid**2)
+    probe = _Probe(setup, axes if effort.one_kernel else pair, drawn, none, effort.work / effort.grid**2)
     spans = [
         Tolerance(
             name=axis.name,

@@ -30,7 +30,7 @@ from evocontrol.validation.confidence import CONFIDENCE
 from evocontrol.validation.faults import remarks
 from evocontrol.validation.findings import Comparison, Finding, Validation, misses
 from evocontrol.validation.intersample import SCENARIOS, VERDICT_REFINEMENT, needed_subsampling
-from evocontrol.validation.judging import Sample
+from evocontrol.validation.judging import VerdictSample
 from evocontrol.validation.loop_notes import explained_loop
 from evocontrol.validation.sensors import blind_spots
 from evocontrol.validation.setup import ValidationSetup
@@ -62,7 +62,7 @@ def check(
     subsampling: int = 1,
 ) -> Validation:
     """The check that ends every run. `subsampling` is what the search found that it needed."""
-    return _verdict(_bench(problem, controller, threads, subsampling), seed, scenarios, _QUICK)
+    return _verdict(_setup(problem, controller, threads, subsampling), seed, scenarios, _QUICK)
 
 
 def validate(
@@ -90,7 +90,7 @@ def validate(
         with opened(simulator, threads) as session:
             return judge(session, controller, seed, count, thorough=True)
     problem = traced(problem)
-    validation = _verdict(_bench(problem, controller, threads), seed, count, _THOROUGH)
+    validation = _verdict(_setup(problem, controller, threads), seed, count, _THOROUGH)
     if baselines:
         validation = compare(problem, controller, validation, seed, threads)
     return with_tolerances(problem, controller, validation, seed, threads) if tolerances else validation
@@ -104,7 +104,7 @@ def verdict_options(problem: TracedProblem, threads: int | None, subsampling: in
     )
 
 
-def _bench(
+def _setup(
     problem: TracedProblem, controller: Controller, threads: int | None, subsampling: int = 1
 ) -> ValidationSetup:
     installed(problem, controller)  # refuses what is no controller for this problem
@@ -117,47 +117,47 @@ def verdict_scenarios(problem: TracedProblem, seed: int, count: int) -> sets.Sce
     return sets.seeded(problem, count, [seed, _STREAM])
 
 
-def _sample(bench: ValidationSetup, seed: int, count: int | None, work: float) -> Sample:
-    problem = bench.problem
+def _sample(setup: ValidationSetup, seed: int, count: int | None, work: float) -> VerdictSample:
+    problem = setup.problem
     drawn = verdict_scenarios(problem, seed, count or _USUAL)
     if count is None:
-        fit = work / (bench.episode_work(drawn) + bench.margin_work)
+        fit = work / (setup.episode_work(drawn) + setup.margin_work)
         drawn = drawn.take(slice(affordable(problem, max(fit, min(_OVERRUN * fit, _ENOUGH)), _USUAL)))
-    return Sample(problem, drawn, bench.options)
+    return VerdictSample(problem, drawn, setup.options)
 
 
-def _verdict(bench: ValidationSetup, seed: int, count: int | None, work: float, brief: bool = False) -> Validation:
+def _verdict(setup: ValidationSetup, seed: int, count: int | None, work: float, brief: bool = False) -> Validation:
     """If `brief`, only what decides feasibility is looked at, and no further once that is lost."""
-    problem, sample = bench.problem, _sample(bench, seed, count, work)
-    scores = bench.score(sample.scenarios)
+    problem, sample = setup.problem, _sample(setup, seed, count, work)
+    scores = setup.score(sample.scenarios)
     tried, for_cost = set[int](), 1
     # A closer look may show other scenarios to be the hardest, and those may need a closer one still.
     while (hardest := [n for n in scores.hardest(0).tolist() if n not in tried]) or not tried:
         leading = list(dict.fromkeys([*hardest, *range(min(SCENARIOS, len(sample.scenarios)))]))[:SCENARIOS]
         tried.update(leading)
         needed = needed_subsampling(
-            problem, bench.batch, sample.scenarios.take(leading), bench.options, *[_INTERSAMPLE_ERROR] * 2
+            problem, setup.batch, sample.scenarios.take(leading), setup.options, *[_INTERSAMPLE_ERROR] * 2
         )
         for_cost = max(for_cost, needed.cost)
-        if needed.specs > bench.options.subsampling:
-            bench = bench.subsampled(needed.specs)
-            scores = bench.score((sample := _sample(bench, seed, count, work)).scenarios)
+        if needed.specs > setup.options.subsampling:
+            setup = setup.subsampled(needed.specs)
+            scores = setup.score((sample := _sample(setup, seed, count, work)).scenarios)
     # A search ends on its limits as it saw them, so the specs are not looked at more closely for the cost's sake.
     costed, cost_scores = sample, scores
-    if for_cost > bench.options.subsampling:
-        costed = Sample(problem, sample.scenarios, (closer := bench.subsampled(for_cost)).options)
+    if for_cost > setup.options.subsampling:
+        costed = VerdictSample(problem, sample.scenarios, (closer := setup.subsampled(for_cost)).options)
         cost_scores = closer.score(sample.scenarios)
     findings = [*judging.outcome_findings(sample, scores), *_requirements(sample, scores)]
     by_cost, thorough = not problem.wants_safety, work > _QUICK and not brief
     if not (brief and misses(tuple(findings))):
         if thorough or not by_cost:
-            findings += _beyond_the_horizon(bench, sample.take(scores.outcome[0] == Outcome.TIMEOUT), work)
-        findings += _trials(bench, seed, work)
+            findings += _beyond_the_horizon(setup, sample.take(scores.outcome[0] == Outcome.TIMEOUT), work)
+        findings += _trials(setup, seed, work)
     is_steadied = stability_measure(problem) is not None
     if not brief and (is_steadied or (thorough and by_cost)):
         watched = sample.take(slice(sets.whole_rounds(problem, _ENOUGH if thorough else _WATCHED)))
-        findings += margin_findings(watched, bench.controller, with_stability=not is_steadied)
-    findings, on_loop = (findings, []) if brief else explained_loop(problem, bench.controller, findings)
+        findings += margin_findings(watched, setup.controller, with_stability=not is_steadied)
+    findings, on_loop = (findings, []) if brief else explained_loop(problem, setup.controller, findings)
     return Validation(
         feasible=not misses(tuple(findings)),
         cost=float(cost_scores.cost[0]),
@@ -172,7 +172,7 @@ def _verdict(bench: ValidationSetup, seed: int, count: int | None, work: float, 
     )
 
 
-def _requirements(sample: Sample, scores: Scores) -> list[Finding]:
+def _requirements(sample: VerdictSample, scores: Scores) -> list[Finding]:
     problem, findings = sample.problem, []
     for requirement in problem.scoring.requirements:
         if (measure := stability_measure(problem, requirement)) is None:
@@ -185,23 +185,23 @@ def _requirements(sample: Sample, scores: Scores) -> list[Finding]:
     return findings
 
 
-def _beyond_the_horizon(bench: ValidationSetup, lasted: Sample, work: float) -> list[Finding]:
+def _beyond_the_horizon(setup: ValidationSetup, lasted: VerdictSample, work: float) -> list[Finding]:
     findings = []
-    for each in checks_for(bench.problem):
+    for each in checks_for(setup.problem):
         if not len(lasted.scenarios):
             break
-        fit = _LATE_SHARE * work / (LONGER * bench.episode_work(lasted.scenarios))
-        some = lasted.take(slice(affordable(bench.problem, fit, each.most_scenarios)))
-        finding, lasted = each.finding(some, bench.batch, bench.controller)
+        fit = _LATE_SHARE * work / (LONGER * setup.episode_work(lasted.scenarios))
+        some = lasted.take(slice(affordable(setup.problem, fit, each.most_scenarios)))
+        finding, lasted = each.finding(some, setup.batch, setup.controller)
         findings += [finding] if finding else []
     return findings
 
 
-def _trials(bench: ValidationSetup, seed: int, work: float) -> list[Finding]:
+def _trials(setup: ValidationSetup, seed: int, work: float) -> list[Finding]:
     """Each trial's own outcomes and requirements. Their scenarios are not the problem's, so none is kept to replay."""
     findings = []
-    for trial in bench.problem.trials:
-        other = ValidationSetup.of(trial, bench.controller, bench.options)
+    for trial in setup.problem.trials:
+        other = ValidationSetup.of(trial, setup.controller, setup.options)
         sample = _sample(other, seed, None, work)
         scores = other.score(sample.scenarios)
         for finding in (*judging.outcome_findings(sample, scores), *_requirements(sample, scores)):
@@ -225,7 +225,7 @@ def compare(
     from evocontrol.baselines import NAMES, attempt
 
     if scenarios is not None and scenarios < validation.scenarios:
-        validation = _verdict(_bench(problem, controller, threads), seed, scenarios, _QUICK, brief=True)
+        validation = _verdict(_setup(problem, controller, threads), seed, scenarios, _QUICK, brief=True)
     problem, comparisons = with_defaults(problem), []
     named_form = controller.design.structure.get("form") if is_pid(controller) else None
     for name in NAMES if names is None else names:
@@ -244,9 +244,9 @@ def compare(
                     continue
                 rival = form.controller(row)
             batch = pack(form, row[None], 1)
-        bench = _bench(without_blocks(problem), rival, threads)
-        bench = dataclasses.replace(bench, batch=batch or bench.batch)
-        theirs = _verdict(bench, seed, validation.scenarios, _QUICK, brief=True)
+        setup = _setup(without_blocks(problem), rival, threads)
+        setup = dataclasses.replace(setup, batch=batch or setup.batch)
+        theirs = _verdict(setup, seed, validation.scenarios, _QUICK, brief=True)
         cheaper = _is_cheaper(theirs, validation)
         comparisons.append(
             Comparison(
@@ -277,17 +277,17 @@ def with_tolerances(
     """The validation with how far each param and delay can move, and the map of where it fails; coarser if `quick`."""
     from evocontrol.validation.tolerances import FULL, QUICK, ROUGH, tolerances
 
-    bench = _bench(problem, controller, threads)
+    setup = _setup(problem, controller, threads)
     if quick:
-        bench = dataclasses.replace(bench, options=Options(threads=threads))
+        setup = dataclasses.replace(setup, options=Options(threads=threads))
     held = [finding for finding in validation.findings if finding.kind == "requirement" and finding.met]
     hardest = [finding.worst for finding in held if finding.worst and finding.passed == finding.tried]
     missed = {
         n for n, finding in enumerate(validation.requirements) if finding.kind == "requirement" and not finding.met
     }
-    scenarios = _sample(bench, seed, _USUAL, 0).scenarios
-    is_rough = quick and bench.episode_work(scenarios) * affordable(problem, 0, _WATCHED) > _HEAVY
-    found, grid = tolerances(bench, scenarios, hardest, missed, ROUGH if is_rough else QUICK if quick else FULL)
+    scenarios = _sample(setup, seed, _USUAL, 0).scenarios
+    is_rough = quick and setup.episode_work(scenarios) * affordable(problem, 0, _WATCHED) > _HEAVY
+    found, grid = tolerances(setup, scenarios, hardest, missed, ROUGH if is_rough else QUICK if quick else FULL)
     # What is already broken has no tolerance; the map shows where.
     is_broken = any(finding.kind in ("stability", "failure", "success") for finding in validation.missed)
     return replace(validation, tolerances=() if is_broken or is_rough else found, failure_map=grid)

@@ -14,7 +14,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.diagram import Diagram
-from evocontrol.controllers.diagram.block import Block
+from evocontrol.controllers.diagram.block import DiagramBlock
 from evocontrol.controllers.diagram.netlist import Netlist
 from evocontrol.controllers.diagram.pid import Pid
 from evocontrol.controllers.diagram.text import limit_text, wiring_text
@@ -161,13 +161,13 @@ class Drawing:
         return np.column_stack([across, wire.source.level() + rise * np.append(share**2 * (3 - 2 * share), 1)])
 
 
-def _roles(block: Block) -> list[str]:
+def _roles(block: DiagramBlock) -> list[str]:
     """What stands before each of its signals."""
     own = ["r = ", "y = "] * (block.ports // 2) if isinstance(block, Pid) else [""] * block.ports
     return own + ["on "] * bool(block.points)
 
 
-def _notes(block: Block) -> list[str]:
+def _notes(block: DiagramBlock) -> list[str]:
     return [limit_text(block)] * block.is_limited + [f"every {block.every} steps"] * (block.every > 1)
 
 

@@ -66,8 +66,8 @@ class Question(msgspec.Struct):
 
 
 def _scenario_work(problem: TracedProblem, controller: Controller) -> float:
-    bench = ValidationSetup.of(problem, controller, Options())
-    return bench.episode_work(sets.draw(problem, 1, np.random.default_rng(0))) + bench.margin_work
+    setup = ValidationSetup.of(problem, controller, Options())
+    return setup.episode_work(sets.draw(problem, 1, np.random.default_rng(0))) + setup.margin_work
 
 
 def least_work(problem: TracedProblem, controller: Controller) -> float:
@@ -86,9 +86,9 @@ def meanwhile(question: Question) -> Iterator[Callable[[], Validation]]:
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     with (
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment) as process,
-        ThreadPoolExecutor(1) as talker,
+        ThreadPoolExecutor(1) as messenger,
     ):
-        reply = talker.submit(process.communicate, encode(question))
+        reply = messenger.submit(process.communicate, encode(question))
 
         def wait() -> Validation:
             try:

@@ -101,7 +101,7 @@ class Code:
     def note_store(self, value: Value, place: Variable | Value) -> None:
         """As `note_load`."""
 
-    def with_slopes(self, result: Value, slopes: Callable[[], Sequence[tuple[Value, Operand]]]) -> Value:
+    def with_partials(self, result: Value, find_partials: Callable[[], Sequence[tuple[Value, Operand]]]) -> Value:
         """`result`, to be differentiated by these (operand, partial derivative) pairs and not by its instructions."""
         return result
 
@@ -140,7 +140,7 @@ class Code:
         values = self.match(*operands)
         first = values[0]
         if name in ("floor", "ceil") and not self.target.has_floor:
-            return self.with_slopes(self._floor(first) if name == "floor" else -self._floor(-first), list)
+            return self.with_partials(self._floor(first) if name == "floor" else -self._floor(-first), list)
         function = f"{first.type} @llvm.{name}.{self.suffix(first.kind, first.wide)}"
         self.declarations.add(f"declare {function}({', '.join(value.type for value in values)})")
         return self.pure(first.kind, first.wide, f"call {function}({', '.join(map(str, values))})", *values)

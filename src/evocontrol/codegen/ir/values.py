@@ -122,7 +122,7 @@ class Value:
         """The same value, but what is computed from it stays where it stands."""
         if self.number is not None:
             return self
-        return self.code.with_slopes(self.code.effect(self.kind, self.wide, f"freeze {self}"), lambda: [(self, 1)])
+        return self.code.with_partials(self.code.effect(self.kind, self.wide, f"freeze {self}"), lambda: [(self, 1)])
 
     def widen(self) -> Value:
         """The same value in every lane."""

@@ -13,7 +13,7 @@ _WORD = 8  # bytes
 _AHEAD = 1024  # bytes
 
 
-class Frame:
+class FrameLayout:
     """The layout of one scope's frames. It grows while the reverse is emitted."""
 
     def __init__(self, code: RecordedCode, scope: Scope) -> None:
@@ -47,11 +47,11 @@ class Frames:
     def __init__(self, code: RecordedCode, arena: Value, capacity: Value) -> None:
         self.code, self.arena, self.capacity = code, arena, capacity
         self.top = code.variable("i64", wide=False)
-        self._frames: dict[Scope, Frame] = {}
+        self._frames: dict[Scope, FrameLayout] = {}
 
-    def __getitem__(self, scope: Scope) -> Frame:
+    def __getitem__(self, scope: Scope) -> FrameLayout:
         if scope not in self._frames:
-            self._frames[scope] = Frame(self.code, scope)
+            self._frames[scope] = FrameLayout(self.code, scope)
         return self._frames[scope]
 
     def pop(self, scope: Scope) -> tuple[Value, Value]:
@@ -64,7 +64,7 @@ class Frames:
         self.code.line(f"call void @llvm.prefetch.p0({frame.address(-_AHEAD // _WORD)}, i32 0, i32 3, i32 1)")
         return offset, frame.pointer
 
-    def _within(self, section: Scope) -> list[Frame]:
+    def _within(self, section: Scope) -> list[FrameLayout]:
         scopes = [section, *(entry for entry in section.walk() if isinstance(entry, Scope))]
         return [self._frames[scope] for scope in scopes if scope in self._frames]
 

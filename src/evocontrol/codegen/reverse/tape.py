@@ -40,7 +40,7 @@ class Place(NamedTuple):
 
 
 class Computed(NamedTuple):
-    """An instruction, or `slopes` for a function whose `partials` the forward code has worked out."""
+    """An instruction, or "function" for one whose `partials` the forward code has worked out."""
 
     value: Value
     opcode: str
@@ -187,17 +187,17 @@ class RecordedCode(Code):
         if self._open:
             self._open[-1].entries.append(Stored(value, self.place_of(place)))
 
-    def with_slopes(self, result: Value, slopes: Callable[[], Sequence[tuple[Value, Operand]]]) -> Value:
+    def with_partials(self, result: Value, find_partials: Callable[[], Sequence[tuple[Value, Operand]]]) -> Value:
         if not self._open or result.number is not None:
             return result
-        pairs = [(operand, partial) for operand, partial in slopes() if isinstance(partial, Value) or partial]
+        pairs = [(operand, partial) for operand, partial in find_partials() if isinstance(partial, Value) or partial]
         operands, partials = (tuple(pair[side] for pair in pairs) for side in range(2))
         # The same number under a new name, since the old one may stand for part of another function too.
         needs = [value for value in (result, *operands, *partials) if isinstance(value, Value)]
         text = f"bitcast {result} to {result.type} ; {' '.join(value.ref for value in needs)}"
         count, value = self._count, self.pure(result.kind, result.wide, text, *needs)
         if self._count > count:
-            self.scope_of[value.ref].entries.append(Computed(value, "slopes", operands, partials))  # type: ignore[arg-type]
+            self.scope_of[value.ref].entries.append(Computed(value, "function", operands, partials))  # type: ignore[arg-type]
         return value
 
     @contextmanager

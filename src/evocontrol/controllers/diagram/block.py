@@ -18,7 +18,7 @@ MAX_POINTS = 64  # of a schedule; each costs a few operations in every step
 Values: TypeAlias = Mapping[str, Any]  # numbers or signals, by name
 
 
-class Block(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+class DiagramBlock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
     """One block, as plain data. A subclass writes its law once, on NumPy functions.
 
     In its methods, `x` lists its input signals, `p` holds its parameters and `m` its memory, and `period` is the
@@ -112,7 +112,7 @@ class Block(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_f
     def memory_at_rest(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
         return {}
 
-    def slopes(self, p: Values, period: float) -> Sequence[Any]:
+    def partials(self, p: Values, period: float) -> Sequence[Any]:
         """How its output follows each signal, as an integral upstream should reckon it. None where it does not."""
         return [1.0]
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from evocontrol.controllers.diagram.block import MAX_EVERY, Block
+from evocontrol.controllers.diagram.block import MAX_EVERY, DiagramBlock
 from evocontrol.controllers.diagram.filters import Delay, Derivative, LeadLag, Lowpass, Notch
 from evocontrol.controllers.diagram.netlist import MAX_BLOCKS, Netlist, all_slots
 from evocontrol.controllers.diagram.pid import ANTI_WINDUP, TERMS, Pid
-from evocontrol.controllers.diagram.static import Gain, Network, Point, Table
+from evocontrol.controllers.diagram.static import Gain, LookupTable, Perceptron, Point
 from evocontrol.controllers.genes import Gene, stated_gene
 from evocontrol.errors import InputError, brief, finite, positive, unknown_name, whole
 from evocontrol.model.hardware import limit_bounds
@@ -38,7 +38,7 @@ class Declared:
     __slots__ = ("blocks", "previous", "runs", "settings")
 
     def __init__(self) -> None:
-        self.blocks: dict[str, Block] = {}
+        self.blocks: dict[str, DiagramBlock] = {}
         self.settings: dict[str, Setting] = {}  # by the parameter's full name
         self.previous: list[str] = []
         self.runs: set[tuple[str, ...]] = set()
@@ -117,12 +117,12 @@ class Blocks:
         """A `value` for each of the `points`: linear between them, and level beyond the ends."""
         if "schedule" in options:
             raise InputError("A table is a schedule already, so it takes no schedule=.")
-        return self._add(Table, name, [], {**options, "schedule": (signal, points)})
+        return self._add(LookupTable, name, [], {**options, "schedule": (signal, points)})
 
     def mlp(self, name: str, signals: Any, hidden: int = 4, **options: Any) -> Any:
         """A network with one layer of `hidden` tanh neurons, and one output."""
         signals = [signals] if is_scalar(signals) or not isinstance(signals, Iterable) else list(signals)
-        return self._add(Network, name, signals, options, signals=len(signals), hidden=whole(hidden, "hidden"))
+        return self._add(Perceptron, name, signals, options, signals=len(signals), hidden=whole(hidden, "hidden"))
 
     def point(self, name: str, signal: Any, **options: Any) -> Any:
         """The signal itself, under a name at which margins can be taken."""
@@ -143,7 +143,9 @@ class Blocks:
             raise AttributeError(name)
         raise unknown_name("block", name, [own for own in vars(Blocks) if not own.startswith("_")])
 
-    def _add(self, kind: type[Block], name: str, ports: list[Any], options: dict[str, Any], **settings: Any) -> Any:
+    def _add(
+        self, kind: type[DiagramBlock], name: str, ports: list[Any], options: dict[str, Any], **settings: Any
+    ) -> Any:
         declared = self._declared
         if not (isinstance(name, str) and name and name.isprintable() and not set(name) & set(".[]")):
             raise InputError(f"A block's first argument must be its name, without . [ or ], but is {brief(name)}.")
@@ -171,7 +173,7 @@ class Blocks:
         self.signals[name] = [*ports, *axis]
         return self._outputs[list(declared.blocks).index(name)]
 
-    def _settings(self, block: Block, options: Mapping[str, Any]) -> dict[str, Setting]:
+    def _settings(self, block: DiagramBlock, options: Mapping[str, Any]) -> dict[str, Setting]:
         parameters, found = block.parameter_names(), dict[str, Setting]()
         if unknown := [key for key in options if key not in (*parameters, *_OPTIONS)]:
             raise unknown_name(f"setting of {block.name!r}:", unknown[0], (*parameters, *_OPTIONS))

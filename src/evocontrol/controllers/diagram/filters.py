@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.controllers.diagram.block import Block, Values, corner, listed
+from evocontrol.controllers.diagram.block import DiagramBlock, Values, corner, listed
 from evocontrol.errors import InputError
 
 SHORTEST_FILTER = 0.2  # periods; Tustin's rule makes a quicker one ring
@@ -27,7 +27,7 @@ def derivative_filter(kd: Any, tf: Any, period: float) -> tuple[Any, Any]:
     return 1 - period / lag, kd / lag
 
 
-class Derivative(Block, frozen=True, tag="derivative"):
+class Derivative(DiagramBlock, frozen=True, tag="derivative"):
     """s / (tf s + 1)."""
 
     parameters = ("tf",)
@@ -52,14 +52,14 @@ class Derivative(Block, frozen=True, tag="derivative"):
     def memory_at_rest(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
         return {"last": x[0], "output": 0.0}
 
-    def slopes(self, p: Values, period: float) -> Sequence[Any]:
+    def partials(self, p: Values, period: float) -> Sequence[Any]:
         return [None]
 
     def summary(self, p: Mapping[str, float], period: float) -> str:
         return listed(tf=p["tf"]) + corner(p["tf"])
 
 
-class Lowpass(Block, frozen=True, tag="lowpass"):
+class Lowpass(DiagramBlock, frozen=True, tag="lowpass"):
     """1 / (tau s + 1), with its pole mapped exactly. Of a signal from the step before, it is that lag's exact model."""
 
     parameters = ("tau",)
@@ -88,7 +88,7 @@ class Lowpass(Block, frozen=True, tag="lowpass"):
         return listed(tau=p["tau"]) + corner(p["tau"])
 
 
-class LeadLag(Block, frozen=True, tag="lead_lag"):
+class LeadLag(DiagramBlock, frozen=True, tag="lead_lag"):
     """k (lead s + 1) / (lag s + 1), by Tustin's rule."""
 
     parameters = ("k", "lead", "lag")
@@ -112,7 +112,7 @@ class LeadLag(Block, frozen=True, tag="lead_lag"):
     def memory_at_rest(self, x: Sequence[Any], p: Values, period: float) -> dict[str, Any]:
         return {"last": x[0], "output": self.at_rest(x, p)}
 
-    def slopes(self, p: Values, period: float) -> Sequence[Any]:
+    def partials(self, p: Values, period: float) -> Sequence[Any]:
         return [p["k"]]
 
     def summary(self, p: Mapping[str, float], period: float) -> str:
@@ -121,7 +121,7 @@ class LeadLag(Block, frozen=True, tag="lead_lag"):
         )
 
 
-class Notch(Block, frozen=True, tag="notch"):
+class Notch(DiagramBlock, frozen=True, tag="notch"):
     """(s² + 2 depth ζ ω s + ω²) / (s² + 2 ζ ω s + ω²), by Tustin's rule with ω kept in its place.
 
     It is a state-variable filter, which stays accurate in float32 far below the sampling frequency, and stays smooth
@@ -156,7 +156,7 @@ class Notch(Block, frozen=True, tag="notch"):
         return f"{p['hz']:.6g} Hz, {listed(damping=p['damping'], depth=p['depth'])}{decibels}"
 
 
-class Delay(Block, frozen=True, kw_only=True, tag="delay"):
+class Delay(DiagramBlock, frozen=True, kw_only=True, tag="delay"):
     """Dead time. Between two samples it interpolates."""
 
     longest: float  # seconds, which sets the length of its memory

@@ -15,7 +15,7 @@ import numpy as np
 
 from evocontrol.controllers.diagram.block import Values
 from evocontrol.controllers.diagram.netlist import Netlist
-from evocontrol.controllers.diagram.static import Table
+from evocontrol.controllers.diagram.static import LookupTable
 from evocontrol.trace.derivatives import jacobian
 from evocontrol.trace.graph import Graph
 from evocontrol.trace.signal import LOGICAL, Signal
@@ -73,10 +73,10 @@ class Flow:
     def entering(self, number: int, slots: Values, period: float) -> tuple[list[Any], Values, dict[int, Effect]]:
         """A block's signals, its parameters, and the effects that it passes on."""
         block, signals = self._netlist.blocks[number], self.at(self._netlist.sinks[number])
-        if isinstance(block, Table):  # beyond its ends, it follows its axis no further
+        if isinstance(block, LookupTable):  # beyond its ends, it follows its axis no further
             signals = [signals[0].changed_to(np.clip(signals[0].value, block.points[0], block.points[-1]))]
         parameters = block.scheduled(slots, signals[-1].value)
-        effects = self.weighted(signals, block.slopes(parameters, period))
+        effects = self.weighted(signals, block.partials(parameters, period))
         return [signal.value for signal in signals[: block.ports]], parameters, effects
 
     def _tracked(self, name: str, operands: Sequence[Tracked], value: Any) -> Tracked:
@@ -85,15 +85,15 @@ class Flow:
         if name in ("min", "max", "where"):
             a, b = operands[-2:]
             return _selected(operands[0].value if name == "where" else value == a.value, a, b, value)
-        slopes = _partial_derivatives(name, len(operands))([operand.value for operand in operands])
+        partials = _partial_derivatives(name, len(operands))([operand.value for operand in operands])
         if name not in ("add", "sub", "neg", "mul"):
-            slopes = [np.clip(slope, -_STEEPEST, _STEEPEST) for slope in slopes]
-        return Tracked(value, self.weighted(operands, slopes))
+            partials = [np.clip(slope, -_STEEPEST, _STEEPEST) for slope in partials]
+        return Tracked(value, self.weighted(operands, partials))
 
-    def weighted(self, signals: Sequence[Tracked], slopes: Sequence[Any]) -> dict[int, Effect]:
-        """The effects on what follows these signals with these slopes."""
+    def weighted(self, signals: Sequence[Tracked], partials: Sequence[Any]) -> dict[int, Effect]:
+        """The effects on what follows these signals with these partial derivatives."""
         paths: dict[int, list[Effect]] = {}
-        for signal, slope in zip(signals, slopes, strict=False):
+        for signal, slope in zip(signals, partials, strict=False):
             for number, effect in signal.effects.items() if slope is not None else ():
                 paths.setdefault(number, []).append(
                     Effect(*(part if is_zero(part) else slope * part for part in effect))

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from evocontrol.controllers.controller import Controller
-from evocontrol.controllers.diagram.block import Block, Values
+from evocontrol.controllers.diagram.block import DiagramBlock, Values
 from evocontrol.controllers.diagram.filters import Lowpass
 from evocontrol.controllers.diagram.flow import OWN_EFFECT, Effect, Flow, Tracked, is_zero, where
 from evocontrol.controllers.diagram.netlist import Netlist
@@ -55,7 +55,7 @@ class DiagramForm(FixedForm):
         self.check({gene.name: gene.low for gene in self.stated})
         self.check({gene.name: gene.high for gene in self.stated})
 
-    def period(self, block: Block) -> float:
+    def period(self, block: DiagramBlock) -> float:
         return block.every * self.interface.dt
 
     def slot_values(self, genes: Values | Named) -> dict[str, Any]:
@@ -100,7 +100,7 @@ class DiagramForm(FixedForm):
             if self._fades and netlist.features_behind([sink]) and not self._start.is_exact(number)
         ]
 
-    def _held_name(self, block: Block) -> str | None:
+    def _held_name(self, block: DiagramBlock) -> str | None:
         """The memory that keeps a block's output for later steps, if any does."""
         if block.name not in self.netlist.read_later and (block.every == 1 or block.name not in self.taps):
             return None
@@ -210,7 +210,7 @@ class DiagramForm(FixedForm):
         return self._start.signals(features, self.slot_values(genes), sinks)
 
     @cached_property
-    def held_blocks(self) -> list[Block]:
+    def held_blocks(self) -> list[DiagramBlock]:
         """Those with a limit, whose steady output is known from the plant's equilibrium."""
         blocks = enumerate(self.netlist.blocks)
         return [block for number, block in blocks if block.is_limited and self._start.is_determined(number)]
@@ -260,7 +260,7 @@ class DiagramForm(FixedForm):
                         )
         return found
 
-    def _usual(self, block: Block, parameter: str, point: int, genes: Mapping[str, float]) -> float | None:
+    def _usual(self, block: DiagramBlock, parameter: str, point: int, genes: Mapping[str, float]) -> float | None:
         """The value that goes without saying, if there is one."""
         loop, dot, name = parameter.rpartition(".")
         if name != "tf":

@@ -11,16 +11,16 @@ from typing import TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from evocontrol.controllers.diagram.block import MAX_EVERY, Block
+from evocontrol.controllers.diagram.block import MAX_EVERY, DiagramBlock
 from evocontrol.controllers.diagram.filters import Delay, Derivative, LeadLag, Lowpass, Notch
 from evocontrol.controllers.diagram.pid import Pid
-from evocontrol.controllers.diagram.static import Gain, Network, Point, Table
+from evocontrol.controllers.diagram.static import Gain, LookupTable, Perceptron, Point
 from evocontrol.errors import InputError
 from evocontrol.trace.graph import Graph
 
 MAX_BLOCKS = 128
 
-AnyBlock: TypeAlias = Pid | Gain | Derivative | Lowpass | LeadLag | Notch | Delay | Table | Network | Point
+AnyBlock: TypeAlias = Pid | Gain | Derivative | Lowpass | LeadLag | Notch | Delay | LookupTable | Perceptron | Point
 
 
 class Netlist(msgspec.Struct, frozen=True, dict=True):
@@ -154,7 +154,7 @@ class Netlist(msgspec.Struct, frozen=True, dict=True):
             for number, own in enumerate(outer)
         }
 
-    def genes_of(self, block: Block, parameter: str) -> list[str]:
+    def genes_of(self, block: DiagramBlock, parameter: str) -> list[str]:
         """Those that set a parameter; none if it is fixed."""
         sources = (self.slots.get(slot) for slot in block.slots(parameter))
         return list(dict.fromkeys(source for source in sources if isinstance(source, str)))
@@ -165,5 +165,5 @@ class Netlist(msgspec.Struct, frozen=True, dict=True):
         return tuple(dict.fromkeys(source for source in sources if isinstance(source, str)))
 
 
-def all_slots(block: Block) -> list[str]:
+def all_slots(block: DiagramBlock) -> list[str]:
     return [slot for parameter in block.parameter_names() for slot in block.slots(parameter)]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocontrol.controllers.diagram.block import Block, Values, corner, listed
+from evocontrol.controllers.diagram.block import DiagramBlock, Values, corner, listed
 from evocontrol.controllers.diagram.filters import derivative_filter
 from evocontrol.errors import InputError, unknown_name
 
@@ -49,7 +49,7 @@ def ideal_form(gains: Gains) -> str:
     return listed(**ideal, **({"N": abs(kd / kp) / tf} if kd and tf else {}))
 
 
-class Pid(Block, frozen=True, kw_only=True, tag="pid"):
+class Pid(DiagramBlock, frozen=True, kw_only=True, tag="pid"):
     """kp (b r − y) + ki/s (r − y) − kd s / (tf s + 1) y, of a setpoint r and a reading y.
 
     The setpoint weight acts through the integral, on the setpoint's changes. That is the textbook's law, but the
@@ -162,7 +162,7 @@ class Pid(Block, frozen=True, kw_only=True, tag="pid"):
             memory[f"{loop}last"], memory[f"{loop}derivative"] = reading, 0.0
         return memory
 
-    def slopes(self, p: Values, period: float) -> Sequence[Any]:
+    def partials(self, p: Values, period: float) -> Sequence[Any]:
         """Within one step, as Hanus's conditioning asks."""
         return [
             slope

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from evocontrol.controllers.diagram.block import Block
+from evocontrol.controllers.diagram.block import DiagramBlock
 from evocontrol.controllers.diagram.filters import HIGHEST_NOTCH, SHORTEST_FILTER, Notch
 from evocontrol.controllers.diagram.pid import Pid
 from evocontrol.controllers.diagram.sizes import Sizes, signal_sizes
-from evocontrol.controllers.diagram.static import Network, Table
+from evocontrol.controllers.diagram.static import LookupTable, Perceptron
 from evocontrol.controllers.genes import Gene, free_gene
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class FirstGuess(NamedTuple):
     centres: Mapping[str, float] = {}
 
 
-def usual_start(block: Block, parameter: str, period: float) -> float:
+def usual_start(block: DiagramBlock, parameter: str, period: float) -> float:
     """With nothing known of the plant: no gain, and filters that do little."""
     if isinstance(block, Notch):
         return {"hz": 0.25 / period, "damping": 0.5, "depth": 0.3}[parameter]
@@ -101,7 +101,7 @@ class _Ranges:
         size = max(abs(self._guess.starts.get(each, 0.0)) for each in self._netlist.genes_of(block, parameter))
         if size:
             return Gene(name, start - size, start + size, bounded=False, start=start)
-        return replace(free_gene(name, self._blind_size(number, parameter)), saturates=isinstance(block, Network))
+        return replace(free_gene(name, self._blind_size(number, parameter)), saturates=isinstance(block, Perceptron))
 
     def _first_sink(self, number: int, parameter: str) -> int:
         """Of the signals that a parameter acts on."""
@@ -120,9 +120,9 @@ class _Ranges:
         """Of a gain of either sign, with which a signal of the usual size gives the block's whole output."""
         block, output, kind = self._netlist.blocks[number], self._sizes.outputs[number], parameter.rpartition(".")[2]
         signals, period = self._sizes.signals[self._first_sink(number, parameter) :], self._form.period(block)
-        if isinstance(block, Table):
+        if isinstance(block, LookupTable):
             return output
-        if isinstance(block, Network):
+        if isinstance(block, Perceptron):
             if kind.startswith("w"):
                 return 1 / signals[int(kind.partition("_")[2])]
             return 1.0 if kind.startswith("bias") else output / block.hidden

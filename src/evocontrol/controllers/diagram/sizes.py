@@ -47,8 +47,8 @@ def signal_sizes(netlist: Netlist, dt: float, features: Sequence[float], inputs:
     wanted, outputs = np.r_[np.zeros(netlist.first_command), inputs], np.ones(len(blocks))
     for number, block in reversed(list(enumerate(blocks))):
         nudge = _NUDGE * (passed[number] or 1.0)
-        slopes = _typical(sinks(passed + nudge * (np.arange(len(blocks)) == number)) - base) / nudge
-        needs = [size / float(f"{slope:.6g}") for size, slope in zip(wanted, slopes, strict=True) if size and slope]
+        partials = _typical(sinks(passed + nudge * (np.arange(len(blocks)) == number)) - base) / nudge
+        needs = [size / float(f"{slope:.6g}") for size, slope in zip(wanted, partials, strict=True) if size and slope]
         limit = max((abs(end) for end in block.limit if end), default=0.0)
         outputs[number] = limit or min(needs, default=passed[number] or 1.0)
         own = netlist.sinks[number][: block.ports]

@@ -133,9 +133,11 @@ class Start:
             is_done = group.is_exact and len(group.aims) == 1
             for _ in range(0 if is_done else 1 if group.is_linear else _NEWTON_STEPS):
                 values = self._aims(outputs, flat)
-                slopes = np.reshape(np.array(self._slopes(outputs, flat), object), (len(values), len(outputs)))
+                sensitivities = np.reshape(
+                    np.array(self._sensitivities(outputs, flat), object), (len(values), len(outputs))
+                )
                 errors = [wanted[aim] - values[aim] for aim in group.aims]
-                steps = _least_squares(slopes[np.ix_(group.aims, group.integrals)].tolist(), errors)
+                steps = _least_squares(sensitivities[np.ix_(group.aims, group.integrals)].tolist(), errors)
                 for place, step in zip(group.integrals, steps, strict=True):
                     outputs[place] = outputs[place] + where(abs(step) < np.inf, step, 0.0)
         return outputs
@@ -166,7 +168,7 @@ class Start:
         return trace(aims, len(netlist.integrals), features + previous + len(netlist.slots) + 1)
 
     @cached_property
-    def _slopes(self) -> Graph:
+    def _sensitivities(self) -> Graph:
         return jacobian(self._aims, 0)
 
     @cached_property
@@ -187,16 +189,16 @@ class Start:
         ]
 
 
-def _least_squares(slopes: list[list[Any]], errors: list[Any]) -> list[Any]:
+def _least_squares(sensitivities: list[list[Any]], errors: list[Any]) -> list[Any]:
     """By the damped normal equations, with each row scaled to a length of 1. They need no pivoting."""
-    size, weights = len(slopes[0]), [1 / (sum(slope * slope for slope in row) + _TINY) for row in slopes]
-    whole = [[*row, error] for row, error in zip(slopes, errors, strict=True)]
+    size, weights = len(sensitivities[0]), [1 / (sum(slope * slope for slope in row) + _TINY) for row in sensitivities]
+    whole = [[*row, error] for row, error in zip(sensitivities, errors, strict=True)]
     rows = [
         [sum(weight * row[i] * row[j] for weight, row in zip(weights, whole, strict=True)) for j in range(size + 1)]
         for i in range(size)
     ]
     for i, row in enumerate(rows):
-        row[i] = row[i] * (1 + (_DAMPING if size > len(slopes) else _SLIGHT_DAMPING)) + _TINY
+        row[i] = row[i] * (1 + (_DAMPING if size > len(sensitivities) else _SLIGHT_DAMPING)) + _TINY
     for i in range(size):
         rows[i] = [entry / rows[i][i] for entry in rows[i]]
         for k in set(range(size)) - {i}:

@@ -7,30 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.controllers.diagram.block import Block, Values, listed
+from evocontrol.controllers.diagram.block import DiagramBlock, Values, listed
 from evocontrol.errors import InputError
 
 MAX_WEIGHTS = 200  # of a network; it runs as straight-line code, which compiles slowly beyond that
 
 
-class Point(Block, frozen=True, tag="point"):
+class Point(DiagramBlock, frozen=True, tag="point"):
     """Only names a signal, so that the loop can be broken there."""
 
 
-class Gain(Block, frozen=True, tag="gain"):
+class Gain(DiagramBlock, frozen=True, tag="gain"):
     parameters = ("k",)
 
     def at_rest(self, x: Sequence[Any], p: Values) -> Any:
         return p["k"] * x[0]
 
-    def slopes(self, p: Values, period: float) -> Sequence[Any]:
+    def partials(self, p: Values, period: float) -> Sequence[Any]:
         return [p["k"]]
 
     def summary(self, p: Mapping[str, float], period: float) -> str:
         return listed(k=p["k"])
 
 
-class Table(Block, frozen=True, tag="table"):
+class LookupTable(DiagramBlock, frozen=True, tag="table"):
     """A constant that is scheduled: its one signal is its axis."""
 
     parameters = ("value",)
@@ -52,14 +52,14 @@ class Table(Block, frozen=True, tag="table"):
     def at_rest(self, x: Sequence[Any], p: Values) -> Any:
         return p["value"]
 
-    def slopes(self, p: Values, period: float) -> Sequence[Any]:
+    def partials(self, p: Values, period: float) -> Sequence[Any]:
         return [p["chord"]]
 
     def summary(self, p: Mapping[str, float], period: float) -> str:
         return f"{p['value']:.6g}"
 
 
-class Network(Block, frozen=True, kw_only=True, tag="mlp"):
+class Perceptron(DiagramBlock, frozen=True, kw_only=True, tag="mlp"):
     """Σ out[j] tanh(Σ weight[j,i] x[i] + bias[j])."""
 
     signals: int
@@ -85,7 +85,7 @@ class Network(Block, frozen=True, kw_only=True, tag="mlp"):
         sums = (sum((p[f"w{j}_{i}"] * signal for i, signal in enumerate(x)), p[f"bias{j}"]) for j in range(self.hidden))
         return sum(p[f"out{j}"] * np.tanh(total) for j, total in enumerate(sums))
 
-    def slopes(self, p: Values, period: float) -> Sequence[Any]:
+    def partials(self, p: Values, period: float) -> Sequence[Any]:
         return [None] * self.signals
 
     def summary(self, p: Mapping[str, float], period: float) -> str:

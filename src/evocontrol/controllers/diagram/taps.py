@@ -12,7 +12,7 @@ from evocontrol.trace.named import Named
 class TappedForm(DiagramForm):
     """The taps are its last memory: first what is added to each output, and then each output with that added.
 
-    So whatever linearises a law also finds the slopes from tap to tap. A slow block's tap acts on its own steps.
+    So whatever linearises a law also finds the derivatives from tap to tap. A slow block's tap acts on its own steps.
     """
 
     def __init__(self, form: DiagramForm, taps: tuple[str, ...]) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from evocontrol.controllers.diagram.block import Block
+from evocontrol.controllers.diagram.block import DiagramBlock
 from evocontrol.controllers.diagram.netlist import Netlist
 from evocontrol.controllers.diagram.pid import Pid
 from evocontrol.model.interface import Interface
@@ -68,12 +68,12 @@ def block_line(netlist: Netlist, number: int, signals: Sequence[str], dt: float)
     return f"{block.name} = {block.title()}({given}){_notes(block, block.every * dt)}"
 
 
-def limit_text(block: Block) -> str:
+def limit_text(block: DiagramBlock) -> str:
     low, high = block.bounds
     return f"within ±{high:g}" if low == -high else f"within [{low:g}, {high:g}]"
 
 
-def _notes(block: Block, period: float) -> str:
+def _notes(block: DiagramBlock, period: float) -> str:
     rate = f", every {block.every} steps ({period:g} s)" * (block.every > 1)
     clamps = isinstance(block, Pid) and block.integrates and block.anti_windup == "clamping"
     return f", {limit_text(block)}" * block.is_limited + ", clamping" * clamps + rate

@@ -186,15 +186,15 @@ class Regulator(FixedForm):
         return ()
 
     @abstractmethod
-    def signals(self, now: Moment, memory: Sequence[Any]) -> list[Any]: ...
+    def signals(self, now: ScheduledValues, memory: Sequence[Any]) -> list[Any]: ...
 
     @abstractmethod
-    def first_memory(self, now: Moment, held: Sequence[Any]) -> list[Any]: ...
+    def first_memory(self, now: ScheduledValues, held: Sequence[Any]) -> list[Any]: ...
 
     @abstractmethod
-    def next_memory(self, now: Moment, memory: Sequence[Any], action: Action) -> list[Any]: ...
+    def next_memory(self, now: ScheduledValues, memory: Sequence[Any], action: RegulatorStep) -> list[Any]: ...
 
-    def absorbed(self, now: Moment, memory: list[Any], offsets: list[Any]) -> tuple[list[Any], list[Any]]:
+    def absorbed(self, now: ScheduledValues, memory: list[Any], offsets: list[Any]) -> tuple[list[Any], list[Any]]:
         """The first memory after it has taken up what it can of a hand-over's offsets, and what is left of those."""
         return memory, offsets
 
@@ -213,7 +213,7 @@ class Regulator(FixedForm):
 
         return [gene(name, abs(sizes.get(name, 1.0)) or 1e-12) for name in self.gene_names]
 
-    def _aims(self, now: Moment, signals: list[Any], lagged: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    def _aims(self, now: ScheduledValues, signals: list[Any], lagged: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """The setpoints that the feedback is given, and the next memory of their lags.
 
         Part of a step passes through a lag. The aim then keeps within `reach` of the signal, which limits its speed,
@@ -234,12 +234,12 @@ class Regulator(FixedForm):
             aims[name] = signal + move + np.clip(error - move, -lead, lead)
         return list(aims.values()), after
 
-    def _commands(self, now: Moment, signals: list[Any], aims: list[Any]) -> list[Any]:
+    def _commands(self, now: ScheduledValues, signals: list[Any], aims: list[Any]) -> list[Any]:
         parts = now.at(self.plan.inputs), times(now.matrix("N"), aims), times(now.matrix("K"), signals)
         return [usual + forward - back for usual, forward, back in zip(*parts, strict=True)]
 
     def step(self, f: Named, g: Named, m: Named) -> tuple[list[Any], list[Any]]:
-        now, inputs, memory = Moment(self, f, g), self.interface.inputs, list(m)
+        now, inputs, memory = ScheduledValues(self, f, g), self.interface.inputs, list(m)
         own, offsets = memory[: self.own_memory], memory[self.own_memory :][: len(inputs)]
         signals = self.signals(now, own)
         aims, lagged = self._aims(now, signals, memory[len(memory) - len(self.plan.shaped) :])
@@ -251,11 +251,11 @@ class Regulator(FixedForm):
                 before, reach = m[f"{entry.name}.position"], entry.rate * self.interface.dt
                 sent[-1] = np.clip(sent[-1], before - reach, before + reach)
                 positions.append(sent[-1])
-        after = self.next_memory(now, own, Action(signals, aims, commands, sent))
+        after = self.next_memory(now, own, RegulatorStep(signals, aims, commands, sent))
         return commands, [*after, *(self.plan.fade * offset for offset in offsets), *positions, *lagged]
 
     def start(self, f: Named, g: Named, held: Named, handover: Any) -> list[Any]:
-        now, interface = Moment(self, f, g), self.interface
+        now, interface = ScheduledValues(self, f, g), self.interface
         own = self.first_memory(now, list(held))
         signals, usual = (
             self.signals(now, own),
@@ -296,7 +296,7 @@ class Regulator(FixedForm):
         return dict(as_saved(replace(self.plan, sizes=self.plan.sizes or tuple(genes[n] for n in self.gene_names))))
 
 
-class Moment:
+class ScheduledValues:
     """A regulator's numbers at the present place in its schedule, and its readings and setpoints as deviations."""
 
     def __init__(self, form: Regulator, f: Named, g: Named) -> None:
@@ -317,7 +317,7 @@ class Moment:
         return self.at([[[self.genes.get(name, 0.0) for name in row] for row in table] for table in tables])
 
 
-class Action(msgspec.Struct):
+class RegulatorStep(msgspec.Struct):
     """What a regulator did in one step."""
 
     signals: list[Any]

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from evocontrol.controllers.family import Family, FixedForm, Survey, as_saved
 from evocontrol.controllers.genes import Gene, free_gene
 from evocontrol.controllers.mlp import MLP
-from evocontrol.controllers.regulators.base import Designed, Moment, wrapped
+from evocontrol.controllers.regulators.base import Designed, ScheduledValues, wrapped
 from evocontrol.controllers.regulators.state_feedback import FeedbackPlan, StateFeedback
 from evocontrol.model.interface import Interface
 from evocontrol.trace.named import Named
@@ -95,7 +95,7 @@ class HandOverForm(FixedForm):
         near, memory = self.local.step(f, g, m)
         if self._is_local:
             return near, memory
-        now, interface, periods = Moment(self.local, f, g), self.interface, self.plan.local.periods
+        now, interface, periods = ScheduledValues(self.local, f, g), self.interface, self.plan.local.periods
         aims = dict(zip(interface.setpoints, now.setpoints, strict=True))
         signals, seen = [], []
         for name, value in zip(self.gated, self.local.signals(now, list(m)[: self.local.own_memory]), strict=False):

@@ -6,7 +6,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evocontrol.controllers.family import Family, Survey
-from evocontrol.controllers.regulators.base import Action, Designed, Matrix, Moment, Plan, Regulator, times, wrapped
+from evocontrol.controllers.regulators.base import (
+    Designed,
+    Matrix,
+    Plan,
+    Regulator,
+    RegulatorStep,
+    ScheduledValues,
+    times,
+    wrapped,
+)
 from evocontrol.model.interface import Interface
 
 
@@ -52,23 +61,23 @@ class ObserverForm(Regulator):
     def axes(self) -> dict[str, tuple[Sequence[str], Sequence[str]]]:
         return super().axes() | {"L": (self.plan.signals, self.interface.readings)}
 
-    def _shifted(self, now: Moment, state: Sequence[Any], sign: int) -> list[Any]:
+    def _shifted(self, now: ScheduledValues, state: Sequence[Any], sign: int) -> list[Any]:
         shifts = now.at(self.plan.shifts) if self.plan.shifts else [0.0] * len(state)
         return [x + sign * shift for x, shift in zip(state, shifts, strict=True)]
 
-    def signals(self, now: Moment, memory: Sequence[Any]) -> list[Any]:
+    def signals(self, now: ScheduledValues, memory: Sequence[Any]) -> list[Any]:
         expected = self._shifted(now, memory, -1)
         guesses = zip(now.readings, times(now.at(self.plan.c), expected), now.periods, strict=True)
-        surprise = [wrapped(y - guess, period) for y, guess, period in guesses]
-        return [x + change for x, change in zip(expected, times(now.matrix("L"), surprise), strict=True)]
+        innovation = [wrapped(y - guess, period) for y, guess, period in guesses]
+        return [x + change for x, change in zip(expected, times(now.matrix("L"), innovation), strict=True)]
 
-    def _moved(self, now: Moment, inputs: Sequence[Any]) -> list[Any]:
+    def _moved(self, now: ScheduledValues, inputs: Sequence[Any]) -> list[Any]:
         return [value - usual for value, usual in zip(inputs, now.at(self.plan.inputs), strict=True)]
 
-    def first_memory(self, now: Moment, held: Sequence[Any]) -> list[Any]:
+    def first_memory(self, now: ScheduledValues, held: Sequence[Any]) -> list[Any]:
         return self._shifted(now, times(now.at(self.plan.first), [*now.readings, *self._moved(now, held)]), 1)
 
-    def next_memory(self, now: Moment, memory: Sequence[Any], action: Action) -> list[Any]:
+    def next_memory(self, now: ScheduledValues, memory: Sequence[Any], action: RegulatorStep) -> list[Any]:
         """The filter is told what the actuators really do, so nothing winds up."""
         both = [[*moves, *pushes] for moves, pushes in zip(now.at(self.plan.a), now.at(self.plan.b), strict=True)]
         return self._shifted(now, times(both, [*action.signals, *self._moved(now, action.sent)]), 1)

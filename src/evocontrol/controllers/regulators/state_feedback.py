@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evocontrol.controllers.family import Family, Survey
-from evocontrol.controllers.regulators.base import Action, Designed, Moment, Plan, Regulator, wrapped
+from evocontrol.controllers.regulators.base import Designed, Plan, Regulator, RegulatorStep, ScheduledValues, wrapped
 from evocontrol.model.interface import Interface
 
 
@@ -45,7 +45,7 @@ class FeedbackForm(Regulator):
     def constants(self) -> Sequence[str]:
         return [*(f"{name}.filter" for name in self.plan.rates), *(f"{name}.band" for name in self.plan.integrals)]
 
-    def signals(self, now: Moment, memory: Sequence[Any]) -> list[Any]:
+    def signals(self, now: ScheduledValues, memory: Sequence[Any]) -> list[Any]:
         usual, rates = now.at(self.plan.readings), []
         for name, n, lagged in zip(self.plan.rates, self._rated, memory, strict=False):
             moved = wrapped(now.readings[n] + (usual[n] - self._middle[n]) - lagged, now.periods[n])
@@ -56,16 +56,16 @@ class FeedbackForm(Regulator):
     def _middle(self) -> Sequence[float]:
         return self.plan.readings[len(self.plan.readings) // 2]
 
-    def first_memory(self, now: Moment, held: Sequence[Any]) -> list[Any]:
+    def first_memory(self, now: ScheduledValues, held: Sequence[Any]) -> list[Any]:
         usual = now.at(self.plan.readings)
         return [now.readings[n] + (usual[n] - self._middle[n]) for n in self._rated] + [0.0] * len(self.plan.integrals)
 
-    def _integral_gains(self, now: Moment) -> list[Any]:
+    def _integral_gains(self, now: ScheduledValues) -> list[Any]:
         """For each integral, its gain in K on each input."""
         columns = list(zip(*now.matrix("K"), strict=True))
         return columns[len(columns) - len(self.plan.integrals) :]
 
-    def next_memory(self, now: Moment, memory: Sequence[Any], action: Action) -> list[Any]:
+    def next_memory(self, now: ScheduledValues, memory: Sequence[Any], action: RegulatorStep) -> list[Any]:
         interface, plan, dt = self.interface, self.plan, self.interface.dt
         rates = action.signals[len(interface.readings) :]
         after = [
@@ -82,7 +82,7 @@ class FeedbackForm(Regulator):
             after.append(total + dt * error)
         return after
 
-    def absorbed(self, now: Moment, memory: list[Any], offsets: list[Any]) -> tuple[list[Any], list[Any]]:
+    def absorbed(self, now: ScheduledValues, memory: list[Any], offsets: list[Any]) -> tuple[list[Any], list[Any]]:
         for number, gains in enumerate(self._integral_gains(now), start=len(self.plan.rates)):
             share = sum(k * offset for k, offset in zip(gains, offsets, strict=True)) / (
                 sum(k * k for k in gains) + 1e-30

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from evocontrol.codegen.sums import Operation, WeightedSums
+from evocontrol.codegen.sums import NumberedOperation, WeightedSums
 
 MOST_OPERANDS = 6  # of one merged instruction
 _MOST_MERGES = 16  # each new pattern is more code to compile
@@ -27,7 +27,7 @@ class Pattern(NamedTuple):
 Part: TypeAlias = Pattern | Literal["slot", "constant"]
 
 
-class Instruction(NamedTuple):
+class Superinstruction(NamedTuple):
     pattern: Pattern
     operands: tuple[int, ...]  # the graph's values at the pattern's leaves, from left to right
     rows: WeightedSums | None
@@ -41,13 +41,15 @@ def leaves(part: Part) -> Iterator[str]:
         yield part
 
 
-def superinstructions(live: Sequence[Operation], constants: range, outputs: Collection[int]) -> dict[int, Instruction]:
+def superinstructions(
+    live: Sequence[NumberedOperation], constants: range, outputs: Collection[int]
+) -> dict[int, Superinstruction]:
     """By the number of its result, in order. As in byte-pair encoding, the commonest pair is merged again and again."""
     uses = Counter([*outputs, *(operand for operation in live for operand in operation.operands)])
     program = {}
     for number, name, operands, rows in live:
         parts: list[Part] = [] if rows else ["constant" if each in constants else "slot" for each in operands]
-        program[number] = Instruction(Pattern(name, tuple(parts)), operands, rows)
+        program[number] = Superinstruction(Pattern(name, tuple(parts)), operands, rows)
     for _ in range(_MOST_MERGES):
         pairs: dict[tuple[Pattern, int, Pattern], list[int]] = {}
         for number, (pattern, operands, rows) in program.items():
@@ -64,7 +66,7 @@ def superinstructions(live: Sequence[Operation], constants: range, outputs: Coll
             operands = program[number].operands
             if program[operands[place]].pattern == merged_in:  # in a chain, it may have been merged just now
                 inlined = program.pop(operands[place]).operands
-                program[number] = Instruction(merged, (*operands[:place], *inlined, *operands[place + 1 :]), None)
+                program[number] = Superinstruction(merged, (*operands[:place], *inlined, *operands[place + 1 :]), None)
     return program
 
 

@@ -27,7 +27,7 @@ class Syntax(NamedTuple):
     rounded: Callable[[Text], Text]  # a constant expression in the type of the arithmetic
 
 
-class Law(NamedTuple):
+class ListedLaw(NamedTuple):
     definitions: list[Definition]
     start: Statements
     step: Statements
@@ -40,11 +40,11 @@ def law_statements(
     start: Sequence[Sequence[str]],
     step: Sequence[Sequence[str]],
     taken: Iterable[str],
-) -> Law:
+) -> ListedLaw:
     """`start` and `step` spell the arguments of those graphs. No new name is one of the `taken`, in any case."""
     design = controller.design
     if not (found := outlined(controller)):
-        return Law([], statements(design.start, language, *start), statements(design.step, language, *step))
+        return ListedLaw([], statements(design.start, language, *start), statements(design.step, language, *step))
     words = set(identifiers(list(taken)))
 
     def word(label: str) -> str:
@@ -60,7 +60,7 @@ def law_statements(
         _Listing(outline, language, syntax, constants, word).statements(arguments)
         for outline, arguments in ((found.step, step), (found.start, start))
     )
-    return Law(constants.definitions, starting, stepping)
+    return ListedLaw(constants.definitions, starting, stepping)
 
 
 class _Statement(NamedTuple):

@@ -30,7 +30,8 @@ _FEWEST_SCENARIOS = 16  # that are recorded, where episodes are long
 _MOST_SCENARIOS = 512  # and where they are short
 _MOST_SAMPLES = 10_000  # steps at which the size of every value is taken
 _MOST_VALUES = 10_000_000  # samples times operations
-_DOUBLE_RESIDUE, _INTEGER_RESIDUE = 2.0**-40, 2.0**-18  # what rounding leaves of terms that cancel, as their share
+_DOUBLE_RESIDUE = 2.0**-40  # what rounding in doubles leaves of terms that cancel, as their share
+_INTEGER_RESIDUE = 2.0**-18  # and what rounding in integers leaves
 
 
 class Samples(NamedTuple):

@@ -25,7 +25,7 @@ _TINY = 1e-300  # keeps the derivative of a root or a power finite at 0
 
 
 @dataclass(frozen=True)
-class Equations:
+class PlaybackGraphs:
     """`varying` names the quantities that are left open; every start state is among them."""
 
     problem: TracedProblem
@@ -79,10 +79,10 @@ class Equations:
 
         It comes from each state's hold on itself and each pair's on one another, since those are free of units.
         """
-        slopes, size = jacobian(folded(self.problem, self.varying, self.problem.dynamics), STATE), self.states
+        jacobian_graph, size = jacobian(folded(self.problem, self.varying, self.problem.dynamics), STATE), self.states
 
         def pace(*arguments: list[Any]) -> list[Any]:
-            a = np.array(slopes(*arguments[:-1]), object).reshape(size, size)
+            a = np.array(jacobian_graph(*arguments[:-1]), object).reshape(size, size)
             decay = reduce(np.maximum, [abs(a[i, i]) for i in range(size)])
             pairs = [sum(abs(a[i, j] * a[j, i]) for j in range(size) if j != i) for i in range(size)]
             return [np.maximum(decay / _DECAY_REACH, np.sqrt(reduce(np.maximum, pairs)) / _RING_REACH)]
@@ -104,13 +104,13 @@ def with_tangent(graph: Graph) -> Graph:
 
     from evocontrol.trace.symbolic import expressions, to_graph
 
-    symbols, outputs = expressions(_with_finite_slopes(graph))
+    symbols, outputs = expressions(_with_finite_derivatives(graph))
     direction = casadi.SX.sym("direction", graph.arguments[0])
     both = casadi.vcat([outputs, casadi.jtimes(outputs, symbols[0], direction)])
     return to_graph([*symbols, direction], both, graph.tables)
 
 
-def _with_finite_slopes(graph: Graph) -> Graph:
+def _with_finite_derivatives(graph: Graph) -> Graph:
     """The root of an empty tank's level has an infinite slope, which would make NaN of a direction that is 0."""
     functions = graph.functions
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evocontrol.errors import InputError
-from evocontrol.identify.fitting.equations import Equations
-from evocontrol.identify.fitting.noise import Points
-from evocontrol.identify.fitting.playback import LANES, Job, in_groups, play
+from evocontrol.identify.fitting.equations import PlaybackGraphs
+from evocontrol.identify.fitting.noise import PaddedRecords
+from evocontrol.identify.fitting.playback import LANES, PlaybackJob, in_groups, play
 from evocontrol.identify.fitting.record import Record, white_noise
 from evocontrol.identify.fitting.unknowns import Unknowns
 from evocontrol.model.traced import sensor_delay
@@ -35,10 +35,10 @@ def of_record(name: str, number: int) -> str:
     return f"{name}@{number}"
 
 
-class _Pass(NamedTuple):
+class _RecordPass(NamedTuple):
     """One run through a record, for the sensors that share a delay."""
 
-    job: Job
+    job: PlaybackJob
     slots: np.ndarray  # for each entry of the kernel's row of values, its unknown; or −1 for 0
     sensors: list[int]
     span: slice  # among all points
@@ -51,7 +51,7 @@ class Experiment:
     Results are sensors × points, with all records in one row as `points` lays them out.
     """
 
-    equations: Equations
+    equations: PlaybackGraphs
     records: tuple[Record, ...]
     unknowns: Unknowns
     finest: float  # the share of each sensor's range below which errors are not chased
@@ -77,8 +77,8 @@ class Experiment:
         return self._step(record) * (1.0 if self.equations.problem.discrete else _JITTER / self.fineness)
 
     @cached_property
-    def points(self) -> Points:
-        return Points(self.records, self.finest)
+    def points(self) -> PaddedRecords:
+        return PaddedRecords(self.records, self.finest)
 
     def with_records(self, records: Sequence[Record]) -> Experiment:
         return replace(self, records=tuple(records))
@@ -93,7 +93,7 @@ class Experiment:
         return places.get(of_record(name, record), places.get(dict(self.aliases).get(name, name), -1))
 
     @cached_property
-    def _passes(self) -> list[_Pass]:
+    def _passes(self) -> list[_RecordPass]:
         interface, passes = self.equations.problem.interface, []
         for number, (record, span) in enumerate(zip(self.records, self.points.spans, strict=True)):
             slots = [
@@ -107,7 +107,7 @@ class Experiment:
                 sensors = [sensor for sensor, own in enumerate(delays) if own == delay]
                 readings = np.full(record.readings.shape[::-1], np.nan)
                 readings[:, sensors] = record.readings[sensors].T
-                job = Job(
+                job = PlaybackJob(
                     sizes=np.array([0, len(record.times), 0, *firsts], np.int64),
                     pacing=np.array([record.start, least, most, self.fineness], float),
                     times=np.ascontiguousarray(record.times),
@@ -116,10 +116,10 @@ class Experiment:
                     levels=np.concatenate([np.r_[0.0, held.levels] for held in record.inputs] or [_NOTHING]),
                     **dict.fromkeys(("values", "extra", "gains", "results", "nominal"), _NOTHING),
                 )
-                passes.append(_Pass(job, np.array([*slots, delay]), sensors, span))
+                passes.append(_RecordPass(job, np.array([*slots, delay]), sensors, span))
         return passes
 
-    def _played(self, kind: str, one: _Pass, lanes: int, corrects: bool, **arrays: np.ndarray) -> np.ndarray:
+    def _played(self, kind: str, one: _RecordPass, lanes: int, corrects: bool, **arrays: np.ndarray) -> np.ndarray:
         """Lanes × the pass's sensors × its points."""
         sizes = one.job.sizes.copy()
         sizes[0], sizes[2] = -(-lanes // LANES), corrects
@@ -163,13 +163,13 @@ class Experiment:
             own = directions[:, one.slots]
             moved = np.flatnonzero(own.any(axis=1))  # the other records' unknowns move nothing here
             nominal = np.empty(one.job.readings.shape)
-            slopes = self._played(
+            sensitivities = self._played(
                 "sensitivities", one, max(len(moved), 1), gains is not None, values=values[one.slots],
                 extra=in_groups(own[moved] if len(moved) else np.zeros((1, len(one.slots)))),
                 gains=_NOTHING if gains is None else gains[number], nominal=nominal,
             )  # fmt: skip
             results[0, one.sensors, one.span] = nominal.T[one.sensors]
-            results[1 + moved[:, None], one.sensors, one.span] = slopes[: len(moved)]
+            results[1 + moved[:, None], one.sensors, one.span] = sensitivities[: len(moved)]
         return results
 
     @cached_property

@@ -14,7 +14,7 @@ from evocontrol.identify.fitting.noise import Noise, spikes
 
 _LONGEST_MOVE = 1.5  # of a logarithm, in one step
 _RETRIES = 6  # of a step, each with more damping
-MOST_FINENESS = 32
+MOST_FINENESS = 32  # the most by which integration steps are subdivided
 _SECANTS = (0.03, 0.01, 0.003)
 _PLAIN_FLOOR = 4  # times the finest error that is chased, for the plain errors
 _SANE = 1e100  # the size beyond which a simulation has diverged
@@ -34,7 +34,9 @@ class Estimate:
     load: float | None = None
     # Coloured noise can pass for a drift, a bend or a slow pole. So plain errors may count too, as so many readings.
     plain_weight: float = 0.0
-    secant: float = 0.0  # if not 0, slopes are differences over this share of each prior's width, which see jumps too
+    secant: float = (
+        0.0  # if not 0, sensitivities are differences over this share of each prior's width, which see jumps too
+    )
     held_gains: Gains | None = None  # they stay as they are during a descent, so that the sensitivities are exact
 
     @cached_property
@@ -116,7 +118,7 @@ class Estimate:
         """Of `whitened`, less what the noise's own coefficients can explain as well."""
         rows = self.whitened
         gram = rows @ rows.T
-        if len(own := self.noise.own_slopes(self.errors).reshape(-1, rows.shape[1])):
+        if len(own := self.noise.own_sensitivities(self.errors).reshape(-1, rows.shape[1])):
             mixed = own @ rows.T
             gram -= mixed.T @ solved(own @ own.T, mixed)
         if self.plain_weight:
@@ -222,7 +224,7 @@ def finely_integrated(estimate: Estimate) -> Estimate:
 def across_jumps(estimate: Estimate) -> Estimate:
     """A descent. If the equations jump, as with a switch or a step at an unknown time, it goes on by differences.
 
-    Exact slopes do not see that a jump moves.
+    Exact sensitivities do not see that a jump moves.
     """
     estimate = descend(estimate)
     fine = estimate.changed(secant=_SECANTS[-1])

@@ -21,7 +21,7 @@ _LONG_GAP = 6  # times the usual step between readings
 _SPIKE = 4.5  # deviations
 
 
-class Points:
+class PaddedRecords:
     """All records in one row, with enough empty points before each that no span reaches into another."""
 
     def __init__(self, records: Sequence[Record], finest: float) -> None:
@@ -81,14 +81,14 @@ def _after_gaps(is_read: np.ndarray, spans: Sequence[slice]) -> np.ndarray:
 class Noise:
     """A sensor's predictors are the present errors of the sensors before it, and then all sensors' past spans."""
 
-    points: Points
+    points: PaddedRecords
     coefficients: list[np.ndarray]  # for each sensor; those of its last predictors may be left out
     deviations: np.ndarray  # of what is left, for a point of one row
     scales: np.ndarray  # sensors × points, which turn what is left into deviations
     deviance: float  # twice the negative log-likelihood, with a price for each coefficient
 
     @classmethod
-    def of(cls, points: Points, errors: np.ndarray, coloured: bool) -> Noise:
+    def of(cls, points: PaddedRecords, errors: np.ndarray, coloured: bool) -> Noise:
         """With as many spans as pay for themselves, if `coloured`; and otherwise white."""
         sensors, pad, weights = len(errors), points.pad, points.predictable if coloured else points.weights
         held, spans = points.held(errors), (len(points.ages) - 1) * coloured
@@ -147,16 +147,16 @@ class Noise:
             taps[first:last] = -coefficient / (last - first)
         return self.deviations[sensor] / np.maximum(np.abs(np.fft.fft(taps)), 1e-6)
 
-    def own_slopes(self, errors: np.ndarray) -> np.ndarray:
+    def own_sensitivities(self, errors: np.ndarray) -> np.ndarray:
         """The derivatives of the whitened errors by the coefficients, up to sign."""
-        slopes = np.zeros((sum(map(len, self.coefficients)), *errors.shape))
+        sensitivities = np.zeros((sum(map(len, self.coefficients)), *errors.shape))
         each = ((n, row) for n, rows in enumerate(self._predictors(self.points.held(errors))) for row in rows)
-        for slope, (sensor, predictor) in zip(slopes, each, strict=True):
+        for slope, (sensor, predictor) in zip(sensitivities, each, strict=True):
             slope[sensor, self.points.pad :] = predictor
-        return slopes * self.scales
+        return sensitivities * self.scales
 
 
-def spikes(points: Points, errors: np.ndarray) -> np.ndarray:
+def spikes(points: PaddedRecords, errors: np.ndarray) -> np.ndarray:
     """Which readings, alone or in pairs, stand far out from the errors beside them."""
     found = np.zeros(errors.shape, bool)
     for sensor, row in enumerate(errors):

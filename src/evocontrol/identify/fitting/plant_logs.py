@@ -13,7 +13,7 @@ import numpy as np
 
 from evocontrol.engine.closed_loop import ClosedLoop
 from evocontrol.errors import InputError, brief, unknown_name
-from evocontrol.identify.fitting.equations import Equations
+from evocontrol.identify.fitting.equations import PlaybackGraphs
 from evocontrol.identify.fitting.experiment import Experiment, before, of_record
 from evocontrol.identify.fitting.priors import Prior
 from evocontrol.identify.fitting.record import Record, condensed, without_glitches
@@ -39,7 +39,7 @@ _PROBES = 64  # random points at which the plant's equations are looked at
 
 
 @dataclass(frozen=True)
-class Reading:
+class LogOptions:
     """How logs are read: the arguments of `fit` that say so."""
 
     columns: Any = None
@@ -231,8 +231,8 @@ class PlantLogs:
         return Experiment(self._equations, self.records(points), self.unknowns, FINEST_ERROR)
 
     @cached_property
-    def _equations(self) -> Equations:
-        explicit, rng = Equations(self.problem, self.varying), np.random.default_rng(0)
+    def _equations(self) -> PlaybackGraphs:
+        explicit, rng = PlaybackGraphs(self.problem, self.varying), np.random.default_rng(0)
         if self.plant.discrete:
             return explicit
         drawn = dict(

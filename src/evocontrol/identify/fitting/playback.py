@@ -16,13 +16,13 @@ import numpy as np
 from evocontrol.codegen.emit import emit_reals
 from evocontrol.codegen.ir import Array, Code, Value, Variable, get_all, set_all
 from evocontrol.codegen.jit import Compiled, address_of, host
-from evocontrol.identify.fitting.equations import Equations
+from evocontrol.identify.fitting.equations import PlaybackGraphs
 
 LANES = 8  # candidates that a kernel plays side by side
 _SLACK = 1e-6  # of a step, so that rounding adds none
 
 
-class Job(NamedTuple):
+class PlaybackJob(NamedTuple):
     """A kernel's arguments. A *row of values* is the varying quantities, each input before the log, and the sensors'
     delay. Arrays that are wide have the lanes last, and first the groups of lanes."""
 
@@ -44,10 +44,12 @@ class _Simulation:
 
     wide = True
 
-    def __init__(self, equations: Equations) -> None:
+    def __init__(self, equations: PlaybackGraphs) -> None:
         self.equations = equations
         self.code = code = Code("double", LANES, mask_registers=host().register_bits == 512)
-        self.job = {name: Array(code.parameter("ptr"), "i64" if name == "sizes" else "double") for name in Job._fields}
+        self.job = {
+            name: Array(code.parameter("ptr"), "i64" if name == "sizes" else "double") for name in PlaybackJob._fields
+        }
         self.count = len(equations.varying)
         self.width = self.count + equations.inputs + 1
         self.time, self.state = code.variable(wide=self.wide), self.variables(equations.states, self.wide)
@@ -211,7 +213,7 @@ class _Filter(_Simulation):
         self.variances = self.widened("extra").after(group * (inputs + self.equations.sensors))
         # Row k of `moved` is how the state has answered, since the last reading, to state or input number k.
         self.moved, self.covariance, self.product = (code.array((size + inputs) * size) for _ in range(3))
-        self.slopes, self.spread = code.array(self.equations.sensors * size), code.array(size)
+        self.sensitivities, self.spread = code.array(self.equations.sensors * size), code.array(size)
 
     def begin(self) -> None:
         super().begin()
@@ -262,10 +264,12 @@ class _Filter(_Simulation):
         self.restart()
 
     def spread_along(self, sensor: int) -> Array:
-        """P cᵀ, for this sensor's slopes c."""
+        """P cᵀ, for this sensor's sensitivities c."""
         size = len(self.state)
         with self.code.count(size) as i:
-            self.spread[i] = self.dot(self.covariance.after(i * size), 1, self.slopes.after(sensor * size), 1, size)
+            self.spread[i] = self.dot(
+                self.covariance.after(i * size), 1, self.sensitivities.after(sensor * size), 1, size
+            )
         return self.spread
 
     def read(self, point: Value) -> list[Value]:
@@ -276,12 +280,12 @@ class _Filter(_Simulation):
             unit = [row.equals(k).to("double") for k in range(size)]
             both = emit_reals(code, self.equations.sensing_tangent, *here, self.direction(unit, row))
             for sensor in range(sensors):
-                self.slopes.after(row)[sensor * size] = both[sensors + sensor]
+                self.sensitivities.after(row)[sensor * size] = both[sensors + sensor]
         errors, noise = list(self.errors(point, predicted)), self.variances.after(len(self.places)).first(sensors)
         for sensor, (is_read, _) in enumerate(errors):
             with code.when(is_read):
                 spread = self.spread_along(sensor)
-                share = 1 / (self.dot(spread, 1, self.slopes.after(sensor * size), 1, size) + noise[sensor])
+                share = 1 / (self.dot(spread, 1, self.sensitivities.after(sensor * size), 1, size) + noise[sensor])
                 with code.count(size) as i, code.count(size) as j:
                     self.covariance[i * size + j] = self.covariance[i * size + j] - spread[i] * spread[j] * share
         kept, gains = self.job["gains"].after(point * (size * sensors)), code.array(1)
@@ -303,11 +307,11 @@ KINDS = {"simulation": _Simulation, "sensitivities": _Sensitivities, "filter": _
 
 
 @lru_cache(maxsize=32)
-def _compiled(equations: Equations, kind: str) -> Compiled:
-    return Compiled(KINDS[kind](equations).code, pointers=len(Job._fields))
+def _compiled(equations: PlaybackGraphs, kind: str) -> Compiled:
+    return Compiled(KINDS[kind](equations).code, pointers=len(PlaybackJob._fields))
 
 
-def play(equations: Equations, kind: str, job: Job) -> None:
+def play(equations: PlaybackGraphs, kind: str, job: PlaybackJob) -> None:
     _compiled(equations, kind)(*map(address_of, job))
 
 

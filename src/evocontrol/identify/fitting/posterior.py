@@ -70,10 +70,10 @@ def information_despite_colour(simulating: Estimate, predicting: Estimate) -> np
     It is widened to take in the estimate that predicts best, since the two differ where the model is wrong.
     """
     points, free = simulating.experiment.points, list(simulating.free)
-    slopes = (simulating.linear[1:] * simulating.noise.scales**2).swapaxes(0, 1)
-    noise, length = Noise.of(points, predicting.changed(load=None).errors, coloured=True), 2 * slopes.shape[-1]
+    sensitivities = (simulating.linear[1:] * simulating.noise.scales**2).swapaxes(0, 1)
+    noise, length = Noise.of(points, predicting.changed(load=None).errors, coloured=True), 2 * sensitivities.shape[-1]
     meat = np.zeros((len(free), len(free)))
-    for sensor, own in enumerate(slopes):
+    for sensor, own in enumerate(sensitivities):
         spectra = np.fft.fft(own, length) * noise.amplitudes(sensor, length)
         meat += (spectra @ spectra.conj().T).real / length
     information = simulating.information @ solved(meat, simulating.information)
@@ -124,20 +124,20 @@ def _on_the_ridge(estimate: Estimate, moves: np.ndarray) -> tuple[np.ndarray, np
     Returns their coordinates, less those that cannot be made to, and how far each was off; None if hardly any was.
     """
     experiment, free = estimate.experiment, list(estimate.free)
-    unknowns, points, slopes = experiment.unknowns, experiment.points, estimate.whitened[1:]
+    unknowns, points, sensitivities = experiment.unknowns, experiment.points, estimate.whitened[1:]
     best, parts = unknowns.coordinates(estimate.values)[free], -(-len(moves) * points.readings.size // 2**21)
 
     def surprises(intended: np.ndarray, actual: np.ndarray) -> np.ndarray:
-        """The excess deviance of each draw, and its slopes' products with the errors that the linear model missed."""
+        """The excess deviance of each draw, and the sensitivities times the errors that the linear model missed."""
         with np.errstate(all="ignore"):
             predicted = experiment.simulate(unknowns.moved(estimate.values, free, actual), estimate.load)
             errors = estimate.noise.whitened(points.errors(predicted)).reshape(len(actual), -1)
-            linear = estimate.whitened[0] - intended @ slopes
-            found = np.column_stack([(errors**2 - linear**2).sum(axis=1), (errors - linear) @ slopes.T])
+            linear = estimate.whitened[0] - intended @ sensitivities
+            found = np.column_stack([(errors**2 - linear**2).sum(axis=1), (errors - linear) @ sensitivities.T])
         return np.where(np.isfinite(found).all(axis=1, keepdims=True), found, np.r_[np.inf, np.zeros(len(free))])
 
     # Not the estimate's covariance, which is wider by what coloured noise could explain: its steps would overshoot.
-    normal = slopes @ slopes.T + estimate.prior_information
+    normal = sensitivities @ sensitivities.T + estimate.prior_information
     bent, first = moves, None
     for number in range(_CORRECTIONS + 1):
         found = np.vstack(list(map(surprises, np.array_split(moves, parts), np.array_split(bent, parts))))

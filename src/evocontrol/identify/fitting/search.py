@@ -87,7 +87,7 @@ class GlobalSearch:
         return found if load is None else descend(found.changed(), rival=rival)
 
     def _evolved(self, start: np.ndarray, load: float | None) -> np.ndarray:
-        """CMA-ES needs no slopes, so it also crosses plateaus and finds the times of jumps."""
+        """CMA-ES needs no sensitivities, so it also crosses plateaus and finds the times of jumps."""
         unknowns = self.experiment.unknowns
         places = [place for place in self.priors if unknowns.low[place] < unknowns.high[place]]
         if not places:

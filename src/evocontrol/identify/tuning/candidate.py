@@ -115,8 +115,8 @@ class Candidate:
 
     def response_through(self, names: Sequence[str]) -> np.ndarray:
         """At each point, the part of the reading that is in proportion to these params."""
-        slopes = self.estimate.linear[1:, 0]
-        return np.asarray(np.array([self[name] * (name in names) for name in self.free]) @ slopes)
+        sensitivities = self.estimate.linear[1:, 0]
+        return np.asarray(np.array([self[name] * (name in names) for name in self.free]) @ sensitivities)
 
     def swing_through(self, names: Sequence[str]) -> float:
         return float(np.ptp(self.response_through(names)[self.estimate.experiment.points.is_read[0]]))
@@ -178,7 +178,7 @@ def surveyed(
 ) -> Candidate:
     """The best of these shapes at any of these dead times, with what enters the readings linearly solved for outright.
 
-    A dead time only shifts the response, so each shape is simulated once. `slack` holds further slopes that may
+    A dead time only shifts the response, so each shape is simulated once. `slack` holds further sensitivities that may
     explain some errors, such as those by a lag that will move once the shape has been chosen.
     """
     points = shapes[0].estimate.experiment.points

@@ -62,7 +62,7 @@ def _is_linear(names: Iterable[str]) -> bool:
 
 
 def _parts(model: Candidate) -> list[list[str]]:
-    """The params that might be freed next. Each part is off at 0, so its worth shows in the present slopes."""
+    """The params that might be freed next. Each part is off at 0, so its worth shows in the present sensitivities."""
     log, free = model.log, model.free
     parts = [[name] for name in model.numerator] + [model.numerator]
     parts += [

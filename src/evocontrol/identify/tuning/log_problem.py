@@ -42,7 +42,7 @@ _CHATTER_IN_HAND = 0.1
 
 
 @dataclass(frozen=True)
-class Loop:
+class TunedLoop:
     """One loop's part of the plant. With two loops, each of its names ends in its `tag`.
 
     Its states are distances from the operating point, so that float32 resolves them beside any offset.
@@ -162,20 +162,20 @@ class Loop:
         return min(max(self.push, CLEAR_STEP * self.fit.noise), reach)
 
 
-def coupled(fits: Sequence[Fit], settings: Sequence[Settings]) -> list[Loop]:
+def coupled(fits: Sequence[Fit], settings: Sequence[Settings]) -> list[TunedLoop]:
     if len(fits) == 1:
-        return [Loop(fits[0], settings[0])]
+        return [TunedLoop(fits[0], settings[0])]
     # An actuator has one dead time. Round the two cross paths only the sum matters, so they share what is over.
     over = sum(fit.model.sides[0].dead_time - fit.model.dead_time for fit in fits) / 2
     over = over if over > settings[0].dt else 0.0
     return [
-        Loop(fit, own, str(number), SidePath(**{**vars(fit.model.sides[0]), "dead_time": over}))
+        TunedLoop(fit, own, str(number), SidePath(**{**vars(fit.model.sides[0]), "dead_time": over}))
         for number, (fit, own) in enumerate(zip(fits, settings, strict=True), 1)
     ]
 
 
 def log_problem(
-    loops: Sequence[Loop],
+    loops: Sequence[TunedLoop],
     name: str,
     units: dict[str, str],
     is_unweighted: bool,
@@ -212,13 +212,13 @@ def log_problem(
     return problem, list(in_hand)
 
 
-def _plant(loops: Sequence[Loop], units: dict[str, str]) -> Plant:
+def _plant(loops: Sequence[TunedLoop], units: dict[str, str]) -> Plant:
     def process(t: Any, x: Any, u: Any, p: Any) -> list[Any]:
         pushes = [u[loop.named("u")] - loop.settings.input for loop in loops]
         pairs = zip(loops, pushes, pushes[::-1], strict=True)
         return [rate for loop, own, other in pairs for rate in loop.derivatives(x, p, own, other)]
 
-    def actuator(loop: Loop) -> Actuator:
+    def actuator(loop: TunedLoop) -> Actuator:
         own = loop.settings
         return Actuator(limit=own.limits, delay=Uniform(*loop.fit.dead_times), start=own.input, safe=own.safe)
 
@@ -226,7 +226,7 @@ def _plant(loops: Sequence[Loop], units: dict[str, str]) -> Plant:
         process,
         states=[loop.named(name) for loop in loops for name in loop.states],
         inputs={loop.named("u"): actuator(loop) for loop in loops},
-        sensors={loop.named("y"): Sensor(partial(Loop.reading, loop), noise=loop.fit.noise) for loop in loops},
+        sensors={loop.named("y"): Sensor(partial(TunedLoop.reading, loop), noise=loop.fit.noise) for loop in loops},
         params={name: value for loop in loops for name, value in loop.params.items()},
         units=units,
     )

@@ -13,7 +13,7 @@ from evocontrol.controllers.diagram.pid import usual_filter_time
 from evocontrol.controllers.pid import PI, PID, Gains, loop_gains, with_gains
 from evocontrol.errors import InputError, brief, finite, positive, unknown_name
 from evocontrol.identify.tuning.corner_task import UNSEEN
-from evocontrol.identify.tuning.log_problem import Loop
+from evocontrol.identify.tuning.log_problem import TunedLoop
 from evocontrol.linear.margins import margins
 from evocontrol.model import scenarios as sets
 from evocontrol.model.distributions import LogUniform
@@ -66,7 +66,7 @@ def _gains(values: dict[str, float]) -> Gains:
 
 
 def present_controller(
-    present: list[dict[str, float]] | Controller, loops: Sequence[Loop], problem: TracedProblem, family: PI
+    present: list[dict[str, float]] | Controller, loops: Sequence[TunedLoop], problem: TracedProblem, family: PI
 ) -> Controller:
     """If the family has a named form, the gains are the numbers that are typed into that block."""
     if isinstance(present, Controller):
@@ -100,13 +100,13 @@ def standing(problem: TracedProblem, controller: Controller, verdict: Validation
     }
 
 
-def loop_gains_at(loop: Loop) -> np.ndarray:
+def loop_gains_at(loop: TunedLoop) -> np.ndarray:
     """The plant's gain near the crossover, at each operating point."""
     crossover = np.array([1 / loop.response])
     return np.array([abs(point.model.response(crossover)[0]) for point in loop.fit.points])
 
 
-def scheduled_start(problem: TracedProblem, loop: Loop, fixed: Controller) -> tuple[Diagram, Controller] | None:
+def scheduled_start(problem: TracedProblem, loop: TunedLoop, fixed: Controller) -> tuple[Diagram, Controller] | None:
     """If the gain varies much: the scheduled family, and the fixed gains raised where the plant has less."""
     gains = loop_gains_at(loop)
     if not loop.is_scheduled or gains.max() < WORTH_SCHEDULING * gains.min():

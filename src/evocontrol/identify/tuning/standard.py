@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from evocontrol.identify.fitting.equations import Equations
+from evocontrol.identify.fitting.equations import PlaybackGraphs
 from evocontrol.identify.fitting.experiment import before
 from evocontrol.model.hardware import Sensor
 from evocontrol.model.plant import Plant
@@ -147,7 +147,7 @@ def aliases(sides: int) -> tuple[tuple[str, str], ...]:
 
 
 @lru_cache(maxsize=8)
-def equations(sides: int) -> Equations:
+def equations(sides: int) -> PlaybackGraphs:
     """With so many further inputs. Each passes through a lag of its own, and then acts as a load and on the reading."""
     numbers = range(1, sides + 1)
     plant = Plant(
@@ -158,4 +158,4 @@ def equations(sides: int) -> Equations:
         params=resting_values(sides),
     )
     problem = Problem(plant, dt=1, duration=1).traced
-    return Equations(problem, (*plant.states, *plant.params, *map(input_delay, plant.inputs)))
+    return PlaybackGraphs(problem, (*plant.states, *plant.params, *map(input_delay, plant.inputs)))

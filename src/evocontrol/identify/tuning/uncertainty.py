@@ -156,7 +156,7 @@ def _of_params(
         here, *others = (operating_point(each, scaled, reached).model for each in (model, *moved))
         response = here.response(frequencies)
         sizes.append(np.log(np.abs(response) + 1e-300))
-        slopes = (
+        sensitivities = (
             np.array(
                 [
                     other.response(frequencies) / response - 1 - 1j * frequencies * (other.dead_time - here.dead_time)
@@ -166,7 +166,10 @@ def _of_params(
             / steps[:, None]
         )
         spreads.append(
-            [np.sqrt(np.abs(np.einsum("if,ij,jf->f", part, covariance, part))) for part in (slopes.real, slopes.imag)]
+            [
+                np.sqrt(np.abs(np.einsum("if,ij,jf->f", part, covariance, part)))
+                for part in (sensitivities.real, sensitivities.imag)
+            ]
         )
     in_gains, in_phases = DEVIATIONS * np.nan_to_num(np.swapaxes(spreads, 0, 1), nan=1e3)
     most = [np.interp(crossover, frequencies, row) for row in sizes + np.minimum(in_gains, _MOST_GAIN_SPREAD)]

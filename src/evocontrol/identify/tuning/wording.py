@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from evocontrol.identify.tuning.log_problem import Loop
+from evocontrol.identify.tuning.log_problem import TunedLoop
 from evocontrol.identify.tuning.loop_fit import Fit
 from evocontrol.identify.tuning.loop_log import LoopLog
 from evocontrol.identify.tuning.process import SidePath
@@ -16,7 +16,7 @@ from evocontrol.validation.wording import table
 Row = tuple[str, str]
 
 
-def details(logs: Sequence[LoopLog], loops: Sequence[Loop], notes: Sequence[str]) -> dict[str, Any]:
+def details(logs: Sequence[LoopLog], loops: Sequence[TunedLoop], notes: Sequence[str]) -> dict[str, Any]:
     """The first loop's stand at the top, and a second loop's under "second_loop"."""
     log = logs[0].log
     first, *others = (_of_loop(*pair) for pair in zip(logs, loops, strict=True))
@@ -41,7 +41,7 @@ def details(logs: Sequence[LoopLog], loops: Sequence[Loop], notes: Sequence[str]
     return first | ({"second_loop": others[0]} if others else {})
 
 
-def _of_loop(log: LoopLog, loop: Loop) -> dict[str, Any]:
+def _of_loop(log: LoopLog, loop: TunedLoop) -> dict[str, Any]:
     fit, model = loop.fit, loop.fit.model
     return {
         "model": {
@@ -73,7 +73,7 @@ def _of_loop(log: LoopLog, loop: Loop) -> dict[str, Any]:
     }
 
 
-def _rows(log: LoopLog, loop: Loop) -> list[Row]:
+def _rows(log: LoopLog, loop: TunedLoop) -> list[Row]:
     fit, settings, u, y = loop.fit, loop.settings, loop.named("u"), loop.named("y")
     model, spread = fit.model, fit.spread
     ranges = {"gain": spread.gain, "lag": spread.lag, "inner lag": spread.inner_lag, "dead time": spread.dead_time}
@@ -102,7 +102,7 @@ def _rows(log: LoopLog, loop: Loop) -> list[Row]:
     ]
 
 
-def _reach(log: LoopLog, loop: Loop) -> list[Row]:
+def _reach(log: LoopLog, loop: TunedLoop) -> list[Row]:
     if loop.fit.model.integrating or loop.fit.model.unstable:
         return []
     low, high = sorted(map(loop.fit.at, loop.settings.limits))

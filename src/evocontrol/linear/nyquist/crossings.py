@@ -12,7 +12,7 @@ from evocontrol.codegen.maths.basic import at_least, at_most, sqrt
 from evocontrol.codegen.maths.circular import atan2
 from evocontrol.codegen.maths.exponential import log
 from evocontrol.linear.nyquist.algebra import Complex, State, Vector, each
-from evocontrol.linear.nyquist.gain import Gain
+from evocontrol.linear.nyquist.gain import LoopGain
 from evocontrol.linear.nyquist.taps import OneTap
 from evocontrol.linear.nyquist.walk import Objection, Walk
 
@@ -26,7 +26,7 @@ _ACCURACY = 4e-6  # of a straight line through a crossing
 class Crossings:
     """Follows log(-L) of each input, whose real part is 0 on the circle and whose imaginary part is 0 on the axis."""
 
-    def __init__(self, walk: Walk, gain: Gain | OneTap) -> None:
+    def __init__(self, walk: Walk, gain: LoopGain | OneTap) -> None:
         self.walk, self.gain = walk, gain
         self._last, self._new = (Vector(walk.code.array(2 * gain.inputs)) for _ in range(2))
         self._found = State(walk.code, gain=-math.log(FAINT), phase=math.inf, delay=math.inf, crossover=math.inf)

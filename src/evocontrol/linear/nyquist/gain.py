@@ -22,7 +22,7 @@ _RIPPLE = 3.0  # the factor by which an echo of half its strength makes a respon
 RESOLUTION = 1e-13  # beside a huge L, rounding hides a singular value of I + L that is less than this share of it
 
 
-class _Point(NamedTuple):
+class _ContourPoint(NamedTuple):
     """log z = growth + i frequency, and the square of the distance from there to the nearest pole so far."""
 
     frequency: Value
@@ -32,7 +32,7 @@ class _Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Gain:
+class LoopGain:
     """L is broken at the plant's input."""
 
     inputs: int
@@ -91,7 +91,7 @@ class Gain:
         z_less_one = less_one(frequency, growth)
         nearest_pole, sums = code.variable(), State(code, squares=0.0)
         nearest_pole.set(4.0)
-        at = _Point(frequency, growth, z_less_one, nearest_pole)
+        at = _ContourPoint(frequency, growth, z_less_one, nearest_pole)
         if self.lines:
             self._close_lines(at)
         with each(code, inputs) as column:
@@ -110,7 +110,7 @@ class Gain:
             self.driven(column, readings_end)
         return sqrt(sums.squares), sqrt(nearest_pole.get())
 
-    def _drive(self, column: Index, at: _Point) -> None:
+    def _drive(self, column: Index, at: _ContourPoint) -> None:
         """Find the plant's states for a sine at one of its inputs."""
         code, plant, columns = self.space.code, self.system(PLANT), self._columns
         back = Complex(at.z_less_one.real + 1, at.z_less_one.imag).inverse
@@ -135,7 +135,7 @@ class Gain:
         """After `evaluate`: the factor that the lines add to the plant's characteristic polynomial."""
         return self._of_lines[self.lines + 1, 0]
 
-    def _close_lines(self, at: _Point) -> None:
+    def _close_lines(self, at: _ContourPoint) -> None:
         code, plant, lines, table = self.space.code, self.system(PLANT), self.lines, self._of_lines
         found = State(code, delay=0.0)
         with code.count(lines) as line:
@@ -151,7 +151,7 @@ class Gain:
         turning = (determinant - Complex.of(code, 1)).square * found.delay * found.delay
         at.nearest_pole.set(at_most(at.nearest_pole.get(), determinant.square / (turning + 1e-300)))
 
-    def _feed_lines(self, at: _Point) -> None:
+    def _feed_lines(self, at: _ContourPoint) -> None:
         """After `_drive`: add what comes back through the lines."""
         code, plant, lines, table = self.space.code, self.system(PLANT), self.lines, self._of_lines
         sent = table.row(lines).after(lines)
@@ -190,7 +190,7 @@ class Gain:
         return at_least(1 / sqrt(largest), RESOLUTION * size)
 
 
-class LiftedGain(Gain):
+class LiftedGain(LoopGain):
     """Of `Lifted` loops: the L for which (I + L)⁻¹ is the response to a sine at the sine's own frequency."""
 
     @property

@@ -13,7 +13,7 @@ from evocontrol.codegen.ir import ALIGNMENT, Array, Code, Value
 from evocontrol.codegen.jit import Compiled, address_of
 from evocontrol.linear.nyquist.algebra import Index, Vector
 from evocontrol.linear.nyquist.crossings import Crossings
-from evocontrol.linear.nyquist.gain import LAW, PLANT, Gain, LiftedGain
+from evocontrol.linear.nyquist.gain import LAW, PLANT, LiftedGain, LoopGain
 from evocontrol.linear.nyquist.peaks import Peaks
 from evocontrol.linear.nyquist.taps import LiftedTapGain, OneTap, TapGain
 from evocontrol.linear.nyquist.walk import Walk
@@ -75,10 +75,10 @@ def _at_taps_of(loops: Tapped | Lifted, settings: list[int], results: int) -> np
     return _run(kernel, loops, [loops.taps, *settings], TapGain.tap_space(loops.inputs, loops.taps), results)
 
 
-def _run(kernel: _Kernel, loops: Loops, settings: list[int], further_space: int, count: int) -> np.ndarray:
+def _run(kernel: _NyquistKernel, loops: Loops, settings: list[int], further_space: int, count: int) -> np.ndarray:
     groups, tables = -(-len(loops) // LANES), [loops.plants.table, loops.laws.table]
     # As `_emitted` reads it: two numbers, four for each system's `described`, each system's length, and the settings.
-    job, place = [groups, loops.steps], Gain.own_space(loops.inputs) + further_space
+    job, place = [groups, loops.steps], LoopGain.own_space(loops.inputs) + further_space
     for system, table in zip((loops.plants, loops.laws), tables, strict=True):
         job += [system.states, system.outputs, system.matrix.shape[2], place]
         place += system.matrix.shape[2] + table.shape[1]
@@ -101,7 +101,7 @@ def work(inputs: int, entries: int) -> float:
     return 1200.0 * (90 + inputs * entries + 10 * inputs**3)
 
 
-class _Kernel:
+class _NyquistKernel:
     """Compiled without optimisation at first, which is enough for most runs, and optimised once that would pay."""
 
     def __init__(self, body: Callable[[_Job], None], inputs: int, lines: int, is_lifted: bool) -> None:
@@ -116,13 +116,13 @@ class _Kernel:
         return self._compiled[unoptimised]
 
 
-_kernel = cache(_Kernel)
+_kernel = cache(_NyquistKernel)
 
 
 class _Job(NamedTuple):
     """What a kernel's body is given for each group of loops, whose systems are triangular by then."""
 
-    gain: Gain
+    gain: LoopGain
     settings: Array
     steps: Value
     tolerance: Value
@@ -135,7 +135,7 @@ def _emitted(body: Callable[[_Job], None], inputs: int, lines: int, is_lifted: b
     numbers = Array(code.parameter("ptr"), "double")
     space, results = (Array(code.parameter("ptr"), "double", wide=True) for _ in range(2))
     (groups, steps), lengths = job.first(2), job.after(10)
-    gain = (LiftedGain if is_lifted else Gain)(inputs, job.after(2), Vector(space), lines=lines)
+    gain = (LiftedGain if is_lifted else LoopGain)(inputs, job.after(2), Vector(space), lines=lines)
     with code.count(groups) as group:
         with code.count(2) as number:
             system = gain.system(number)
@@ -190,7 +190,7 @@ def _load(entries: Vector, length: Value, numbers: Array, starts: Array) -> None
             pair.lane(0)[lane] = numbers[starts[lane] + index]
 
 
-def _followed(gain: Gain, sought: Value, has_fallback: Value, steps: Value, tolerance: Value) -> list[Value]:
+def _followed(gain: LoopGain, sought: Value, has_fallback: Value, steps: Value, tolerance: Value) -> list[Value]:
     code, (shortest, longest) = steps.code, gain.delays()
     walk = Walk(steps, tolerance, longest)
     nyquist, crossings = Nyquist(walk, gain, shortest, has_fallback.differs(0)), Crossings(walk, gain)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from evocontrol.codegen.ir import Value
 from evocontrol.linear.nyquist.algebra import Complex, ComplexMatrix, Index, Vector, each
-from evocontrol.linear.nyquist.gain import LAW, Gain, LiftedGain, less_one
+from evocontrol.linear.nyquist.gain import LAW, LiftedGain, LoopGain, less_one
 from evocontrol.linear.nyquist.singular import WORK_MATRICES
 
 _BLURRED = 1e11  # beside a loop gain of this size at one input, rounding hides what the other inputs do
 
 
 @dataclass(frozen=True)
-class TapGain(Gain):
+class TapGain(LoopGain):
     """The law's last inputs are what is injected at the taps, and its last outputs what is read there.
 
     With the law as u = Kuy y + Kud d and s = Ksy y + Ksd d, the taps read (Ksd + Ksy P S Kud) d. So they all come of

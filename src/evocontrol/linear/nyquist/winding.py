@@ -14,7 +14,7 @@ from evocontrol.codegen.ir import Value
 from evocontrol.codegen.maths.basic import at_least, at_most, copysign, sqrt
 from evocontrol.codegen.maths.exponential import log
 from evocontrol.linear.nyquist.algebra import Complex, State
-from evocontrol.linear.nyquist.gain import LAW, PLANT, RESOLUTION, Gain
+from evocontrol.linear.nyquist.gain import LAW, PLANT, RESOLUTION, LoopGain
 from evocontrol.linear.nyquist.walk import Objection, Walk
 
 _MOST_BEND = 0.5  # of log det(I + L) in a step, where the determinant is small
@@ -71,7 +71,7 @@ def _bottom(points: State) -> Value:
 
 
 class Nyquist:
-    def __init__(self, walk: Walk, gain: Gain, shortest_delay: Value, may_give_up: Value) -> None:
+    def __init__(self, walk: Walk, gain: LoopGain, shortest_delay: Value, may_give_up: Value) -> None:
         """Where L is huge in some directions and not in others, the phase of det(I + L) is rounding noise. If the
         caller has another way to find stability, the walk `may_give_up` counting turns there."""
         code = walk.code

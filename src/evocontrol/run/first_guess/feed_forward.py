@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from evocontrol.controllers.diagram.filters import LeadLag
-from evocontrol.controllers.diagram.static import Gain, Table
+from evocontrol.controllers.diagram.static import Gain, LookupTable
 from evocontrol.linear.equations import on_arrays
 from evocontrol.run.first_guess.trials import Genes, Trials
 
@@ -20,7 +20,7 @@ def fitted_feed_forward(trials: Trials, known: Genes) -> dict[str, float]:
     names = [
         gene
         for block, sinks in zip(netlist.blocks, netlist.sinks, strict=True)
-        if isinstance(block, Gain | LeadLag | Table)
+        if isinstance(block, Gain | LeadLag | LookupTable)
         and netlist.features_behind(sinks[: block.ports or 1]).isdisjoint(trials.driven)
         for gene in netlist.genes_of(block, block.parameters[0])
         if gene not in known
@@ -36,10 +36,10 @@ def fitted_feed_forward(trials: Trials, known: Genes) -> dict[str, float]:
     spreads = np.sqrt(np.mean(memory[0] ** 2, axis=0))
     kept = np.flatnonzero((is_integral | is_offset) & (spreads > _NEGLIGIBLE * sizes))
     residuals = np.nan_to_num(memory[..., kept] / spreads[kept]).reshape(len(rows), -1)
-    slopes = (residuals[1:] - residuals[0]).T
-    lengths = np.linalg.norm(slopes, axis=0)
+    sensitivities = (residuals[1:] - residuals[0]).T
+    lengths = np.linalg.norm(sensitivities, axis=0)
     lengths[lengths < 1e-12] = np.inf
-    gains = np.linalg.lstsq(slopes / lengths, -residuals[0], _NEGLIGIBLE)[0]
+    gains = np.linalg.lstsq(sensitivities / lengths, -residuals[0], _NEGLIGIBLE)[0]
     return {
         name: float(gain / length) for name, gain, length in zip(names, gains, lengths, strict=True) if abs(gain) > 1e-4
     }

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evocontrol.controllers.diagram.block import Block
+from evocontrol.controllers.diagram.block import DiagramBlock
 from evocontrol.controllers.diagram.filters import LeadLag
 from evocontrol.controllers.diagram.pid import Pid
-from evocontrol.controllers.diagram.static import Gain, Table
+from evocontrol.controllers.diagram.static import Gain, LookupTable
 from evocontrol.linear.assembly import Plants
 from evocontrol.linear.default_margin import USUAL_PEAK
 from evocontrol.run.first_guess.trials import Genes, Trials
@@ -58,7 +58,7 @@ class LoopClosing:
     def _unit(self, number: int) -> dict[str, float]:
         """The genes that give a block a gain of 1. Empty if it has no gain to tune."""
         block, setting = self._netlist.blocks[number], self._trials.setting
-        if isinstance(block, Table):  # of another block's output it is a static map, and else a factor
+        if isinstance(block, LookupTable):  # of another block's output it is a static map, and else a factor
             is_map = bool(self._netlist.feeding(self._netlist.sinks[number]) & set(self._netlist.integrals))
             values = enumerate(block.points if is_map else np.ones(len(block.points)))
             return {name: own for n, value in values for name, own in setting(block, {"value": value}, n).items()}
@@ -68,7 +68,7 @@ class LoopClosing:
 
     def _may_be_loop(self, number: int) -> bool:
         block, reads = self._netlist.blocks[number], self._netlist.features_behind(self._netlist.sinks[number])
-        return isinstance(block, Table) or not reads.isdisjoint(self._trials.driven)
+        return isinstance(block, LookupTable) or not reads.isdisjoint(self._trials.driven)
 
     def _is_nested(self, number: int) -> bool:
         return any(other in self._outer[number] or number in self._outer[other] for other in self._order)
@@ -188,7 +188,7 @@ def _joined(tuned: dict[int, _Tuned]) -> dict[str, float]:
     return {name: value for each in tuned.values() for name, value in each.genes.items()}
 
 
-def _laws(block: Block, frequency: float, size: float) -> Iterator[dict[str, float]]:
+def _laws(block: DiagramBlock, frequency: float, size: float) -> Iterator[dict[str, float]]:
     """Parameters that cross over near this frequency, at which the rest of the loop has this size."""
     terms = block.terms if isinstance(block, Pid) else "p"
     shapes = _PID_SHAPES if "d" in terms else _PI_SHAPES if terms == "pi" else _P_SHAPES

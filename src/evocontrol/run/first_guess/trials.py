@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evocontrol.controllers.diagram.block import Block
+from evocontrol.controllers.diagram.block import DiagramBlock
 from evocontrol.controllers.diagram.form import DiagramForm
 from evocontrol.controllers.diagram.ranges import usual_start
 from evocontrol.linear.assembly import Plants, assemble, distinct
@@ -29,7 +29,7 @@ Genes = Mapping[str, float]  # those that are left out have their `usual_start`
 
 _DRAWN = 64  # scenarios, over which schedules and feed-forward are fitted
 _FAINT = 0.1  # a loop gain this small is proportional to a block's gain, even if the diagram has a loop of its own
-_MOST_RESCALINGS = 6  # tries to bring a loop's gain to the one that is wanted
+_MOST_RESCALINGS = 6  # of the probing gain, until it is too faint to disturb the loop
 _NO_REST = 1e3  # stands for the growth of a law that finds no rest
 
 
@@ -49,7 +49,7 @@ class Trials:
     def _steps(self) -> tuple[int, ...]:
         return operating_steps(self.aim, Laws.of_candidates(self.form, self.row({})).are_linear(self.problem))
 
-    def setting(self, block: Block, values: Mapping[str, float], point: int | None = None) -> dict[str, float]:
+    def setting(self, block: DiagramBlock, values: Mapping[str, float], point: int | None = None) -> dict[str, float]:
         """The genes that give a block these parameters, at one point of its schedule or at all."""
         slots = {
             slot: value

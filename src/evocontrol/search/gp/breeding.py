@@ -98,9 +98,11 @@ class TreeBreeder:
         kind = rng.random(len(at))
         fresh = len(pool.codes) + rng.integers(len(terms.codes), size=len(at))
         donors = np.where(kind < 0.25, mates, np.where(kind < 0.4, parents, fresh))
-        gifts = donors * length + rng.integers(stock.used[donors])
+        donor_nodes = donors * length + rng.integers(stock.used[donors])
         edges = np.cumsum([0, *rng.multinomial(len(at), self._shares)])
-        changes = [change(at[a:b], gifts[a:b]) for change, a, b in zip(self._changes, edges, edges[1:], strict=False)]
+        changes = [
+            change(at[a:b], donor_nodes[a:b]) for change, a, b in zip(self._changes, edges, edges[1:], strict=False)
+        ]
         children, kept = self._valid(changes)
         unchanged = kept >= edges[-2]
         return rounded(self._nudged(children, np.where(unchanged, 0.5, 0.3 * (kept % 3 == 0)))), order[kept]
@@ -157,23 +159,23 @@ class TreeBreeder:
 
     # Each change gets the nodes at which to act, x, and the roots of the terms that it may bring in, t.
 
-    def _add_term(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _add_term(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """x + c t"""
         stock, x = self.stock, self.stock.subtree(at)
-        factors = self._signed(0.01, 2, at) * stock.scales[at] / stock.scales[gifts]
-        return x, [self._node(self.sums[:1], at), x, *self._times(factors), stock.subtree(gifts)]
+        factors = self._signed(0.01, 2, at) * stock.scales[at] / stock.scales[donor_nodes]
+        return x, [self._node(self.sums[:1], at), x, *self._times(factors), stock.subtree(donor_nodes)]
 
-    def _modulate(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _modulate(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """x (c + t), with c large enough that t changes it only somewhat; scaled back, unless x is a constant."""
         stock, x = self.stock, self.stock.subtree(at)
-        base = self._signed(0.3, 30, at) * stock.scales[gifts]
+        base = self._signed(0.3, 30, at) * stock.scales[donor_nodes]
         constant = stock.codes[at] == CONSTANT
         factors = np.where(constant, stock.values[at], 1) / base
         rest = [self._node("mul", at).where(~constant), x.where(~constant)]
-        varying = [self._node(self.sums[:1], at), stock.new("constant", base), stock.subtree(gifts)]
+        varying = [self._node(self.sums[:1], at), stock.new("constant", base), stock.subtree(donor_nodes)]
         return x, [*self._times(factors), *rest, *varying]
 
-    def _remember(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _remember(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """x + c m or x + c (t - m), where x is in an input's tree and m becomes a sum, a delay or a lag of t.
 
         A memory is of no use until it is both written and read, which separate changes would seldom arrange.
@@ -183,38 +185,40 @@ class TreeBreeder:
         x = stock.subtree(
             np.where(rng.random(len(at)) < 0.5, starts[:, 0], rng.integers(starts[:, 0], starts[:, grammar.inputs]))
         )
-        old, term = stock.subtree(starts[np.arange(len(at)), grammar.inputs + which]), stock.subtree(gifts)
+        old, term = stock.subtree(starts[np.arange(len(at)), grammar.inputs + which]), stock.subtree(donor_nodes)
         memory = stock.new("variable", which + float(len(grammar.features)))
         add, sub = self._node(self.sums[:1], at), self._node(self.sums[-1:], at)
         sums, lags = rng.random((2, len(at))) < 0.5
         lags &= ~sums
-        factors = self._signed(0.003, 1, at) * np.where(sums, 0.3, 30) * stock.scales[x.start] / stock.scales[gifts]
+        factors = (
+            self._signed(0.003, 1, at) * np.where(sums, 0.3, 30) * stock.scales[x.start] / stock.scales[donor_nodes]
+        )
         reading = [add, x, *self._times(factors), sub.where(~sums), term.where(~sums), memory]
         easing = [*self._times(self._between(0.02, 0.7, at)), sub]
         writing = [add.where(sums | lags), memory.where(sums | lags), *(span.where(lags) for span in easing), term]
         return Span(x.start, old.stop), [*reading, Span(x.stop, old.start), *writing, memory.where(lags)]
 
-    def _offset(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _offset(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """x + c"""
         x, offsets = self.stock.subtree(at), self._signed(0.003, 2, at) * self.stock.scales[at]
         return x, [self._node(self.sums[:1], at), x, self.stock.new("constant", offsets)]
 
-    def _scale(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _scale(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """c x"""
         x = self.stock.subtree(at)
         return x, [*self._times(np.exp(self._signed(0.03, 3, at))), x]
 
-    def _limit(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _limit(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """min(x, c) or max(x, c)"""
         x, limits = self.stock.subtree(at), self._signed(0.03, 3, at) * self.stock.scales[at]
         return x, [self._node(self._pick(self.limits, at), at), x, self.stock.new("constant", limits)]
 
-    def _combine(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _combine(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """x ∘ t or t ∘ x"""
-        x, term, leads = self.stock.subtree(at), self.stock.subtree(gifts), self.rng.random(len(at)) < 0.7
+        x, term, leads = self.stock.subtree(at), self.stock.subtree(donor_nodes), self.rng.random(len(at)) < 0.7
         return x, [self._node(self._pick(self.binary, at), at), x.where(leads, term), term.where(leads, x)]
 
-    def _wrap(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _wrap(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """f(x); or f(c x) / c, in which tanh and sin bend x only a little."""
         stock, x, codes = self.stock, self.stock.subtree(at), self._pick(self.unary, at)
         exponents = np.where(codes == SPOW, np.exp(self._signed(0.03, 1, at)), 0)
@@ -224,14 +228,14 @@ class TreeBreeder:
         inner = [span.where(gentle) for span in self._times(factors)]
         return x, [*outer, stock.new(codes, exponents), *inner, x]
 
-    def _replace(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _replace(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """t, or c t of the size of x"""
         stock, matched = self.stock, self.rng.random(len(at)) < 0.3
-        factors = self._signed(0.3, 3, at) * stock.scales[at] / stock.scales[gifts]
+        factors = self._signed(0.3, 3, at) * stock.scales[at] / stock.scales[donor_nodes]
         factors = np.where(stock.codes[at] == CONSTANT, np.copysign(factors, stock.values[at]), factors)
-        return stock.subtree(at), [*(span.where(matched) for span in self._times(factors)), stock.subtree(gifts)]
+        return stock.subtree(at), [*(span.where(matched) for span in self._times(factors)), stock.subtree(donor_nodes)]
 
-    def _swap_operator(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _swap_operator(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """Another operator of as many operands, or for a leaf another variable."""
         arity = ARITY[self.stock.codes[at]]
         codes, values = np.full(len(at), VARIABLE), self._pick(np.arange(len(self.variable_sizes)), at) * (arity == 0.0)
@@ -240,7 +244,7 @@ class TreeBreeder:
         values = np.where(codes == SPOW, self._between(0.3, 3, at), values)
         return Span(at, at + 1), [self.stock.new(codes, values)]
 
-    def _prune(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _prune(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """One of the operands in place of the nearest operator."""
         stock = self.stock
         for _ in range(2):
@@ -250,10 +254,10 @@ class TreeBreeder:
         kept = np.where((arity == 2) & (self.rng.random(len(at)) < 0.5), stock.ends[first], first)
         return stock.subtree(at), [stock.subtree(kept)]
 
-    def _freeze(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _freeze(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """A constant of the size of x."""
         return self.stock.subtree(at), [self.stock.new("constant", self._signed(0.3, 3, at) * self.stock.scales[at])]
 
-    def _keep(self, at: np.ndarray, gifts: np.ndarray) -> Change:
+    def _keep(self, at: np.ndarray, donor_nodes: np.ndarray) -> Change:
         """The same form, so that only its constants change. It must come last."""
         return Span(at, at), []

@@ -123,8 +123,8 @@ class GPSearcher(Searcher):
         if inhabited.any():
             islands = islands[inhabited]
             # The mainland takes mates from everywhere. The others keep to themselves, to find other forms.
-            abroad = rng.integers(len(members), size=len(islands))
-            mates = np.where(islands == MAINLAND, abroad, members.drawn(islands, rng))
+            any_island = rng.integers(len(members), size=len(islands))
+            mates = np.where(islands == MAINLAND, any_island, members.drawn(islands, rng))
             children, born = self.breeder.children(members.trees, members.drawn(islands, rng), mates)
             if not born.size:  # none was small enough
                 children, born = self.breeder.first(1), np.zeros(1, int)

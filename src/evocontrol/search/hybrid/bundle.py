@@ -1,4 +1,4 @@
-"""Linear models of a large law's margins, which have no reverse and are too dear to difference in every gene."""
+"""Linear models of a large law's margins, which have no reverse and are too expensive to difference in every gene."""
 
 from __future__ import annotations
 

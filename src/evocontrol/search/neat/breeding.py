@@ -156,10 +156,10 @@ class GenomeBreeder:
         kept = np.ones(len(keys), bool)
         if len(shrinking):
             removed = keys[nodes.pick(shrinking, self.rng, spare=outputs)]
-            doomed = np.full(count, -1)
-            doomed[removed >> MARKING_BITS] = target_of(removed)
-            doomed = doomed.repeat(children.sizes)
-            kept = (source_of(keys) != doomed) & (target_of(keys) != doomed)
+            deleted_node = np.full(count, -1)
+            deleted_node[removed >> MARKING_BITS] = target_of(removed)
+            deleted_node = deleted_node.repeat(children.sizes)
+            kept = (source_of(keys) != deleted_node) & (target_of(keys) != deleted_node)
         if len(unlinking):
             kept[links.pick(unlinking, self.rng)] = False
 

@@ -165,11 +165,11 @@ class NEATSearcher(Searcher):
         wanted, known = self.settings.species, len(self._species.ids)
         most = min(wanted or MOST_SPECIES, len(genomes) // 2, MOST_SPECIES, MOST_DISTANCES // len(genomes))
         homes = speciate(genomes, representatives, self.threshold, most, self.settings)
-        peopled = np.bincount(homes, minlength=known) > 0
-        count = int(np.count_nonzero(peopled))
-        if count < len(peopled):
-            self._species.keep(peopled[:known])
-            homes = (peopled.cumsum() - 1)[homes]
+        has_members = np.bincount(homes, minlength=known) > 0
+        count = int(np.count_nonzero(has_members))
+        if count < len(has_members):
+            self._species.keep(has_members[:known])
+            homes = (has_members.cumsum() - 1)[homes]
         self._species.found(count - len(self._species.ids))
         if wanted is not None:
             threshold = self.threshold * (THRESHOLD_STEP if count >= most else 1 / THRESHOLD_STEP)

@@ -56,7 +56,7 @@ def problem(pushed: bool) -> TracedProblem:
     return watched(cartpole.problem(pushed=pushed))
 
 
-class Trials(NamedTuple):
+class TrialResults(NamedTuple):
     """Each is networks × episodes."""
 
     seconds: np.ndarray
@@ -72,9 +72,9 @@ class Trials(NamedTuple):
 
 def episodes(
     problem: TracedProblem, batch: Batch, scenarios: sets.Scenarios, options: Options, paired: bool = False
-) -> Trials:
+) -> TrialResults:
     run = run_episodes(problem, batch, scenarios, options, paired=paired)
-    return Trials(run.steps * problem.dt, run.outcome == ec.Outcome.TIMEOUT, *run.metrics)
+    return TrialResults(run.steps * problem.dt, run.outcome == ec.Outcome.TIMEOUT, *run.metrics)
 
 
 def fresh_scenarios(problem: TracedProblem, count: int, seed: int) -> sets.Scenarios:
@@ -92,15 +92,15 @@ class Balancers:
     seed: int
     options: Options
 
-    def tried(self, pushed: bool) -> Trials:
+    def tried(self, pushed: bool) -> TrialResults:
         """On episodes that no run met."""
         if not len(self.runs):
-            return Trials(*(np.empty((0, FRESH_EPISODES), kind) for kind in (float, bool, float, float)))
+            return TrialResults(*(np.empty((0, FRESH_EPISODES), kind) for kind in (float, bool, float, float)))
         scenarios = fresh_scenarios(problem(pushed), FRESH_EPISODES, self.seed)
         return episodes(problem(pushed), pack(self.form, self.genomes, FRESH_EPISODES), scenarios, self.options)
 
     @cached_property
-    def fresh(self) -> Trials:
+    def fresh(self) -> TrialResults:
         return self.tried(self.pushed)
 
     @cached_property

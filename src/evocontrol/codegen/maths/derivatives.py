@@ -21,7 +21,7 @@ def _angle(result: Value, rise: Value, run: Value) -> Sequence[Operand]:
 
 
 # (result, operands...) -> the partial derivative by each operand
-_SLOPES: dict[str, Callable[..., Sequence[Operand]]] = {
+_PARTIALS: dict[str, Callable[..., Sequence[Operand]]] = {
     "sign": lambda y, x: [0],
     "fmod": lambda y, x, divisor: [1, (y - x) / divisor],
     "exp": lambda y, x: [y],
@@ -45,8 +45,10 @@ _SLOPES: dict[str, Callable[..., Sequence[Operand]]] = {
 }
 
 
-def with_known_slopes(name: str, result: Value, *operands: Value) -> Value:
+def with_known_partials(name: str, result: Value, *operands: Value) -> Value:
     """The result of an operation. Those that are not listed here are differentiated instruction by instruction."""
-    if name not in _SLOPES:
+    if name not in _PARTIALS:
         return result
-    return result.code.with_slopes(result, lambda: list(zip(operands, _SLOPES[name](result, *operands), strict=True)))
+    return result.code.with_partials(
+        result, lambda: list(zip(operands, _PARTIALS[name](result, *operands), strict=True))
+    )
