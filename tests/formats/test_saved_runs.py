@@ -4,11 +4,15 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from saved_runs import GENERATIONS, arguments, commands
 
 import evocontrol as ec
 from evocontrol.codegen.jit import host
+from evocontrol.registry import FAMILIES
+from evocontrol.run import checkpoint
+from evocontrol.run import folder as files
 from evocontrol.run.sweep import Curve
 from evocontrol.view.fit import add_fit
 from evocontrol.view.page import Page
@@ -36,6 +40,13 @@ def leaves(value, place=""):
             yield from leaves(item, f"{place}/{key}")
     else:
         yield place, value
+
+
+def test_the_newest_format_has_a_run_of_every_family():
+    newest = [folder for folder in RUNS if folder.parent.name == str(files.FORMAT_VERSION)]
+    assert {read(folder / "controller.json")["family"] for folder in newest} >= FAMILIES.keys() - {"auto"}
+    with np.load(newest[0] / "checkpoint.npz") as archive:
+        assert json.loads(archive["manifest"].tobytes())["version"] == checkpoint.VERSION
 
 
 @each_run
