@@ -1,5 +1,6 @@
 """Clocks for calls and for whole processes."""
 
+import os
 import subprocess
 import sys
 import time
@@ -10,6 +11,19 @@ def timed(function, /, *arguments, **options):
     began = time.perf_counter()
     value = function(*arguments, **options)
     return value, time.perf_counter() - began
+
+
+def cpu_seconds(function):
+    """That a call takes, on all threads. Other work on the machine hardly changes them."""
+    began = time.process_time()
+    function()
+    return time.process_time() - began
+
+
+def keep_to_one_core():
+    """For this process and its children, where the system allows it. JAX's idle threads would count against it."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 
 def python(*arguments, statuses=(0,), **options):

@@ -1,4 +1,4 @@
-"""The cart-pole jobs as evosax runs them: gymnax's environment under vmap and scan, here on one device a core."""
+"""The cart-pole jobs as evosax runs them: gymnax's environment under vmap and scan."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,6 @@ from evosax.problems import GymnaxProblem
 from flax import linen
 
 from benchmarks.engine.physics import STEPS
-from benchmarks.engine.tuned_jax import CORES
 
 
 class Policy(linen.Module):
@@ -23,7 +22,7 @@ class Policy(linen.Module):
 def rollouts(job, candidates, starts):
     """gymnax's cart-pole takes a push to either side and counts steps, so only its speed is compared."""
     problem = GymnaxProblem("CartPole-v1", Policy(job.gains is None), episode_length=STEPS, num_rollouts=starts)
-    keys = jax.random.split(jax.random.key(0), (CORES, candidates // CORES))
-    genes, state = jax.vmap(jax.vmap(problem.sample))(keys), problem.init(keys[0, 0])
-    run = jax.pmap(lambda key, genes: problem.eval(key, genes, state)[0])
-    return lambda: np.asarray(run(keys[:, 0], genes))
+    keys = jax.random.split(jax.random.key(0), candidates)
+    genes, state = jax.vmap(problem.sample)(keys), problem.init(keys[0])
+    run = jax.jit(lambda key, genes: problem.eval(key, genes, state)[0])
+    return lambda: np.asarray(run(keys[0], genes))

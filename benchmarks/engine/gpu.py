@@ -4,7 +4,6 @@ import argparse
 import os
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-os.environ["BENCHMARK_CORES"] = "1"
 
 import jax
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from benchmarks.engine import ours, physics, tuned_jax
 from benchmarks.engine.main import STARTS, fastest, sensor_noise
 from benchmarks.table import Table
+from benchmarks.timing import timed
 
 
 def main():
@@ -30,7 +30,9 @@ def main():
         peers = [tuned_jax.rollouts(job, genes, starts, noise, chunk=count, unroll=n) for n in (1, 5, 20, 50)]
         cost = evaluate(device="cuda").cost
         assert np.isclose(cost, peers[0](), rtol=1e-2).mean() > 0.99
-        mine, *theirs = fastest([lambda evaluate=evaluate: evaluate(device="cuda"), *peers], 5)
+        mine, *theirs = fastest(
+            [lambda evaluate=evaluate: evaluate(device="cuda"), *peers], 5, lambda run: timed(run)[1]
+        )
         same = np.array_equal(cost, evaluate().cost)
         rows.append([job.name, round(steps / mine), round(steps / min(theirs)), f"{min(theirs) / mine:.2f}", same])
     print(Table("gpu", ["Job", "evocontrol", "JAX, best unrolling", "Ratio", "Same bits as the CPU"], rows).grid())

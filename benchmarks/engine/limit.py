@@ -1,19 +1,21 @@
-"""The processor's limit for a job: the multiplications in its step, against the most that the cores can do."""
+"""The processor's limit for a job: the multiplications in its step, against the most that a core can do."""
 
 import ctypes
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import casadi
 import llvmlite.binding as llvm
 
 from benchmarks.engine import tuned_jax
 from benchmarks.table import Table
-from benchmarks.timing import timed
+from benchmarks.timing import cpu_seconds
 from evocontrol.codegen.jit import host, optimised
+from evocontrol.codegen.maths.coefficients import TANH_DENOMINATOR, TANH_NUMERATOR
 
 LANES = host().register_bits // 32
 CHAINS = 12  # of multiply-adds: enough to hide their latency, and few enough to stay in registers
+TANH = len(TANH_NUMERATOR) + len(TANH_DENOMINATOR) - 1  # multiplications; the denominator is monic
+NETWORK = 4 * 8 + 8 + 9 * TANH
 LOOP = """
 define void @spin(i64 %turns, ptr %data) {{
 entry:
@@ -35,7 +37,7 @@ done:
 
 
 def turns_a_second(kind, chains, work, turns):
-    """On each core, of a loop whose `work` takes each chain from %x{n} to %y{n}."""
+    """Of a loop whose `work` takes each chain from %x{n} to %y{n}."""
     lines = {
         "loads": "%first{n} = load volatile {kind}, ptr %data, align 1",
         "carries": "%x{n} = phi {kind} [%first{n}, %entry], [%y{n}, %loop]",
@@ -45,21 +47,17 @@ def turns_a_second(kind, chains, work, turns):
     parts = {name: "\n".join(line.format(n=n, kind=kind) for n in range(chains)) for name, line in lines.items()}
     compiled = llvm.create_mcjit_compiler(*optimised(LOOP.format(kind=kind, **parts), host()))
     spin = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_char_p)(compiled.get_function_address("spin"))
-
-    def together():
-        with ThreadPoolExecutor(tuned_jax.CORES) as pool:
-            list(pool.map(lambda _: spin(turns, ctypes.create_string_buffer(4 * LANES)), range(tuned_jax.CORES)))
-
-    return turns / min(timed(together)[1] for _ in range(5))
+    return turns / min(cpu_seconds(lambda: spin(turns, ctypes.create_string_buffer(4 * LANES))) for _ in range(5))
 
 
 def multiplications(job):
-    """In one step as the JAX side writes it, with a linear law. What it computes twice counts once."""
+    """In one step as the JAX side writes it, with our own tanh. What it computes twice counts once."""
     state, gains = (casadi.vertsplit(casadi.SX.sym(name, len(job.starts))) for name in "xk")
     after = tuned_jax.advance(job, state, sum(gain * value for gain, value in zip(gains, state, strict=True)))
     step = casadi.Function("step", [*state, *gains], casadi.cse([*after, job.cost(after)]))
     operations = Counter(map(step.instruction_id, range(step.n_instructions())))
-    return operations[casadi.OP_MUL] + operations[casadi.OP_SQ]
+    count = operations[casadi.OP_MUL] + operations[casadi.OP_SQ]
+    return count if job.gains else count - len(gains) + NETWORK
 
 
 def table(rates, quick):
@@ -72,7 +70,7 @@ def table(rates, quick):
     rows = []
     for job, both in rates.items():
         count = multiplications(job)
-        least, taken = count / a_cycle, (hertz * tuned_jax.CORES * LANES / rate for rate in both)
+        least, taken = count / a_cycle, (hertz * LANES / rate for rate in both)
         rows.append([job.name, count, f"{least:.1f}", *(f"{cycles:.1f} ({least / cycles:.0%})" for cycles in taken)])
     note = f"A core was measured at {hertz / 1e9:.1f} GHz, and {a_cycle:.1f} multiply-adds of {LANES} lanes a cycle."
     return Table("limit", ["Job", "Multiplications", "Least cycles", "evocontrol", "JAX, tuned"], rows, note)

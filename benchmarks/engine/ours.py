@@ -29,6 +29,7 @@ def rollouts(job, genes, starts):
         fail=job.fails and (lambda s: job.fails(s.x)),
         cases=[dict(zip(names, start, strict=True)) for start in starts],
         substeps=job.rk4_steps or None,
+        rank="cost",  # with `substeps`, the cost is summed at the samples, as JAX sums it
     )
     family = ec.MLP(8) if job.gains is None else ec.Linear()
     return problem, lambda **options: ec.evaluate(problem, family, genes, **options)

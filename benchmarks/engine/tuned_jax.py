@@ -1,27 +1,25 @@
 """The same jobs in JAX, tuned by hand.
 
-One array for each state variable, shaped starts × candidates; chunks of 64 candidates that stay in cache; one CPU
-device for each core; 512-bit vectors where there are any; short polynomials for sine and cosine, with no range
+One array for each state variable, shaped starts × candidates; chunks of candidates that stay in cache, of the best
+of several sizes; 512-bit vectors where there are any; short polynomials for sine and cosine, with no range
 reduction; noise drawn before the clock starts, and shared by all candidates; float32.
 """
 
 import os
 import sys
 
-CORES = int(os.environ.get("BENCHMARK_CORES", os.cpu_count()))
-os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={CORES} --xla_cpu_prefer_vector_width=512"
+os.environ["XLA_FLAGS"] = "--xla_cpu_prefer_vector_width=512"
 
-import jax  # noqa: E402
-import jax.numpy as jnp  # noqa: E402
-import numpy as np  # noqa: E402
-from jax.sharding import NamedSharding, PartitionSpec  # noqa: E402
+import jax
+import jax.numpy as jnp
+import numpy as np
 
-from benchmarks.engine.physics import STEPS  # noqa: E402
+from benchmarks.engine.physics import STEPS
 
 if jax.__version_info__ < (0, 12, 2):
     sys.exit(f"JAX {jax.__version__} is much slower at this job than 0.12.2, so beating it would show nothing.")
 
-CHUNK = 64
+CHUNKS = 32, 64, 128
 
 
 class Polynomials:
@@ -58,7 +56,7 @@ def advance(job, state, force):
     return state
 
 
-def rollouts(job, genes, starts, noise, chunk=CHUNK, unroll=1):
+def rollouts(job, genes, starts, noise, chunk, unroll=1):
     """A function that returns the costs, as candidates × starts. `noise` is steps × sensors × starts, or None."""
     shape = len(starts), chunk
 
@@ -75,14 +73,10 @@ def rollouts(job, genes, starts, noise, chunk=CHUNK, unroll=1):
         first = state, jnp.zeros(shape), None if job.fails is None else jnp.ones(shape, bool)
         return jax.lax.scan(step, first, noise, length=STEPS, unroll=unroll)[0][1].T * job.dt
 
-    def shard(chunks, starts, noise):
+    @jax.jit
+    def run(chunks, starts, noise):
         return jax.lax.map(lambda genes: episodes(genes, starts, noise), chunks)
 
-    mesh, split, whole = jax.make_mesh((CORES,), ("cores",)), PartitionSpec("cores"), PartitionSpec()
-    run = jax.jit(jax.shard_map(shard, mesh=mesh, in_specs=(split, whole, whole), out_specs=split, check_vma=False))
     chunks = np.float32(genes).reshape(-1, chunk, genes.shape[1]).swapaxes(1, 2)
-    given = (
-        jax.device_put(chunks, NamedSharding(mesh, split)),
-        *jax.device_put((np.float32(starts), None if noise is None else np.float32(noise)), NamedSharding(mesh, whole)),
-    )
+    given = jax.device_put((chunks, np.float32(starts), None if noise is None else np.float32(noise)))
     return lambda: np.asarray(run(*given)).reshape(len(genes), len(starts))
