@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 
-from benchmarks.catalog import MODULES
+from benchmarks.catalog import MODULES, WITH_JAX
 from benchmarks.table import ROOT, Table
 from benchmarks.timing import timed
 
@@ -37,7 +37,7 @@ def main():
     compileall.compile_dir(ROOT / "src", quiet=1)
     for name in options.names or MODULES:
         print(f"## {name}\n", flush=True)
-        line = [options.jax_python if name == "engine" else sys.executable, "-m", "benchmarks.measure", name, *flags]
+        line = [options.jax_python if name in WITH_JAX else sys.executable, "-m", "benchmarks.measure", name, *flags]
         status, seconds = timed(subprocess.call, line, env=environment)
         rows.append([name, round(seconds), "FAILED" if status else "ok"])
         print(f"{name}: {rows[-1][2]}, after {seconds:.0f} s\n", flush=True)

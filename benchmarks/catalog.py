@@ -9,6 +9,8 @@ NAMES = [
     "example_plants",
     "diagrams",
     "engine",
+    "gradient",
+    "stopping",
     "latency",
     "commands",
     "peers",
@@ -29,5 +31,6 @@ NAMES = [
     "formulas",
     "gym_tasks",
 ]
-_FOLDERS = "engine", "peers", "plain", "sizes", "rigs", "fitting"
+_FOLDERS = "engine", "gradient", "stopping", "peers", "plain", "sizes", "rigs", "fitting"
 MODULES = {name: f"benchmarks.{name}" + ".main" * (name in _FOLDERS) for name in NAMES}
+WITH_JAX = "engine", "gradient"  # these run in the interpreter that has JAX

@@ -1,0 +1,1 @@
+"""The default search beside the gradient scripts that a user would write instead."""

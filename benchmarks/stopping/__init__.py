@@ -1,0 +1,1 @@
+"""How soon the default search ends, beside the last release."""
