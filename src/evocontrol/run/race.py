@@ -156,9 +156,13 @@ class Race:
         return [entrant for entrant in self.entrants.values() if entrant.entry.may_win]
 
     @property
+    def _best(self) -> Entrant:
+        return min(self._eligible, key=lambda each: (not each.evolution.selection.solved, each.rank))
+
+    @property
     def leader(self) -> Entrant:
         """The simplest of the feasible ones that no other is worth choosing over; failing that, the best."""
-        best = min(self._eligible, key=lambda each: (not each.evolution.selection.solved, each.rank))
+        best = self._best
         if not best.best.feasible or best.evolution.selection.solved:
             return best
         close = [e for e in self._eligible if e.best.feasible and self._handicapped(e) <= log_cost(best.rank.cost)]
@@ -270,6 +274,7 @@ class Race:
             least_gain = float(np.clip(_LEAST_GAIN * self.work / _LONG_RUN, _LEAST_GAIN, _LARGEST_GAIN))
             longest_wait = _LONGEST_WAIT if self.leader.best.feasible else math.inf
             entrant.observe(self._gap(entrant), least_gain, longest_wait, was_feasible and not entrant.best.feasible)
+            entrant.is_close |= entrant.best.feasible and entrant is self._best  # however far a PID is favoured
             entrant.has_ended = leads and bool(evolution.searcher.finished or evolution.stalled)
             entrant.has_ended |= not entrant.best.feasible and bool(evolution.searcher.finished or evolution.stalled)
             self._record(entrant)
