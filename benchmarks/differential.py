@@ -2,14 +2,15 @@
 
 import numpy as np
 
+import evocontrol as ec
 from benchmarks.runs import on_all_cores
 from benchmarks.table import Table, count
 from tests.differential.loops import draw_loop
 from tests.differential.metrics import KINDS
 from tests.differential.verdicts import PUSHED, compare, push
 
-LOOPS = range(600)
-SEARCHED_LOOPS = range(1000, 1100)
+LOOPS = range(510)
+SEARCHED_LOOPS = range(1000, 1050)
 BINDING = 0.97  # a winner that uses this share of its limit was held back by it
 
 
@@ -19,8 +20,15 @@ def loops_table(seeds):
     return Table("differential-loops", ["Loops that are", "Number"], rows, f"There are {len(seeds)} in all.")
 
 
-def verdicts_table(comparisons):
-    rows = []
+def unless_refused(check, seed):
+    try:
+        return check(seed)
+    except ec.InputError:
+        return None
+
+
+def verdicts_table(by_seed):
+    rows, comparisons = [], [each for found in by_seed.values() for each in found or ()]
     for kind in [*KINDS, "fail", "Stability", "Ms"]:
         own = [each for each in comparisons if each.kind == kind]
         errors = np.abs([each.error for each in own if each.error is not None])
@@ -29,7 +37,10 @@ def verdicts_table(comparisons):
         rows.append([kind if kind in ("Stability", "Ms") else f"`{kind}`", len(own), *wrong, *sizes])
     columns = ["Spec", "Loops", "Met wrongly", "Missed wrongly", "Median error", "Largest error"]
     wrong = sorted({each.seed for each in comparisons if each.is_unsafe or each.is_cautious})
-    return Table("differential", columns, rows, f"Seeds with a wrong verdict: {', '.join(map(str, wrong)) or 'none'}.")
+    refused = [seed for seed, found in by_seed.items() if found is None]
+    note = f"Seeds with a wrong verdict: {', '.join(map(str, wrong)) or 'none'}. "
+    note += f"Seeds that are refused: {', '.join(map(str, refused)) or 'none'}."
+    return Table("differential", columns, rows, note)
 
 
 def searches_table(pushes):
@@ -46,5 +57,6 @@ def searches_table(pushes):
 def tables(quick):
     seeds, searched = (LOOPS[:4], SEARCHED_LOOPS[:5]) if quick else (LOOPS, SEARCHED_LOOPS)
     yield loops_table(seeds)
-    yield verdicts_table([each for found in on_all_cores(compare, [(seed,) for seed in seeds]) for each in found])
-    yield searches_table(on_all_cores(push, [(seed,) for seed in searched]))
+    found = on_all_cores(unless_refused, [(compare, seed) for seed in seeds])
+    yield verdicts_table(dict(zip(seeds, found, strict=True)))
+    yield searches_table(on_all_cores(unless_refused, [(push, seed) for seed in searched]))

@@ -130,7 +130,7 @@ def test_what_no_width_serves_is_refused_with_the_value_that_lacks_bits(target, 
 
 def test_a_limit_cycle_that_rounding_causes_is_not_excused_as_a_relay(pid):
     law, _ = chosen_law(Judge(pid.problem, pid.controller, pid.seed, pid.validation), None)
-    assert not LimitCycles(pid.problem, True, 8).excuses(lambda: law.controller)
+    assert not LimitCycles(pid.problem, True, 8).exempts(lambda: law.controller)
 
 
 def test_a_rounded_diagram_is_held_to_the_same_margins_as_its_original(motor, cascade):
