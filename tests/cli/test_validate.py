@@ -39,6 +39,7 @@ def test_a_saved_run_is_checked_again_without_its_problem_file(run, tmp_path):
     assert harder.exit_code == 1 and "NOT FEASIBLE on 100 unseen scenarios" in harder.stdout
 
 
+@pytest.mark.slow
 def test_a_looser_margin_buys_a_lower_cost(run, tmp_path):
     result = run("sweep mine.py peak-sensitivity 2 1.3 --generations 15 --json")
     tight, loose = json.loads(result.stdout)["points"]

@@ -65,6 +65,7 @@ def test_simple_pid_is_the_real_package_step_for_step(form, sign):
     assert outputs(controller) == pytest.approx([*map(real, READINGS, SETPOINTS)], abs=1e-12)
 
 
+@pytest.mark.slow
 def test_gains_tuned_for_simple_pid_score_the_verdict_in_the_real_package():
     result = ec.evolve(HOT_END, ec.PID(form="simple-pid"), generations=8)
     lags = np.array([[-1 / 14, 0], [1 / 3, -1 / 3]])

@@ -62,6 +62,7 @@ def test_it_prints_its_law():
     assert str(controller).splitlines()[0] == "u = 3 X^0.5 - 2 V^2 + 0.5 X^-1 V^1.5"
 
 
+@pytest.mark.slow
 def test_with_default_settings_it_does_as_well_as_a_linear_law():
     power, linear = (ec.evolve(PROBLEM, family, seed=0, generations=120) for family in (ec.PowerLaw(), ec.Linear()))
     assert power.cost <= linear.cost * 1.01

@@ -42,6 +42,7 @@ def test_every_operation_passes_its_vectors_in_fixed_point(board, tmp_path):
     assert board.measure(tmp_path)["failed"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float", "fixed"])
 def test_the_arduino_tools_build_the_sketch(pid, precision, tmp_path):
     if missing := arduino_missing():

@@ -105,6 +105,7 @@ def test_hard_cases(entries, poles):
     assert_realises(ct.combine_tf(entries), poles, pole_tolerance=0.7 if len(poles) > 8 else 1e-6)
 
 
+@pytest.mark.slow
 def test_long_delays_before_a_shared_integrator():
     transfer = ct.combine_tf([[z**-120 / (z - 0.5), z**-50 / (z - 1)], [z**-70 / (z - 0.5), z**-3 / (z - 1)]])
     found, points = ct.ss(*read(transfer).matrices, 0.1), np.exp(1j * np.geomspace(1e-3, 3, 10))

@@ -160,6 +160,7 @@ def sweep(limits, **options):
     )
 
 
+@pytest.mark.slow
 def test_a_sweep_stays_whole_until_its_replacement_is_and_that_resumes(tmp_path):
     folder = tmp_path / "sweep"
     before = sweep([1, 4], out=folder, seed=5)

@@ -59,6 +59,7 @@ def test_the_front_survives_saving_and_a_run_goes_on_from_it(result, tmp_path):
         Front.of({"front": [{"size": "many"}]}, result.controller, result.problem)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_the_unbroken_one(tmp_path):
     def run(generations, **settings):
         return ec.evolve(arm.problem(), ec.Formula(), ec.GP(100), generations=generations, **settings)
@@ -82,6 +83,7 @@ def test_only_a_difference_beyond_chance_is_measurable():
     assert _as_good_as_last(run, costs, table, scenarios, None).tolist() == [False, True, True]
 
 
+@pytest.mark.slow
 def test_under_noise_the_front_holds_on_unseen_scenarios():
     problem = runpy.run_path(EXAMPLES / "pendulum.py")["problem"]
     found = ec.evolve(problem, ec.Formula(), ec.GP(256), generations=50, threads=1)

@@ -61,6 +61,7 @@ def test_the_hard_scenarios_alone_give_the_whole_sets_worst_case(pass_rate, left
     assert task.score(form, gain, *selection.for_training(selection.first.take(slice(1)))).rank_keys[0, -1] == expected
 
 
+@pytest.mark.slow
 def test_progress_names_the_spec_that_is_missed_and_a_hopeless_run_ends(monkeypatch):
     monkeypatch.setattr("evocontrol.run.lineup._FAMILY_EFFORT", 2e10)
     result = ec.evolve(scaled(require=[PEAK.mean() >= 3, PEAK <= 10]), GAIN)

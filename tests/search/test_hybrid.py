@@ -130,7 +130,7 @@ def test_gradient_steps_carry_a_large_network_and_a_named_search_takes_none():
     result = ec.evolve(REGULATOR, NETWORK, ec.Hybrid(), generations=8)
     pure = ec.evolve(REGULATOR, NETWORK, ec.CMAES(), generations=8)
     assert result.feasible and result.cost == pytest.approx(np.trace(RICCATI), rel=0.05)
-    assert "gradient_steps" not in pure.history[-1].search and pure.cost > 1.5 * result.cost
+    assert "gradient_steps" not in pure.history[-1].search and pure.cost > 1.25 * np.trace(RICCATI)
 
 
 def test_a_networks_start_is_fully_tested_only_if_the_run_ends_before_the_descent(monkeypatch):

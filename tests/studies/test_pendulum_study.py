@@ -57,6 +57,7 @@ def test_runs_without_any_balancer_are_reported(monkeypatch):
     assert "consistently fails" in held[1]
 
 
+@pytest.mark.slow
 def test_the_whole_study_is_written(tmp_path, monkeypatch):
     monkeypatch.setattr(classical, "_EVALUATIONS", 32)
     monkeypatch.setattr(classical, "cartpole", SimpleNamespace(problem=partial(cartpole.problem, duration=6)))

@@ -40,6 +40,7 @@ def test_a_cluster_gives_the_same_run_and_compiles_once(client, family):
         assert last.hits - first.hits >= 3
 
 
+@pytest.mark.slow
 def test_independent_runs_are_spread_whole(client):
     spread = ec.evolve_seeds(PROBLEM, seeds=[4, 5, 6], generations=2, cluster=client)
     assert [run.controller for run in spread] == [

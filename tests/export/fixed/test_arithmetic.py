@@ -142,5 +142,6 @@ def compare_random_laws(seeds, folder, tool):
             assert (code % 3, found) == (law.controller.fault, list(commands)), (name, row, code, found, commands)
 
 
+@pytest.mark.slow
 def test_random_laws_give_the_bits_of_their_c_and_are_clean_under_the_sanitizer(tmp_path, tool):
     compare_random_laws(range(24), tmp_path, tool)
