@@ -31,7 +31,7 @@ def tables(quick):
         return result.feasible, result.cost, time.process_time() - start, result.controller.design.family
 
     names = NAMES[:1] if quick else NAMES
-    runs = by_seed(evolved, [(name, is_aided) for name in names for is_aided in (True, False)], seeds(quick, 3))
+    runs = by_seed(evolved, [(name, is_aided) for name in names for is_aided in (True, False)], seeds(quick, 1))
     columns = ["Feasible", "Cost", "CPU seconds"]
     rows = [[f"`{name}`", *cells(runs[name, True])[1:], *cells(runs[name, False])] for name in names]
     yield Table("unaided", ["Problem", *columns, "Unaided: family", *columns], rows)
