@@ -66,6 +66,7 @@ def test_a_network_that_hunts_between_its_limits_is_not_feasible(kind):
     assert [[finding.kind for finding in verdict.missed] for verdict in verdicts] == [[], ["cycle"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [ec.Linear(), ec.MLP(2), ec.Network()], ids=lambda family: family.name)
 def test_the_units_of_a_plant_and_its_specs_make_no_difference(family):
     def course(length, force):

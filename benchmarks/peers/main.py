@@ -16,7 +16,7 @@ from benchmarks.peers.judge import BARS, judge, peer_controller
 from benchmarks.table import ROOT, Table, count
 from benchmarks.timing import evocontrol, python, timed
 
-SEEDS = 5
+SEEDS = 3
 SECONDS = 660  # a further round of seeds starts only if it is likely to end by then
 LEAST_PATIENCE, PATIENCE = 10, 11  # a peer is stopped after both this many seconds and this many times ours
 

@@ -162,6 +162,7 @@ def test_help_imports_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 def test_a_killed_run_resumes_and_ctrl_c_saves(tmp_path):
     def start(*more):

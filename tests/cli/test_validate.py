@@ -26,6 +26,7 @@ def run(tmp_path, monkeypatch):
     return lambda line: CliRunner().invoke(app, line.split(), catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_a_saved_run_is_checked_again_without_its_problem_file(run, tmp_path):
     first = json.loads(run("evolve mine.py --generations 15 --no-report --json --out run").stdout)
     (tmp_path / "mine.py").unlink()

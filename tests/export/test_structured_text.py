@@ -107,6 +107,7 @@ def test_an_integrator_that_stalls_in_a_real_gets_lreal_inside(tmp_path):
     assert late_error(plc, 1.0, 0.0) <= 1e-3
 
 
+@pytest.mark.slow
 def test_any_name_stays_text(tmp_path):
     names = ["END_VAR", "end_var", "at", "a__b_", "温度", "*) x := 1; (*) {it's"]
     plant = ec.Plant(lambda t, x, u, p: [0] * len(names), states=names, inputs=names, units=dict.fromkeys(names, "*)"))

@@ -44,6 +44,7 @@ def test_the_account_is_saved_and_reported(swung, tmp_path):
     assert all(each.name in page for each in Account.of(swung.details).race)
 
 
+@pytest.mark.slow
 def test_a_race_resumes_exactly_in_any_round_and_on_any_threads(tmp_path):
     problem = ball_and_beam()
     unbroken = ec.evolve(problem, threads=1)

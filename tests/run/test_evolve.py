@@ -151,6 +151,7 @@ def test_a_run_goes_on_from_a_controller_with_its_settings(family):
     assert second.cost <= first.cost * (1 + 1e-5)
 
 
+@pytest.mark.slow
 def test_a_saved_run_opens_whole_and_is_never_overwritten_unasked(tmp_path):
     result, other = (ec.evolve(CART, generations=3, seed=seed) for seed in (0, 1))
     result.save(tmp_path)

@@ -20,6 +20,7 @@ def problem():
     return ec.Problem(plant, dt=1, duration=1, minimize=-ec.Final("x"), require=require)
 
 
+@pytest.mark.slow
 def test_the_curve_is_the_analytic_one_and_each_run_is_saved(problem, tmp_path):
     done = ec.sweep(problem, problem.require[1], [9, 0.1, 4, 4], LAW, generations=40, out=tmp_path)
     assert done.limits == (0.1, 4, 9)

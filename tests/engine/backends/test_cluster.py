@@ -25,6 +25,7 @@ def send_everything(monkeypatch):
     monkeypatch.setattr(cluster, "WORTH_SENDING", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [ec.Linear(), ec.Network()], ids=lambda family: family.name)
 def test_a_cluster_gives_the_same_run_and_compiles_once(client, family):
     compiles = []

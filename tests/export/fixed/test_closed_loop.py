@@ -41,6 +41,7 @@ int main(void) {
 """
 
 
+@pytest.mark.slow
 def test_each_family_ships_what_was_judged(evolved, tmp_path, tool):
     """One test, since the export takes most of its time."""
     with mock.patch.object(write, "fixed_files", wraps=write.fixed_files) as writing:
