@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 import evocontrol as ec
+from benchmarks.peers.terms import raced
 
 SEED = 1_000_000  # beyond those of the runs, whose own verdicts draw from theirs
 
@@ -38,7 +39,7 @@ BARS = {
 
 @functools.cache
 def _problem(name):
-    problem = ec.builtin(name).problem
+    problem = raced(name)[0]
     if name == "servo":
         problem = problem.replace(minimize=problem.minimize.metric.quantile(0.95))
     return problem.replace(pass_rate=BARS[name].pass_rate or problem.pass_rate)

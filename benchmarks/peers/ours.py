@@ -3,9 +3,10 @@
 import sys
 
 import evocontrol as ec
+from benchmarks.peers.terms import raced
 
 name, seed, path = sys.argv[1:]
-problem, family, search = ec.builtin(name)
+problem, family, search = raced(name)
 if name.startswith("cartpole"):
     problem, family = problem.replace(stop_at=0, pass_rate=0.99), ec.Linear()
 elif name == "servo":
