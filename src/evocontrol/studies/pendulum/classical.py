@@ -30,8 +30,12 @@ def _with_noise(problem: ec.Problem) -> ec.Problem:
 def _designs(problem: ec.Problem, seed: int, threads: int | None) -> dict[str, ec.Controller]:
     problem = problem.replace(require=[ec.PeakSensitivity() <= math.inf])  # the paper asks for no margin
 
+    # A run takes gains as shares of the cost. Beside the reward for a whole episode, those in travel would not count.
+    assert problem.minimize is not None
+    from_zero = problem.replace(minimize=problem.minimize + problem.duration**2)
+
     def evolved(family: ec.PID | ec.Network) -> ec.Controller:
-        return ec.evolve(problem, family, seed=seed, evaluations=_EVALUATIONS, threads=threads).controller
+        return ec.evolve(from_zero, family, seed=seed, evaluations=_EVALUATIONS, threads=threads).controller
 
     return {
         "NEAT": evolved(ec.Network()),
