@@ -150,13 +150,16 @@ class SimulatorTask(Task):
             self.horizon = min(2 * self.horizon, self.session.limit or 0)
 
     def score(self, form: Form, candidates: np.ndarray, scenarios: Scenarios, options: ScoringOptions) -> Returns:
-        """Hard scenarios are kept only where no episode should be lost, so in training they count as any other."""
-        seeds, is_cut_too_soon = scenarios.table[: None if options.training else options.random_count, 0], False
+        """Hard scenarios would bias a mean return. They count in training, and where one fall is too many."""
+        least = self._found.least_cost
+        must_last = least is not None and self.stop_at == least
+        seeds = scenarios.table[: None if options.training or must_last else options.random_count, 0]
+        is_cut_too_soon = False
         if self.is_shortened and not options.training:
             played, is_cut_too_soon = self._partly_whole(form, candidates, seeds)
         else:
             played = self.session.play(form, candidates, seeds, self.horizon)
-        sound, least = ~played.broken, self._found.least_cost
+        sound = ~played.broken
         with np.errstate(all="ignore"):
             cost = np.where(sound.any(axis=1), np.where(sound, played.cost, 0).sum(axis=1) / sound.sum(axis=1), np.inf)
         broken = np.maximum(PASS_RATE - sound.mean(axis=1), 0)
@@ -166,7 +169,7 @@ class SimulatorTask(Task):
             missed = 1.0 * (lost & (lost.mean(axis=1, keepdims=True) < _SELDOM))
         if options.training and self._found.is_sparse:
             behind = self._exploration_penalty(played)
-        elif least is not None and self.stop_at == least:  # one fall spares a contender the later stages
+        elif least is not None and must_last:  # one fall spares a contender the later stages
             behind = np.sign(missed.max(axis=1).clip(0))
             cost = np.where((behind > 0) | np.isinf(cost), cost, np.minimum(cost, least))  # a mean may round
         else:
