@@ -17,7 +17,15 @@ from evocontrol.model import scenarios as sets
 _SCENARIOS = 96  # whose operating points are compared
 _MOMENTS = 5  # steps of each, if anything is scheduled
 _WORTH_SCHEDULING = 0.3  # the share of its size by which a signal must change an entry of the plant's Jacobian
+_BESIDE_MIDDLE = 0.15  # the least share of a signal's values on each side of a schedule's middle node
 _EXPLAINED = 0.5  # the share of that entry's variance that the signal must explain
+
+
+def _schedule_over(name: str, values: np.ndarray) -> GainSchedule:
+    """Gains mostly follow a power of a speed or a flow, so the scale is logarithmic, unless the range begins near 0."""
+    low, high = float(values.min()), float(values.max())
+    is_logarithmic = low * high > 0 and np.mean(values**2 < low * high) >= _BESIDE_MIDDLE
+    return GainSchedule(name, low, high, bool(is_logarithmic))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +103,7 @@ class OperatingRange:
         for name, values in self.known.items():
             if np.ptp(values) <= 1e-9 * np.abs(values).max():
                 continue
-            schedule = GainSchedule(name, float(values.min()), float(values.max()))
+            schedule = _schedule_over(name, values)
             terms = np.vander(schedule.place(values), 3)
             fitted = terms @ np.linalg.lstsq(terms, jacobians)[0]
             counts = (np.ptp(fitted, axis=0) > _WORTH_SCHEDULING) & (
@@ -124,6 +132,12 @@ class OperatingRange:
             :, plant.states :
         ] + plant.setpoints(first)
         return np.asarray(np.abs(np.nan_to_num(signals - plant.setpoints(rows))).max(axis=0))
+
+    @cached_property
+    def start_offsets(self) -> np.ndarray:
+        """For each of `plants`, how far each state starts from its rest."""
+        rows, plants = self._sample
+        return np.asarray(rows[:, : self.target.plant.states] - plants.state)
 
     def moves_schedule(self, before: np.ndarray, after: np.ndarray) -> bool:
         """Whether the signal that gains are scheduled on differs between these rows."""

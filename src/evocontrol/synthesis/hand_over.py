@@ -22,6 +22,10 @@ class _Local(ProjectedLQR):
     def can_shape(self, setpoint: str) -> bool:
         return False
 
+    def state_sums(self) -> tuple[Sequence[str], np.ndarray]:
+        """None gets a reach, since the network covers what is far."""
+        return (), np.empty((0, len(self.problem.states)))
+
     def designed(self, cost: np.ndarray, gain: np.ndarray, estimate: np.ndarray) -> None:
         sizes = self.signal_sizes()[: estimate.shape[2]]
         largest_command = np.einsum("sii->s", gain @ solve_each(cost, gain.mT))  # squared, where x'Px is 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ class LQG(Recipe):
 
     def signal_sizes(self) -> np.ndarray:
         return self.model.sizes
+
+    def state_sums(self) -> tuple[Sequence[str], np.ndarray]:
+        return self.own, np.eye(len(self.problem.states))[self.model.kept]
 
     def own_groups(self) -> dict[str, list[tuple[str, float, float]]]:
         loads = [load.name for load in self.model.loads]

@@ -21,6 +21,8 @@ from evocontrol.reading.operation import OperatingRange, operation
 MAX_STATES = 40
 MOST_SECTIONS = 8  # states for one delay; a delay of more steps is spread over as many all-pass sections
 _FILTER_STATES = 4  # for a delayed copy of a state
+_ROUNDING = 1e-12
+_FAR = 1e-4  # of a signal's size
 _PACE = 20  # a response is expected to take about this part of the duration
 
 
@@ -96,6 +98,23 @@ class DesignModel:
                 f"it takes from 1 to {MAX_STATES} states that the sensors depend on, and there are {len(kept)}"
             )
         return kept
+
+    @cached_property
+    def is_position(self) -> np.ndarray:
+        """For each state, whether the plant could rest at any value of it, and no setpoint says at which."""
+        plants, own = self.plants, self.nodes[self.middle]
+        rates = np.abs(plants.a[self.middle] - np.eye(len(self.problem.states)) * plants.discrete)
+        is_free = (rates[np.ix_(self.kept, self.kept)] <= _ROUNDING * rates.max()).all(axis=0)
+        read = np.isin(self.problem.interface.readings, self.problem.interface.setpoints)
+        is_set = own.held[:, : own.own].any(axis=0) | plants.c[self.middle][np.ix_(read, self.kept)].any(axis=0)
+        return np.isin(np.arange(len(rates)), self.kept[is_free & ~is_set]) & ~self.operation.drifts
+
+    def far_starts(self, names: Sequence[str], rows: np.ndarray) -> dict[str, float]:
+        """Of signals that are these sums of the plant's states, those of positions alone: how far off each starts."""
+        furthest = np.abs(self.operation.start_offsets @ rows.T).max(axis=0, initial=0)
+        sizes = size_of(rows[:, self.kept], self.sizes[: len(self.kept)])
+        is_far = ~rows[:, ~self.is_position].any(axis=1) & (furthest > _FAR * sizes)
+        return {name: distance for name, distance, counts in zip(names, furthest.tolist(), is_far, strict=True) if counts}
 
     @cached_property
     def input_sizes(self) -> np.ndarray:

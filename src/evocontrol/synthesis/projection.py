@@ -6,6 +6,7 @@ covariance that the LQR's own loop has (Kosut 1970).
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -80,6 +81,9 @@ class ProjectedLQR(Recipe):
     def signal_sizes(self) -> np.ndarray:
         time = self._pace * self.problem.dt
         return np.r_[self.reading_sizes, self.reading_sizes[self.rated] / time, self.held_sizes[self.integrated] * time]
+
+    def state_sums(self) -> tuple[Sequence[str], np.ndarray]:
+        return self.interface.readings, self.model.plants.c[self.model.middle]
 
     def own_groups(self) -> dict[str, list[tuple[str, float, float]]]:
         rates, integrals = self.names

@@ -68,7 +68,7 @@ class Scaled:
 
 
 class Recipe(ABC):
-    """Without extras it gives the textbook's law: no setpoint is shaped, and no angle wrapped."""
+    """Without extras it gives the textbook's law: no setpoint is shaped, no reach limited, and no angle wrapped."""
 
     family: ClassVar[type[Designed]]
 
@@ -118,6 +118,15 @@ class Recipe(ABC):
         return True
 
     @cached_property
+    def far(self) -> dict[str, float]:
+        """The signals that get a reach, each with how far from the target it starts."""
+        return self.model.far_starts(*self.state_sums()) if self.has_extras else {}
+
+    @abstractmethod
+    def state_sums(self) -> tuple[Sequence[str], np.ndarray]:
+        """Those of the signals that are sums of the plant's states, with their weights."""
+
+    @cached_property
     def groups(self) -> dict[str, list[tuple[str, float, float]]]:
         setpoints, inputs, shaped = self.interface.setpoints, self.interface.input_names, list(self.steps)
         usual = -2.0 if setpoints else 0.0
@@ -132,6 +141,7 @@ class Recipe(ABC):
             "reach": group(shaped, -0.7, 0.7, 99),
             "lead": group(shaped, -0.7, 0.9, 99),
             "ahead": group(shaped, 0.4, 1.2, 99),
+            "far": group(list(self.far), -0.7, 0.7, 99),
             **self.own_groups(),
         }
 
@@ -235,6 +245,7 @@ class Recipe(ABC):
             [
                 *parts,
                 np.stack(shaping, axis=2).reshape(len(rows), -1) if shaped else rows[:, :0],
+                np.array([*self.far.values()]) * 10 ** choices["far"],
                 self.constants(choices),
             ]
         )
@@ -247,6 +258,7 @@ class Recipe(ABC):
             "fade": math.exp(-_FADING / self.problem.steps),
             "schedule": self.model.operation.schedule,
             "periods": self.periods,
+            "far": tuple(self.far),
             "shaped": {name: tuple(self.held_rows[setpoints.index(name)].tolist()) for name in self.steps},
         }
         return self._bound(self.plan(shared))

@@ -38,14 +38,13 @@ class GainSchedule(msgspec.Struct, frozen=True):
     feature: str
     low: float
     high: float
+    is_logarithmic: bool = False
 
     def __post_init__(self) -> None:
         if not -math.inf < self.low < self.high < math.inf:
             raise ValueError("a schedule's range is empty")
-
-    @property
-    def is_logarithmic(self) -> bool:
-        return self.low * self.high > 0
+        if self.is_logarithmic and self.low * self.high <= 0:
+            raise ValueError("a logarithmic schedule's range holds 0")
 
     @property
     def nodes(self) -> Vector:
@@ -74,6 +73,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     schedule: GainSchedule | None = None
     periods: dict[str, float] = {}  # of the readings that are angles
     shaped: dict[str, Vector] = {}  # for some setpoints: the weights on the signals that give what is to follow it
+    far: tuple[str, ...] = ()  # the signals that are positions with no setpoint, and start away from the target
     absent: tuple[str, ...] = ()  # the entries of its matrices that are always 0, and so are no genes
     sizes: Vector = ()  # of the genes, as designed
 
@@ -143,6 +143,7 @@ class Regulator(FixedForm):
         self.check_shape(
             list(plan.shaped.values()), len(set(plan.shaped) & set(interface.setpoints)), len(plan.signals)
         )
+        self.check_shape(list({*plan.far} - {*plan.signals}), 0)
         needed = {*interface.readings, *self._targets, *([plan.schedule.feature] if plan.schedule else [])}
         self.check_shape(list(needed - set(interface.features)), 0)
         suffixes = [f"@{node}" for node in NODES] if plan.schedule else [""]
@@ -151,8 +152,9 @@ class Regulator(FixedForm):
             for key, (rows, columns) in self.axes().items()
         }
         every = [name for table in self.entries.values() for name in np.ravel(table).tolist()]
-        every += [f"{name}.{gene}" for name in plan.shaped for gene in SHAPING] + list(self.constants())
-        self._positive = {f"{name}.{gene}" for name in plan.shaped for gene in SHAPING[1:]} | {*self.constants()}
+        further = [*(f"{name}.reach" for name in plan.far), *self.constants()]
+        every += [f"{name}.{gene}" for name in plan.shaped for gene in SHAPING] + further
+        self._positive = {f"{name}.{gene}" for name in plan.shaped for gene in SHAPING[1:]} | {*further}
         absent = set(plan.absent)
         self.is_gene = np.array([name not in absent for name in every])
         self.gene_names = tuple(name for name in every if name not in absent)
@@ -234,7 +236,19 @@ class Regulator(FixedForm):
             aims[name] = signal + move + np.clip(error - move, -lead, lead)
         return list(aims.values()), after
 
+    def _within_reach(self, now: ScheduledValues, signals: list[Any]) -> list[Any]:
+        """Far positions are taken to be no further than their `reach`, which limits the speed of the approach.
+
+        All shrink by one factor, so the way to the target stays straight.
+        """
+        if self.is_linear or not self.plan.far:
+            return signals
+        named = dict(zip(self.plan.signals, signals, strict=True))
+        distance = np.sqrt(np.maximum(sum((named[n] / now.genes[f"{n}.reach"]) ** 2 for n in self.plan.far), 1.0))
+        return [value / distance if name in self.plan.far else value for name, value in named.items()]
+
     def _commands(self, now: ScheduledValues, signals: list[Any], aims: list[Any]) -> list[Any]:
+        signals = self._within_reach(now, signals)
         parts = now.at(self.plan.inputs), times(now.matrix("N"), aims), times(now.matrix("K"), signals)
         return [usual + forward - back for usual, forward, back in zip(*parts, strict=True)]
 
@@ -287,6 +301,9 @@ class Regulator(FixedForm):
                 f"{name}_setpoint acts {weight:.0%} at once and the rest with a lag of {lag:.3g} s. It is held within "
                 f"{reach:.3g} of {name}, and within {lead:.3g} of where that is heading."
             )
+        if plan.far:
+            reaches = ", ".join(f"{name} {genes[f'{name}.reach']:.3g}" for name in plan.far)
+            lines.append(f"Further off, the distance to the target is scaled down to this reach: {reaches}.")
         return "\n".join(lines)
 
     @abstractmethod
