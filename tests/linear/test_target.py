@@ -41,3 +41,17 @@ def test_a_swing_that_is_to_go_on_is_no_limit_cycle_to_be_refused():
     pump = ec.Law(lambda f, g, m: [f.v * (0.1 + g.gain * (4 - f.x**2 - f.v**2))], genes={"gain": (0.0, 1.0)})
     verdict = ec.validate(problem, ec.make_controller(problem, pump, {"gain": 0.3}), baselines=False)
     assert not target(problem.traced).is_wanted and verdict.feasible
+
+
+def test_no_margin_is_asked_where_the_inputs_have_lost_their_hold():
+    def epidemic(t, x, u, p):
+        infections = 0.3 * (1 - u.distancing) * x.healthy * x.ill
+        return [-infections, infections - 0.1 * x.ill]
+
+    plant = ec.Plant(epidemic, states={"healthy": 0.99, "ill": 0.005}, inputs={"distancing": ec.Actuator(limit=(0, 1))})
+    problem = ec.Problem(
+        plant, dt=1, duration=200, minimize=ec.Integral("distancing"), require=[ec.Peak("ill") <= 0.05]
+    )
+    law = ec.make_controller(problem, ec.Linear(["ill"]), {"ill": 30})
+    assert not target(problem.traced).is_wanted
+    assert ec.validate(problem, law, baselines=False, tolerances=False).feasible

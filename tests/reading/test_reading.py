@@ -4,7 +4,7 @@ from textbook import ball_and_beam, pendulum, tank
 
 import evocontrol as ec
 from evocontrol.reading.angles import angles, turning
-from evocontrol.reading.features import read_interface
+from evocontrol.reading.features import centred, read_interface
 from evocontrol.reading.rates import hidden_rates
 from evocontrol.reading.symmetry import mirror
 from evocontrol.synthesis.model import design_model
@@ -84,3 +84,25 @@ def test_a_measured_param_is_a_schedule_or_a_disturbance():
     disturbed = tank({"outflow": ec.Sensor(lambda t, x, p: p.leak)}, leak=ec.Step(ec.Uniform(-1, 1), at=6))
     operation = design_model(disturbed.traced).operation
     assert operation.schedule is None and operation.is_outside.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("speeds", "middle"), [(ec.Uniform(0, 40), 20), (ec.LogUniform(0.4, 40), 4)])
+def test_a_schedule_has_its_middle_node_among_the_values(speeds, middle):
+    plant = ec.Plant(
+        lambda t, x, u, p: [(1 + p.speed) * u.push - x.place],
+        states=["place"],
+        inputs={"push": ec.Actuator(limit=5)},
+        sensors={"place": ec.Sensor(), "speed": ec.Sensor(lambda t, x, p: p.speed)},
+        params={"speed": speeds},
+    )
+    problem = ec.Problem(plant, dt=0.01, duration=2, setpoints={"place": 1}, minimize=ec.IAE("place"))
+    assert design_model(problem.traced).operation.schedule.nodes[1] == pytest.approx(middle, rel=0.1)
+
+
+@pytest.mark.parametrize(("goal", "is_centred"), [(301, True), (0, False)])
+def test_a_reading_is_centred_only_if_it_is_to_stay_far_from_zero(goal, is_centred):
+    plant = ec.Plant(lambda t, x, u, p: [u.push], states={"x": 300.0}, inputs={"push": ec.Actuator(limit=(-1, 2))})
+    problem = ec.Problem(plant, dt=0.1, duration=5, minimize=ec.Integral(lambda s: (s.x.x - goal) ** 2)).traced
+    interface = centred(problem, problem.interface, (np.array([300.0]), np.array([2.0])))
+    assert interface.features == (("x - 300",) if is_centred else ("x",))
+    assert interface.featurize([305.0], []) == [5 if is_centred else 305]

@@ -121,3 +121,41 @@ def test_cost_is_given_up_for_a_speed_limit_that_no_linear_law_keeps():
     limits = [ec.Peak(lambda s: abs(s.x.speed)) <= 0.7, ec.Peak(lambda s: abs(s.x.place), after=7) <= 0.005]
     problem = ec.Problem(plant, dt=0.1, duration=10, minimize=ec.IAE("place"), require=limits)
     assert ec.evolve(problem).feasible
+
+
+@pytest.mark.slow
+def test_a_move_keeps_limits_on_speed_and_acceleration_and_is_nearly_the_quickest():
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.speed, u.force / p.mass],
+        states=["place", "speed"],
+        inputs={"force": ec.Actuator(limit=800)},
+        params={"mass": ec.Uniform(90, 110)},
+    )
+    limits = [ec.Peak(lambda s: abs(s.x.speed)) <= 2, ec.Peak(lambda s: abs(s.u.force / s.p.mass)) <= 1]
+    limits += [ec.Overshoot("place") <= 0.01, ec.Final(lambda s: abs(s.x.place - 20)) <= 0.01]
+    result = ec.evolve(
+        ec.Problem(plant, dt=0.1, duration=25, setpoints={"place": 20}, minimize=ec.IAE("place"), require=limits)
+    )
+    least = 20 * (20 / 2 + 2 / 1) / 2  # of a trapezium of speed
+    assert result.feasible and result.cost < 1.2 * least
+
+
+@pytest.mark.slow
+def test_a_cell_is_charged_sooner_than_any_constant_current_could():
+    plant = ec.Plant(
+        lambda t, x, u, p: [u.amps / 9000],
+        states={"charge": ec.Uniform(0.1, 0.3)},
+        inputs={"amps": ec.Actuator(limit=(0, 10))},
+        sensors={"volts": ec.Sensor(lambda t, x, u, p: 3.3 + 0.85 * x.charge + 0.06 * u.amps)},
+    )
+    problem = ec.Problem(
+        plant,
+        dt=5,
+        duration=3000,
+        succeed=lambda s: s.x.charge >= 0.85,
+        minimize=ec.Duration(),
+        require=[ec.Peak("volts") <= 4.2],
+    )
+    constant = 0.65 * 9000 / ((4.2 - 3.3 - 0.85 * 0.85) / 0.06)
+    result = ec.evolve(problem)
+    assert result.feasible and result.cost < 0.7 * constant

@@ -190,3 +190,21 @@ def test_an_id_that_only_this_process_has_registered_is_validated_from_the_run_f
     loaded = ec.Result.load(tmp_path)
     assert ec.validate(loaded.problem, loaded.controller, threads=1).cost == ran.cost
     assert ("Short of its goal: Return" in str(loaded.validation).splitlines()[0]) == (threshold > 0)
+
+
+def test_a_fall_on_a_hard_episode_counts_in_a_task_of_lasting():
+    with sessions.opened(ec.Environment("CartPole-v1", steps=50), 1) as session:
+        task = SimulatorTask(session, ec.Linear(), None)
+        form, drawn = ec.Linear().bind(task.interface), task.draw(40, np.random.default_rng(0))
+        by_angle_alone = np.array([[0, 0, 1.0, 0]])
+        steps = task.score(form, by_angle_alone, drawn, ScoringOptions()).played.results["steps"][0]
+        easy_then_hard = drawn.take([steps.argmax(), steps.argmin()])
+        keys = task.score(form, by_angle_alone, easy_then_hard, ScoringOptions(random_count=1)).rank_keys
+    assert steps.min() < steps.max() == 50 and keys[0, 1] == 1
+
+
+def test_a_run_is_resumed_with_the_offsets_that_it_began_with(tmp_path, monkeypatch):
+    run = partial(ec.evolve, partial(Drift, offset=300.0), ec.Linear(bias=True), SMALL, out=tmp_path, report=False)
+    before = run(generations=1, threads=1).controller.design.interface
+    monkeypatch.setattr("evocontrol.model.features._FAR_FROM_ZERO", np.inf)
+    assert run(generations=2, threads=1, resume=True).controller.design.interface == before

@@ -43,3 +43,18 @@ def test_a_design_leaves_no_offset_under_a_load(recipe):
     for controller in designs(recipe(design_model(problem.traced)), 2, (0.2, 0.35)):
         run = ec.simulate(problem, controller, {"leak": -0.5, "level_setpoint": 0.6}, duration=600)
         assert run.x.level[-1] == pytest.approx(0.6, abs=1e-3)
+
+
+@pytest.mark.parametrize("recipe", [LQG, ProjectedLQR])
+def test_a_far_target_is_approached_in_a_straight_line_at_the_speed_that_the_reach_sets(recipe):
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.vx, x.vy, u.ax, u.ay],
+        states={"x": 60.0, "y": -80.0, "vx": 0.0, "vy": 0.0},
+        inputs=["ax", "ay"],
+    )
+    problem = ec.Problem(plant, dt=0.1, duration=40, minimize=ec.IAE("x") + ec.IAE("y"))
+    made = recipe(design_model(problem.traced))
+    genes = dict(zip(made.form.gene_names, made.genes(Space(made.choices).guess()[None])[0], strict=True))
+    genes |= {"K[ax, x]": 1, "K[ay, y]": 1, "K[ax, vx]": 2, "K[ay, vy]": 2, "x.reach": 3, "y.reach": 3}
+    run = ec.simulate(problem, made.form.controller(np.array([*genes.values()])))
+    assert (run.x["vx"][-1], run.x["vy"][-1]) == pytest.approx((-0.6 * 1.5, 0.8 * 1.5), rel=1e-6)

@@ -26,6 +26,7 @@ _PROBED = np.geomspace(1e-3, 1e3, 13)  # how far a state is moved from the targe
 _MOVES = np.geomspace(1e-4, 3, 12)  # of a state in a compass search, in its own sizes
 _MOST_MOVES = 40  # of that search
 _ENDLESS = 1e9  # times its own size, by which a state moves only if there is no best place for it
+_NO_HOLD = 1e-8  # the share of their effect elsewhere that inputs have at a point where they have none
 _BEYOND_LIMITS = 2  # the place of that key among a resting place's
 _MOMENTS = 12  # steps of an episode at which a resting place is judged
 
@@ -175,6 +176,10 @@ def _preferred(rest: Rest, points: np.ndarray, others: np.ndarray, quantities: n
     if (verdicts > 0).sum() <= 3 * (verdicts < 0).sum() or own[:2].any():
         return point, False
     if plant.beyond_range(point[None, plant.states :]).max() > 0:
+        return point, False
+    # Where the inputs have lost their hold, as on an epidemic that has died out, there is no loop to judge.
+    pushes = (np.abs(plant.jacobians(at, quantities)[..., : plant.states, plant.states :]) for at in (point, others))
+    if next(pushes).max() < _NO_HOLD * np.nan_to_num(next(pushes)).max():
         return point, False
     # Nor is it wanted if the specs rule it out, and would let the plant be elsewhere, as on a swing that is to go on.
     if violation := own[2]:

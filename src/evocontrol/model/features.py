@@ -5,6 +5,7 @@ One that never changes in training, or that is a weighted sum of others, would g
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +20,8 @@ from evocontrol.trace.tracer import trace
 
 _SCENARIOS = 128  # in which the setpoints are looked at
 _MOMENTS = 64  # and steps of each
+_FAR_FROM_ZERO = 3  # times its scatter; a signal that keeps nearer may well have to go there
+_CONSTANT = 1e-12  # a signal that varies by a smaller share is constant
 _DEPENDENT = 1e-9  # what may be left of a signal that others add up to, as a share of its spread
 
 
@@ -110,3 +113,10 @@ def plain_interface(interface: Interface) -> Interface:
 
     graph = trace(featurize, *interface.featurize.arguments)
     return replace(interface, features=tuple(names), featurize=graph)
+
+
+def offset(middle: float, scatter: float) -> float:
+    """A round number to measure a signal from if it keeps far from 0, and else 0."""
+    if not _FAR_FROM_ZERO * scatter < abs(middle) < scatter / _CONSTANT:
+        return 0.0
+    return round(float(middle), 1 - math.floor(math.log10(scatter)))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from evocontrol.controllers.family import Reading
 from evocontrol.controllers.regulators.base import wrapped
 from evocontrol.linear.target import target
-from evocontrol.model.features import plain_interface, useful_interface
+from evocontrol.model.features import offset, plain_interface, useful_interface
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
 from evocontrol.reading.angles import turning
@@ -53,6 +53,28 @@ def read_interface(problem: TracedProblem, has_bias: bool, is_nonlinear: bool) -
 
     graph = trace(featurize, *interface.featurize.arguments)
     return replace(interface, features=tuple(names), featurize=graph)
+
+
+def centred(problem: TracedProblem, interface: Interface, scatter: tuple[np.ndarray, np.ndarray]) -> Interface:
+    """With each feature that keeps far from 0, as a temperature in kelvin does, measured from its middle.
+
+    A network sees such a feature as little more than a bias. `scatter` has each one's middle and distance from that.
+    """
+    (middles, distances), graph = scatter, interface.featurize
+    if aim := target(problem):  # a plant without feedback may stay far from where it is to go
+        readings = aim.plant.outputs(aim.point, aim.quantities)[aim.plant.states :]
+        at_rest = np.array(graph(readings, aim.plant.setpoints(aim.quantities)), float)
+        distances = np.maximum(distances, np.abs(at_rest - middles))
+    mirrored = reading_for(problem, interface, with_mirror=True).mirrored
+    offsets = [
+        offset(*pair) * (n not in mirrored) for n, *pair in zip(interface.features, middles, distances, strict=True)
+    ]
+    if not any(offsets):
+        return interface
+    pairs = zip(interface.features, offsets, strict=True)
+    names = [f"{name} {'-' if by > 0 else '+'} {abs(by):.12g}" if by else name for name, by in pairs]
+    moved = trace(lambda *given: [f - by for f, by in zip(graph(*given), offsets, strict=True)], *graph.arguments)
+    return replace(interface, features=tuple(names), featurize=moved)
 
 
 def _source(feature: str, interface: Interface) -> str:

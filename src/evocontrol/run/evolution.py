@@ -157,7 +157,7 @@ class Evolution:
             selection.preview(candidates, standings)
         if not selection.champion.feasible or not self.met:
             self.met = sorted({*self.met, *standings.met_together()})
-        shaped = None if self._is_past_shaping else standings.shaped_rank_keys()
+        shaped = None if self._is_past_shaping else standings.shaped_rank_keys(self._urgency)
         searcher.tell(standings.rank_keys if shaped is None else shaped)
         return _Batch(candidates, standings, shaped is not None)
 
@@ -166,6 +166,11 @@ class Evolution:
         """Shaping leads away from doing nothing, but may then settle where a low cost pays for a broken limit."""
         front = self.selection.front.rank
         return self.age >= _SHAPED_AGE and front.only_breaks_limits and front.violation < _NEAR_THE_SPECS
+
+    @property
+    def _urgency(self) -> float:
+        """The weight of the specs in shaping. It grows, as a penalty does, until no cost pays for breaking them."""
+        return max(self.age / _SHAPED_AGE, 1.0)
 
     def _promising(self, favourites_too: bool = True) -> np.ndarray:
         """The latest leader and the search's favourites."""

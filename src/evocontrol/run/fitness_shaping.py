@@ -33,7 +33,7 @@ def _far_misses(scores: Scores, misses: np.ndarray) -> np.ndarray:
     return np.asarray((time_lost(scores.steps, scores.outcome, scores.problem.steps) > 0) | (misses >= _FAR))
 
 
-def guided(scores: Scores) -> np.ndarray | None:
+def guided(scores: Scores, urgency: float = 1.0) -> np.ndarray | None:
     """Rank keys that begin with how far each candidate's average episode falls short. None once that is not needed."""
     problem = scores.problem
     if not _may_shape(scores) or scores.feasible.mean() > 0.5:
@@ -47,7 +47,7 @@ def guided(scores: Scores) -> np.ndarray | None:
     if not (worst or at_a_deadline):  # how long episodes last shows the way
         return None
     # An episode that failed counts as a little worse than the worst that did not.
-    shortfall = _MISS_WEIGHT * np.where(failed, worst + _EARLY * lost, misses).mean(axis=1)
+    shortfall = urgency * _MISS_WEIGHT * np.where(failed, worst + _EARLY * lost, misses).mean(axis=1)
     shortfall += (failed | (misses > 0)).any(axis=1) * _hint(scores, lost, misses)
     shortfall[(scores.outcome == Outcome.DIVERGED.value).any(axis=1)] = np.inf
     return np.column_stack([shortfall, scores.rank_keys[:, 1:]])

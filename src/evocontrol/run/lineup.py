@@ -30,7 +30,7 @@ from evocontrol.model.features import plain_interface
 from evocontrol.model.interface import Interface
 from evocontrol.model.traced import TracedProblem
 from evocontrol.reading.angles import turning
-from evocontrol.reading.features import is_read, read_interface, reading_for
+from evocontrol.reading.features import centred, is_read, read_interface, reading_for
 from evocontrol.reading.summary import findings
 from evocontrol.reading.symmetry import mirror
 from evocontrol.run.automatic import checked_search, like
@@ -96,6 +96,7 @@ class Lineup:
 
     def __init__(self, problem: TracedProblem, options: Options, search: Search | None, seed: int) -> None:
         self.problem, self.search, self.seed = problem, search, seed
+        self._centres = False  # only for `Auto`: the genes of a family that was named keep their plain meaning
         self._options, self._tasks = options, list[tuple[Interface, Family | None, PlantTask]]()
 
     def task(self, interface: Interface, family: Family | None = None) -> PlantTask:
@@ -107,6 +108,7 @@ class Lineup:
         return self._tasks[-1][-1]
 
     def race(self, family: Family, start: Controller | None) -> Race:
+        self._centres = isinstance(family, Auto) and is_read(self.problem)
         if isinstance(family, Auto):
             return Race(self._automatic(start), _EFFORT * self.problem.wants_safety, self._findings(True))
         if isinstance(family, Designed) and family.plan is None and start is None:
@@ -155,7 +157,8 @@ class Lineup:
         ]
         regulators = feedback.name, observer.name
         polished = Entry("gain by gain", self._polished, builds_on=(*regulators, *(each.name for each in hand_overs)))
-        added = Entry("added network", partial(self._built_on, MLP(_WIDE)), 7, (*regulators, polished.name, pid.name))
+        bases = (*regulators, polished.name, pid.name, linear.name)
+        added = Entry("added network", partial(self._built_on, MLP(_WIDE)), 7, bases)
         if not is_read(self.problem):
             compensator = named("compensator", Compensator(), 3, is_reserve=True)
             return [[*own, pid], [named("linear", Linear(), 2)], [network, compensator], *networks]
@@ -193,6 +196,8 @@ class Lineup:
         problem = self.problem
         if interface is None and family.takes_any_features:
             interface = read_interface(problem, family.has_bias, family.is_nonlinear)
+            if self._centres and family.is_nonlinear:
+                interface = centred(problem, interface, self.task(interface).survey.feature_scatter)
             family = family.suited(reading_for(problem, interface, with_mirror=_is_mirrored(stream) and self._is_sided))
         task = self.task(interface or problem.interface, family)
         return family.bind(task.interface, task.survey)

@@ -43,8 +43,8 @@ class PlantStandings(Standings):
     def met_together(self) -> set[int]:
         return met_together(self.scores)
 
-    def shaped_rank_keys(self) -> np.ndarray | None:
-        return guided(self.scores)
+    def shaped_rank_keys(self, urgency: float) -> np.ndarray | None:
+        return guided(self.scores, urgency)
 
     def missed(self, candidate: int) -> str:
         scores = self.scores

@@ -13,6 +13,7 @@ from evocontrol.controllers.diagram.form import DiagramForm
 from evocontrol.controllers.diagram.ranges import FirstGuess
 from evocontrol.controllers.excitation import input_sizes
 from evocontrol.external.rollouts import TERMINATED
+from evocontrol.model.features import offset
 from evocontrol.model.interface import Interface
 from evocontrol.trace.tracer import trace
 
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 _EXCITED = 28  # episodes with sine waves on the inputs
 _IDLE = 4  # and episodes without
 _USUAL_HORIZON = 1000  # steps, for a function
-_OFFSET = 1.5  # standard deviations; a reading whose mean is further from 0 is measured from its mean
-_ROUNDING = 1e-12  # a reading that varies by a smaller share is constant
 
 
 class SimulatorSurvey(msgspec.Struct, frozen=True):
@@ -59,11 +58,14 @@ class SimulatorSurvey(msgspec.Struct, frozen=True):
         return FirstGuess()
 
 
-def survey(session: Session, centre: bool, earlier: Interface | None = None) -> SimulatorSurvey:
-    """Excites the simulator with sine waves, and lets it be.
+def offsets_of(interface: Interface) -> dict[str, float]:
+    """Those that a controller for a simulator measures its features from."""
+    at_zero = interface.featurize([0.0] * len(interface.readings), [0.0] * len(interface.setpoints))
+    return {name: -float(value) for name, value in zip(interface.features, at_zero, strict=True)}
 
-    Readings get offsets only if `centre`. An `earlier` controller's are kept, so that its genes mean the same.
-    """
+
+def survey(session: Session, kept_offsets: dict[str, float] | None) -> SimulatorSurvey:
+    """Excites the simulator with sine waves, and lets it be. It chooses offsets unless some are to be kept."""
     interface, waves, horizon = session.simulator.interface, session.excitation, session.limit or _USUAL_HORIZON
     candidates = np.vstack([waves.idle(_IDLE), waves.random(_EXCITED, horizon, np.random.default_rng(0))])
     played = session.play(waves, candidates, np.arange(len(candidates))[:, None])
@@ -73,13 +75,10 @@ def survey(session: Session, centre: bool, earlier: Interface | None = None) -> 
     # An environment ends an episode that runs away, and its task is often to go further than random inputs do.
     typical = _largest if session.is_environment else _median
     middle = _median(mean, 0.0)
-    offsets = np.zeros_like(middle)
-    if earlier is not None:
-        offsets = -np.array(earlier.featurize([0.0] * len(interface.readings), [0.0] * len(interface.setpoints)))
-    elif centre and not interface.setpoints:
+    offsets = np.array([(kept_offsets or {}).get(name, 0.0) for name in interface.features])
+    if kept_offsets is None and not interface.setpoints:
         scatter = typical(np.hypot(mean - middle, spread), np.inf)
-        for n in np.flatnonzero((abs(middle) > _OFFSET * scatter) & (scatter > _ROUNDING * abs(middle))):
-            offsets[n] = round(middle[n], 1 - int(np.floor(np.log10(scatter[n]))))
+        offsets = np.array(list(map(offset, middle, scatter)))
     sizes = typical(np.hypot(mean - offsets, spread), 1.0)
     sizes = np.where((sizes > 1e-100) & (sizes < 1e100), sizes, 1.0)
     steps = sizes / np.maximum(typical(change, 0.0), sizes / horizon)
@@ -90,7 +89,7 @@ def survey(session: Session, centre: bool, earlier: Interface | None = None) -> 
     is_survival = _has_one_reward(ended) and reward > 0 and (ended["ending"] == TERMINATED).any()
     is_soon_lost = ((ended["ending"] == TERMINATED) & (ended["steps"] < horizon / 4)).all()
     return SimulatorSurvey(
-        offsets={name: offset for name, offset in zip(interface.features, offsets.tolist(), strict=True) if offset},
+        offsets={name: by for name, by in zip(interface.features, offsets.tolist(), strict=True) if by},
         feature_sizes=sizes.tolist(),
         feature_times=(interface.dt * np.maximum(steps, 1)).tolist(),
         input_sizes=input_sizes(interface),

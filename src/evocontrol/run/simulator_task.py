@@ -20,7 +20,7 @@ from evocontrol.model.simulators import SimulatorRecord
 from evocontrol.run.checkpoint import saved_settings
 from evocontrol.run.rank import Contender
 from evocontrol.run.schedule import ScenarioSchedule
-from evocontrol.run.simulator_survey import SimulatorSurvey, survey
+from evocontrol.run.simulator_survey import SimulatorSurvey, offsets_of, survey
 from evocontrol.run.stopping import Patience, Wait
 from evocontrol.run.task import ScoringOptions, Standings, Task
 from evocontrol.search.base import Searcher
@@ -86,8 +86,11 @@ class SimulatorTask(Task):
                     f"The starting controller's features ({', '.join(earlier.features)}) are not the "
                     f"simulator's ({', '.join(simulator.interface.features)})."
                 )
-        surveyed = partial(survey, session, family.name not in _AS_WRITTEN, earlier)
-        found, saved = surveyed(), _saved_survey(resumed) if resumed else None
+        saved = _saved_survey(resumed) if resumed else None
+        # Genes that exist already keep their meaning.
+        offsets = offsets_of(earlier) if earlier else saved.offsets if saved else None
+        surveyed = partial(survey, session, {} if offsets is None and family.name in _AS_WRITTEN else offsets)
+        found = surveyed()
         # A simulator that does not repeat cannot be told from a changed one, and its run must not be lost for that.
         if saved and saved != found and len(saved.feature_sizes) == len(found.feature_sizes) and surveyed() != found:
             found = saved

@@ -49,6 +49,13 @@ class PlantSurvey:
         """Each feature's size over its typical rate of change; the duration, for one that stands still."""
         return self._times(self._features).tolist()
 
+    @cached_property
+    def feature_scatter(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's middle, and its typical distance from there."""
+        known = np.ma.masked_invalid(self._features)
+        middles = np.ma.median(known.mean(axis=1), axis=0).filled(0.0)
+        return middles, _typical(self._features - middles, 0.0)
+
     def pairing(self, features: Sequence[str]) -> Sequence[str] | None:
         return paired_inputs(self.problem, features)
 

@@ -47,7 +47,7 @@ class Standings(ABC):
         """For each candidate whose episodes all ended well, the requirements that it met, as bits."""
         return set()
 
-    def shaped_rank_keys(self) -> np.ndarray | None:
+    def shaped_rank_keys(self, urgency: float) -> np.ndarray | None:
         """What a search should learn from in place of `rank_keys`, while those would mislead it."""
         return None
 

@@ -69,9 +69,11 @@ class LQG(Recipe):
         noise = diagonal(self.noise**2 * 10 ** choices["sensor"])
         correction = kalman_gain(a, c, spread * 10 ** choices["noise"][..., None], noise)
         sizes, input_sizes = self.model.sizes, self.model.input_sizes[:, None]
-        ahead, coasting = np.zeros((len(gain), tracked, len(loads))), self.coasting(node, gain, states)
+        response = self.response_steps(node, gain, states)
+        ahead, coasting = np.zeros((len(gain), tracked, len(loads))), self.coasting(node, response, states)
         ahead[..., ~loads], ahead[..., loads] = np.split(coasting, [len(node.a)], axis=2)
         return {
+            "response": response,
             "V": ahead,
             "K": back * input_sizes / sizes,
             "N": forward[..., :tracked] * input_sizes / self.held_sizes,

@@ -114,7 +114,9 @@ class DesignModel:
         furthest = np.abs(self.operation.start_offsets @ rows.T).max(axis=0, initial=0)
         sizes = size_of(rows[:, self.kept], self.sizes[: len(self.kept)])
         is_far = ~rows[:, ~self.is_position].any(axis=1) & (furthest > _FAR * sizes)
-        return {name: distance for name, distance, counts in zip(names, furthest.tolist(), is_far, strict=True) if counts}
+        return {
+            name: distance for name, distance, counts in zip(names, furthest.tolist(), is_far, strict=True) if counts
+        }
 
     @cached_property
     def input_sizes(self) -> np.ndarray:

@@ -151,11 +151,13 @@ class ProjectedLQR(Recipe):
             )
         input_sizes = self.model.input_sizes[:, None]
         back = np.concatenate([projected, gain[..., n:]], axis=2)
-        ahead = self.coasting(node, gain[..., :n], states)[..., :n] @ estimate
+        response = self.response_steps(node, gain[..., :n], states)
+        ahead = self.coasting(node, response, states)[..., :n] @ estimate
         at_rest = ahead[..., : len(node.c)] @ node.c @ states[..., :tracked]
         ahead = np.pad(ahead, [(0, 0), (0, 0), (0, sums)]) - at_rest @ self.held_rows
         self.designed(cost[:, :n, :n], gain[..., :n], estimate)
         return {
+            "response": response,
             "V": ahead,
             "K": back * input_sizes / self.signal_sizes(),
             "N": forward[..., :tracked] * input_sizes / self.held_sizes,

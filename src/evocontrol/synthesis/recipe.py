@@ -85,7 +85,7 @@ class Recipe(ABC):
 
     @abstractmethod
     def node_gains(self, node: Scaled, choices: Choices, tilt: np.ndarray) -> dict[str, np.ndarray]:
-        """K, N and any L in natural units, and V for every setpoint with signals in their sizes."""
+        """K, N and any L in natural units; and for every setpoint, its `response` and V for signals in their sizes."""
 
     @abstractmethod
     def plan(self, shared: dict[str, Any]) -> Plan:
@@ -138,8 +138,8 @@ class Recipe(ABC):
             "input": group(inputs, -1.0, 1.0) * (len(inputs) > 1),
             "weight": group(shaped, 0.3, 1.3, 99),
             "lag": group(shaped, -2.5, -1.0, 99),
-            "reach": group(shaped, -0.7, 0.7, 99),
-            "lead": group(shaped, -0.7, 0.9, 99),
+            "reach": group(shaped, -2.5, -0.3, 99),
+            "lead": group(shaped, -2.2, -0.5, 99),
             "ahead": group(shaped, 0.4, 1.2, 99),
             "far": group(list(self.far), -0.7, 0.7, 99),
             **self.own_groups(),
@@ -211,11 +211,15 @@ class Recipe(ABC):
         found = found - free @ best
         return found[:, :n], found[:, n:]
 
-    def coasting(self, node: Scaled, gain: np.ndarray, states: np.ndarray) -> np.ndarray:
-        """How far each signal's present speed carries it in the loop's mean response time. By states, then loads."""
+    def response_steps(self, node: Scaled, gain: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """The loop's mean response time to each setpoint."""
         size, tracked = len(node.a), len(node.held)
         slow = solve_each(np.eye(size) - node.a + node.b @ gain + 1e-12 * np.eye(size), states[..., :tracked])
-        steps = np.abs(np.einsum("tx,sxt->st", node.held, slow))
+        return np.asarray(np.abs(np.einsum("tx,sxt->st", node.held, slow)))
+
+    def coasting(self, node: Scaled, steps: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """How far each signal's present speed carries it in so many steps. By states, then loads."""
+        size, tracked = len(node.a), len(node.held)
         held = np.hstack([node.held, node.load_held])
         off_rest = np.eye(size, held.shape[1]) - states @ np.vstack([held, np.eye(held.shape[1])[size:]])
         off_rest[..., size:] += states[..., :tracked] @ node.load_held
@@ -235,11 +239,13 @@ class Recipe(ABC):
         keys = self._whole.entries
         parts = [np.stack([gains[key] for gains in nodes], axis=1).reshape(len(rows), -1) for key in keys]
         steps, duration = np.array(list(self.steps.values())), self.problem.duration
+        # Limits are chosen as the time that a step takes at that speed or acceleration, whatever the loop's gains.
+        response = nodes[count // 2]["response"][:, shaped] / self.problem.steps
         shaping = [
             choices["weight"],
             duration * 10 ** choices["lag"],
-            steps * 10 ** choices["reach"],
-            steps * 10 ** choices["lead"],
+            steps * response / 10 ** choices["reach"],
+            steps * (response / 10 ** choices["lead"]) ** 2,
         ]
         return np.hstack(
             [
