@@ -65,10 +65,9 @@ def centred(problem: TracedProblem, interface: Interface, scatter: tuple[np.ndar
         readings = aim.plant.outputs(aim.point, aim.quantities)[aim.plant.states :]
         at_rest = np.array(graph(readings, aim.plant.setpoints(aim.quantities)), float)
         distances = np.maximum(distances, np.abs(at_rest - middles))
-    mirrored = reading_for(problem, interface, with_mirror=True).mirrored
-    offsets = [
-        offset(*pair) * (n not in mirrored) for n, *pair in zip(interface.features, middles, distances, strict=True)
-    ]
+    # A sine or cosine has its own scale, and a mirrored feature must keep its 0.
+    free = {*problem.interface.features} - {*reading_for(problem, interface, with_mirror=True).mirrored}
+    offsets = [offset(*pair) * (n in free) for n, *pair in zip(interface.features, middles, distances, strict=True)]
     if not any(offsets):
         return interface
     pairs = zip(interface.features, offsets, strict=True)

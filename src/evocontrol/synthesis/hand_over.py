@@ -19,6 +19,8 @@ _GENTLE = {"cost all": (-3.0, 2.5)}  # low gains have the widest basins
 
 
 class _Local(ProjectedLQR):
+    is_trimmed = False
+
     def can_shape(self, setpoint: str) -> bool:
         return False
 

@@ -23,6 +23,7 @@ from evocontrol.linear.riccati import solve_dare, solve_each
 from evocontrol.model.features import plain_interface
 from evocontrol.reading.angles import turning
 from evocontrol.reading.probe import noise_sizes
+from evocontrol.reading.symmetry import mirror
 from evocontrol.search.space import Space
 from evocontrol.synthesis.model import DesignModel, Sampled, size_of
 
@@ -121,6 +122,11 @@ class Recipe(ABC):
     def far(self) -> dict[str, float]:
         """The signals that get a reach, each with how far from the target it starts."""
         return self.model.far_starts(*self.state_sums()) if self.has_extras else {}
+
+    @property
+    def is_trimmed(self) -> bool:
+        """Where no setpoint or symmetry fixes the operating point, a cheaper one may lie beside that of the design."""
+        return self.has_extras and not self.interface.setpoints and not mirror(self.problem)
 
     @abstractmethod
     def state_sums(self) -> tuple[Sequence[str], np.ndarray]:
@@ -253,6 +259,7 @@ class Recipe(ABC):
                 np.stack(shaping, axis=2).reshape(len(rows), -1) if shaped else rows[:, :0],
                 np.array([*self.far.values()]) * 10 ** choices["far"],
                 self.constants(choices),
+                np.zeros((len(rows), len(self.interface.inputs) * self.is_trimmed)),
             ]
         )
 
@@ -265,6 +272,7 @@ class Recipe(ABC):
             "schedule": self.model.operation.schedule,
             "periods": self.periods,
             "far": tuple(self.far),
+            "is_trimmed": self.is_trimmed,
             "shaped": {name: tuple(self.held_rows[setpoints.index(name)].tolist()) for name in self.steps},
         }
         return self._bound(self.plan(shared))

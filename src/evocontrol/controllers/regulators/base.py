@@ -74,6 +74,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     periods: dict[str, float] = {}  # of the readings that are angles
     shaped: dict[str, Vector] = {}  # for some setpoints: the weights on the signals that give what is to follow it
     far: tuple[str, ...] = ()  # the signals that are positions with no setpoint, and start away from the target
+    is_trimmed: bool = False  # whether a gene for each input can move the operating point
     absent: tuple[str, ...] = ()  # the entries of its matrices that are always 0, and so are no genes
     sizes: Vector = ()  # of the genes, as designed
 
@@ -153,7 +154,9 @@ class Regulator(FixedForm):
         }
         every = [name for table in self.entries.values() for name in np.ravel(table).tolist()]
         further = [*(f"{name}.reach" for name in plan.far), *self.constants()]
+        self._trims = [f"{name}.trim" for name in inputs]
         every += [f"{name}.{gene}" for name in plan.shaped for gene in SHAPING] + further
+        every += self._trims * plan.is_trimmed
         self._positive = {f"{name}.{gene}" for name in plan.shaped for gene in SHAPING[1:]} | {*further}
         absent = set(plan.absent)
         self.is_gene = np.array([name not in absent for name in every])
@@ -209,6 +212,7 @@ class Regulator(FixedForm):
 
     def space(self, survey: Survey) -> list[Gene]:
         sizes = dict(zip(self.gene_names, self.plan.sizes, strict=False))
+        sizes |= dict(zip(self._trims, survey.input_sizes, strict=True))
 
         def gene(name: str, size: float) -> Gene:
             return Gene(name, size / 3, size * 3, log=True) if name in self._positive else free_gene(name, size)
@@ -247,9 +251,16 @@ class Regulator(FixedForm):
         distance = np.sqrt(np.maximum(sum((named[n] / now.genes[f"{n}.reach"]) ** 2 for n in self.plan.far), 1.0))
         return [value / distance if name in self.plan.far else value for name, value in named.items()]
 
+    def _trimmed(self, inputs: Sequence[Any], genes: Mapping[str, Any]) -> list[Any]:
+        return [usual + genes.get(trim, 0.0) for usual, trim in zip(inputs, self._trims, strict=True)]
+
     def _commands(self, now: ScheduledValues, signals: list[Any], aims: list[Any]) -> list[Any]:
         signals = self._within_reach(now, signals)
-        parts = now.at(self.plan.inputs), times(now.matrix("N"), aims), times(now.matrix("K"), signals)
+        parts = (
+            self._trimmed(now.at(self.plan.inputs), now.genes),
+            times(now.matrix("N"), aims),
+            times(now.matrix("K"), signals),
+        )
         return [usual + forward - back for usual, forward, back in zip(*parts, strict=True)]
 
     def step(self, f: Named, g: Named, m: Named) -> tuple[list[Any], list[Any]]:
@@ -283,7 +294,10 @@ class Regulator(FixedForm):
     def describe(self, genes: Mapping[str, float]) -> str:
         plan, middle, lines = self.plan, len(self.plan.inputs) // 2, []
         gains = zip(
-            self.interface.input_names, plan.inputs[middle], *(self.entries[k][middle] for k in "NK"), strict=True
+            self.interface.input_names,
+            self._trimmed(plan.inputs[middle], genes),
+            *(self.entries[k][middle] for k in "NK"),
+            strict=True,
         )
         for name, usual, forward, back in gains:
             terms = [(usual, ""), *((genes.get(gene, 0), r) for gene, r in zip(forward, self._targets, strict=True))]
