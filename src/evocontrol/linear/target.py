@@ -123,6 +123,9 @@ def target(problem: TracedProblem) -> Target | None:
     plant, values = equations(problem), {**nominal(problem), **(problem.cases[0] if problem.cases else {})}
     quantities = np.array([*(values[name] for name in problem.quantities), problem.steps - 1])
     guesses = _guesses(plant, quantities)
+    # Inputs that only switch, as a relay does, hold nothing still: the plant cycles about its setpoint.
+    if plant.driven.any() and not _input_effects(plant, guesses, quantities).any():
+        return None
     rest: Rest | None
     rest = strictest = Rest.strict(plant, plant.residual_jacobians(guesses, quantities))
     while rest is not None:
@@ -170,6 +173,7 @@ def _preferred(rest: Rest, points: np.ndarray, others: np.ndarray, quantities: n
     start, point = point, _descended(plant, point, quantities, rest)
     if (np.abs(point) > _ENDLESS * (np.abs(start) + 1)).any():  # ever further is ever better, as in a race
         return start, False
+    point = _across_a_barrier(rest, point, quantities)
     own, *elsewhere = np.delete(_resting_keys(plant, np.vstack([point, others]), quantities), _BEYOND_LIMITS, axis=1)
     differences = np.where(np.isclose(elsewhere, own, 1e-6, 1e-12), 0, elsewhere - own)
     verdicts = differences[np.arange(len(elsewhere)), (differences != 0).argmax(axis=1)]
@@ -178,15 +182,35 @@ def _preferred(rest: Rest, points: np.ndarray, others: np.ndarray, quantities: n
     if plant.beyond_range(point[None, plant.states :]).max() > 0:
         return point, False
     # Where the inputs have lost their hold, as on an epidemic that has died out, there is no loop to judge.
-    pushes = (np.abs(plant.jacobians(at, quantities)[..., : plant.states, plant.states :]) for at in (point, others))
-    if next(pushes).max() < _NO_HOLD * np.nan_to_num(next(pushes)).max():
+    if _input_effects(plant, point, quantities).max() < _NO_HOLD * _input_effects(plant, others, quantities).max():
         return point, False
+    # What runs on must not matter to the specs. A car that is to go round a circle is not at rest on a tangent.
+    if rest.drifts is not None:
+        run = plant.outputs(point, quantities)[: plant.states] * problem.duration
+        if _first_of_best(_resting_keys(plant, np.vstack([point + np.pad(run, (0, plant.inputs)), point]), quantities)):
+            return point, False
     # Nor is it wanted if the specs rule it out, and would let the plant be elsewhere, as on a swing that is to go on.
     if violation := own[2]:
         moving = _resting_keys(plant, np.vstack([_descended(plant, point, quantities), others]), quantities)
         if (moving[~moving[:, :2].any(axis=1), -2] < violation / 2).any():
             return point, False
     return point, not problem.scoring.can_succeed or _is_a_stop(plant, point, quantities)
+
+
+def _input_effects(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> np.ndarray:
+    return np.asarray(np.abs(np.nan_to_num(plant.jacobians(points, quantities)[..., plant.states :])))
+
+
+def _across_a_barrier(rest: Rest, point: np.ndarray, quantities: np.ndarray) -> np.ndarray:
+    """A better equilibrium, if one lies beyond a stretch that the actuators are too weak to hold the plant on."""
+    plant = rest.plant
+    if plant.jacobians.are_constant:
+        return point
+    other, found = replace(rest, within_range=True).nearest(_descended(plant, point, quantities), quantities)
+    if not found or (np.abs(other) > _ENDLESS * (np.abs(point) + 1)).any():
+        return point
+    both = np.vstack([point, _descended(plant, other, quantities, rest)])
+    return np.asarray(both[_first_of_best(_resting_keys(plant, both, quantities))])
 
 
 def _resting_keys(plant: Equations, points: np.ndarray, quantities: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from evocontrol.linear.equations import dependence
 from evocontrol.linear.operating import at_steps, can_hold
 from evocontrol.linear.plant import LinearPlant
 from evocontrol.linear.target import Target
+from evocontrol.linear.task_signals import task_signals
 from evocontrol.model import scenarios as sets
 
 _SCENARIOS = 96  # whose operating points are compared
@@ -77,10 +78,16 @@ class OperatingRange:
         plant = self.target.plant
         return np.asarray(~dependence(plant.graph)[plant.states :].any(axis=1))
 
-    @property
+    @cached_property
     def drifts(self) -> np.ndarray:
-        """Which states run on at the target, as the angle of a shaft does whose speed is held."""
-        return np.asarray(self.target.plant.may_drift & (self.target.rest.drifts is not None))
+        """Which states run on at the target and are no part of the task, as the angle of a shaft whose speed is held."""
+        target, plant = self.target, self.target.plant
+        if target.rest.drifts is None:
+            return np.zeros(plant.states, bool)
+        matters = task_signals(target, target.point[None], target.quantities[None])[0, :, : plant.states].any(axis=0)
+        for _ in range(plant.states):
+            matters |= plant.moved_by[matters, : plant.states].any(axis=0)
+        return np.asarray(plant.may_drift & (~matters | plant.unmoved))
 
     @cached_property
     def known(self) -> dict[str, np.ndarray]:

@@ -211,7 +211,7 @@ class Recipe(ABC):
         matrix, wanted = np.split(np.vstack([1e3 * still, held]), [n + m], axis=1)  # a compromise is still a rest
         found = np.linalg.pinv(matrix, 1e-12) @ wanted
         _, effects, directions = np.linalg.svd(matrix)
-        free = directions[(effects > 1e-12 * effects.max()).sum() :].T
+        free = directions[(effects > 1e-12 * effects.max(initial=0)).sum() :].T
         cost = free[:n].T @ q, free[n:].T @ r
         best = solve_each(cost[0] @ free[:n] + cost[1] @ free[n:], cost[0] @ found[:n] + cost[1] @ found[n:])
         found = found - free @ best

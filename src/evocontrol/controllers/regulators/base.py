@@ -232,11 +232,11 @@ class Regulator(FixedForm):
         for (name, row), move, before in zip(self.plan.shaped.items(), moves, lagged, strict=True):
             weight, lag, reach, lead = (g[f"{name}.{gene}"] for gene in SHAPING)
             usual = now.at(self.plan.setpoints)[self.interface.setpoints.index(name)]
-            behind = aims[name] + usual - before
+            behind = wrapped(aims[name] + usual - before, now.turns.get(name))
             after.append(before + behind * (self.interface.dt / (lag + self.interface.dt)))
             aims[name] = aims[name] - (1 - weight) * behind
             (signal,) = times([row], signals)
-            error = np.clip(aims[name] - signal, -reach, reach)
+            error = np.clip(wrapped(aims[name] - signal, now.turns.get(name)), -reach, reach)
             aims[name] = signal + move + np.clip(error - move, -lead, lead)
         return list(aims.values()), after
 
@@ -339,6 +339,11 @@ class ScheduledValues:
         self.readings = [wrapped(f[name] - usual, period) for name, usual, period in readings]
         setpoints = zip(interface.setpoints, self.at(plan.setpoints), strict=True)
         self.setpoints = [f[f"{name}_setpoint"] - usual for name, usual in setpoints]
+        self.turns = dict(zip(interface.readings, self.periods, strict=True))
+        for n, name in enumerate(interface.setpoints):
+            if period := self.turns.get(name):  # it is reached the short way round
+                reading = self.readings[interface.readings.index(name)]
+                self.setpoints[n] = reading + wrapped(self.setpoints[n] - reading, period)
 
     def at(self, nodes: Any) -> Any:
         return interpolated(nodes, self._place)
