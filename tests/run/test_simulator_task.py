@@ -9,10 +9,12 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from small_simulators import Drift, Switched, episode_return
 
 import evocontrol as ec
 from evocontrol.external import session as sessions
+from evocontrol.run.simulator_survey import survey
 from evocontrol.run.simulator_task import SimulatorTask
 from evocontrol.run.task import ScoringOptions
 from evocontrol.search.cmaes import CMAESSearcher
@@ -203,8 +205,12 @@ def test_a_fall_on_a_hard_episode_counts_in_a_task_of_lasting():
     assert steps.min() < steps.max() == 50 and keys[0, 1] == 1
 
 
-def test_a_run_is_resumed_with_the_offsets_that_it_began_with(tmp_path, monkeypatch):
+def test_a_run_is_resumed_with_the_survey_of_version_1(tmp_path, monkeypatch):
+    def as_then(*given):
+        return replace(survey(*given), offsets={"obs": 299.0}, feature_sizes=[7.0], excited_cost=None)
+
     run = partial(ec.evolve, partial(Drift, offset=300.0), ec.Linear(bias=True), SMALL, out=tmp_path, report=False)
-    before = run(generations=1, threads=1).controller.design.interface
-    monkeypatch.setattr("evocontrol.model.features._FAR_FROM_ZERO", np.inf)
-    assert run(generations=2, threads=1, resume=True).controller.design.interface == before
+    with monkeypatch.context() as then:
+        then.setattr("evocontrol.run.simulator_task.survey", as_then)
+        run(generations=1, threads=1)
+    assert "measures obs from 299." in str(run(generations=2, threads=1, resume=True).controller)

@@ -25,7 +25,7 @@ _IDLE = 4  # and episodes without
 _USUAL_HORIZON = 1000  # steps, for a function
 
 
-class SimulatorSurvey(msgspec.Struct, frozen=True):
+class SimulatorSurvey(msgspec.Struct, frozen=True, omit_defaults=True):
     """Plain data, so that a resumed run can go on with it where a simulator does not repeat."""
 
     offsets: dict[str, float]  # that these features are measured from
@@ -39,6 +39,11 @@ class SimulatorSurvey(msgspec.Struct, frozen=True):
     least_cost: float | None
     # Every episode was soon lost, and lasting paid: whether a controller holds shows early on.
     is_precarious: bool
+    excited_cost: float | None = None  # version 1 has none
+
+    def is_of_version_1_for(self, found: SimulatorSurvey) -> bool:
+        """That version sized readings by another rule, so only the cost of doing nothing shows a changed simulator."""
+        return self.excited_cost is None and self.idle_cost == found.idle_cost
 
     def centred(self, interface: Interface) -> Interface:
         def featurize(readings: list[Any], setpoints: list[Any]) -> list[Any]:
@@ -72,16 +77,14 @@ def survey(session: Session, kept_offsets: dict[str, float] | None) -> Simulator
     if played.broken.all():
         raise session.all_broke(played)
     mean, spread, change = np.moveaxis(played.moments[_IDLE:, 0], -1, 0)
-    # An environment ends an episode that runs away, and its task is often to go further than random inputs do.
-    typical = _largest if session.is_environment else _median
     middle = _median(mean, 0.0)
     offsets = np.array([(kept_offsets or {}).get(name, 0.0) for name in interface.features])
     if kept_offsets is None and not interface.setpoints:
-        scatter = typical(np.hypot(mean - middle, spread), np.inf)
+        scatter = _median(np.hypot(mean - middle, spread), np.inf)
         offsets = np.array(list(map(offset, middle, scatter)))
-    sizes = typical(np.hypot(mean - offsets, spread), 1.0)
+    sizes = _median(np.hypot(mean - offsets, spread), 1.0)
     sizes = np.where((sizes > 1e-100) & (sizes < 1e100), sizes, 1.0)
-    steps = sizes / np.maximum(typical(change, 0.0), sizes / horizon)
+    steps = sizes / np.maximum(_median(change, 0.0), sizes / horizon)
 
     results, sound = played.results[:, 0], ~played.broken[:, 0]
     idle, ended = results[:_IDLE][sound[:_IDLE]], results[sound]
@@ -97,6 +100,7 @@ def survey(session: Session, kept_offsets: dict[str, float] | None) -> Simulator
         is_sparse=_has_one_reward(idle) and not (idle["ending"] == TERMINATED).any(),
         least_cost=-float(np.full(horizon, reward).sum()) if is_survival else None,
         is_precarious=bool(not is_survival and is_soon_lost and (ended["cost"] < 0).all()),
+        excited_cost=float(ended["cost"].mean()),
     )
 
 
@@ -107,7 +111,3 @@ def _has_one_reward(results: np.ndarray) -> bool:
 def _median(values: np.ndarray, otherwise: float) -> np.ndarray:
     """Over the episodes, of those that are finite."""
     return np.asarray(np.ma.median(np.ma.masked_invalid(values), axis=0).filled(otherwise))
-
-
-def _largest(values: np.ndarray, otherwise: float) -> np.ndarray:
-    return np.asarray(np.ma.masked_invalid(values).max(axis=0).filled(otherwise))

@@ -86,14 +86,14 @@ class SimulatorTask(Task):
                     f"The starting controller's features ({', '.join(earlier.features)}) are not the "
                     f"simulator's ({', '.join(simulator.interface.features)})."
                 )
-        saved = _saved_survey(resumed) if resumed else None
-        # Genes that exist already keep their meaning.
-        offsets = offsets_of(earlier) if earlier else saved.offsets if saved else None
-        surveyed = partial(survey, session, {} if offsets is None and family.name in _AS_WRITTEN else offsets)
-        found = surveyed()
+        # A start's offsets are kept, so that its genes mean the same.
+        surveyed = partial(
+            survey, session, offsets_of(earlier) if earlier else {} if family.name in _AS_WRITTEN else None
+        )
+        found, saved = surveyed(), _saved_survey(resumed) if resumed else None
         # A simulator that does not repeat cannot be told from a changed one, and its run must not be lost for that.
-        if saved and saved != found and len(saved.feature_sizes) == len(found.feature_sizes) and surveyed() != found:
-            found = saved
+        if saved and saved != found and len(saved.feature_sizes) == len(found.feature_sizes):
+            found = saved if saved.is_of_version_1_for(found) or surveyed() != found else found
         self._found = found
         self.survey: Survey = found
         self.interface, self.noisy = found.centred(simulator.interface), session.is_random()
