@@ -55,3 +55,35 @@ def test_no_margin_is_asked_where_the_inputs_have_lost_their_hold():
     law = ec.make_controller(problem, ec.Linear(["ill"]), {"ill": 30})
     assert not target(problem.traced).is_wanted
     assert ec.validate(problem, law, baselines=False, tolerances=False).feasible
+
+
+def test_a_target_is_found_beyond_a_hill_that_the_actuator_cannot_hold_on():
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.v, x.x - x.x**3 - 0.1 * x.v + u.push],
+        states={"x": -1.0, "v": 0.0},
+        inputs={"push": ec.Actuator(limit=0.15)},
+    )
+    aim = target(ec.Problem(plant, dt=0.05, duration=40, minimize=ec.Integral(lambda s: (s.x.x - 1) ** 2)).traced)
+    assert aim.is_wanted and aim.point == pytest.approx([1, 0, 0], abs=2e-3)
+
+
+def test_a_tangent_to_a_circle_is_no_target():
+    plant = ec.Plant(
+        lambda t, x, u, p: [np.cos(x.heading), np.sin(x.heading), u.steer],
+        states={"east": 5.0, "north": 0.0, "heading": 1.5},
+        inputs={"steer": ec.Actuator(limit=1)},
+    )
+    off = ec.Integral(lambda s: abs(np.hypot(s.x.east, s.x.north) - 5))
+    assert not target(ec.Problem(plant, dt=0.1, duration=30, minimize=off).traced).is_wanted
+
+
+def test_a_relay_that_keeps_its_band_is_feasible_and_its_cycle_is_told():
+    plant = ec.Plant(
+        lambda t, x, u, p: [np.where(u.on > 0.5, 1.0, 0.0) - x.heat],
+        states=["heat"],
+        inputs={"on": ec.Actuator(limit=(0, 1))},
+    )
+    band = ec.Peak(lambda s: abs(s.x.heat - 0.6), after=2) <= 0.05
+    problem = ec.Problem(plant, dt=0.05, duration=10, setpoints={"heat": 0.6}, require=[band])
+    verdict = ec.validate(problem, ec.pid_controller(problem, kp=100.0), baselines=False, tolerances=False)
+    assert verdict.feasible and "Limit cycle" in str(verdict)

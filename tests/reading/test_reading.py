@@ -7,6 +7,7 @@ from evocontrol.reading.angles import angles, turning
 from evocontrol.reading.features import centred, read_interface
 from evocontrol.reading.rates import hidden_rates
 from evocontrol.reading.symmetry import mirror
+from evocontrol.reading.waves import wave_frequencies
 from evocontrol.synthesis.model import design_model
 
 
@@ -106,3 +107,36 @@ def test_a_reading_is_centred_only_if_it_is_to_stay_far_from_zero(goal, is_centr
     interface = centred(problem, problem.interface, (np.array([300.0]), np.array([2.0])))
     assert interface.features == (("x - 300",) if is_centred else ("x",))
     assert interface.featurize([305.0], []) == [5 if is_centred else 305]
+
+
+@pytest.mark.parametrize(
+    ("load", "hertz"),
+    [
+        (lambda t, p: p.size * np.sin(2 * np.pi * 3 * t + p.size), [3]),
+        (
+            lambda t, p: 1 + 0.1 * t + np.cos(2 * np.pi * 0.7 * t) + 0.01 * p.size * np.sin(2 * np.pi * 21 * t),
+            [0.7, 21],
+        ),
+        (lambda t, p: np.sin(20 * p.size * t), []),
+        (lambda t, p: np.sin(0.5 * t), []),
+        (lambda t, p: np.sin(t**2), []),
+        (lambda t, p: np.where(t > 7, p.size, 0), []),
+    ],
+    ids=["one", "two on a ramp", "unknown", "slow", "chirp", "step"],
+)
+def test_a_load_repeats_only_if_it_is_a_sum_of_known_sines(load, hertz):
+    plant = ec.Plant(
+        lambda t, x, u, p: [u.push - x.x + load(t, p)], states=["x"], inputs=["push"], params={"size": ec.Uniform(1, 2)}
+    )
+    problem = ec.Problem(plant, dt=0.01, duration=10, setpoints={"x": 1}, minimize=ec.IAE("x"))
+    assert list(wave_frequencies(design_model(problem.traced).operation)) == pytest.approx(hertz, rel=1e-6)
+
+
+def test_states_that_the_task_reads_do_not_count_as_running_on():
+    plant = ec.Plant(
+        lambda t, x, u, p: [5 * np.cos(x.heading), 5 * np.sin(x.heading), u.steer],
+        states={"along": 0.0, "across": 2.0, "heading": 0.0},
+        inputs={"steer": ec.Actuator(limit=1)},
+    )
+    problem = ec.Problem(plant, dt=0.05, duration=10, minimize=ec.IAE("across"))
+    assert design_model(problem.traced).operation.drifts.tolist() == [True, False, False]

@@ -88,17 +88,6 @@ def test_readings_in_any_units_are_scaled_and_cores_change_nothing():
     assert np.mean([episode_return(make(), one.controller, seed) for seed in range(30)]) > -1.5
 
 
-def test_where_lying_still_pays_best_the_boldest_candidate_still_leads():
-    with sessions.opened(ec.Environment("MountainCarContinuous-v0", steps=40), 1) as session:
-        task = SimulatorTask(session, ec.Linear(), None)
-        form, scenarios = ec.Linear().bind(task.interface), task.draw(2, np.random.default_rng(0))
-        still_then_rocking = np.array([[0, 0], [0, 1000.0]])
-        training, selection = (
-            task.score(form, still_then_rocking, scenarios, ScoringOptions(each)).rank_keys for each in (True, False)
-        )
-    assert tuple(training[1]) < tuple(training[0]) and tuple(selection[0]) < tuple(selection[1])
-
-
 def test_episodes_of_a_precarious_task_are_short_until_falls_come_later():
     class Wire(Drift):
         """Lost at step 5, unless the action stays at 1; then at step 80."""

@@ -58,3 +58,31 @@ def test_a_far_target_is_approached_in_a_straight_line_at_the_speed_that_the_rea
     genes |= {"K[ax, x]": 1, "K[ay, y]": 1, "K[ax, vx]": 2, "K[ay, vy]": 2, "x.reach": 3, "y.reach": 3}
     run = ec.simulate(problem, made.form.controller(np.array([*genes.values()])))
     assert (run.x["vx"][-1], run.x["vy"][-1]) == pytest.approx((-0.6 * 1.5, 0.8 * 1.5), rel=1e-6)
+
+
+def test_an_observer_cancels_a_wave_that_acts_anywhere_behind_a_delay():
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.inner - x.level + 0.5 * np.sin(4 * t), 3 * (u.push - x.inner)],
+        states=["level", "inner"],
+        inputs={"push": ec.Actuator(limit=10, delay=0.06)},
+        sensors=["level"],
+    )
+    problem = ec.Problem(plant, dt=0.02, duration=20, setpoints={"level": 1}, minimize=ec.IAE("level"))
+    for controller in designs(LQG(design_model(problem.traced))):
+        assert ec.simulate(problem, controller).x["level"][-100:] == pytest.approx(1, abs=1e-3)  # 0.12 without
+
+
+@pytest.mark.parametrize("recipe", [LQG, ProjectedLQR])
+@pytest.mark.parametrize(("start", "wanted", "end"), [(10, 350, -10), (350, 10, 370), (170, 190, 190)])
+def test_a_heading_is_reached_the_short_way_round(recipe, start, wanted, end):
+    plant = ec.Plant(
+        lambda t, x, u, p: [x.turn, u.rudder - x.turn],
+        states={"heading": ec.Uniform(0, 360), "turn": 0.0},
+        inputs={"rudder": ec.Actuator(limit=30)},
+        sensors={"compass": ec.Sensor(lambda t, x, p: x.heading % 360), "turn": ec.Sensor()},
+    )
+    cost = ec.Integral(lambda s: 1 - np.cos(np.radians(s.x.heading - s.r.compass)))
+    problem = ec.Problem(plant, dt=0.1, duration=60, setpoints={"compass": ec.Uniform(0, 360)}, minimize=cost)
+    for controller in designs(recipe(design_model(problem.traced)), 2):
+        run = ec.simulate(problem, controller, {"heading": start, "compass_setpoint": wanted})
+        assert run.x["heading"][-1] == pytest.approx(end, abs=0.5)

@@ -64,6 +64,11 @@ class Jacobians:
         """Whether any derivative depends on this element of the graph's second argument."""
         return self._graph.used(1)[element]
 
+    @property
+    def has_slope(self) -> np.ndarray:
+        """For each element of the first argument, whether it enters otherwise than through jumps."""
+        return np.isin(np.arange(self._shape[1]), self._places % self._shape[1])
+
     def __call__(self, point: np.ndarray, *rest: np.ndarray) -> np.ndarray:
         if self._kinked:
             # The nudges are unequal, so that they also step off a kink in the difference of two values.
@@ -188,6 +193,11 @@ class Equations:
         for _ in range(self.states):
             reached[: self.states] = self.moved_by[:, reached].any(axis=1)
         return np.concatenate([dependence(self.graph)[self.states :, reached].any(axis=1), reached[: self.states]])
+
+    @property
+    def is_switched(self) -> bool:
+        """Whether the inputs act only through jumps, as on a relay. They hold nothing still, so the loop must cycle."""
+        return bool(self.driven.any() and not self.jacobians.has_slope[self.states :].any())
 
     @property
     def steered(self) -> np.ndarray:

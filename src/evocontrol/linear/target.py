@@ -123,8 +123,7 @@ def target(problem: TracedProblem) -> Target | None:
     plant, values = equations(problem), {**nominal(problem), **(problem.cases[0] if problem.cases else {})}
     quantities = np.array([*(values[name] for name in problem.quantities), problem.steps - 1])
     guesses = _guesses(plant, quantities)
-    # Inputs that only switch, as a relay does, hold nothing still: the plant cycles about its setpoint.
-    if plant.driven.any() and not _input_effects(plant, guesses, quantities).any():
+    if plant.is_switched:
         return None
     rest: Rest | None
     rest = strictest = Rest.strict(plant, plant.residual_jacobians(guesses, quantities))

@@ -80,7 +80,7 @@ class OperatingRange:
 
     @cached_property
     def drifts(self) -> np.ndarray:
-        """Which states run on at the target and are no part of the task, as the angle of a shaft whose speed is held."""
+        """Which states run on at the target and are no part of the task, as a speed-controlled shaft's angle."""
         target, plant = self.target, self.target.plant
         if target.rest.drifts is None:
             return np.zeros(plant.states, bool)

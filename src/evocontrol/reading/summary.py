@@ -12,6 +12,7 @@ from evocontrol.reading.loads import Load
 from evocontrol.reading.operation import OperatingRange
 from evocontrol.reading.rates import hidden_rates
 from evocontrol.reading.symmetry import mirror
+from evocontrol.reading.waves import wave_frequencies
 
 
 def findings(problem: TracedProblem, operation: OperatingRange | None, loads: Sequence[Load]) -> list[str]:
@@ -28,6 +29,7 @@ def findings(problem: TracedProblem, operation: OperatingRange | None, loads: Se
         causes = dict.fromkeys(load.name.rpartition(".")[0] for load in loads)
         found.append(f"all steady loads can be put down to {', '.join(causes)}")
     if operation:
+        found += [f"a load repeats at {hertz:.4g} Hz" for hertz in wave_frequencies(operation)]
         scheduled = operation.schedule and operation.schedule.feature
         found += [f"the dynamics change with {scheduled}"] * bool(scheduled)
         if outside := [

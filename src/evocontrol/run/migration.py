@@ -55,13 +55,15 @@ def as_in_version_1(run: dict[str, Any]) -> dict[str, Any]:
     """What a run began with, less what today's code derives differently from the same problem.
 
     That is the graphs, whose operations depend on the tracer, the requirements that are added by default, the
-    start's printed law, and the field that `Gene` has gained since.
+    start's printed law, the field that `Gene` has gained since, and the one that a simulator's survey has lost.
     """
     run = {
         **run,
         "family": re.sub(r", natural_bounds=\w+", "", str(run.get("family"))),
         "start": bool(run.get("start")),
     }
+    if isinstance(survey := run.get("survey"), dict):
+        run["survey"] = {name: value for name, value in survey.items() if name != "is_sparse"}
     problem = run.get("problem")
     if not (isinstance(problem, dict) and isinstance(scoring := problem.get("scoring"), dict)):
         return {name: _without_graphs(value) for name, value in run.items() if name not in ("law", "features")}

@@ -33,8 +33,6 @@ class SimulatorSurvey(msgspec.Struct, frozen=True, omit_defaults=True):
     feature_times: list[float]
     input_sizes: list[float]
     idle_cost: float
-    # Doing nothing earns the same at every step and never ends an episode: the reward shows no way to the goal.
-    is_sparse: bool
     # Known if every step earns the same until the episode is lost, so that nothing beats lasting to the limit.
     least_cost: float | None
     # Every episode was soon lost, and lasting paid: whether a controller holds shows early on.
@@ -97,7 +95,6 @@ def survey(session: Session, kept_offsets: dict[str, float] | None) -> Simulator
         feature_times=(interface.dt * np.maximum(steps, 1)).tolist(),
         input_sizes=input_sizes(interface),
         idle_cost=float(idle["cost"].mean()) if len(idle) else np.inf,
-        is_sparse=_has_one_reward(idle) and not (idle["ending"] == TERMINATED).any(),
         least_cost=-float(np.full(horizon, reward).sum()) if is_survival else None,
         is_precarious=bool(not is_survival and is_soon_lost and (ended["cost"] < 0).all()),
         excited_cost=float(ended["cost"].mean()),

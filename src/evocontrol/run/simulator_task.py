@@ -170,9 +170,7 @@ class SimulatorTask(Task):
         if self._found.is_precarious:
             lost = played.results["ending"] == TERMINATED
             missed = 1.0 * (lost & (lost.mean(axis=1, keepdims=True) < _SELDOM))
-        if options.training and self._found.is_sparse:
-            behind = self._exploration_penalty(played)
-        elif least is not None and must_last:  # one fall spares a contender the later stages
+        if least is not None and must_last:  # one fall spares a contender the later stages
             behind = np.sign(missed.max(axis=1).clip(0))
             cost = np.where((behind > 0) | np.isinf(cost), cost, np.minimum(cost, least))  # a mean may round
         else:
@@ -201,14 +199,6 @@ class SimulatorTask(Task):
             played = whole.joined(short)
         best = np.where(whole.broken, 0, whole.cost).sum(axis=1).argmin()
         return played, bool((beyond & (whole.results["ending"] == TERMINATED))[best].mean() >= _SELDOM)
-
-    def _exploration_penalty(self, played: Played) -> np.ndarray:
-        """Those that found nothing rank by how far they moved the plant. By cost, they would learn to lie still."""
-        found = (played.cost < self._found.idle_cost).any(axis=1)
-        with np.errstate(all="ignore"):
-            reach = np.nan_to_num(np.log1p(played.moments[..., 1] / self._found.feature_sizes)).mean(axis=(1, 2))
-        has_ended = (played.results["ending"] == TERMINATED).any(axis=1)
-        return np.where(found, 0, np.where(has_ended, 2, 1 / (1 + reach)))
 
     def finished(self, form: Form, candidate: np.ndarray) -> Controller:
         controller = form.controller(candidate)

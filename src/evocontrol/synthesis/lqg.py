@@ -35,7 +35,7 @@ class LQG(Recipe):
         return self.own, np.eye(len(self.problem.states))[self.model.kept]
 
     def own_groups(self) -> dict[str, list[tuple[str, float, float]]]:
-        loads = [load.name for load in self.model.loads]
+        loads = np.array(self.middle.states)[self.is_load].tolist()
         return {
             "noise": [("all", -1.0, 8.0)],
             "pushes": [("all", -5.0, 0.0)],
@@ -47,8 +47,9 @@ class LQG(Recipe):
     def _whole_model(self, node: Scaled) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """a, b and c with the loads among the states."""
         loads, size = self.is_load, len(self.is_load)
-        a, b, c = np.eye(size), np.zeros((size, node.b.shape[1])), np.zeros((len(node.c), size))
+        a, b, c = np.zeros((size, size)), np.zeros((size, node.b.shape[1])), np.zeros((len(node.c), size))
         a[np.ix_(~loads, ~loads)], a[np.ix_(~loads, loads)], b[~loads] = node.a, node.load_pushes, node.b
+        a[np.ix_(loads, loads)] = node.load_turns
         c[:, ~loads], c[:, loads] = node.c, node.load_readings
         return a, b, c
 

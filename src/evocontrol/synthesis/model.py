@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -17,10 +18,12 @@ from evocontrol.linear.transfer import balancing, held_input_response
 from evocontrol.model.traced import TracedProblem
 from evocontrol.reading.loads import Load, loads_of
 from evocontrol.reading.operation import OperatingRange, operation
+from evocontrol.reading.waves import wave_frequencies
 
 MAX_STATES = 40
 MOST_SECTIONS = 8  # states for one delay; a delay of more steps is spread over as many all-pass sections
 _FILTER_STATES = 4  # for a delayed copy of a state
+_WAVE = 0.1  # of an input's size
 _ROUNDING = 1e-12
 _FAR = 1e-4  # of a signal's size
 _PACE = 20  # a response is expected to take about this part of the duration
@@ -30,7 +33,7 @@ _PACE = 20  # a response is expected to take about this part of the duration
 class Sampled:
     """In deviations, x[k+1] = a x[k] + b u[k], readings = c x[k], and the signals with setpoints = held x[k].
 
-    The plant's own states come first, then the loads, which are constant, and then the states of the delays.
+    The plant's own states come first, then the loads, which are constant or waves, and then the states of the delays.
     """
 
     states: tuple[str, ...]
@@ -45,6 +48,16 @@ class Sampled:
     def is_load(self) -> np.ndarray:
         places = np.arange(len(self.a))
         return np.asarray((places >= self.own) & (places < self.own + self.loads))
+
+    def with_wave(self, name: str, turn: float, push: np.ndarray) -> Sampled:
+        """With a load that turns by so many radians in a step, as two states that each `push` the others."""
+        place, (cos, sin) = self.own + self.loads, (math.cos(turn), math.sin(turn))
+        a, c, held = (np.insert(matrix, [place] * 2, 0.0, axis=1) for matrix in (self.a, self.c, self.held))
+        a[:, place : place + 2] = push[:, None]
+        a, b = (np.insert(matrix, [place] * 2, 0.0, axis=0) for matrix in (a, self.b))
+        a[place : place + 2, place : place + 2] = [[cos, sin], [-sin, cos]]
+        states = (*self.states[:place], f"{name}.sin", f"{name}.cos", *self.states[place:])
+        return Sampled(states, self.own, self.loads + 2, a, b, c, held)
 
     def sizes(self, input_sizes: np.ndarray, steps: int) -> np.ndarray:
         """How far full inputs and loads move each state within the time of a response. They make units comparable."""
@@ -157,7 +170,17 @@ class DesignModel:
 
     @cached_property
     def nodes(self) -> list[Sampled]:
-        return [self._sampled(node, self.loads) for node in range(len(self.plants.a))]
+        return [self._with_waves(self._sampled(node, self.loads)) for node in range(len(self.plants.a))]
+
+    def _with_waves(self, node: Sampled) -> Sampled:
+        """Wherever a wave acts, it is taken as added to the commands. Taking its estimate away then cancels it."""
+        problem, waves = self.problem, () if self.is_bare else wave_frequencies(self.operation)
+        if len(node.a) + 2 * len(waves) * len(self.input_sizes) > MAX_STATES:
+            return node
+        for (number, name), hertz in product(enumerate(problem.interface.input_names), waves):
+            push = node.b[:, number] * _WAVE * self.input_sizes[number]
+            node = node.with_wave(f"{name}.{hertz:.4g}Hz", 2 * math.pi * hertz * problem.dt, push)
+        return node
 
     @cached_property
     def sizes(self) -> np.ndarray:

@@ -66,6 +66,7 @@ class Scaled:
     load_pushes: np.ndarray
     load_readings: np.ndarray
     load_held: np.ndarray
+    load_turns: np.ndarray
 
 
 class Recipe(ABC):
@@ -175,6 +176,7 @@ class Recipe(ABC):
             a[np.ix_(~loads, loads)],
             c[:, loads],
             held[:, loads],
+            a[np.ix_(loads, loads)],
         )
 
     @cached_property

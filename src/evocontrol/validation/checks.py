@@ -19,6 +19,7 @@ from evocontrol.controllers.controller import Controller
 from evocontrol.engine.blocks.base import Batch
 from evocontrol.engine.dispatch import Options, run_episodes
 from evocontrol.engine.jobs import time_lost
+from evocontrol.linear.equations import equations
 from evocontrol.linear.target import target
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import MAX_STEPS, Scoring, TracedProblem
@@ -67,6 +68,7 @@ def checks_for(problem: TracedProblem) -> list[Check]:
     watched = 128  # scenarios; enough to show what only the law and the plant's usual spread decide
     aim = target(problem) if problem.wants_safety else None
     may_swing = (aim and not aim.is_wanted) or not any(u.is_bounded for u in problem.interface.inputs)
+    may_swing = may_swing or (problem.wants_safety and equations(problem).is_switched)
     return [
         LateFailures(
             problem, problem.wants_safety and not scoring.limits_failures, 10**9 if scoring.can_fail else watched
