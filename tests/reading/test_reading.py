@@ -100,10 +100,12 @@ def test_a_schedule_has_its_middle_node_among_the_values(speeds, middle):
     assert design_model(problem.traced).operation.schedule.nodes[1] == pytest.approx(middle, rel=0.1)
 
 
-@pytest.mark.parametrize(("goal", "is_centred"), [(301, True), (0, False)])
+@pytest.mark.parametrize(("goal", "is_centred"), [(302, True), (0, False)])
 def test_a_reading_is_centred_only_if_it_is_to_stay_far_from_zero(goal, is_centred):
     plant = ec.Plant(lambda t, x, u, p: [u.push], states={"x": 300.0}, inputs={"push": ec.Actuator(limit=(-1, 2))})
-    problem = ec.Problem(plant, dt=0.1, duration=5, minimize=ec.Integral(lambda s: (s.x.x - goal) ** 2)).traced
+    problem = ec.Problem(
+        plant, dt=0.1, duration=5, succeed=lambda s: (s.x.x - goal) * (goal - 300) >= 0, minimize=ec.Duration()
+    ).traced
     interface = centred(problem, problem.interface, (np.array([300.0]), np.array([2.0])))
     assert interface.features == (("x - 300",) if is_centred else ("x",))
     assert interface.featurize([305.0], []) == [5 if is_centred else 305]

@@ -61,7 +61,9 @@ def centred(problem: TracedProblem, interface: Interface, scatter: tuple[np.ndar
     A network sees such a feature as little more than a bias. `scatter` has each one's middle and distance from that.
     """
     (middles, distances), graph = scatter, interface.featurize
-    if aim := target(problem):  # a plant without feedback may stay far from where it is to go
+    if (aim := target(problem)) and aim.is_wanted:  # then a network begins as a design, which has the offsets in it
+        return interface
+    if aim:  # a plant without feedback may stay far from where it is to go
         readings = aim.plant.outputs(aim.point, aim.quantities)[aim.plant.states :]
         at_rest = np.array(graph(readings, aim.plant.setpoints(aim.quantities)), float)
         distances = np.maximum(distances, np.abs(at_rest - middles))

@@ -152,7 +152,7 @@ class Lineup:
             for n, hidden in enumerate(_HAND_OVERS[: None if far else 2])
         ]
         networks = [
-            [named(f"network, try {n + 1}", MLP(hidden), 6, n, least_wait=_EXPLORING, is_reserve=True)]
+            [named(f"network, try {n + 1}", MLP(hidden), 6, n, **again)]
             for n, hidden in enumerate(_FURTHER_NETWORKS, start=1)
         ]
         regulators = feedback.name, observer.name
