@@ -15,7 +15,7 @@ from benchmarks.table import ROOT, Table, count, typical
 
 CAP = 60  # CPU seconds, after which a search is told to stop
 HARD_SEEDS = 10  # for each of the six hard problems
-SEEDS = 1  # for each of the others
+SEEDS = 3  # for each of the others
 
 
 class Run(NamedTuple):

@@ -125,3 +125,13 @@ def test_a_stand_in_for_the_champion_must_pass_the_audit_too(monkeypatch):
     selection.challenge(np.array([[0.9]]))
     assert selection.accepts(np.array([0.99]))
     assert not selection.accepts(np.array([0.99999 / selection.scenarios.table[:, 0].max()]))
+
+
+@pytest.mark.parametrize(("gain", "is_solved"), [(1 + 1e-9, False), (1 - 1e-9, True)])
+def test_a_goal_that_only_rounding_reaches_is_not_reached(gain, is_solved):
+    plant = ec.Plant(lambda t, x, u, p: [u.push], states=["x"], inputs=["push"], discrete=True)
+    problem = ec.Problem(plant, dt=1, duration=2, minimize=ec.Final("x"), stop_at=1.0, rank="cost")
+    task = tasks.PlantTask(problem.traced, Options())
+    selection = Selection(task, GAIN.bind(task.interface), np.random.default_rng(0))
+    selection.challenge(np.array([[gain]]))
+    assert selection.champion.rank.cost == 1 and selection.solved == is_solved

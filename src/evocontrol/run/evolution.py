@@ -169,8 +169,8 @@ class Evolution:
 
     @property
     def _urgency(self) -> float:
-        """The weight of the specs in shaping. It grows, as a penalty does, until no cost pays for breaking them."""
-        return max(self.age / _SHAPED_AGE, 1.0)
+        """The weight of the specs in shaping. Once no episode fails, it grows until no cost pays for a broken limit."""
+        return max(self.age / _SHAPED_AGE, 1.0) if self.selection.front.rank.only_breaks_limits else 1.0
 
     def _promising(self, favourites_too: bool = True) -> np.ndarray:
         """The latest leader and the search's favourites."""

@@ -107,6 +107,8 @@ class PlantTask(Task):
         limits_episodes = any(uses_episodes(problem, limit) for limit in scoring.requirements)
         if (limits_episodes or scoring.can_fail) and problem.wants_safety and not self.noisy:
             hurdles.append(Hurdle("arithmetic", "contender", self._in_the_verdicts_arithmetic))
+        if problem.stop_at is not None and not self.noisy:
+            hurdles.append(Hurdle("goal in float64", "goal", self._reaches_goal_in_the_verdict))
         for each in self._checks.values():
             is_likely = each.name == "late" and scoring.can_fail
             hurdles.append(Hurdle(each.name, "contender" if is_likely else "audit", partial(self._check, each)))
@@ -205,6 +207,14 @@ class PlantTask(Task):
     ) -> CheckResult:
         standings = PlantStandings(self._scores(form, candidate[None], scenarios, replace(options, precise=True)))
         return CheckResult("" if standings.feasible[0] else standings.missed(0), (), standings.work)
+
+    def _reaches_goal_in_the_verdict(
+        self, form: Form, candidate: np.ndarray, scenarios: Scenarios, options: ScoringOptions, last: bool
+    ) -> CheckResult:
+        scores = self._scores(form, candidate[None], scenarios, replace(options, precise=True))
+        return CheckResult(
+            "" if scores.cost[0] <= self.stop_at else "only rounding brings it to stop_at", (), scores.work
+        )
 
     def _trials(
         self, form: Form, candidate: np.ndarray, scenarios: Scenarios, options: ScoringOptions, last: bool
