@@ -148,7 +148,7 @@ class Recipe(ABC):
             "reach": group(shaped, -2.5, -0.3, 99),
             "lead": group(shaped, -2.2, -0.5, 99),
             "ahead": group(shaped, 0.4, 1.2, 99),
-            "far": group(list(self.far), -0.7, 0.7, 99),
+            "far": group(list(self.far), -1.3, 0.3, 99),
             **self.own_groups(),
         }
 
