@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from benchmarks.plain import suite
 from benchmarks.plain.catalog import problems
+from benchmarks.runs import on_all_cores
 from benchmarks.table import ROOT, Table, count, typical
 
 CAP = 60  # CPU seconds, after which a search is told to stop
@@ -87,14 +88,15 @@ def summary(runs):
     return Table("plain", ["Problem", "Feasible", "Cost over the reference's", "CPU seconds", "Family"], rows, note)
 
 
+def _shown_run(*job):
+    print(done := run(*job), file=sys.stderr, flush=True)
+    return done
+
+
 def tables(quick):
     counts = {"lane": 1} if quick else {name: HARD_SEEDS if name in vars(suite) else SEEDS for name in problems()}
-    runs = []
-    for name, many in counts.items():
-        for seed in range(many):
-            runs.append(run(name, seed, cap=0 if quick else CAP))
-            print(runs[-1], file=sys.stderr, flush=True)
-    yield summary(runs)
+    jobs = [(name, seed, None, 0 if quick else CAP) for name, many in counts.items() for seed in range(many)]
+    yield summary(on_all_cores(_shown_run, jobs))
 
 
 def arguments():

@@ -56,13 +56,12 @@ class Entry:
 
 
 class Entrant:
-    STATE = ("mark", "feasible_mark", "marked_at", "deadline", "mends", "has_ended", "is_close", "origin", "source")
+    STATE = ("mark", "marked_at", "deadline", "mends", "has_ended", "is_close", "origin", "source")
 
     def __init__(self, entry: Entry, evolution: Evolution, source: int, origin: np.ndarray) -> None:
         self.entry, self.evolution = entry, evolution
         self.source, self.origin = source, origin  # the entry and the candidate that it was built on
         self.mark, self.marked_at = math.inf, 0  # its badness at its last gain, and that generation
-        self.feasible_mark = math.inf  # likewise among the feasible, whom a near miss with a low cost would hide
         self.deadline, self.mends = math.inf, 0  # the work by which it must gain again; its refutations so far
         self.has_ended = self.is_close = False
 
@@ -85,11 +84,8 @@ class Entrant:
         """`gap` is how far it is from winning, in badness. It `is_refuted` if that generation has cost it the lead."""
         evolution, self.is_close = self.evolution, gap < _CLOSE
         badness, may_mend = evolution.selection.least_badness, is_refuted and self.mends < _MENDS
-        front, needed = evolution.selection.front, max(least_gain, _CATCHING_UP * min(gap, 1))
-        of_feasible = front.rank.badness if front.feasible else math.inf
-        if may_mend or badness < self.mark - needed or of_feasible < self.feasible_mark - needed:
-            self.mark, self.feasible_mark = badness, min(of_feasible, self.feasible_mark)
-            self.marked_at, self.deadline = evolution.age, math.inf
+        if may_mend or badness < self.mark - max(least_gain, _CATCHING_UP * min(gap, 1)):
+            self.mark, self.marked_at, self.deadline = badness, evolution.age, math.inf
         self.deadline, self.mends = min(self.deadline, self.work + longest_wait), self.mends + may_mend
 
     @property
