@@ -9,6 +9,7 @@ import numpy as np
 
 _TOLERANCE = 1e-9  # the relative residual at which a point is a solution
 _MOST_CONDITION = 1e8  # the condition number beyond which a step takes the pseudo-inverse
+_STEEPEST = 100.0  # the largest slope that an equation keeps when a step is worked out
 _SHARES = 3.0 ** -np.arange(8)  # of a step
 
 OnRows = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of some points, and the numbers of their rows
@@ -38,6 +39,9 @@ def finite_or_zero(values: np.ndarray) -> np.ndarray:
 def _least_steps(matrices: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """By elimination where the rows are independent, since a pseudo-inverse takes many times as long."""
     count, rows, columns = matrices.shape
+    # Beside an equation with a very high gain, a slow filter's would pass for singular and never be solved.
+    excess = np.maximum(np.abs(matrices).max(axis=2, keepdims=True, initial=0.0) / _STEEPEST, 1.0)
+    matrices, errors = matrices / excess, errors / excess
     steps, left = np.empty((count, columns, 1)), np.arange(count)
     if rows == columns:
         steps, is_regular = _eliminated(matrices, errors)
