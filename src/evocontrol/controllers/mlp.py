@@ -177,14 +177,20 @@ class Layers(FixedForm):
     def linear_candidate(self, gains: np.ndarray, offsets: np.ndarray, survey: Survey) -> np.ndarray | None:
         """The first neurons of each layer hand the commands on, and the others have no say yet."""
         inputs, rng = self.interface.inputs, np.random.default_rng(0)
+        middles, space = np.array([entry.squashed(0.0) for entry in inputs]), self.space(survey)
+        genes = np.array([rng.uniform(gene.low, gene.high) / 2 for gene in space])
+        if self.rates:
+            genes[-1] = space[-1].low
         if any(layer.neurons < len(inputs) for layer in self.layers) or self.family.mirrored:
-            return None
+            # It cannot hand each command on. It can still do nothing, as an addition to another law does at first.
+            ends = np.cumsum([0, *map(math.prod, self.gene_matrices)])
+            genes[ends[-2] : ends[-1]] = 0
+            return None if gains.any() or (offsets != middles).any() else genes
         function = ACTIVATIONS[self.family.activation]
         at = _WORKING_POINTS.get(self.family.activation, 0.0)
         value, slope = function(at), (function(at + 1e-4) - function(at - 1e-4)) / 2e-4
         halves = np.array([np.ptp(e.bounds) / 2 if e.is_bounded else 1.0 for e in inputs])
         units = np.where([e.is_bounded for e in inputs], 1.0, survey.input_sizes) / _GENTLE
-        middles = np.array([entry.squashed(0.0) for entry in inputs])
         # What is to be handed on is `weights` times a layer's sources, plus `constants`.
         weights = gains[:, [self.interface.features.index(name) for name in self.features]] / halves[:, None]
         constants = np.arctanh(np.clip((offsets - middles) / halves, -0.99, 0.99))
@@ -192,8 +198,7 @@ class Layers(FixedForm):
         weights = (
             weights * np.where([e.is_bounded for e in inputs], np.cosh(np.clip(constants, -3, 3)) ** 2, 1)[:, None]
         )
-        genes = np.array([rng.uniform(gene.low, gene.high) / 2 for gene in self.space(survey)])
-        genes[-1], first = self.space(survey)[-1].low if self.rates else genes[-1], 0
+        first = 0
         for layer in self.layers:
             own = genes[first : (first := first + layer.neurons * (layer.fan_in + 1))].reshape(layer.neurons, -1)
             scale = np.ones(len(inputs)) if layer is self.layers[-1] else 1 / units
