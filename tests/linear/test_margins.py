@@ -188,3 +188,14 @@ def test_a_linear_controller_converts_to_python_control():
     squared = problem.replace(features=lambda y, r: {"error": r.y**2 - y.y**2})
     with pytest.raises(ec.InputError, match="features that are not linear"):
         ec.to_system(ec.pid_controller(squared, 1.0))
+
+
+def test_a_number_of_scenarios_is_drawn():
+    plant = ec.Plant(lambda t, x, u, p: [p.gain * u.u], states=["y"], inputs=["u"], params={"gain": ec.Uniform(1, 2)})
+    problem = ec.Problem(plant, dt=0.1, duration=5, setpoints={"y": 1.0}, minimize=ec.IAE("y"))
+    controller = ec.pid_controller(problem, 1.0)
+    gains = 2 / 0.1 / ec.margins(problem, controller, 50).gain_margin  # the loop's pole reaches -1 at that margin
+    assert len(gains) == 50 and 1 < gains.min() < 1.1 and 1.9 < gains.max() < 2
+    for wrong in (0, 2.5, "all", 10**9):
+        with pytest.raises(ec.InputError, match="scenarios"):
+            ec.margins(problem, controller, wrong)

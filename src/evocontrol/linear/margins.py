@@ -8,6 +8,7 @@ import numpy as np
 
 from evocontrol.controllers.controller import Controller
 from evocontrol.controllers.family import Form
+from evocontrol.errors import whole
 from evocontrol.linear.assembly import distinct
 from evocontrol.linear.assessment import PEAK, STABILITY, Margins, Table, assess_at
 from evocontrol.linear.law import Laws
@@ -25,12 +26,15 @@ from evocontrol.model.traced import MarginKey, TracedProblem
 
 __all__ = ["PEAK", "STABILITY", "Margins", "for_candidates", "for_controller", "linearised", "margins"]
 
-Wanted = Scenarios | Iterable[Mapping[str, float]] | Mapping[str, float] | None
+Wanted = Scenarios | Iterable[Mapping[str, float]] | Mapping[str, float] | int | None
+_MOST_DRAWN = 100_000  # scenarios; each keeps its linearised plant in memory
 
 
 def chosen_scenarios(problem: TracedProblem, wanted: Wanted) -> Scenarios:
     if isinstance(wanted, Scenarios):
         return wanted
+    if wanted is not None and (isinstance(wanted, str) or not isinstance(wanted, Iterable)):
+        return sets.draw(problem, whole(wanted, "scenarios", most=_MOST_DRAWN), np.random.default_rng(0))
     given = problem.cases or [{}] if wanted is None else [wanted] if isinstance(wanted, Mapping) else wanted
     middle = {name: value for name, value in sets.nominal(problem).items() if name in problem.drawn}
     filled = [{**middle, **case} if isinstance(case, Mapping) else case for case in given]
@@ -45,9 +49,9 @@ def margins(
 ) -> Margins:
     """A controller's stability and margins, by default on the problem's cases or its nominal plant.
 
-    `scenarios` is a dict of values by name, or a list of them. What they leave out is nominal. Each margin is the
-    worst of a scenario's operating points. The loop is broken at the plant's inputs, or `at` the named block's output
-    or input, or at several of those together.
+    `scenarios` is a dict of values by name, or a list of them, in which what is left out is nominal; or a number to
+    draw. Each margin is the worst of a scenario's operating points. The loop is broken at the plant's inputs, or `at`
+    the named block's output or input, or at several of those together.
     """
     points = break_points(at)
     return some_margins(traced(problem), controller, scenarios, {MarginKey(name, points) for name in MARGINS})[points]
