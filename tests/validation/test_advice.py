@@ -120,3 +120,19 @@ def test_a_window_that_success_keeps_from_opening_is_not_met():
     some = verdict_on(cart(1.0, require=[late], succeed=lambda s: s.t > 2.8 - 2 * (s.p.wind > 0.2)), kp=1)
     (finding,) = (each for each in some.findings if each.label.startswith("Peak("))
     assert finding.met and 70 < finding.passed == finding.tried < 130
+
+
+def test_a_miss_that_selection_did_not_see_is_not_blamed_on_the_family():
+    result = constant_input([ec.Final("y") >= 0.9], 0.1, 0.5)
+    verdict = ec.validate(result.problem, result.controller, baselines=False, tolerances=False)
+    notes = str(explained(verdict, result.problem, result.controller, [], {1}, has_passed_selection=True).notes)
+    assert "did not show this miss" in notes and "likely limit" not in notes
+    assert "did not show this miss" not in str(result) and "likely limit" in str(result)
+
+
+@pytest.mark.parametrize("margin", [ec.PeakSensitivity() <= 2, ec.PhaseMargin() >= 45], ids=["peak", "phase"])
+def test_the_grade_of_an_unstable_loop_is_not_shown_as_its_margin(margin):
+    plant = ec.Plant(lambda t, x, u, p: [x.y + u.u], states={"y": 1.0}, inputs=["u"])
+    problem = ec.Problem(plant, dt=0.1, duration=1, minimize=ec.IAE("y"), require=[margin])
+    too_weak = ec.Law(lambda f, g, m: [-g.gain * f.y], genes={"gain": (0.1, 0.5)})
+    assert ec.evolve(problem, too_weak, generations=2).history[-1].missed == "its loop is unstable, or has no margin"

@@ -171,10 +171,11 @@ def run_task(
             if path and not (early := path.with_name(files.CONTROLLER)).exists():
                 controller.save(early)  # in case the validation does not end
             validation = task.validate(controller, seed, evolution.selection.subsampling)
+            learnt = race.met, race.is_family_to_blame, evolution.selection.champion.feasible
             result = Result(
                 problem=task.stated,
                 controller=controller,
-                validation=explained(validation, task.stated, controller, space, race.met, race.is_family_to_blame),
+                validation=explained(validation, task.stated, controller, space, *learnt),
                 history=History(race.history),
                 evaluations=race.evaluations,
                 stopped=stopped,

@@ -49,6 +49,7 @@ def explained(
     space: Any,
     met: Collection[int],
     is_family_to_blame: bool = True,
+    has_passed_selection: bool = False,
 ) -> Validation:
     """The verdict, with notes on what the search learnt.
 
@@ -64,6 +65,11 @@ def explained(
             is_hopeless = is_out_of_reach(problem, validation.missed)  # and the verdict has said so
             if undefined := undefined_at_start(problem):
                 notes += undefined
+            elif has_passed_selection and not is_hopeless:
+                notes.append(
+                    "The search's own scenarios did not show this miss. Evolve on from this controller with start= "
+                    "and another seed, which draws new ones."
+                )
             elif (
                 not is_hopeless
                 and is_family_to_blame
