@@ -41,6 +41,7 @@ def _least_steps(matrices: np.ndarray, errors: np.ndarray) -> np.ndarray:
     count, rows, columns = matrices.shape
     # Beside an equation with a very high gain, a slow filter's would pass for singular and never be solved.
     excess = np.maximum(np.abs(matrices).max(axis=2, keepdims=True, initial=0.0) / _STEEPEST, 1.0)
+    excess = 2 ** np.ceil(np.log2(excess))  # which rounds nothing
     matrices, errors = matrices / excess, errors / excess
     steps, left = np.empty((count, columns, 1)), np.arange(count)
     if rows == columns:
