@@ -148,8 +148,9 @@ def _step_test(rows=30):
 
 def _tuned(outputs=1, inputs=1):
     times, heat, level = _step_test().values()
-    log = np.column_stack([times, *[heat] * min(inputs, 900), *[level] * min(outputs, 900)])
-    first_output = 2 + min(inputs, 900)
+    inputs, outputs = min(inputs, 12), min(outputs, 12)  # an array that is wider than long is read as rows of signals
+    log = np.column_stack([times, *[heat] * inputs, *[level] * outputs])
+    first_output = 2 + inputs
     ec.tune(log, time=1, input=list(range(2, first_output)), output=list(range(first_output, log.shape[1] + 1)))
 
 

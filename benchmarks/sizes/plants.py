@@ -56,7 +56,7 @@ def pid(states=4):
 def network(weights):
     """Two equal layers on the three features of `chain`, which have (width + 3)² - 8 weights."""
     width = round(math.sqrt(weights + 8)) - 3
-    return ec.MLP((width, width))
+    return ec.MLP((width, width), features=("x0", "x0_setpoint", "x0_error"))
 
 
 def write_log(path, rows):

@@ -331,6 +331,8 @@ def _run_function(function: Callable[..., Any], args: Any, options: dict[str, An
     if function not in _SHARING_MEMORY and not holds_signal([*args, *options.values()]):
         return _run_on(float, function, args, options)
     if function in _FUNCTIONS:
+        if function is np.interp and len(args) > 1 and not is_scalar(args[1]):
+            check_points(args[1])  # before each of them is made an object
         if function is not np.select:
             args = [a if a is None or is_scalar(a) else _as_array(a) for a in args]
         return fillable(_FUNCTIONS[function](*args, **options))
