@@ -230,7 +230,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     if len(xp) != len(fp) or not len(xp):
         raise Untraceable(f"np.interp needs one value for each point, but has {len(fp)} for {len(xp)}.")
-    check_points(xp)
+    check_points(xp)  # before each of them is made an object
+    x, xp, fp, left, right, period = map(_as_operand, (x, xp, fp, left, right, period))
     xp, fp = list(xp), list(fp)
     if period is not None:
         wrapped = np.asarray(xp, dtype=float) % period
@@ -313,8 +314,8 @@ _SHARING_MEMORY = (
 )
 
 
-def _as_array(value: Any) -> Any:
-    return fillable(np.asarray(value, dtype=object))
+def _as_operand(value: Any) -> Any:
+    return value if value is None or is_scalar(value) else fillable(np.asarray(value, dtype=object))
 
 
 def run_function(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
@@ -331,10 +332,8 @@ def _run_function(function: Callable[..., Any], args: Any, options: dict[str, An
     if function not in _SHARING_MEMORY and not holds_signal([*args, *options.values()]):
         return _run_on(float, function, args, options)
     if function in _FUNCTIONS:
-        if function is np.interp and len(args) > 1 and not is_scalar(args[1]):
-            check_points(args[1])  # before each of them is made an object
-        if function is not np.select:
-            args = [a if a is None or is_scalar(a) else _as_array(a) for a in args]
+        if function not in (np.select, np.interp):  # these see to their own arguments
+            args = list(map(_as_operand, args))
         return fillable(_FUNCTIONS[function](*args, **options))
     if np.dtype(options.get("dtype") or object).kind == "f":
         options = {**options, "dtype": object}
