@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from evocontrol.model.interface import Interface, check_shape
-from evocontrol.model.margins import MARGINS, Bandwidth
+from evocontrol.model.margins import MARGINS, UNSTABLE_PEAK, Bandwidth, Instability
 from evocontrol.model.picture import Picture
 from evocontrol.trace.graph import Graph
 
@@ -51,6 +51,12 @@ class Measure(msgspec.Struct, frozen=True):
         if not isinstance(self.source, str):
             return None
         return MarginKey(self.source, self.at, self.source == Bandwidth.__name__ and self.combine == "max")
+
+    def grades_instability(self, value: float) -> bool:
+        """Whether this value is no margin, but the grade that a search gives a loop without one."""
+        if not (key := self.margin) or key.name == Instability.__name__:
+            return False
+        return value >= UNSTABLE_PEAK if MARGINS[key.name].is_peak or key.is_highest else value < 0
 
 
 class MeasureFormula(msgspec.Struct, frozen=True):

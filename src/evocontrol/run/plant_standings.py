@@ -6,7 +6,6 @@ import numpy as np
 
 from evocontrol.engine.scores import Scores
 from evocontrol.linear.margins import STABILITY
-from evocontrol.model.margins import UNSTABLE_PEAK
 from evocontrol.run.fitness_shaping import guided
 from evocontrol.run.task import Standings
 from evocontrol.validation.advice import met_together
@@ -60,6 +59,6 @@ class PlantStandings(Standings):
         limit = max(limits, key=lambda each: of_candidate(scores.excess(each, combined)))
         value = of_candidate(limit.formula.graph(combined)[0])
         place = limit.formula.lone_measure
-        if place is not None and scores.problem.scoring.measures[place].margin and not 0 <= value < UNSTABLE_PEAK:
-            return "its loop is unstable, or has no margin"  # the value only grades that for the search
+        if place is not None and scores.problem.scoring.measures[place].grades_instability(value):
+            return "its loop is unstable, or has no margin"
         return f"{limit.formula.label} is {value:.4g}, and must be {limit.sense} {limit.limit:.4g}"

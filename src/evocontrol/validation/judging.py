@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from evocontrol.engine.dispatch import Options
 from evocontrol.engine.scores import Scores
-from evocontrol.model.margins import MARGINS, UNSTABLE_PEAK, Instability
 from evocontrol.model.metrics import Outcome
 from evocontrol.model.scenarios import Scenarios
 from evocontrol.model.traced import Limit, Measure, MeasureFormula, TracedProblem
@@ -160,15 +159,9 @@ def _measured(sample: VerdictSample, scores: Scores, formula: MeasureFormula, si
         tried=tried,
         unsettled=int(unsettled.sum()),
         settled=settled,
-        unstable=any(_grades_instability(m, float(scores.combined[n][0])) for n, m in measures.items()),
+        unstable=any(m.grades_instability(float(scores.combined[n][0])) for n, m in measures.items()),
         worst=sample.scenario(np.argmax(badness(scores.values)), givens.pop() if len(givens) == 1 else ()),
     )
-
-
-def _grades_instability(measure: Measure, value: float) -> bool:
-    if not (key := measure.margin) or key.name == Instability.__name__:
-        return False
-    return value >= UNSTABLE_PEAK if MARGINS[key.name].is_peak or key.is_highest else value < 0
 
 
 def _bootstrap(scores: Scores, measures: dict[int, Measure], picks: np.ndarray) -> list[np.ndarray]:
